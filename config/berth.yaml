@@ -1,0 +1,80 @@
+# Every key of Berth's config, with its default. Durations are written as in Go: 10s, 1m30s, 2h.
+
+# The value of spec.schedulerName that opts a pod in.
+schedulerName: berth
+# Where Berth keeps its Leases. Every replica must use the same one.
+namespace: kube-system
+# A ServiceAccount in that namespace that owns those Leases, so that they are deleted with it.
+ownerServiceAccount: ''
+# spread: prefer empty nodes. pack: fill nodes first. Restart kube-scheduler with a new scheduler-config after a change.
+scoring: spread
+# debug, info, warn or error.
+logLevel: info
+
+gpu:
+  # A pod that requests one of these is a GPU job, and a node that advertises one is a GPU node. * is a wildcard.
+  resources:
+    - nvidia.com/gpu
+    - nvidia.com/gpu.shared
+    - nvidia.com/mig-*
+    - amd.com/gpu
+    - gpu.intel.com/i915
+    - gpu.intel.com/xe
+    - directx.microsoft.com/display
+    - directx.microsoft.com/compute
+  # GPU jobs at once on a node without the gpu-slots label: a number, or auto for as many as it advertises.
+  defaultSlots: 1
+  # Whether a waiting job may evict a holder of lower priority.
+  preemption: true
+  # How many waiters at the head of the queue have their queue gate lifted before a slot is free.
+  queueLookahead: 4
+
+pair:
+  # A pair fails if its client is not bound this long after its server.
+  startTimeout: 20m
+  # A member counts as lost when its node has not been Ready for this long.
+  nodeLossTimeout: 60s
+
+evictor:
+  # How long a violation must last before an eviction.
+  grace: 10s
+  # Report evictions in Events and metrics, but make none.
+  dryRun: false
+  # Evictions in any minute. A group's move starts within these limits and then goes whole.
+  maxPerMinute: 30
+  maxPerNodePerMinute: 10
+  maxPerWorkloadPerMinute: 10
+  # A replacement that violates its rule within this time of its creation has come back wrong.
+  settleTime: 2m
+  # After this many rounds of evictions that came back wrong, Berth leaves the workload alone for giveUpFor.
+  giveUpAfter: 5
+  giveUpFor: 1h
+
+placement:
+  # How long Berth keeps a node for a pod that kube-scheduler has been asked to retry there.
+  # Keep it above kube-scheduler's podMaxBackoffSeconds.
+  offerTimeout: 5s
+
+cache:
+  # With no word from the API server for this long, Berth's view is stale and its pods wait.
+  staleAfter: 30s
+
+election:
+  # How long the reconcilers stay with a replica that has stopped renewing its Lease.
+  leaseDuration: 15s
+
+kubeScheduler:
+  # kube-scheduler's limit of API requests a second, in the output of scheduler-config.
+  qps: 200
+
+# Mutual TLS on --listen, which any address other than loopback requires.
+tls:
+  certFile: ''
+  keyFile: ''
+  # Whoever has a certificate from this CA can place pods.
+  clientCaFile: ''
+  # The files as kube-scheduler sees them, for scheduler-config with an https --url.
+  scheduler:
+    caFile: ''
+    certFile: ''
+    keyFile: ''

@@ -1,0 +1,32 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, Option } from 'commander';
+import { DEFAULT_URL } from '../config/scheduler-config.js';
+import { UserError } from '../model/errors.js';
+import type { SchedulerConfigOptions } from './scheduler-config.js';
+
+// Each command is imported when it runs: the Kubernetes client alone takes a second to load.
+
+const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+  version: string;
+};
+
+const program = new Command('berth').description('Placement rules for kube-scheduler.').version(version);
+
+program
+  .command('scheduler-config')
+  .description('print the KubeSchedulerConfiguration that registers Berth')
+  .option('--config <file>', "Berth's config file")
+  .option('--url <url>', 'where kube-scheduler reaches Berth', DEFAULT_URL)
+  .option('--kubeconfig <file>', "kube-scheduler's kubeconfig, when it does not run in a pod")
+  .addOption(new Option('-o, --output <format>', 'output format').choices(['yaml', 'json']).default('yaml'))
+  .action(async (options: SchedulerConfigOptions) => {
+    (await import('./scheduler-config.js')).printSchedulerConfig(options);
+  });
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof UserError)) throw error;
+  process.stderr.write(`berth: ${error.message}\n`, () => process.exit(1));
+}

@@ -1,0 +1,17 @@
+import { stringify } from 'yaml';
+import { loadConfig } from '../config/load.js';
+import { schedulerConfig, type SchedulerOptions } from '../config/scheduler-config.js';
+
+export interface SchedulerConfigOptions extends SchedulerOptions {
+  readonly config?: string;
+  readonly output: 'yaml' | 'json';
+}
+
+export function printSchedulerConfig(options: SchedulerConfigOptions): void {
+  const document = schedulerConfig(loadConfig(options.config), options);
+  const text =
+    options.output === 'json'
+      ? `${JSON.stringify(document, null, 2)}\n`
+      : stringify(document, { aliasDuplicateObjects: false });
+  process.stdout.write(text);
+}

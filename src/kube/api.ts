@@ -1,0 +1,148 @@
+import type { IncomingMessage } from 'node:http';
+import { messageOf } from '../model/errors.js';
+import type { Credentials } from './credentials.js';
+import { Transport, type Call } from './transport.js';
+
+const TIMEOUT_MS = 15_000;
+const PAGE_SIZE = 500;
+
+export type Query = Readonly<Record<string, string | undefined>>;
+
+interface Status {
+  readonly message?: string;
+  readonly details?: { readonly causes?: readonly { readonly message?: string }[] };
+}
+
+/** A failed request. Code 0 means that no reply came, so a write may or may not have happened. */
+export class ApiError extends Error {
+  constructor(
+    readonly code: number,
+    message: string,
+    readonly causes: readonly string[] = [],
+  ) {
+    super(message);
+  }
+}
+
+export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+export type ReplyObserver = (method: string, path: string, code: number) => void;
+
+export type CallOptions = Partial<Pick<Call, 'timeoutMs' | 'urgent' | 'signal' | 'contentType'>>;
+
+interface Page<T> {
+  readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
+  readonly items: T[] | null;
+}
+
+/** The API server as plain JSON. It never retries: only the caller knows whether that is safe. */
+export class Api {
+  private readonly transport: Transport;
+
+  constructor(
+    credentials: Credentials,
+    private readonly observe?: ReplyObserver,
+  ) {
+    this.transport = new Transport(credentials);
+  }
+
+  async request<T>(method: string, path: string, body?: unknown, options: CallOptions = {}): Promise<T> {
+    const text = body === undefined ? undefined : JSON.stringify(body);
+    const response = await this.open({ method, path, body: text, timeoutMs: TIMEOUT_MS, ...options });
+    try {
+      return JSON.parse(await readAll(response)) as T;
+    } catch (error) {
+      throw new ApiError(0, `the API server's reply was cut short: ${messageOf(error)}`);
+    }
+  }
+
+  /** The object, or undefined if there is none. */
+  async find<T>(path: string, options?: CallOptions): Promise<T | undefined> {
+    try {
+      return await this.request<T>('GET', path, undefined, options);
+    } catch (error) {
+      if (hasCode(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  create<T>(path: string, body: unknown): Promise<T> {
+    return this.request('POST', path, body);
+  }
+
+  replace<T>(path: string, body: unknown): Promise<T> {
+    return this.request('PUT', path, body);
+  }
+
+  /** A strategic merge patch. A `metadata.uid` or `metadata.resourceVersion` in it is a precondition. */
+  patch<T>(path: string, body: unknown): Promise<T> {
+    return this.request('PATCH', path, body, { contentType: 'application/strategic-merge-patch+json' });
+  }
+
+  async delete(path: string, deleteOptions: object = {}): Promise<void> {
+    await this.request('DELETE', path, deleteOptions);
+  }
+
+  /** Hands over one page at a time, so that the whole list is never in memory. Returns its resourceVersion. */
+  async listPages(path: string, query: Query, take: (items: unknown[]) => void, signal?: AbortSignal): Promise<string> {
+    for (let token: string | undefined; ;) {
+      const url = withQuery(path, { ...query, limit: String(PAGE_SIZE), continue: token });
+      const page = await this.request<Page<unknown>>('GET', url, undefined, { timeoutMs: 60_000, signal });
+      take(page.items ?? []);
+      token = page.metadata.continue;
+      if (!token) return page.metadata.resourceVersion;
+    }
+  }
+
+  async list<T>(path: string, query: Query = {}): Promise<T[]> {
+    const all: T[] = [];
+    await this.listPages(path, query, (items) => all.push(...(items as T[])));
+    return all;
+  }
+
+  /** A response whose status is a success and whose body is unread. */
+  async open(call: Call): Promise<IncomingMessage> {
+    let response: IncomingMessage;
+    try {
+      response = await this.transport.send(call);
+    } catch (error) {
+      if (!call.signal?.aborted) this.observe?.(call.method, call.path, 0);
+      throw new ApiError(0, `cannot reach the API server: ${messageOf(error)}`);
+    }
+    const code = response.statusCode ?? 0;
+    this.observe?.(call.method, call.path, code);
+    if (code < 300) return response;
+    const status = statusOf(await readAll(response).catch(() => ''));
+    const causes = (status.details?.causes ?? []).map((cause) => cause.message ?? '');
+    throw new ApiError(code, status.message || `the API server answered ${code}`, causes);
+  }
+
+  close(): void {
+    this.transport.close();
+  }
+}
+
+export function withQuery(path: string, query: Query): string {
+  const entries = Object.entries(query).filter((entry): entry is [string, string] => entry[1] !== undefined);
+  return entries.length === 0 ? path : `${path}?${new URLSearchParams(entries).toString()}`;
+}
+
+function statusOf(text: string): Status {
+  try {
+    return (JSON.parse(text) as Status | null) ?? {};
+  } catch {
+    return { message: text.slice(0, 200).trim() };
+  }
+}
+
+function readAll(response: IncomingMessage): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    response.on('data', (chunk: Buffer) => chunks.push(chunk));
+    response.on('error', reject).on('end', () => {
+      resolve(Buffer.concat(chunks).toString());
+    });
+  });
+}

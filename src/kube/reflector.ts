@@ -1,0 +1,143 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../model/errors.js';
+import type { Log } from '../telemetry/log.js';
+import { ApiError, hasCode, withQuery, type Api, type Query } from './api.js';
+
+/** Where a reflector puts what it sees. */
+export interface Sink<Raw, Slim> {
+  /** Keeps only the fields that are needed. Undefined leaves the object out. */
+  slim(raw: Raw): Slim | undefined;
+  set(object: Slim): void;
+  /** Gets the object's last state. */
+  remove(object: Slim): void;
+  /** Gets everything that exists, after a list. */
+  replace(objects: Slim[]): void;
+}
+
+export interface Source {
+  readonly path: string;
+  readonly query?: Query;
+  /** A healthy watch is ended by the server after this long, which tells it from a silent one. */
+  readonly watchSeconds: number;
+}
+
+interface WatchEvent {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
+  readonly object: { readonly metadata: { readonly resourceVersion: string }; code?: number; message?: string };
+}
+
+const LONGEST_PAUSE_MS = 3000;
+
+/** Lists one kind of object, then watches it, through any failure, until it is stopped. */
+export class Reflector<Raw, Slim> {
+  private version: string | undefined;
+  private connected = false;
+  private confirmedAt = Date.now();
+  private failures = 0;
+  /** Why the watch is down, if it is. */
+  error: unknown;
+
+  constructor(
+    private readonly api: Api,
+    private readonly source: Source,
+    private readonly sink: Sink<Raw, Slim>,
+    private readonly log: Log,
+  ) {}
+
+  /** Whether the last list is complete and the watch that follows it has not failed. */
+  get live(): boolean {
+    return this.connected;
+  }
+
+  /** Milliseconds since the API server last sent something or ended a watch in good order. */
+  get age(): number {
+    return Date.now() - this.confirmedAt;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const stopped = (): boolean => signal.aborted;
+    while (!stopped()) {
+      const started = performance.now();
+      try {
+        if (this.version === undefined) await this.list(signal);
+        await this.watch(signal);
+        // A server that is shutting down ends each watch at once.
+        if (performance.now() - started < 500) await pause(200, signal);
+      } catch (error) {
+        if (stopped()) break;
+        await pause(this.fail(error), signal);
+      }
+    }
+    this.connected = false;
+  }
+
+  private fail(error: unknown): number {
+    this.connected = false;
+    this.error = error;
+    // 504 here means that our version is ahead of the server's, as after a restore of etcd.
+    if (hasCode(error, 410, 504)) this.version = undefined;
+    this.log[hasCode(error, 410) ? 'info' : 'warn']({ path: this.source.path, error: messageOf(error) }, 'watch ended');
+    return Math.min(50 * 2 ** this.failures++, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
+  }
+
+  private async list(signal: AbortSignal): Promise<void> {
+    const objects: Slim[] = [];
+    const keep = (items: unknown[]): void => {
+      for (const item of items) {
+        const object = this.sink.slim(item as Raw);
+        if (object !== undefined) objects.push(object);
+      }
+    };
+    const version = await this.api.listPages(this.source.path, this.source.query ?? {}, keep, signal);
+    this.sink.replace(objects);
+    this.version = version;
+    this.confirmedAt = Date.now();
+  }
+
+  private async watch(signal: AbortSignal): Promise<void> {
+    const { path, query, watchSeconds } = this.source;
+    const response = await this.api.open({
+      method: 'GET',
+      path: withQuery(path, {
+        ...query,
+        watch: 'true',
+        allowWatchBookmarks: 'true',
+        resourceVersion: this.version,
+        timeoutSeconds: String(watchSeconds),
+      }),
+      timeoutMs: watchSeconds * 2000 + 1000,
+      urgent: true,
+      signal,
+    });
+    this.connected = true;
+    this.error = undefined;
+    let rest = '';
+    for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
+      const lines = (rest + chunk).split('\n');
+      rest = lines.pop() ?? '';
+      for (const line of lines) if (line !== '') this.apply(JSON.parse(line) as WatchEvent);
+      this.confirm();
+    }
+    this.confirm();
+  }
+
+  private confirm(): void {
+    this.confirmedAt = Date.now();
+    this.failures = 0;
+  }
+
+  private apply({ type, object }: WatchEvent): void {
+    if (type === 'ERROR') throw new ApiError(object.code ?? 0, object.message ?? 'the watch failed');
+    const slim = type === 'BOOKMARK' ? undefined : this.sink.slim(object as Raw);
+    if (slim !== undefined) {
+      if (type === 'DELETED') this.sink.remove(slim);
+      else this.sink.set(slim);
+    }
+    this.version = object.metadata.resourceVersion;
+  }
+}
+
+/** Sleeps, but returns early when the signal is aborted. */
+export async function pause(ms: number, signal: AbortSignal): Promise<void> {
+  await sleep(ms, undefined, { signal }).catch(() => undefined);
+}

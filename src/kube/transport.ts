@@ -1,0 +1,108 @@
+import http, { type IncomingMessage } from 'node:http';
+import https, { type RequestOptions } from 'node:https';
+import type { Credentials } from './credentials.js';
+
+const REFRESH_MS = 60_000;
+const MAX_SOCKETS = 32;
+
+export interface Call {
+  readonly method: string;
+  readonly path: string;
+  readonly body?: string | undefined;
+  readonly contentType?: string | undefined;
+  /** For the whole exchange, the body included. */
+  readonly timeoutMs: number;
+  readonly signal?: AbortSignal | undefined;
+  /** Watches and Lease renewals have their own connections, so that a burst of writes cannot starve them. */
+  readonly urgent?: boolean | undefined;
+}
+
+interface Session {
+  readonly headers: RequestOptions['headers'];
+  readonly auth: RequestOptions['auth'];
+  readonly identity: string;
+  readonly pooled: http.Agent;
+  readonly urgent: http.Agent;
+}
+
+/** Keep-alive HTTP on the client library's credentials. The library itself opens a connection per call. */
+export class Transport {
+  private session: Promise<Session> | undefined;
+  private last: Session | undefined;
+  private expires = 0;
+
+  constructor(private readonly credentials: Credentials) {}
+
+  async send(call: Call): Promise<IncomingMessage> {
+    const session = await this.current();
+    const { server } = this.credentials;
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const request = (server.protocol === 'http:' ? http : https).request({
+        hostname: server.hostname.replace(/^\[|\]$/g, ''),
+        port: server.port,
+        method: call.method,
+        path: server.pathname.replace(/\/$/, '') + call.path,
+        agent: call.urgent ? session.urgent : session.pooled,
+        auth: session.auth,
+        signal: call.signal,
+        headers: {
+          ...(session.headers as http.OutgoingHttpHeaders | undefined),
+          accept: 'application/json',
+          'user-agent': 'berth',
+          ...(call.body === undefined
+            ? {}
+            : {
+                'content-type': call.contentType ?? 'application/json',
+                'content-length': Buffer.byteLength(call.body),
+              }),
+        },
+      });
+      const timer = setTimeout(() => {
+        const error = new Error(`no answer within ${call.timeoutMs / 1000}s`);
+        // A request that still waits for a socket reports nothing when destroyed.
+        reject(error);
+        request.destroy(error);
+      }, call.timeoutMs);
+      request.on('close', () => {
+        clearTimeout(timer);
+      });
+      request.on('response', resolve).on('error', reject).end(call.body);
+    });
+    if (response.statusCode === 401) this.expires = 0;
+    return response;
+  }
+
+  close(): void {
+    this.last?.pooled.destroy();
+    this.last?.urgent.destroy();
+  }
+
+  private current(): Promise<Session> {
+    if (this.session && performance.now() < this.expires) return this.session;
+    this.expires = performance.now() + REFRESH_MS;
+    this.session = this.open().catch((error: unknown) => {
+      this.expires = 0;
+      throw error;
+    });
+    return this.session;
+  }
+
+  /** Tokens rotate often and certificates rarely; connections are replaced only for the second. */
+  private async open(): Promise<Session> {
+    const options = await this.credentials.resolve();
+    const identity = JSON.stringify([options.ca, options.cert]);
+    const agents =
+      this.last?.identity === identity
+        ? this.last
+        : { pooled: keepAlive(options, MAX_SOCKETS), urgent: keepAlive(await this.credentials.resolve(), Infinity) };
+    this.last = { ...agents, identity, headers: options.headers, auth: options.auth };
+    return this.last;
+  }
+}
+
+function keepAlive(options: RequestOptions, maxSockets: number): http.Agent {
+  const agent = options.agent as http.Agent & { options: http.AgentOptions };
+  // Idle connections are dropped before the API server's 90 s, so that no request races its close.
+  Object.assign(agent.options, { keepAlive: true, timeout: 60_000 });
+  return Object.assign(agent, { keepAlive: true, maxSockets });
+}

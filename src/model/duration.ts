@@ -1,0 +1,23 @@
+const UNITS: Readonly<Record<string, number>> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 3.6e6 };
+const PART = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)/g;
+
+/** Milliseconds of a Go duration such as `1m30s`, or undefined if the text is not one. */
+export function parseDuration(text: string): number | undefined {
+  if (text === '0') return 0;
+  let total = 0;
+  const rest = text.replace(PART, (_part, amount: string, unit: string) => {
+    total += Number(amount) * (UNITS[unit] ?? 0);
+    return '';
+  });
+  return text !== '' && rest === '' ? total : undefined;
+}
+
+export function formatDuration(ms: number): string {
+  if (ms > 0 && ms < 1000) return `${Math.round(ms)}ms`;
+  const parts: [number, string][] = [
+    [Math.floor(ms / 3.6e6), 'h'],
+    [Math.floor(ms / 6e4) % 60, 'm'],
+    [Math.round(ms % 6e4) / 1000, 's'],
+  ];
+  return parts.map(([amount, unit]) => (amount > 0 ? `${amount}${unit}` : '')).join('') || '0s';
+}

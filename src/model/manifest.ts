@@ -1,0 +1,233 @@
+// The fields of Kubernetes objects that Berth reads, as they are on the wire. Objects carry more than is listed.
+
+export type Labels = Readonly<Record<string, string>>;
+export type Quantities = Readonly<Record<string, string | number>>;
+
+export interface OwnerReference {
+  readonly apiVersion?: string;
+  readonly kind: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly controller?: boolean;
+}
+
+export interface Metadata {
+  readonly name?: string;
+  readonly namespace?: string;
+  readonly uid?: string;
+  readonly resourceVersion?: string;
+  readonly creationTimestamp?: string | null;
+  readonly deletionTimestamp?: string;
+  readonly labels?: Labels;
+  readonly annotations?: Labels;
+  readonly ownerReferences?: readonly OwnerReference[];
+}
+
+export interface Manifest {
+  readonly metadata: Metadata;
+}
+
+export interface Requirement {
+  readonly key: string;
+  readonly operator: string;
+  readonly values?: readonly string[];
+}
+
+export interface LabelSelector {
+  readonly matchLabels?: Labels;
+  readonly matchExpressions?: readonly Requirement[];
+}
+
+export interface NodeSelectorTerm {
+  readonly matchExpressions?: readonly Requirement[];
+  readonly matchFields?: readonly Requirement[];
+}
+
+export interface NodeSelector {
+  readonly nodeSelectorTerms: readonly NodeSelectorTerm[];
+}
+
+export interface PreferredNodeTerm {
+  readonly weight: number;
+  readonly preference: NodeSelectorTerm;
+}
+
+/** The API server merges `matchLabelKeys` and `mismatchLabelKeys` into the selector when it creates a pod. */
+export interface AffinityTerm {
+  readonly labelSelector?: LabelSelector;
+  readonly namespaces?: readonly string[];
+  readonly namespaceSelector?: LabelSelector;
+  readonly topologyKey: string;
+}
+
+export interface PodAffinity {
+  readonly requiredDuringSchedulingIgnoredDuringExecution?: readonly AffinityTerm[];
+  readonly preferredDuringSchedulingIgnoredDuringExecution?: readonly unknown[];
+}
+
+export interface Affinity {
+  readonly nodeAffinity?: {
+    readonly requiredDuringSchedulingIgnoredDuringExecution?: NodeSelector;
+    readonly preferredDuringSchedulingIgnoredDuringExecution?: readonly PreferredNodeTerm[];
+  };
+  readonly podAffinity?: PodAffinity;
+  readonly podAntiAffinity?: PodAffinity;
+}
+
+export interface SpreadConstraint {
+  readonly maxSkew: number;
+  readonly topologyKey: string;
+  readonly whenUnsatisfiable: string;
+  readonly labelSelector?: LabelSelector;
+  readonly matchLabelKeys?: readonly string[];
+  readonly minDomains?: number;
+  readonly nodeAffinityPolicy?: string;
+  readonly nodeTaintsPolicy?: string;
+}
+
+export interface Toleration {
+  readonly key?: string;
+  readonly operator?: string;
+  readonly value?: string;
+  readonly effect?: string;
+}
+
+export interface Taint {
+  readonly key: string;
+  readonly value?: string;
+  readonly effect: string;
+}
+
+export interface Port {
+  readonly hostPort?: number;
+  readonly hostIP?: string;
+  readonly protocol?: string;
+}
+
+export interface Resources {
+  readonly requests?: Quantities;
+  readonly limits?: Quantities;
+}
+
+export interface Container {
+  readonly name: string;
+  readonly command?: readonly string[];
+  readonly args?: readonly string[];
+  readonly env?: readonly { readonly name: string; readonly value?: string }[];
+  readonly resources?: Resources;
+  readonly ports?: readonly Port[];
+  readonly restartPolicy?: string;
+  readonly volumeMounts?: readonly { readonly name: string }[];
+  readonly volumeDevices?: readonly { readonly name: string }[];
+  readonly readinessProbe?: { readonly initialDelaySeconds?: number };
+  readonly lifecycle?: { readonly preStop?: { readonly sleep?: { readonly seconds: number } } };
+}
+
+export interface Volume {
+  readonly name: string;
+  readonly persistentVolumeClaim?: { readonly claimName: string };
+  readonly ephemeral?: unknown;
+}
+
+export interface PodSpec {
+  readonly containers: readonly Container[];
+  readonly initContainers?: readonly Container[];
+  readonly schedulerName?: string;
+  readonly nodeName?: string;
+  readonly os?: { readonly name: string };
+  readonly nodeSelector?: Labels;
+  readonly affinity?: Affinity;
+  readonly tolerations?: readonly Toleration[];
+  readonly topologySpreadConstraints?: readonly SpreadConstraint[];
+  readonly overhead?: Quantities;
+  readonly resources?: Resources;
+  readonly volumes?: readonly Volume[];
+  readonly priority?: number;
+  readonly preemptionPolicy?: string;
+  readonly restartPolicy?: string;
+  readonly activeDeadlineSeconds?: number;
+  readonly terminationGracePeriodSeconds?: number;
+  readonly schedulingGates?: readonly { readonly name: string }[];
+  readonly readinessGates?: readonly { readonly conditionType: string }[];
+  readonly resourceClaims?: readonly unknown[];
+}
+
+export interface RawCondition {
+  readonly type: string;
+  readonly status: string;
+  readonly reason?: string;
+  readonly message?: string;
+  readonly lastTransitionTime?: string | null;
+}
+
+export interface ContainerStatus {
+  readonly name: string;
+  readonly restartCount?: number;
+}
+
+export interface RawPod extends Manifest {
+  readonly spec: PodSpec;
+  readonly status?: {
+    readonly phase?: string;
+    readonly reason?: string;
+    readonly podIP?: string;
+    readonly startTime?: string;
+    readonly nominatedNodeName?: string;
+    readonly conditions?: readonly RawCondition[];
+    readonly containerStatuses?: readonly ContainerStatus[];
+  };
+}
+
+export interface RawNode extends Manifest {
+  readonly spec?: { readonly unschedulable?: boolean; readonly taints?: readonly Taint[] };
+  readonly status?: { readonly allocatable?: Quantities; readonly conditions?: readonly RawCondition[] };
+}
+
+export interface Template {
+  readonly metadata?: Metadata;
+  readonly spec: PodSpec;
+}
+
+export interface RawPodTemplate extends Manifest {
+  readonly template: Template;
+}
+
+export interface RawLease extends Manifest {
+  readonly spec?: { readonly holderIdentity?: string; readonly leaseDurationSeconds?: number };
+}
+
+/** A ReplicaSet, Job or any other kind that makes pods from `spec.template`. */
+export interface RawWorkload extends Manifest {
+  readonly spec: {
+    readonly template: Template;
+    readonly replicas?: number;
+    readonly strategy?: { readonly type?: string; readonly rollingUpdate?: { maxUnavailable?: number | string } };
+  };
+  readonly status?: {
+    readonly conditions?: readonly RawCondition[];
+    readonly active?: number;
+    readonly succeeded?: number;
+    readonly failed?: number;
+  };
+}
+
+export interface RawVolumeClaim extends Manifest {
+  readonly spec: { readonly volumeName?: string; readonly storageClassName?: string };
+}
+
+export interface RawVolume extends Manifest {
+  readonly spec: { readonly nodeAffinity?: { readonly required?: NodeSelector } };
+}
+
+export interface RawStorageClass extends Manifest {
+  readonly volumeBindingMode?: string;
+  readonly allowedTopologies?: readonly {
+    readonly matchLabelExpressions?: readonly { readonly key: string; readonly values: readonly string[] }[];
+  }[];
+}
+
+export interface RawEvent extends Manifest {
+  readonly reason?: string;
+  readonly message?: string;
+  readonly lastTimestamp?: string | null;
+}
