@@ -1,0 +1,64 @@
+# Berth's image. None is published: build and push one as docs/install.md describes.
+image:
+  repository: ''
+  # The chart's appVersion when empty.
+  tag: ''
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica works and the others stand by.
+replicas: 2
+
+# Berth's config file: any key of config/berth.yaml except namespace, ownerServiceAccount and tls.
+config:
+  schedulerName: berth
+  scoring: spread
+
+# The right to create pods and to create and delete Jobs. Only server-template, run-once and run-after-ready need it.
+createWorkloads:
+  enabled: true
+  # Grant it in these namespaces only; they must exist. Empty means all.
+  namespaces: []
+
+# Let the built-in admin and edit roles write PodTemplates, and view read them.
+aggregatePodTemplateRoles: true
+
+resources:
+  requests: { cpu: 100m, memory: 256Mi }
+  limits: { memory: 1Gi }
+
+kubeScheduler:
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # The cluster's version when empty, without a vendor's suffix.
+    tag: ''
+    pullPolicy: IfNotPresent
+  # Such as --v=2, or the --feature-gates that the control plane runs with.
+  extraArgs: []
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+
+priorityClassName: system-cluster-critical
+# Added to kubernetes.io/os: linux.
+nodeSelector: {}
+tolerations: []
+# Replaces the default, which prefers to keep replicas on different nodes and in different zones.
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+monitoring:
+  # The prometheus.io/* annotations on the pods.
+  scrapeAnnotations: true
+  # These two need the Prometheus Operator. Its selectors usually ask for a label.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: { grafana_dashboard: '1' }
