@@ -38,7 +38,8 @@ kubeScheduler:
   resources:
     requests: { cpu: 100m, memory: 256Mi }
 
-priorityClassName: system-cluster-critical
+# An existing PriorityClass. When empty the chart makes one, just below the system's own.
+priorityClassName: ''
 # Added to kubernetes.io/os: linux.
 nodeSelector: {}
 tolerations: []
@@ -48,6 +49,8 @@ podAnnotations: {}
 podLabels: {}
 
 monitoring:
+  # Where /metrics and the probes are served, on port 9090. Use '[::]' in an IPv6 cluster.
+  host: 0.0.0.0
   # The prometheus.io/* annotations on the pods.
   scrapeAnnotations: true
   # These two need the Prometheus Operator. Its selectors usually ask for a label.

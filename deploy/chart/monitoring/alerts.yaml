@@ -1,0 +1,85 @@
+# Every replica reports the same cluster, so gauges are joined with max.
+# A labelled counter appears at its first use, which increase() cannot see: "x unless x offset" catches that one.
+groups:
+  - name: berth
+    rules:
+      - alert: BerthAbsent
+        expr: absent(berth_ready)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No Berth replica answers scrapes.
+      - alert: BerthNotReady
+        expr: max by (namespace) (berth_ready) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No Berth replica has a fresh view of the cluster, so its pods wait.
+      - alert: BerthReplicaStale
+        expr: berth_ready == 0 and on (namespace) max by (namespace) (berth_ready) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: One Berth replica has a stale view and cannot take over.
+      - alert: BerthNoLeader
+        expr: max by (namespace) (berth_leader) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No Berth replica runs the reconcilers.
+      - alert: BerthApiErrors
+        expr: >-
+          sum by (namespace) (rate(berth_api_errors_total[5m]))
+          / sum by (namespace) (rate(berth_api_requests_total[5m])) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: More than 5% of Berth's requests to the API server fail.
+      - alert: BerthForbidden
+        expr: >-
+          sum by (namespace) (
+          increase(berth_api_errors_total{code=~"401|403"}[15m]) > 0
+          or (berth_api_errors_total{code=~"401|403"} > 0 unless berth_api_errors_total offset 15m)
+          )
+        labels: { severity: warning }
+        annotations:
+          summary: The API server refused a request of Berth's.
+      - alert: BerthHookErrors
+        expr: >-
+          sum by (namespace, hook) (rate(berth_hook_requests_total{result=~"error|invalid"}[5m]))
+          / sum by (namespace, hook) (rate(berth_hook_requests_total[5m])) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: More than 5% of kube-scheduler's {{ $labels.hook }} calls to Berth fail.
+      - alert: BerthSlowFilter
+        expr: >-
+          histogram_quantile(0.99,
+          sum by (namespace, le) (rate(berth_hook_duration_seconds_bucket{hook="filter"}[5m]))) > 0.5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Berth's filter is slow, and kube-scheduler waits for it one pod at a time.
+      - alert: BerthGpuQueueStalled
+        expr: >-
+          max by (namespace) (berth_gpu_queue_oldest_seconds) > 900
+          and max by (namespace) (berth_gpu_slots{state="free"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A GPU job keeps waiting although a slot is free.
+      - alert: BerthViolationPersists
+        expr: max by (namespace, reason) (berth_violations) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Pods have been in the wrong place for 30 minutes ({{ $labels.reason }}).
+      - alert: BerthEvictorGaveUp
+        expr: >-
+          sum by (namespace) (
+          increase(berth_evictions_total{result="gave-up"}[15m]) > 0
+          or (berth_evictions_total{result="gave-up"} > 0 unless berth_evictions_total offset 15m)
+          )
+        labels: { severity: warning }
+        annotations:
+          summary: Berth stopped evicting a workload whose pods keep coming back in the wrong place.

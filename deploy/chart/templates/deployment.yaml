@@ -1,0 +1,143 @@
+{{- $name := include "berth.name" . -}}
+{{- $image := required "set image.repository to where you pushed Berth's image; see docs/install.md" .Values.image.repository -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "berth.metadata" (list . "") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    # A release that never becomes ready leaves the old pods working.
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
+  selector:
+    matchLabels:
+      {{- include "berth.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "berth.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- $annotations := dict "kubectl.kubernetes.io/default-container" "berth" }}
+        {{- $_ := set $annotations "checksum/config" (print (include "berth.config" .) (include "berth.schedulerConfig" .) | sha256sum) }}
+        {{- if .Values.monitoring.scrapeAnnotations }}
+        {{- $_ := merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090" "prometheus.io/path" "/metrics") }}
+        {{- end }}
+        {{- merge $annotations .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      # Berth's own pods must never need Berth.
+      schedulerName: default-scheduler
+      serviceAccountName: {{ $name }}
+      priorityClassName: {{ .Values.priorityClassName | default $name }}
+      os: { name: linux }
+      nodeSelector:
+        {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 8 }}
+      {{- with .Values.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      affinity:
+        {{- with .Values.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            {{- range $key, $weight := dict "kubernetes.io/hostname" 100 "topology.kubernetes.io/zone" 50 }}
+            - weight: {{ $weight }}
+              podAffinityTerm:
+                topologyKey: {{ $key }}
+                matchLabelKeys: [pod-template-hash]
+                labelSelector:
+                  matchLabels:
+                    {{- include "berth.selector" $ | nindent 20 }}
+            {{- end }}
+        {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: berth
+          image: "{{ $image }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --config=/etc/berth/berth.yaml
+            - --listen=127.0.0.1:8888
+            - --metrics-listen={{ .Values.monitoring.host }}:9090
+          ports:
+            - { name: metrics, containerPort: 9090 }
+          startupProbe:
+            httpGet: { path: /healthz, port: metrics }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 3
+          readinessProbe:
+            httpGet: { path: /readyz, port: metrics }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          {{- include "berth.containerSecurity" . | nindent 10 }}
+          volumeMounts:
+            - { name: config, mountPath: /etc/berth, readOnly: true }
+        - name: kube-scheduler
+          image: "{{ .Values.kubeScheduler.image.repository }}:{{ include "berth.kubeSchedulerTag" . }}"
+          imagePullPolicy: {{ .Values.kubeScheduler.image.pullPolicy }}
+          command: [kube-scheduler]
+          args:
+            - --config=/etc/berth/kube-scheduler.yaml
+            # The lookup would need a role in kube-system. Tokens work without it.
+            - --authentication-skip-lookup=true
+            {{- range .Values.kubeScheduler.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          # This asks Berth: a kube-scheduler whose Berth stays down or stale must give up its Lease.
+          livenessProbe:
+            httpGet: { path: /readyz, port: 9090 }
+            initialDelaySeconds: 30
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 4
+          readinessProbe:
+            httpGet: { path: /healthz, port: 10259, scheme: HTTPS }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.kubeScheduler.resources | nindent 12 }}
+          {{- include "berth.containerSecurity" . | nindent 10 }}
+          volumeMounts:
+            - { name: config, mountPath: /etc/berth, readOnly: true }
+      volumes:
+        - name: config
+          configMap: { name: {{ $name }} }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "berth.metadata" (list . "") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "berth.selector" . | nindent 6 }}
+{{- if not .Values.priorityClassName }}
+---
+# Some managed clusters keep the system-* classes for kube-system.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  {{- include "berth.clusterMetadata" (list . "") | nindent 2 }}
+value: 1000000000
+description: For Berth's own pods.
+{{- end }}
