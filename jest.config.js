@@ -1,0 +1,17 @@
+const project = (name) => ({
+  displayName: name,
+  roots: ['<rootDir>/test', '<rootDir>/src'],
+  testMatch: [`<rootDir>/test/${name}/**/*.test.ts`],
+  testEnvironment: 'node',
+  extensionsToTreatAsEsm: ['.ts'],
+  // Sources import each other by the names they have once compiled.
+  moduleNameMapper: { '^(\\.{1,2}/.*)\\.js$': '$1' },
+  transform: { '\\.ts$': ['@swc/jest', { jsc: { parser: { syntax: 'typescript' }, target: 'es2022' } }] },
+});
+
+export default {
+  projects: ['unit', 'http', 'e2e'].map(project),
+  // Each end-to-end file runs a whole control plane, and two at once would upset each other's timing.
+  maxWorkers: 1,
+  testTimeout: 120_000,
+};

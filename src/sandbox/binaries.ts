@@ -1,0 +1,36 @@
+import { join, resolve } from 'node:path';
+import { UserError } from '../model/errors.js';
+import { cached, condaInstaller, defaultSearch, missingFrom, type Search } from './cache.js';
+import { releaseInstaller } from './releases.js';
+
+export const DEFAULT_KUBERNETES_VERSION = '1.34';
+
+const KUBERNETES = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'] as const;
+const PROGRAMS = ['etcd', ...KUBERNETES] as const;
+
+export type Binaries = Readonly<Record<(typeof PROGRAMS)[number], string>>;
+
+/** The control plane's programs: from BERTH_BIN_DIR, else conda-forge, else the projects' own releases. */
+export async function findBinaries(version?: string, search: Search = defaultSearch()): Promise<Binaries> {
+  const folder = await findFolder(
+    version ?? (search.env.BERTH_KUBERNETES_VERSION || DEFAULT_KUBERNETES_VERSION),
+    search,
+  );
+  return Object.fromEntries(PROGRAMS.map((program) => [program, join(folder, program)])) as Binaries;
+}
+
+async function findFolder(wanted: string, search: Search): Promise<string> {
+  const version = /^v?(1\.\d+(\.\d+)?)$/.exec(wanted.trim())?.[1];
+  if (version === undefined) {
+    throw new UserError(`expected a Kubernetes version such as 1.34 or 1.32.3, found "${wanted}"`);
+  }
+  const own = search.env.BERTH_BIN_DIR;
+  if (own) {
+    const missing = missingFrom(own, PROGRAMS);
+    if (missing.length > 0) throw new UserError(`BERTH_BIN_DIR: ${own} has no executable ${missing.join(', ')}`);
+    return resolve(own);
+  }
+  const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
+  const install = condaInstaller(packages, search.env) ?? releaseInstaller(version, KUBERNETES, search);
+  return cached(`kubernetes-${version}-${process.platform}-${process.arch}`, PROGRAMS, search, install);
+}

@@ -1,0 +1,64 @@
+import { readFileSync } from 'node:fs';
+import { Component } from './component.js';
+import type { ControlPlane } from './control-plane.js';
+import { LOOPBACK } from './ports.js';
+import { probe } from './probe.js';
+
+/** A KubeSchedulerConfiguration. */
+export interface SchedulerSettings {
+  clientConnection: Record<string, unknown>;
+  leaderElection: Record<string, unknown>;
+  profiles: Record<string, unknown>[];
+  extenders: Record<string, unknown>[];
+  [field: string]: unknown;
+}
+
+export interface SchedulerOptions {
+  /** Off makes a restart instant, and lets two schedulers of one name work at once. */
+  readonly leaderElect?: boolean | undefined;
+  /** Changes the generated config, in place, before each start. */
+  readonly edit?: ((settings: SchedulerSettings) => void) | undefined;
+}
+
+/** A real kube-scheduler process. */
+export class Scheduler extends Component {
+  constructor(
+    private readonly plane: ControlPlane,
+    name: string,
+    readonly port: number,
+    generate: () => SchedulerSettings,
+    { leaderElect = true, edit }: SchedulerOptions,
+  ) {
+    super(plane.workspace, {
+      name,
+      command: () => {
+        const settings = generate();
+        settings.leaderElection.leaderElect = leaderElect;
+        edit?.(settings);
+        const file = plane.workspace.write(`${name}.config.json`, settings);
+        return [plane.binaries['kube-scheduler'], ...plane.servingFlags(port), `--config=${file}`];
+      },
+      ready: async () => {
+        const status = await plane.statusOf(port, '/readyz');
+        // There is no /readyz before 1.31.
+        return (status === 404 ? await plane.statusOf(port, '/healthz') : status) === 200;
+      },
+    });
+  }
+
+  async metrics(): Promise<string> {
+    return (await probe(`https://${LOOPBACK}:${this.port}/metrics`, { ca: readFileSync(this.plane.certFile) })).body;
+  }
+}
+
+/** kube-scheduler as it comes, under the name default-scheduler. */
+export function stockSettings(kubeconfig: string, qps: number): SchedulerSettings {
+  return {
+    apiVersion: 'kubescheduler.config.k8s.io/v1',
+    kind: 'KubeSchedulerConfiguration',
+    clientConnection: { kubeconfig, qps, burst: qps * 2 },
+    leaderElection: {},
+    profiles: [{ schedulerName: 'default-scheduler' }],
+    extenders: [],
+  };
+}
