@@ -154,3 +154,10 @@ spec:
       volumes:
         - name: config
           configMap: { name: berth }
+---
+# kube-scheduler would create its Lease itself, but then it would outlive an uninstall.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  namespace: "berth-system"
+  name: berth-scheduler

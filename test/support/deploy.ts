@@ -1,39 +1,26 @@
-import { execFile, execFileSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
-import { parseAllDocuments } from 'yaml';
-import { helm } from './tools.js';
+import { join } from 'node:path';
+import { parse } from 'yaml';
+import { parseManifests, type KubeObject } from '../../src/sandbox/client.js';
+import { helm, ROOT } from './tools.js';
 
-export const repoPath = (file: string): string => fileURLToPath(new URL(`../../${file}`, import.meta.url));
+export const repoPath = (file: string): string => join(ROOT, file);
 export const readRepo = (file: string): string => readFileSync(repoPath(file), 'utf8');
 
-/** Does not block, because the simulated kubelets share the test's event loop. */
-export const run = promisify(execFile);
-
+export const HELM = await helm();
 export const CHART = repoPath('deploy/chart');
 export const IMAGE = ['--set', 'image.repository=example.com/berth'];
 
-export interface Rendered {
-  readonly kind: string;
-  readonly metadata: { name: string; namespace?: string; labels?: Record<string, string> };
-}
-
-export function documents(text: string): Rendered[] {
-  return parseAllDocuments(text)
-    .map((document) => document.toJS() as Rendered | null)
-    .filter((object) => object !== null);
-}
-
-export function render(values: object = {}, kubeVersion = '1.34.3'): Rendered[] {
+export function render(values: object = {}, kubeVersion = '1.34.3'): KubeObject[] {
   const args = ['template', 'berth', CHART, '-n', 'berth-system', '--kube-version', kubeVersion, ...IMAGE, '-f', '-'];
-  return documents(execFileSync(helm(), args, { input: JSON.stringify(values), encoding: 'utf8', stdio: 'pipe' }));
+  return parseManifests(execFileSync(HELM, args, { input: JSON.stringify(values), encoding: 'utf8', stdio: 'pipe' }));
 }
 
-export function find<Body>(objects: Rendered[], kind: string, name = 'berth'): Rendered & Body {
+export function find<Body>(objects: KubeObject[], kind: string, name = 'berth'): KubeObject & Body {
   const found = objects.find((object) => object.kind === kind && object.metadata.name === name);
   if (!found) throw new Error(`there is no ${kind} ${name}`);
-  return found as Rendered & Body;
+  return found as KubeObject & Body;
 }
 
 /** The YAML block of a docs page whose first line is the comment `# title`. */
@@ -45,8 +32,9 @@ export function docsBlock(page: string, title: string): string {
 }
 
 export function alertRules(): { alert: string; expr: string }[] {
-  const [file] = parseAllDocuments(readRepo('deploy/chart/monitoring/alerts.yaml'));
-  const { groups } = file?.toJS() as { groups: { rules: { alert: string; expr: string }[] }[] };
+  const { groups } = parse(readRepo('deploy/chart/monitoring/alerts.yaml')) as {
+    groups: { rules: { alert: string; expr: string }[] }[];
+  };
   return groups.flatMap((group) => group.rules);
 }
 

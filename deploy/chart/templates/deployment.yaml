@@ -141,3 +141,10 @@ metadata:
 value: 1000000000
 description: For Berth's own pods.
 {{- end }}
+---
+# kube-scheduler would create its Lease itself, but then it would outlive an uninstall.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  namespace: {{ .Release.Namespace | quote }}
+  name: {{ .Values.config.schedulerName | default "berth" }}-scheduler

@@ -1,0 +1,127 @@
+import { execFileSync } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { describe, expect, test } from '@jest/globals';
+import type { V1Deployment, V1PodTemplateSpec } from '@kubernetes/client-node';
+import { parse } from 'yaml';
+import { manifests, valuesSchema } from '../../deploy/generate.js';
+import { parseConfig } from '../../src/config/load.js';
+import { DEFAULT_URL, schedulerConfig } from '../../src/config/scheduler-config.js';
+import type { KubeObject } from '../../src/sandbox/client.js';
+import { CHART, docsBlock, find, HELM, IMAGE, readRepo, render, repoPath } from '../support/deploy.js';
+
+const files = (values: object): Record<string, string> =>
+  find<{ data: Record<string, string> }>(render(values), 'ConfigMap').data;
+
+const template = (objects: KubeObject[]): V1PodTemplateSpec | undefined =>
+  find<V1Deployment>(objects, 'Deployment').spec?.template;
+
+describe('generated files (npx tsx deploy/generate.ts rewrites them)', () => {
+  test('the plain manifests are those of the chart', () => {
+    const names = readdirSync(repoPath('deploy/manifests'));
+    const committed = Object.fromEntries(names.map((name) => [name, readRepo(`deploy/manifests/${name}`)]));
+    expect(committed).toEqual(manifests(HELM));
+  });
+
+  test("the values schema follows Berth's config", async () => {
+    expect(readRepo('deploy/chart/values.schema.json')).toBe(await valuesSchema());
+  });
+});
+
+describe('the chart', () => {
+  test('passes helm lint', () => {
+    const args = ['lint', '--strict', '--kube-version', '1.34.3', CHART, ...IMAGE];
+    expect(execFileSync(HELM, args, { encoding: 'utf8' })).toContain('0 chart(s) failed');
+  });
+
+  test("has the package's version", () => {
+    const { version } = JSON.parse(readRepo('package.json')) as { version: string };
+    expect(parse(readRepo('deploy/chart/Chart.yaml'))).toMatchObject({ version, appVersion: version });
+  });
+
+  test.each([
+    { scoring: 'spread' },
+    { scoring: 'pack' },
+    { schedulerName: 'gpu', kubeScheduler: { qps: 1_000_000 } },
+    { schedulerName: null, scoring: null },
+  ])('gives kube-scheduler what berth scheduler-config prints for %j', (config) => {
+    const data = files({ config });
+    const expected = schedulerConfig(parseConfig(data['berth.yaml'] ?? '', 'berth.yaml'), { url: DEFAULT_URL });
+    expect(parse(data['kube-scheduler.yaml'] ?? '')).toEqual(expected);
+  });
+
+  test("takes every key of Berth's config, and keeps the Leases with its own ServiceAccount", () => {
+    const config = parse(readRepo('config/berth.yaml')) as Record<string, unknown>;
+    for (const key of ['namespace', 'ownerServiceAccount', 'tls']) delete config[key];
+    expect(parseConfig(files({ config })['berth.yaml'] ?? '', 'berth.yaml')).toEqual({
+      ...parseConfig('', 'defaults'),
+      namespace: 'berth-system',
+      ownerServiceAccount: 'berth',
+    });
+  });
+
+  test.each([
+    [{ replica: 3 }, /replica/],
+    [{ createWorkloads: { namespace: ['a'] } }, /namespace/],
+    [{ config: { gpu: { defaultSlot: 2 } } }, /defaultSlot/],
+    [{ config: { gpu: { defaultSlots: 'all' } } }, /defaultSlots/],
+    [{ config: { evictor: { grace: '10 seconds' } } }, /grace/],
+    [{ config: { scoring: 'binpack' } }, /scoring/],
+    [{ config: { namespace: 'other' } }, /namespace/],
+    [{ config: { schedulerName: 'default-scheduler' } }, /schedulerName/],
+  ])('refuses %j and names the key', (values, key) => {
+    expect(() => render(values)).toThrow(new RegExp(`specifications of the schema.*${key.source}`, 's'));
+  });
+
+  test('asks for an image when none is set', () => {
+    const args = ['template', 'berth', CHART, '--kube-version', '1.34.3'];
+    expect(() => execFileSync(HELM, args, { stdio: 'pipe' })).toThrow(/set image.repository/);
+  });
+
+  test.each([
+    ['v1.30.3', 'v1.30.3'],
+    ['v1.32.3-eks-abc', 'v1.32.3'],
+    ['v1.31.6-gke.1020000', 'v1.31.6'],
+    ['v1.33.1+k3s1', 'v1.33.1'],
+  ])('runs the stock kube-scheduler of a cluster that reports %s', (version, tag) => {
+    expect(template(render({}, version))?.spec?.containers[1]?.image).toBe(`registry.k8s.io/kube-scheduler:${tag}`);
+  });
+
+  test('refuses a cluster older than 1.30', () => {
+    expect(() => render({}, '1.29.9')).toThrow(/kubeVersion/);
+  });
+
+  test('rolls the pods when the config changes, and not when the replicas do', () => {
+    const before = template(render());
+    expect(template(render({ config: { evictor: { dryRun: true } } }))).not.toEqual(before);
+    expect(template(render({ replicas: 3 }))).toEqual(before);
+  });
+
+  test('keeps its pods on Linux, with the default scheduler and under its selector, whatever is added', () => {
+    const values = {
+      nodeSelector: { pool: 'system', 'kubernetes.io/os': 'windows' },
+      podLabels: { team: 'infra', 'app.kubernetes.io/name': 'other' },
+    };
+    expect(template(render(values))).toMatchObject({
+      metadata: { labels: { team: 'infra', 'app.kubernetes.io/name': 'berth' } },
+      spec: { schedulerName: 'default-scheduler', nodeSelector: { pool: 'system', 'kubernetes.io/os': 'linux' } },
+    });
+  });
+
+  test("points kube-scheduler's liveness probe at Berth's readiness", () => {
+    const [berth, scheduler] = template(render())?.spec?.containers ?? [];
+    expect(scheduler?.livenessProbe?.httpGet).toEqual({ path: '/readyz', port: berth?.ports?.[0]?.containerPort });
+  });
+});
+
+describe('docs/install.md', () => {
+  test('explains every value', () => {
+    const page = readRepo('docs/install.md');
+    const keys = Object.keys(parse(readRepo('deploy/chart/values.yaml')) as object);
+    expect(keys.filter((key) => !page.includes(`\`${key}\``))).toEqual([]);
+  });
+
+  test('shows a values file that Helm and Berth accept', () => {
+    const data = files(parse(docsBlock('install.md', 'values.yaml')) as object);
+    expect(parseConfig(data['berth.yaml'] ?? '', 'berth.yaml').gpu.defaultSlots).toBe('auto');
+  });
+});
