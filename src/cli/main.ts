@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Command, Option } from 'commander';
 import { DEFAULT_URL } from '../config/scheduler-config.js';
 import { UserError } from '../model/errors.js';
+import type { DemoOptions } from './demo.js';
 import type { SchedulerConfigOptions } from './scheduler-config.js';
 
 // Each command is imported when it runs: the Kubernetes client alone takes a second to load.
@@ -22,6 +23,16 @@ program
   .addOption(new Option('-o, --output <format>', 'output format').choices(['yaml', 'json']).default('yaml'))
   .action(async (options: SchedulerConfigOptions) => {
     (await import('./scheduler-config.js')).printSchedulerConfig(options);
+  });
+
+program
+  .command('demo')
+  .description('run the examples on a real local control plane with simulated nodes')
+  .option('--once', 'exit after the examples, non-zero if one did not do what it should')
+  .option('--example <names...>', 'only these files of deploy/examples, without .yaml')
+  .option('--kubernetes-version <version>', 'such as 1.32 (default: BERTH_KUBERNETES_VERSION, else 1.34)')
+  .action(async (options: DemoOptions) => {
+    await (await import('./demo.js')).runDemo(options);
   });
 
 try {

@@ -1,0 +1,34 @@
+import { hasEnded, type LivePod } from '../pod-watch.js';
+import type { Example } from './stage.js';
+
+export const gpuQueue: Example = {
+  name: 'gpu-queue',
+  title: 'One GPU job per node, although each node advertises eight GPUs',
+  async play(stage) {
+    await stage.apply();
+    const cronJob = stage.manifest('CronJob');
+    const name = `${cronJob.metadata.name ?? ''}-now`;
+    stage.act(`kubectl create job ${name} --from cronjob/${cronJob.metadata.name ?? ''}`);
+    const { spec } = (cronJob.spec as { jobTemplate: { spec: unknown } }).jobTemplate;
+    await stage.create({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name }, spec });
+
+    await stage.until('every Job is complete', async () =>
+      (await stage.list('Job')).every(({ status }) => (status as { completionTime?: string }).completionTime),
+    );
+    const nodes = stage.history.flatMap((pod) => pod.spec.nodeName ?? []);
+    stage.check(
+      'every job ran on a GPU node',
+      nodes.every((node) => node.startsWith('gpu-')),
+    );
+    stage.check('no node ever had two at once', !everShared(stage.history));
+  },
+};
+
+function everShared(history: readonly LivePod[]): boolean {
+  const running = new Map<string, string>();
+  return history.some((pod) => {
+    if (hasEnded(pod)) running.delete(pod.metadata.uid);
+    else if (pod.spec.nodeName) running.set(pod.metadata.uid, pod.spec.nodeName);
+    return new Set(running.values()).size < running.size;
+  });
+}
