@@ -34,7 +34,7 @@ export default {
     only('telemetry', []),
     only('kube', ['model', 'telemetry']),
     only('extender', ['model', 'telemetry']),
-    only('placement', ['model', 'config', 'rules', 'kube', 'telemetry']),
+    only('placement', ['model', 'config', 'rules', 'controller', 'kube', 'telemetry']),
     only('controller', ['model', 'config', 'rules', 'kube', 'telemetry']),
     only('sandbox', ['model', 'config', 'kube', 'telemetry']),
     confined('@kubernetes/client-node', 'kube'),

@@ -31,7 +31,7 @@ function parseYaml(text: string, source: string): unknown {
   try {
     const values = parseAllDocuments(text.replace(/\r(?!\n)/g, '\n'), { merge: true }).map((document): unknown => {
       if (document.errors[0]) throw document.errors[0];
-      return document.toJS();
+      return document.toJS() as unknown;
     });
     const filled = values.filter((value) => value !== null);
     if (filled.length > 1) throw new Error('expected one document, but --- starts a second');

@@ -134,6 +134,7 @@ export interface PodSpec {
   readonly initContainers?: readonly Container[];
   readonly schedulerName?: string;
   readonly nodeName?: string;
+  readonly hostNetwork?: boolean;
   readonly os?: { readonly name: string };
   readonly nodeSelector?: Labels;
   readonly affinity?: Affinity;

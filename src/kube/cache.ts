@@ -1,0 +1,47 @@
+import { KINDS, pathOf } from '../model/refs.js';
+import type { Log } from '../telemetry/log.js';
+import type { Api } from './api.js';
+import { Reflector } from './reflector.js';
+import type { Feed } from './sources.js';
+
+export interface CacheSettings {
+  readonly namespace: string;
+  readonly cache: { readonly staleAfter: number };
+}
+
+/** Keeps the model of the cluster current, and knows when it is not. */
+export class Cache {
+  private readonly reflectors = new Map<string, Reflector<never, never>>();
+
+  constructor(
+    api: Api,
+    feeds: readonly Feed[],
+    private readonly settings: CacheSettings,
+    log: Log,
+  ) {
+    const watchSeconds = Math.max(1, Math.floor(settings.cache.staleAfter / 3000));
+    for (const { kind, scope, query, sink } of feeds) {
+      const path = pathOf({ kind, namespace: scope === 'own-namespace' ? settings.namespace : undefined });
+      this.reflectors.set(KINDS[kind][1], new Reflector(api, { path, query, watchSeconds }, sink, log));
+    }
+  }
+
+  /** The first resource whose view cannot be trusted. */
+  get stale(): string | undefined {
+    for (const [resource, { live, age }] of this.reflectors)
+      if (!live || age > this.settings.cache.staleAfter) return resource;
+    return undefined;
+  }
+
+  get fresh(): boolean {
+    return this.stale === undefined;
+  }
+
+  ages(): [resource: string, ms: number][] {
+    return [...this.reflectors].map(([resource, { age }]) => [resource, age]);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([...this.reflectors.values()].map((reflector) => reflector.run(signal)));
+  }
+}

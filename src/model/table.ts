@@ -1,0 +1,56 @@
+import { LRUCache } from 'lru-cache';
+
+/** The current objects of one kind. */
+export class Table<T extends { readonly uid: string }> {
+  private readonly objects = new Map<string, T>();
+  private readonly deleted = new LRUCache<string, T>({ max: 4000 });
+
+  constructor(
+    private readonly keyOf: (object: T) => string,
+    private readonly changed: (before: T | undefined, after: T | undefined) => void,
+  ) {}
+
+  get size(): number {
+    return this.objects.size;
+  }
+
+  get(key: string): T | undefined {
+    return this.objects.get(key);
+  }
+
+  /** The last state of an object that was seen to go. It may have been forgotten. */
+  lastSeen(key: string): T | undefined {
+    return this.deleted.peek(key);
+  }
+
+  values(): Iterable<T> {
+    return this.objects.values();
+  }
+
+  set(object: T): void {
+    const key = this.keyOf(object);
+    const before = this.objects.get(key);
+    this.objects.set(key, object);
+    this.deleted.delete(key);
+    this.changed(before, object);
+  }
+
+  remove(last: T): void {
+    this.deleted.set(this.keyOf(last), last);
+    this.drop(last);
+  }
+
+  /** What went missing between two lists may have changed first, so it leaves no last state. */
+  replace(objects: readonly T[]): void {
+    const keys = new Set(objects.map(this.keyOf));
+    for (const [key, object] of this.objects) if (!keys.has(key)) this.drop(object);
+    for (const object of objects) this.set(object);
+  }
+
+  private drop(object: T): void {
+    const key = this.keyOf(object);
+    const before = this.objects.get(key);
+    this.objects.delete(key);
+    if (before) this.changed(before, undefined);
+  }
+}
