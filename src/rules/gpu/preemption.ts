@@ -1,0 +1,102 @@
+import { byAge, isAlive, isQueueGated, isWaiting, type Pod } from '../../model/pod.js';
+import { record } from '../../model/records.js';
+import { keyOf } from '../../model/refs.js';
+import { afterTerminations } from '../admission.js';
+import { shieldOf } from '../eviction.js';
+import type { Eviction, Finding, Remedy, View } from '../rule.js';
+import { planUnit, unitOf, type Unit } from '../unit.js';
+import { queueEntries, serveQueueAhead, SlotDealer } from './queue.js';
+
+/** Victims to offer the evictor, which takes the first that its budget lets go. */
+const ALTERNATIVES = 20;
+
+export function isPreemptible(holder: Pod, view: View): boolean {
+  return view.config.gpu.preemption && holder.ours && shieldOf(holder) === undefined;
+}
+
+/** Lowest priority first, then the youngest, which loses least work. */
+function victimsBelow(priority: number, view: View): Pod[] {
+  const victims: Pod[] = [];
+  for (const site of view.resolve(view.cluster.gpuSites)) {
+    for (const uid of site.gpuJobs) {
+      const pod = site.pods.get(uid);
+      if (pod?.nodeName !== undefined && pod.priority < priority && isAlive(pod) && isPreemptible(pod, view))
+        victims.push(pod);
+    }
+  }
+  return victims.sort((a, b) => a.priority - b.priority || byAge(b, a));
+}
+
+export function preemptions(base: View): Finding[] {
+  const top = base.cluster.waiting.items.find(({ gpuJob }) => gpuJob);
+  const lowest = top && victimsBelow(top.priority, base)[0];
+  if (!lowest) return [];
+  // A slot that is being vacated already needs no eviction. This is what limits one waiter to one.
+  const view = afterTerminations(base, base.cluster.gpuSites);
+  const dealer = new SlotDealer(view);
+  const findings: Finding[] = [];
+  for (const unit of queueEntries(view)) {
+    if (unit.lead.priority <= lowest.priority) break;
+    const pod = unit.members.find(({ gpuJob }) => gpuJob);
+    if (dealer.serve(unit) || !pod?.mayPreempt || hasVictim(pod, base)) continue;
+    // The next of a kind gets its turn when this one is served.
+    if (findings.some((other) => other.pod.needs === pod.needs && isLone(other.pod) && isLone(pod))) continue;
+    const message = `${keyOf(pod)} waits for a GPU slot that a job of lower priority holds`;
+    findings.push({
+      key: `preempt/${pod.uid}`,
+      reason: 'preemption',
+      pod,
+      message,
+      remedy: (now) => remedyFor(pod.uid, now),
+    });
+  }
+  return findings;
+}
+
+function isLone({ intent, volumeClaims, needs, conditions }: Pod): boolean {
+  const tried = conditions.PodScheduled?.reason === 'Unschedulable';
+  return (
+    tried &&
+    !intent.pair &&
+    !intent.group &&
+    !intent.runOnce &&
+    intent.problems.length + volumeClaims.length + needs.affinity.length === 0
+  );
+}
+
+function hasVictim({ records }: Pod, { cluster }: View): boolean {
+  const victim = cluster.pods.get(records.preempted?.victim ?? '');
+  return victim?.deletesAt !== undefined && cluster.seatOf(victim.uid) !== undefined;
+}
+
+function remedyFor(uid: string, base: View): Remedy {
+  const pod = base.cluster.pods.get(uid);
+  if (!pod || !isWaiting(pod) || base.seatOf(pod) !== undefined || hasVictim(pod, base)) return {};
+  const view = afterTerminations(base, base.cluster.gpuSites);
+  const unit = unitOf(pod, view);
+  const victims = victimsBelow(pod.priority, view);
+  if (serveQueueAhead(unit, view).serve(unit)) return {};
+  const evictions: Eviction[] = [];
+  for (const victim of victims) {
+    if (!makesRoom(victim, pod, unit, view)) continue;
+    const annotations = record('preempted', { node: victim.nodeName ?? '', victim: victim.uid });
+    const why = `${keyOf(pod)}, of higher priority, needs its GPU slot`;
+    if (
+      evictions.push({ victims: [victim], why, record: [{ kind: 'mark', target: pod, annotations }] }) === ALTERNATIVES
+    )
+      break;
+  }
+  if (evictions.length === 0) return {};
+  // kube-scheduler goes first. If both preempted at once, one waiter would have two victims.
+  if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };
+  return pod.conditions.PodScheduled?.reason === 'Unschedulable' && pod.nominatedNode === undefined
+    ? { evictions }
+    : {};
+}
+
+function makesRoom(victim: Pod, waiter: Pod, unit: Unit, base: View): boolean {
+  const view = base.fork();
+  const site = view.siteOf(victim);
+  view.unseat(victim);
+  return !!site && planUnit(unit, view, { among: (pod) => (pod === waiter ? [site] : undefined) }) !== undefined;
+}

@@ -1,0 +1,121 @@
+// What becomes of a matched pod, given the state of its partner. Each pod's fate is decided on its own.
+import { formatDuration } from '../../model/duration.js';
+import { PARTNER_FAILED, PEER_IP, PEER_NAME } from '../../model/keys.js';
+import { isAlive, isWaiting, type Pod } from '../../model/pod.js';
+import { erase, record, type RecordOf } from '../../model/records.js';
+import { act, inform, NOTHING, type Plan } from '../actions.js';
+import type { Reconciler, View } from '../rule.js';
+import { DISRUPTION, fail, startTimeoutOf, type Cause } from './failure.js';
+
+type Match = RecordOf<'match'>;
+
+export const fate: Reconciler = {
+  name: 'pair-fate',
+  keys(change, cluster) {
+    const pods =
+      change.kind === 'pod' ? [change.pod] : change.kind === 'node' ? [...cluster.podsOn(change.node.name)] : [];
+    return pods
+      .flatMap((pod) => [...(pod.records.match ? [pod] : []), ...cluster.byPartner.get(pod.uid)])
+      .map(({ uid }) => uid);
+  },
+  reconcile(uid, view) {
+    const pod = view.cluster.pods.get(uid);
+    const match = pod?.records.match;
+    if (!pod || !match || !isAlive(pod)) return NOTHING;
+    if (pod.conditions[PARTNER_FAILED]?.met)
+      return pod.deadlineSeconds === 1 ? NOTHING : act({ kind: 'expire', target: pod });
+    // One watch carries both pods, and a match is written after both exist. So an absent partner is gone.
+    const partner = view.cluster.pods.get(match.uid);
+    const last = partner ?? view.cluster.pods.lastSeen(match.uid);
+    if (last?.records.unreadable) return NOTHING;
+    if (last && last.records.match?.uid !== uid) return unanswered(pod, partner);
+    return match.role === 'client' ? clientFate(pod, match, partner, view) : serverFate(pod, match, partner, view);
+  },
+};
+
+/** The partner does not name this pod back. Unless it still may, the match never came about. */
+function unanswered(pod: Pod, partner: Pod | undefined): Plan {
+  if (!isWaiting(pod) || (partner && isWaiting(partner) && !partner.records.match)) return NOTHING;
+  if (pod.intent.pair?.form === 'made') return act({ kind: 'delete', target: pod });
+  return act({ kind: 'mark', target: pod, annotations: { ...erase('match'), [PEER_NAME]: null } });
+}
+
+function clientFate(client: Pod, match: Match, server: Pod | undefined, view: View): Plan {
+  const failing = (cause: Cause): Plan => act(...fail(client, cause, view));
+  if (client.restarts > 0) {
+    return failing({
+      reason: 'ContainerRestarted',
+      message: `A container restarted, which ends its pair with the server ${match.name}`,
+    });
+  }
+  if (match.done) return NOTHING;
+  if (!server || server.deletesAt !== undefined) return failing(removalOf(match, server, view));
+  if (server.phase === 'Succeeded' && server.restarts === 0) {
+    if (client.nodeName === undefined) {
+      return failing({ reason: 'ServerExited', message: `Its server ${server.name} exited before this pod started` });
+    }
+    // Noted, because the finished server may be cleaned away while the client runs.
+    return act({ kind: 'mark', target: client, annotations: record('match', { ...match, done: true }) });
+  }
+  const trouble = followPartner(client, server, 'server', view);
+  if (trouble.actions.length > 0 || client.nodeName !== undefined || server.nodeName === undefined) return trouble;
+  const timeout = startTimeoutOf(client, view);
+  // The time of the binding is cut to whole seconds.
+  const deadline = (server.conditions.PodScheduled?.since ?? server.created) + 1000 + timeout;
+  if (view.now < deadline) return { actions: [], recheckAt: Math.min(deadline, trouble.recheckAt ?? Infinity) };
+  const cause = server.conditions.Ready?.met ? 'no node was free for this pod' : 'the server did not become Ready';
+  return failing({
+    reason: 'StartTimeout',
+    message: `Not started within ${formatDuration(timeout)} of its server ${server.name}: ${cause}`,
+  });
+}
+
+function removalOf(match: Match, server: Pod | undefined, { cluster }: View): Cause {
+  const last = server ?? cluster.pods.lastSeen(match.uid);
+  const node = cluster.nodes.get(match.node ?? '');
+  // A server that went while Berth was not watching left no word. A drained or lost node is the best evidence.
+  const disrupted = last
+    ? last.conditions[DISRUPTION]?.met
+    : match.node !== undefined && (!node || node.cordoned || node.notReadySince !== undefined);
+  return disrupted
+    ? { reason: 'ServerEvicted', message: `Its server ${match.name} was evicted`, disrupted }
+    : { reason: 'ServerDeleted', message: `Its server ${match.name} was deleted` };
+}
+
+function serverFate(server: Pod, match: Match, client: Pod | undefined, view: View): Plan {
+  if (!client || client.deletesAt !== undefined || (client.phase === 'Succeeded' && client.restarts === 0)) {
+    const cause = client && client.deletesAt === undefined ? 'succeeded' : 'was deleted';
+    return act(
+      { kind: 'delete', target: server },
+      inform(server, 'ServerStopped', `Its client ${match.name} ${cause}`),
+    );
+  }
+  const trouble = followPartner(server, client, 'client', view);
+  if (trouble.actions.length > 0 || client.ip === undefined || client.ip === server.peerIp) return trouble;
+  return { ...trouble, actions: [{ kind: 'mark', target: server, annotations: { [PEER_IP]: client.ip } }] };
+}
+
+/** Fails the pod if its partner has failed, restarted or lost its node. */
+function followPartner(pod: Pod, partner: Pod, role: 'client' | 'server', view: View): Plan {
+  const failing = (suffix: string, what: string, disrupted = partner.conditions[DISRUPTION]?.met): Plan => {
+    const reason = (role === 'client' ? 'Client' : 'Server') + suffix;
+    return act(...fail(pod, { reason, message: `Its ${role} ${partner.name} ${what}`, disrupted }, view));
+  };
+  if (partner.restarts > 0) return failing('Restarted', 'had a container restart');
+  if (partner.phase === 'Failed' || partner.conditions[PARTNER_FAILED]?.met) return failing('Failed', 'failed');
+  if (partner.nodeName === undefined) return NOTHING;
+  const node = view.cluster.nodes.get(partner.nodeName);
+  if (!node) {
+    // Nodes come through a watch of their own, which may be behind.
+    const { actions } = failing('NodeLost', `lost its node ${partner.nodeName}`, true);
+    return act({
+      kind: 'read',
+      ref: { kind: 'Node', name: partner.nodeName },
+      next: (found) => (found ? [] : actions),
+    });
+  }
+  if (node.notReadySince === undefined) return NOTHING;
+  const timeout = view.config.pair.nodeLossTimeout;
+  if (view.now < node.notReadySince + timeout) return { actions: [], recheckAt: node.notReadySince + timeout };
+  return failing('NodeLost', `is on node ${node.name}, which has not been Ready for ${formatDuration(timeout)}`, true);
+}

@@ -1,0 +1,63 @@
+import { PEER_IP, PEER_NAME, PREFIX, SERVER_REFUSED } from '../../model/keys.js';
+import { hasOtherGate, isWaiting, problemsOf, type Pod } from '../../model/pod.js';
+import { record } from '../../model/records.js';
+import { wait, type Rule, type View } from '../rule.js';
+import { fate } from './fate.js';
+import { matching } from './matching.js';
+import { servers, serverTemplate } from './server.js';
+import { isClient, isSound, partnerOf } from './state.js';
+
+function nameOf(partner: Pod): string {
+  return `its ${isClient(partner) ? 'client' : 'server'} ${partner.name}`;
+}
+
+function whyAlone(pod: Pod, view: View): string {
+  const { pair } = pod.intent;
+  if (pod.records.match) return `waiting for its partner ${pod.records.match.name}`;
+  if (pair?.form === 'labels') {
+    const role = pair.role === 'client' ? 'server' : 'client';
+    return `waiting for a partner: a pod labelled ${PREFIX}pair=${pair.name} and ${PREFIX}role=${role}`;
+  }
+  if (pair?.form !== 'template') return `the label ${PREFIX}server-of is for servers that Berth creates; remove it`;
+  const template = serverTemplate(pod, pair.template, view);
+  if (typeof template === 'string') return template;
+  const refused = pod.conditions[SERVER_REFUSED];
+  return refused?.met ? refused.message : 'waiting for Berth to create its server';
+}
+
+export const pairRule: Rule = {
+  constrain(pod, view) {
+    if (!pod.intent.pair && !pod.records.match) return undefined;
+    const partner = partnerOf(pod, view.cluster);
+    if (!partner) return wait(whyAlone(pod, view));
+    if (!isSound(partner) || !isSound(pod)) return wait(`${nameOf(partner)} has ended`);
+    if (isWaiting(partner) && (hasOtherGate(partner) || problemsOf(partner).length > 0)) {
+      return wait(`${nameOf(partner)} cannot be placed: ${problemsOf(partner)[0] ?? 'it has a scheduling gate'}`);
+    }
+    const taken = view.seatOf(partner);
+    return {
+      kind: 'nodes',
+      reason: `a Ready node apart from ${nameOf(partner)}`,
+      allows: ({ node }) => node.name !== taken && node.notReadySince === undefined,
+    };
+  },
+
+  company(pod, { cluster }) {
+    const partner = pod.records.match && partnerOf(pod, cluster);
+    return partner && isWaiting(partner)
+      ? { pods: [partner], reason: `room for both this pod and ${nameOf(partner)}` }
+      : undefined;
+  },
+
+  release(pod, { cluster }) {
+    const { match } = pod.records;
+    const server = match?.role === 'client' ? partnerOf(pod, cluster) : undefined;
+    if (!match || !server) return undefined;
+    if (!server.conditions.Ready?.met || server.ip === undefined)
+      return wait(`waiting for its server ${server.name} to be Ready`);
+    const noted = record('match', { ...match, node: server.nodeName });
+    return { kind: 'bind', annotations: { ...noted, [PEER_NAME]: server.name, [PEER_IP]: server.ip } };
+  },
+
+  reconcilers: [servers, matching, fate],
+};

@@ -1,0 +1,51 @@
+import { condition } from '../../model/conditions.js';
+import { HELD } from '../../model/keys.js';
+import { shortage } from '../../model/node-fit.js';
+import { heldNodeOf, isWaiting, type Pod } from '../../model/pod.js';
+import { erase } from '../../model/records.js';
+import { act, NOTHING, type Mark } from '../actions.js';
+import { seatFault } from '../admission.js';
+import type { Reconciler, Rule } from '../rule.js';
+import { unitOf } from '../unit.js';
+
+/** A hold that keeps no room is only a message, so it may outlive its process for this long. */
+const MESSAGE_LIFE_MS = 60_000;
+
+export function unhold(pod: Pod, now: number): Mark {
+  const conditions = [condition(HELD, false, pod.nodeName === undefined ? 'Released' : 'Bound', '', now)];
+  return { kind: 'mark', target: pod, annotations: erase('held'), conditions };
+}
+
+/** A published hold outlives the process that made it. This ends those that have no purpose left. */
+const holds: Reconciler = {
+  name: 'holds',
+  keys(change, cluster) {
+    const pods =
+      change.kind === 'pod' ? [change.pod] : change.kind === 'node' ? [...cluster.podsOn(change.node.name)] : [];
+    return pods.filter(({ conditions }) => conditions[HELD]?.met).map(({ uid }) => uid);
+  },
+  reconcile(uid, view) {
+    const pod = view.cluster.pods.get(uid);
+    const held = pod?.conditions[HELD];
+    if (!pod || !held?.met || pod.deletesAt !== undefined || pod.records.unreadable) return NOTHING;
+    const node = heldNodeOf(pod);
+    const end = act(unhold(pod, view.now));
+    if (!isWaiting(pod) || (node !== undefined && seatFault(pod, node, view) !== undefined)) return end;
+    const { offerTimeout } = view.config.placement;
+    if (node !== undefined && unitOf(pod, view).members.length === 1)
+      return { actions: [], recheckAt: view.now + offerTimeout };
+    const deadline = held.since + (node === undefined ? MESSAGE_LIFE_MS : offerTimeout);
+    return view.now >= deadline ? end : { actions: [], recheckAt: deadline };
+  },
+};
+
+/** kube-scheduler knows nothing of room kept for a partner, and forgets a held pod's room when it restarts. */
+export const roomRule: Rule = {
+  constrain: ({ needs }) => ({
+    kind: 'nodes',
+    reason: 'room that is not kept for another pod',
+    routine: true,
+    allows: (site) => site.promised === 0 || shortage(needs, site) === undefined,
+  }),
+  reconcilers: [holds],
+};
