@@ -5,6 +5,7 @@ import { DEFAULT_URL } from '../config/scheduler-config.js';
 import { UserError } from '../model/errors.js';
 import type { DemoOptions } from './demo.js';
 import type { SchedulerConfigOptions } from './scheduler-config.js';
+import type { ServeOptions } from './serve.js';
 
 // Each command is imported when it runs: the Kubernetes client alone takes a second to load.
 
@@ -13,6 +14,17 @@ const { version } = JSON.parse(readFileSync(new URL('../../package.json', import
 };
 
 const program = new Command('berth').description('Placement rules for kube-scheduler.').version(version);
+
+program
+  .command('serve')
+  .description('run the extender and its controllers')
+  .option('--config <file>', "Berth's config file")
+  .option('--kubeconfig <file>', 'a kubeconfig, when not in a pod')
+  .option('--listen <host:port>', 'where kube-scheduler calls', '127.0.0.1:8888')
+  .option('--metrics-listen <host:port>', 'where /metrics, /healthz and /readyz are served', '0.0.0.0:9090')
+  .action(async (options: ServeOptions) => {
+    await (await import('./serve.js')).serve(options);
+  });
 
 program
   .command('scheduler-config')

@@ -1,0 +1,128 @@
+import { setMaxListeners } from 'node:events';
+import type { AddressInfo } from 'node:net';
+import { hostname } from 'node:os';
+import { loadConfig } from '../config/load.js';
+import { publishedConfig } from '../config/published.js';
+import { Evictor } from '../controller/evictor.js';
+import { Executor } from '../controller/executor.js';
+import { observeCluster } from '../controller/observer.js';
+import { Reconcilers } from '../controller/reconcilers.js';
+import type { Runtime } from '../controller/runtime.js';
+import { extenderApp } from '../extender/app.js';
+import { healthApp } from '../extender/health.js';
+import { close, guard, listen, parseAddress } from '../extender/listen.js';
+import { Api, type ReplyObserver } from '../kube/api.js';
+import { Cache } from '../kube/cache.js';
+import { loadCredentials } from '../kube/credentials.js';
+import { Election } from '../kube/election.js';
+import { Leases } from '../kube/leases.js';
+import { feedsOf } from '../kube/sources.js';
+import { Cluster } from '../model/cluster.js';
+import { Slimmer } from '../model/slim.js';
+import { Placer } from '../placement/placer.js';
+import { createLog } from '../telemetry/log.js';
+import { Metrics } from '../telemetry/metrics.js';
+
+export interface ServeOptions {
+  readonly config?: string;
+  readonly kubeconfig?: string;
+  readonly listen: string;
+  readonly metricsListen: string;
+}
+
+const TICK_MS = 100;
+const DRAIN_MS = 5000;
+
+export async function serve(options: ServeOptions): Promise<void> {
+  const config = loadConfig(options.config);
+  const address = parseAddress('--listen', options.listen);
+  const metricsAddress = parseAddress('--metrics-listen', options.metricsListen);
+  const tls = guard(address, config.tls);
+  const log = createLog(config.logLevel);
+  const metrics = new Metrics();
+  const api = new Api(loadCredentials(options), countReplies(metrics));
+  const leases = new Leases(api, config);
+  const cluster = new Cluster();
+  const slimmer = new Slimmer(config);
+  const cache = new Cache(api, feedsOf(cluster, slimmer), config, log);
+  const [stopping, drained] = [new AbortController(), new AbortController()];
+  setMaxListeners(0, drained.signal);
+
+  let election: Election | undefined = undefined;
+  const runtime: Runtime = {
+    config,
+    cluster,
+    api,
+    leases,
+    log,
+    metrics,
+    signal: stopping.signal,
+    now: Date.now,
+    isFresh: () => cache.fresh,
+    isLeader: () => election?.leading ?? false,
+  };
+  const executor = new Executor(runtime);
+  const placer = new Placer(runtime, slimmer, executor);
+  const parts = [
+    placer,
+    new Reconcilers(runtime, executor),
+    new Evictor(runtime, executor),
+    stateReporter(runtime, cache),
+  ];
+  observeCluster(runtime);
+  metrics.includeProcess();
+
+  const unready = (): string | undefined => cache.stale && `the view of ${cache.stale} is not up to date`;
+  const extender = await listen(extenderApp(placer, metrics, log), address, tls);
+  const health = await listen(healthApp(metrics, unready), metricsAddress);
+  const [bound, metricsBound] = [extender, health].map((server) => server.address() as AddressInfo);
+  // No two running processes share a host and an address.
+  const identity = `${hostname()}_${bound?.address ?? ''}_${bound?.port ?? 0}`;
+  const candidacy = { lease: `${config.schedulerName}-controller`, identity, duration: config.election.leaseDuration };
+  election = new Election(leases, { ...candidacy, annotations: publishedConfig(config) }, log);
+  const loops = [cache.run(drained.signal), election.run(drained.signal)];
+  const clock = setInterval(() => {
+    for (const part of parts) part.tick();
+  }, TICK_MS);
+  log.info(
+    { port: bound?.port, metricsPort: metricsBound?.port, schedulerName: config.schedulerName, identity },
+    'started',
+  );
+
+  const signal = await new Promise<string>((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
+  log.info({ signal }, 'stopping');
+  clearInterval(clock);
+  stopping.abort();
+  // Binds that are under way still need a fresh view.
+  await close(extender, DRAIN_MS);
+  drained.abort();
+  await Promise.all([...loops, close(health, 0)]);
+  api.close();
+  log.info('stopped');
+}
+
+function countReplies({ apiRequests, apiErrors }: Metrics): ReplyObserver {
+  return (method, path, code) => {
+    apiRequests.inc({ method, code });
+    const refusedEviction = code === 429 && path.includes('/eviction');
+    if ([0, 401, 403, 429].includes(code) ? !refusedEviction : code >= 500) apiErrors.inc({ code });
+  };
+}
+
+function stateReporter(runtime: Runtime, cache: Cache): { tick(): void } {
+  const { metrics, log } = runtime;
+  metrics.onScrape(() => {
+    metrics.ready.set(Number(runtime.isFresh()));
+    metrics.leader.set(Number(runtime.isLeader()));
+    for (const [resource, ms] of cache.ages()) metrics.cacheAge.set({ resource }, ms / 1000);
+  });
+  let last = { ready: false, leader: false };
+  return {
+    tick() {
+      const state = { ready: runtime.isFresh(), leader: runtime.isLeader() };
+      if (state.ready !== last.ready || state.leader !== last.leader)
+        log.info({ ...state, stale: cache.stale }, 'state changed');
+      last = state;
+    },
+  };
+}

@@ -1,0 +1,91 @@
+// One attempt at an eviction: limits, dry run, second look, record, and the eviction itself.
+import { hasCode } from '../kube/api.js';
+import { formatDuration } from '../model/duration.js';
+import { workloadOf, type Pod } from '../model/pod.js';
+import { readRecord, record } from '../model/records.js';
+import { keyOf, pathOf } from '../model/refs.js';
+import { inform, warn, type Action } from '../rules/actions.js';
+import type { Eviction, Finding } from '../rules/rule.js';
+import type { Executor } from './executor.js';
+import { charge, EMPTY_LEDGER, givenUp, spentLimit, type Onset } from './limits.js';
+import { mayReconcile, type Runtime } from './runtime.js';
+
+export type Outcome = 'evicted' | 'dry-run' | 'budget' | 'limited' | 'gave-up' | 'outdated';
+
+export interface Attempt {
+  readonly finding: Finding;
+  readonly eviction: Eviction;
+  readonly onset: Onset | undefined;
+  /** Whether current state still calls for this eviction. */
+  stillWanted(): boolean;
+  evicted(victim: Pod): void;
+}
+
+export async function attemptEviction(attempt: Attempt, runtime: Runtime, executor: Executor): Promise<Outcome> {
+  const { leases, config } = runtime;
+  const { victims, why } = attempt.eviction;
+  const allowed = (): boolean => mayReconcile(runtime);
+  const end = async (outcome: Outcome, ...notices: Action[]): Promise<Outcome> => {
+    await executor.perform(notices, allowed);
+    return outcome;
+  };
+  const blocked = (outcome: Outcome, victim: Pod, cause: string): Promise<Outcome> => {
+    const message = `${keyOf(victim)} is not evicted yet: ${cause}`;
+    const told = victim.uid === attempt.finding.pod.uid ? [victim] : [victim, attempt.finding.pod];
+    return end(outcome, ...told.map((pod) => warn(pod, 'EvictionBlocked', message)));
+  };
+
+  const name = `${config.schedulerName}-evictions`;
+  const lease = await leases.read(name);
+  const ledger = lease ? readRecord('ledger', lease.metadata.annotations) : EMPTY_LEDGER;
+  if (!ledger)
+    throw new Error(`the Lease ${name} is damaged or from a later release of Berth; delete it to start afresh`);
+  const hopeless = attempt.onset && givenUp(ledger, victims, config.evictor, runtime.now());
+  if (hopeless) {
+    const { giveUpAfter, giveUpFor } = config.evictor;
+    const message = `${workloadOf(hopeless)} was evicted ${giveUpAfter} times and keeps coming back wrong, so Berth leaves it alone for ${formatDuration(giveUpFor)}`;
+    return end('gave-up', warn(hopeless, 'GaveUp', message));
+  }
+  const limit = spentLimit(ledger, victims, config.evictor, runtime.now());
+  if (limit !== undefined)
+    return blocked('limited', victims[0] ?? attempt.finding.pod, `the limit ${limit} is reached`);
+  for (const victim of victims) {
+    const refusal = await evict(victim, true, runtime);
+    if (refusal !== undefined) return blocked('budget', victim, refusal);
+  }
+  if (config.evictor.dryRun)
+    return end('dry-run', ...victims.map((victim) => inform(victim, 'WouldEvict', `Dry run: ${why}`)));
+
+  if (!attempt.stillWanted()) return 'outdated';
+  await executor.perform(attempt.eviction.record ?? [], allowed);
+  // Written first and by compare-and-swap, so that neither a crash nor a second leader gets round a limit.
+  const annotations = record('ledger', charge(ledger, victims, attempt.onset, config.evictor, runtime.now()));
+  await leases.swap(name, lease?.metadata, { annotations });
+  const notices: Action[] = [];
+  for (const victim of victims) {
+    if (!allowed()) return 'outdated';
+    const refusal = await evict(victim, false, runtime);
+    if (refusal !== undefined) return end('budget', ...notices).then(() => blocked('budget', victim, refusal));
+    attempt.evicted(victim);
+    runtime.log.info({ pod: keyOf(victim), node: victim.nodeName, reason: attempt.finding.reason }, 'evicted a pod');
+    notices.push(warn(victim, 'Evicted', `Evicted by Berth: ${why}`));
+  }
+  return end('evicted', ...notices);
+}
+
+/** Resolves to the words of a disruption budget's refusal, if there is one. */
+async function evict(pod: Pod, dryRun: boolean, { api }: Runtime): Promise<string | undefined> {
+  try {
+    await api.create(pathOf(pod, 'eviction') + (dryRun ? '?dryRun=All' : ''), {
+      apiVersion: 'policy/v1',
+      kind: 'Eviction',
+      metadata: { name: pod.name, namespace: pod.namespace },
+      deleteOptions: { preconditions: { uid: pod.uid } },
+    });
+    return undefined;
+  } catch (error) {
+    // 429 also means an overloaded server, and 500 also means that two budgets match the pod.
+    if (hasCode(error, 429, 500) && /disruption ?budget/i.test(error.message)) return error.causes[0] ?? error.message;
+    throw error;
+  }
+}

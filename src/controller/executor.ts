@@ -1,0 +1,96 @@
+import { LRUCache } from 'lru-cache';
+import { ApiError, hasCode } from '../kube/api.js';
+import { Events } from '../kube/events.js';
+import { messageOf } from '../model/errors.js';
+import { QUEUE_GATE } from '../model/keys.js';
+import type { Manifest } from '../model/manifest.js';
+import { keyOf, pathOf } from '../model/refs.js';
+import type { Action, Mark } from '../rules/actions.js';
+import type { Runtime } from './runtime.js';
+
+/** The plan was made from a view that has been overtaken. Planning again is the remedy. */
+export function isOutdated(error: unknown): boolean {
+  return hasCode(error, 404, 409) || (hasCode(error, 422) && error.message.includes('metadata.uid'));
+}
+
+/** Carries out what the rules plan. */
+export class Executor {
+  private readonly events: Events;
+  /** The last version of each object that a write of ours replaced. A write against it could only fail. */
+  private readonly replaced = new LRUCache<string, string>({ max: 5000 });
+
+  constructor(private readonly runtime: Runtime) {
+    this.events = new Events(runtime.api);
+  }
+
+  /** `allowed` is asked before every action, since leadership or the view can be lost half-way. */
+  async perform(actions: readonly Action[], allowed: () => boolean = () => true): Promise<void> {
+    for (const action of actions) {
+      if (!allowed()) throw new ApiError(409, 'no longer allowed to act');
+      await this.perform(await this.one(action), allowed);
+    }
+  }
+
+  private async one(action: Action): Promise<readonly Action[]> {
+    const { api, log, metrics } = this.runtime;
+    switch (action.kind) {
+      case 'event':
+        await this.events.write(action).catch((error: unknown) => {
+          log.warn(
+            { object: keyOf(action.target), reason: action.reason, error: messageOf(error) },
+            'cannot write an Event',
+          );
+        });
+        return [];
+      case 'mark':
+        await this.mark(action);
+        return [];
+      case 'expire':
+        await api.patch(pathOf(action.target), {
+          metadata: { uid: action.target.uid },
+          spec: { activeDeadlineSeconds: 1 },
+        });
+        log.info({ pod: keyOf(action.target) }, 'failed a pod');
+        return [];
+      case 'ungate': {
+        const schedulingGates = [{ name: QUEUE_GATE, $patch: 'delete' }];
+        await api.patch(pathOf(action.target), { metadata: { uid: action.target.uid }, spec: { schedulingGates } });
+        return [];
+      }
+      case 'delete':
+        await api.delete(pathOf(action.target), {
+          preconditions: { uid: action.target.uid },
+          propagationPolicy: 'Background',
+        });
+        log.info({ kind: action.target.kind, object: keyOf(action.target) }, 'deleted');
+        return [];
+      case 'create':
+        return api.create<Manifest>(pathOf(action.ref), action.manifest).then(action.created, (error: unknown) => {
+          if (isRefusal(error)) return action.refused(error.message);
+          throw error;
+        });
+      case 'read':
+        return action.next(await api.find<Manifest>(pathOf(action.ref)));
+      case 'read-events':
+        return action.next(await this.events.about(action.ref));
+      case 'count-task':
+        metrics.taskRuns.inc({ kind: action.task, result: action.result });
+        return [];
+    }
+  }
+
+  private async mark({ target, annotations, conditions, phase }: Mark): Promise<void> {
+    if (this.replaced.get(target.uid) === target.version)
+      throw new ApiError(409, 'the cache is behind an earlier write');
+    const { metadata } = await this.runtime.api.patch<Manifest>(pathOf(target, 'status'), {
+      metadata: { resourceVersion: target.version, annotations },
+      status: { conditions, phase },
+    });
+    if (metadata.resourceVersion !== target.version) this.replaced.set(target.uid, target.version);
+    if (phase) this.runtime.log.info({ pod: keyOf(target) }, 'failed a pod');
+  }
+}
+
+function isRefusal(error: unknown): error is ApiError {
+  return hasCode(error, 400, 403, 404, 413, 422) || (hasCode(error, 500) && error.message.includes('webhook'));
+}

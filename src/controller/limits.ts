@@ -1,0 +1,67 @@
+// The evictor's limits, as pure functions of its ledger.
+import type { Config } from '../config/schema.js';
+import { workloadOf, type Pod } from '../model/pod.js';
+import type { RecordOf } from '../model/records.js';
+
+export type Ledger = RecordOf<'ledger'>;
+type Limits = Config['evictor'];
+
+export const EMPTY_LEDGER: Ledger = { recent: [], rounds: {} };
+
+const MINUTE = 60_000;
+/** Keeps the ledger within the size of an annotation. */
+const MOST_ENTRIES = 500;
+
+/** When a violation was first seen. `inherited` means that it may be older than this process's watch on it. */
+export interface Onset {
+  readonly since: number;
+  readonly inherited: boolean;
+}
+
+export function givenUp(ledger: Ledger, victims: readonly Pod[], limits: Limits, now: number): Pod | undefined {
+  return victims.find((victim) => {
+    const rounds = ledger.rounds[workloadOf(victim)];
+    return rounds !== undefined && rounds.count >= limits.giveUpAfter && now < rounds.at + limits.giveUpFor;
+  });
+}
+
+/** The config key of a limit that is used up. Victims go together, so they may overshoot one that is not. */
+export function spentLimit(ledger: Ledger, victims: readonly Pod[], limits: Limits, now: number): string | undefined {
+  const recent = ledger.recent.filter(({ at }) => at > now - MINUTE);
+  if (recent.length >= Math.min(limits.maxPerMinute, MOST_ENTRIES)) return 'evictor.maxPerMinute';
+  for (const victim of victims) {
+    if (recent.filter(({ node }) => node === victim.nodeName).length >= limits.maxPerNodePerMinute)
+      return 'evictor.maxPerNodePerMinute';
+    const own = recent.filter(({ workload }) => workload === workloadOf(victim));
+    if (own.length >= limits.maxPerWorkloadPerMinute) return 'evictor.maxPerWorkloadPerMinute';
+  }
+  return undefined;
+}
+
+/** The ledger after these evictions. A preemption has no onset, and is not held against its victim. */
+export function charge(
+  ledger: Ledger,
+  victims: readonly Pod[],
+  onset: Onset | undefined,
+  limits: Limits,
+  now: number,
+): Ledger {
+  const rounds = new Map(Object.entries(ledger.rounds).filter(([, { at }]) => now < at + limits.giveUpFor));
+  for (const victim of victims) {
+    if (!onset) break;
+    const last = ledger.rounds[workloadOf(victim)];
+    const known = last && now < last.at + limits.giveUpFor ? last : undefined;
+    // Creation times are cut to whole seconds.
+    const isReplacement = known && onset.since > known.at && victim.created + 1000 > known.at;
+    if (known && !isReplacement) continue;
+    const cameBackWrong = known && (onset.inherited || onset.since - victim.created < limits.settleTime);
+    rounds.set(workloadOf(victim), { at: now, count: cameBackWrong ? known.count + 1 : 1 });
+  }
+  const added = victims.map((victim) => ({ at: now, node: victim.nodeName ?? '', workload: workloadOf(victim) }));
+  return {
+    recent: [...ledger.recent.filter(({ at }) => at > now - MINUTE), ...added].slice(-MOST_ENTRIES),
+    rounds: Object.fromEntries(
+      [...rounds].sort((a, b) => b[1].count - a[1].count || b[1].at - a[1].at).slice(0, MOST_ENTRIES),
+    ),
+  };
+}

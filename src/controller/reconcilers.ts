@@ -1,0 +1,60 @@
+import type { Change } from '../model/cluster.js';
+import { messageOf } from '../model/errors.js';
+import { RULES } from '../rules/registry.js';
+import type { Reconciler } from '../rules/rule.js';
+import { viewOf } from '../rules/view.js';
+import { isOutdated, type Executor } from './executor.js';
+import { mayReconcile, type Runtime } from './runtime.js';
+import { WorkQueue } from './work-queue.js';
+
+const SWEEP_MS = 60_000;
+
+/** Runs the rules' reconcilers while this replica leads and its view is fresh. */
+export class Reconcilers {
+  private readonly all = RULES.flatMap(({ reconcilers = [] }) => reconcilers);
+  private readonly queue: WorkQueue;
+  private sweptAt = -Infinity;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly executor: Executor,
+  ) {
+    this.queue = new WorkQueue((key, error) => {
+      runtime.log[isOutdated(error) ? 'debug' : 'warn']({ key, error: messageOf(error) }, 'reconcile failed');
+    });
+    runtime.cluster.subscribe((change) => {
+      if (this.isActive()) this.enqueue(change);
+    });
+  }
+
+  /** Call often. It makes up for whatever was passed over while this replica could not act. */
+  tick(): void {
+    if (!this.isActive() || performance.now() < this.sweptAt + SWEEP_MS) return;
+    this.sweptAt = performance.now();
+    for (const change of this.runtime.cluster.everything()) this.enqueue(change);
+  }
+
+  private isActive(): boolean {
+    const active = mayReconcile(this.runtime);
+    if (!active) this.sweptAt = -Infinity;
+    return active;
+  }
+
+  private enqueue(change: Change): void {
+    for (const reconciler of this.all) {
+      for (const key of reconciler.keys(change, this.runtime.cluster)) {
+        this.queue.add(`${reconciler.name}/${key}`, () => this.reconcile(reconciler, key));
+      }
+    }
+  }
+
+  private reconcile(reconciler: Reconciler, key: string): Promise<number | undefined> | undefined {
+    if (!this.isActive()) return undefined;
+    const { runtime } = this;
+    const { actions, recheckAt } = reconciler.reconcile(key, viewOf(runtime.cluster, runtime.config, runtime.now()));
+    if (actions.length === 0 && recheckAt === undefined) return undefined;
+    return this.executor
+      .perform(actions, () => this.isActive())
+      .then(() => (recheckAt === undefined ? undefined : Math.max(1, recheckAt - runtime.now())));
+  }
+}

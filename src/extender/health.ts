@@ -1,0 +1,21 @@
+import type { Express } from 'express';
+import type { Metrics } from '../telemetry/metrics.js';
+import { createApp } from './app.js';
+
+/** What may be reached from outside the pod. `unready` gives the reason, if there is one. */
+export function healthApp(metrics: Metrics, unready: () => string | undefined): Express {
+  return createApp()
+    .get('/healthz', (_request, response) => {
+      response.type('text').send('ok\n');
+    })
+    .get('/readyz', (_request, response) => {
+      const reason = unready();
+      response
+        .status(reason === undefined ? 200 : 503)
+        .type('text')
+        .send(`${reason ?? 'ok'}\n`);
+    })
+    .get('/metrics', async (_request, response) => {
+      response.type(metrics.registry.contentType).send(await metrics.render());
+    });
+}

@@ -1,0 +1,95 @@
+import type { Runtime } from '../controller/runtime.js';
+import { SIGNATURE } from '../model/hooks.js';
+import { isWaiting, type Pod } from '../model/pod.js';
+
+/** After this many refused nodes, only those that kube-scheduler itself offers are trusted. */
+const MOST_REFUSALS = 3;
+const FIRST_DOUBT_MS = 30_000;
+const LONGEST_DOUBT_MS = 300_000;
+
+interface Doubt {
+  readonly refused: Set<string>;
+  offered: Set<string>;
+  until: number;
+  rounds: number;
+}
+
+/** What this process has learnt from kube-scheduler's attempts at the pods that still wait. */
+export class Attempts {
+  private readonly rejections = new Map<string, number>();
+  /** The reason that each pod was last given, or last woken to be given. */
+  private readonly reasons = new Map<string, string>();
+  private readonly doubted = new Map<string, Doubt>();
+  private calledAt = -Infinity;
+
+  constructor(private readonly runtime: Pick<Runtime, 'cluster' | 'now'>) {
+    runtime.cluster.subscribe((change) => {
+      const pod = change.kind === 'pod' ? runtime.cluster.pods.get(change.pod.uid) : undefined;
+      if (change.kind !== 'pod' || (pod && isWaiting(pod))) return;
+      for (const facts of [this.rejections, this.reasons, this.doubted]) facts.delete(change.pod.uid);
+    });
+  }
+
+  /** Whether a kube-scheduler is using this replica. */
+  get inUse(): boolean {
+    return this.rejections.size > 0 || this.runtime.now() < this.calledAt + LONGEST_DOUBT_MS;
+  }
+
+  offered(pod: Pod, nodes: readonly string[]): void {
+    this.calledAt = this.runtime.now();
+    this.rejections.delete(pod.uid);
+    const doubt = this.doubted.get(pod.uid);
+    if (doubt) doubt.offered = new Set(nodes);
+  }
+
+  rejected(pod: Pod, reason: string): void {
+    if (this.told(pod, reason)) this.rejections.set(pod.uid, this.runtime.now());
+  }
+
+  /** False if the pod is not known to wait. Nothing is kept for such a pod, since nothing would remove it. */
+  told(pod: Pod, reason: string): boolean {
+    const known = this.runtime.cluster.pods.get(pod.uid);
+    if (known && isWaiting(known)) this.reasons.set(pod.uid, reason);
+    return this.reasons.has(pod.uid);
+  }
+
+  rejectedAt(pod: Pod): number {
+    return this.rejections.get(pod.uid) ?? -Infinity;
+  }
+
+  /** Whether Berth's answer parked the pod. After a restart, only the pod's own message tells. */
+  isParked(pod: Pod): boolean {
+    const scheduled = pod.conditions.PodScheduled;
+    return (
+      this.rejections.has(pod.uid) || (scheduled?.reason === 'Unschedulable' && scheduled.message.includes(SIGNATURE))
+    );
+  }
+
+  /** Any other waiting pod is in kube-scheduler's own line, and comes without being asked. */
+  needsWaking(pod: Pod): boolean {
+    return this.rejections.has(pod.uid) || pod.conditions.PodScheduled?.reason === 'Unschedulable';
+  }
+
+  shows(pod: Pod, reason: string): boolean {
+    const given = this.reasons.get(pod.uid);
+    return given === undefined ? (pod.conditions.PodScheduled?.message.includes(reason) ?? false) : given === reason;
+  }
+
+  /** kube-scheduler would not put the pod there, for a cause that Berth cannot see. */
+  doubt(pod: Pod, node: string): void {
+    const doubt = this.doubted.get(pod.uid) ?? { refused: new Set(), offered: new Set(), until: 0, rounds: 0 };
+    if (this.runtime.now() >= doubt.until) {
+      doubt.refused.clear();
+      doubt.until = this.runtime.now() + Math.min(FIRST_DOUBT_MS * 2 ** doubt.rounds++, LONGEST_DOUBT_MS);
+    }
+    doubt.refused.add(node);
+    doubt.offered.delete(node);
+    this.doubted.set(pod.uid, doubt);
+  }
+
+  readonly doubts = (pod: Pod, node: string): boolean => {
+    const doubt = this.doubted.get(pod.uid);
+    if (!doubt || doubt.offered.has(node) || this.runtime.now() >= doubt.until) return false;
+    return doubt.refused.has(node) || doubt.refused.size >= MOST_REFUSALS;
+  };
+}

@@ -1,0 +1,71 @@
+// Which waiting pods could move now. Pure: it reads a view and what is known of kube-scheduler's attempts.
+import { hasOtherGate, heldNodeOf, isQueueGated, type Pod } from '../model/pod.js';
+import { reasonOf, standingOf } from '../rules/decision.js';
+import { queueEntries, SlotDealer } from '../rules/gpu/queue.js';
+import type { View } from '../rules/rule.js';
+import { planUnit, takeSeats, type Seat } from '../rules/unit.js';
+import type { Attempts } from './attempts.js';
+
+export interface Target extends Seat {
+  /** Try a plain retry before naming the node, which would leave kube-scheduler no choice. */
+  readonly gently: boolean;
+}
+
+export interface Survey {
+  readonly targets: Target[];
+  readonly ungate: Pod[];
+  /** Pods whose message is out of date, with the reason that they should show. */
+  readonly retell: [Pod, string][];
+}
+
+/** The GPU queue: who has a free slot, and whose gate is near enough to the head to be lifted. */
+export function surveyQueue(view: View, attempts: Attempts): Survey {
+  const survey: Survey = { targets: [], ungate: [], retell: [] };
+  const needsHelp = (pod: Pod): boolean => isQueueGated(pod) || attempts.needsWaking(pod);
+  const unhelped = new Set(
+    view.cluster.waiting.items.filter((pod) => (pod.gpuJob || pod.intent.pair || pod.intent.group) && needsHelp(pod)),
+  );
+  const dealer = new SlotDealer(view);
+  let lookahead = view.config.gpu.queueLookahead;
+  for (const unit of unhelped.size > 0 ? queueEntries(view) : []) {
+    if (unhelped.size === 0 || (lookahead <= 0 && dealer.exhausted)) break;
+    const [seat] = dealer.serve(unit) ?? [];
+    if (seat || lookahead-- > 0) survey.ungate.push(...unit.members.filter(isQueueGated));
+    if (seat && unit.members.every((pod) => attempts.needsWaking(pod)))
+      survey.targets.push({ ...seat, gently: seat.pod.needs.hasPreferences });
+    for (const pod of unit.members) unhelped.delete(pod);
+  }
+  return survey;
+}
+
+/** Every pod that Berth has parked or gated: whether it could be placed now, or at least has a new reason. */
+export function surveyParked(view: View, attempts: Attempts): Survey {
+  const survey: Survey = { targets: [], ungate: [], retell: [] };
+  const tried = new Set<Pod>();
+  for (const pod of view.cluster.waiting.items) {
+    const gated = isQueueGated(pod);
+    if (view.seatOf(pod) !== undefined || hasOtherGate(pod) || (gated ? pod.gpuJob : !attempts.isParked(pod))) continue;
+    const { admitted, unit } = standingOf(pod, view);
+    const queued = unit.members.some(({ gpuJob }) => gpuJob);
+    if (gated) {
+      if (!queued) survey.ungate.push(pod);
+      continue;
+    }
+    const seats =
+      admitted.kind === 'wait' || queued || tried.has(pod) ? undefined : planUnit(unit, view, { best: true });
+    for (const member of unit.members) tried.add(member);
+    if (seats && admitted.kind === 'nodes') {
+      takeSeats(seats, view);
+      survey.targets.push({ ...seats[0], gently: !admitted.contested || seats[0].pod.needs.hasPreferences });
+    } else if (!attempts.shows(pod, reasonOf(admitted, unit))) survey.retell.push([pod, reasonOf(admitted, unit)]);
+  }
+  return survey;
+}
+
+/** Pods whose room is on record, and which this replica has turned away from the other nodes. */
+export function heldButParked(view: View, attempts: Attempts): Target[] {
+  return view.cluster.waiting.items.flatMap((pod) => {
+    const node = heldNodeOf(pod);
+    return node !== undefined && attempts.rejectedAt(pod) > -Infinity ? [{ pod, node, gently: false }] : [];
+  });
+}

@@ -1,0 +1,148 @@
+import { LRUCache } from 'lru-cache';
+import { isOutdated, type Executor } from '../controller/executor.js';
+import type { Runtime } from '../controller/runtime.js';
+import { Ticker } from '../controller/ticker.js';
+import { messageOf } from '../model/errors.js';
+import { heldNodeOf, isQueueGated, type Pod } from '../model/pod.js';
+import { keyOf } from '../model/refs.js';
+import { seatFault } from '../rules/admission.js';
+import { unhold } from '../rules/room/rule.js';
+import type { View } from '../rules/rule.js';
+import { viewOf } from '../rules/view.js';
+import type { Attempts } from './attempts.js';
+import type { Flights } from './flights.js';
+import { Steers, wake } from './steers.js';
+import { heldButParked, surveyParked, surveyQueue, type Survey, type Target } from './survey.js';
+
+/** kube-scheduler retries most waiters by itself, and a write would make their Binding start again. */
+const HEAD_START_MS = 25;
+/** The leader stands in when no kube-scheduler calls it, as after a restart. The replica in use goes first. */
+const STAND_IN_MS = 1500;
+const SWEEP_MS = 1000;
+const MOST_WRITES = 32;
+
+interface Lane {
+  readonly ticker: Ticker;
+  readonly steers: Steers;
+}
+
+/** Has kube-scheduler try a pod again as soon as it could be placed. It would otherwise wait up to five minutes. */
+export class Waker {
+  /** The queue has a lane of its own, so that a hand-over never waits for a survey of everything else. */
+  private readonly lanes: readonly Lane[];
+  private readonly written = new LRUCache<string, true>({ max: 5000, ttl: 1000 });
+  private writes = 0;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly flights: Flights,
+    private readonly attempts: Attempts,
+    private readonly executor: Executor,
+  ) {
+    this.lanes = [
+      this.lane('queue', 0, (view) => this.surveyUrgent(view)),
+      this.lane('parked', 5, (view) => this.surveyRest(view)),
+    ];
+    const poke = (): void => {
+      this.poke();
+    };
+    runtime.cluster.subscribe(poke);
+    flights.onChange(poke);
+  }
+
+  poke(afterMs = 0): void {
+    if (this.runtime.cluster.waiting.items.length > 0) for (const { ticker } of this.lanes) ticker.poke(afterMs);
+  }
+
+  /** Call often. Doubts and waits for terminating pods end with time alone. */
+  tick(): void {
+    this.poke(SWEEP_MS);
+  }
+
+  private lane(name: string, restMs: number, survey: (view: View) => Survey): Lane {
+    const { runtime, attempts } = this;
+    const pass = (): void => {
+      const active = runtime.isFresh() && (attempts.inUse || runtime.isLeader());
+      const found = active
+        ? survey(viewOf(runtime.cluster, runtime.config, runtime.now(), attempts.doubts))
+        : undefined;
+      steers.follow(found?.targets ?? [], (pod) =>
+        !attempts.inUse ? STAND_IN_MS : this.flights.get(pod.uid) ? 0 : HEAD_START_MS,
+      );
+      for (const target of found?.ungate ?? [])
+        this.write('ungate', target, () => this.executor.perform([{ kind: 'ungate', target }]));
+      for (const [pod, reason] of found?.retell ?? []) this.retell(pod, reason);
+    };
+    const ticker = new Ticker(name, pass, runtime, restMs);
+    const steers = new Steers(runtime, attempts, {
+      again: (afterMs) => {
+        ticker.poke(afterMs);
+      },
+      lapsed: (pod, node) => {
+        this.lapse(pod, node);
+      },
+    });
+    return { ticker, steers };
+  }
+
+  private surveyUrgent(view: View): Survey {
+    const companions: Target[] = [];
+    const gated: Pod[] = [];
+    for (const { pod: planned, node, stage } of [...this.flights.values()]) {
+      const pod = stage === 'expected' ? view.cluster.pods.get(planned.uid) : undefined;
+      if (!pod) continue;
+      if (isQueueGated(pod)) gated.push(pod);
+      else if (!this.attempts.needsWaking(pod)) continue;
+      else if (seatFault(pod, node, view) !== undefined) this.flights.drop(pod.uid);
+      else companions.push({ pod, node, gently: pod.needs.hasPreferences });
+    }
+    const queue = surveyQueue(view, this.attempts);
+    const held = heldButParked(view, this.attempts).filter(({ pod }) => !this.flights.get(pod.uid));
+    return { targets: [...companions, ...held, ...queue.targets], ungate: [...gated, ...queue.ungate], retell: [] };
+  }
+
+  private surveyRest(view: View): Survey {
+    // kube-scheduler never clears the nomination of a pod that cannot preempt, and it keeps others off the node.
+    for (const pod of view.cluster.waiting.items) {
+      if (pod.mayPreempt || pod.nominatedNode === undefined || !pod.records.wake || view.seatOf(pod) !== undefined)
+        continue;
+      if (!this.lanes.some(({ steers }) => steers.has(pod.uid)))
+        this.write('clear', pod, () => wake(pod, null, this.runtime));
+    }
+    return surveyParked(view, this.attempts);
+  }
+
+  private lapse(pod: Pod, node: string): void {
+    this.runtime.log.info({ pod: keyOf(pod), node }, 'kube-scheduler did not take an offered node');
+    this.attempts.doubt(pod, node);
+    this.flights.drop(pod.uid);
+    if (heldNodeOf(pod) === node)
+      this.write('unhold', pod, () => this.executor.perform([unhold(pod, this.runtime.now())]));
+    this.poke();
+  }
+
+  private retell(pod: Pod, reason: string): void {
+    this.write('retell', pod, async () => {
+      const rejectedAt = this.attempts.rejectedAt(pod);
+      await wake(pod, undefined, this.runtime);
+      // Once only: if the built-in filters now refuse every node, Berth is not asked and the message stays theirs.
+      if (this.attempts.rejectedAt(pod) === rejectedAt) this.attempts.told(pod, reason);
+    });
+  }
+
+  private write(what: string, pod: Pod, send: () => Promise<unknown>): void {
+    const key = `${what} ${pod.uid} ${pod.version}`;
+    if (this.writes >= MOST_WRITES || this.written.has(key)) return;
+    this.written.set(key, true);
+    this.writes++;
+    void send()
+      .catch((error: unknown) => {
+        if (!isOutdated(error))
+          this.runtime.log.warn({ pod: keyOf(pod), what, error: messageOf(error) }, 'cannot update a waiting pod');
+      })
+      .finally(() => {
+        this.writes--;
+        this.poke();
+      });
+  }
+}
