@@ -50,7 +50,7 @@ export class Narrator {
     if (this.namespace !== undefined && namespace !== this.namespace) return;
     const seconds = `${((performance.now() - this.since) / 1000).toFixed(1)}s`.padStart(8);
     const subject = this.namespace === undefined ? `${namespace}/${name}` : name;
-    this.print(`${seconds}  ${subject.padEnd(30)} ${text.replace(/\p{Cc}+/gu, ' ')}`);
+    this.print(`${seconds}  ${subject.padEnd(35)} ${text.replace(/\p{Cc}+/gu, ' ')}`);
   }
 }
 
@@ -66,15 +66,13 @@ function changes(pod: LivePod, before: LivePod | undefined): string[] {
   });
 }
 
-/** Without kube-scheduler's count of nodes and its notes on preemption, which bury the cause. */
+/** Berth's reason if it gave one. kube-scheduler's counts of nodes and its notes on preemption would bury it. */
 function waiting(pod: LivePod): string | undefined {
   const message = conditionOf(pod, 'PodScheduled')?.message;
   if (!message || pod.spec.nodeName) return undefined;
   const causes = message.replace(/^0\/\d+ nodes are available: /, '').replace(/ (no new claims|preemption:).*/s, '');
-  const own = causes
-    .split(/(?:^|, )\d+ /)
-    .filter((cause) => cause !== '' && !cause.startsWith('node(s) had untolerated'));
-  return `waits: ${own.join('; ') || causes}`;
+  const own = causes.split(/(?:^|, )\d+ /).find((cause) => cause.startsWith('Berth: '));
+  return (own?.replace('Berth: waiting', 'waits') ?? `waits: ${causes}`).replace(/\.$/, '');
 }
 
 function placed({ spec }: LivePod): string | undefined {
