@@ -129,9 +129,10 @@ export class Holds {
   /** A companion that stays held must have its room on record first, or a restart would give it away. */
   private isSecured(uid: string, view: View): boolean {
     const pod = view.cluster.pods.get(uid);
-    return (
-      !pod || pod.nodeName !== undefined || releaseOf(pod, view).kind === 'bind' || heldNodeOf(pod) === view.seatOf(pod)
-    );
+    if (!pod || pod.nodeName !== undefined || releaseOf(pod, view).kind === 'bind') return true;
+    // A record outlasts a refused hold until its removal is seen, so it does not show that the room is still good.
+    const node = heldNodeOf(pod);
+    return node !== undefined && node === view.seatOf(pod) && seatFault(pod, node, view) === undefined;
   }
 
   private publish(hold: Hold, reason: 'Gathering' | 'Reserved', words: string): void {

@@ -1,19 +1,32 @@
+import type { Cluster } from '../../model/cluster.js';
+import type { Pod } from '../../model/pod.js';
 import { wait, type Rule } from '../rule.js';
+
+function wanted({ needs }: Pod): string {
+  return `a ${needs.systems.join(' or ')} node`;
+}
+
+/** Why no node of the cluster has the pod's system, if none has. */
+export function osObstacle(pod: Pod, cluster: Cluster): string | undefined {
+  const { systems, contradiction } = pod.needs;
+  if (contradiction !== undefined || systems.some((system) => cluster.sitesByOs.get(system).size > 0))
+    return contradiction;
+  return `it needs ${wanted(pod)}, and the cluster has none`;
+}
 
 /** kube-scheduler ignores `spec.os.name`. */
 export const osRule: Rule = {
-  constrain({ needs: { systems, contradiction } }, { cluster }) {
-    if (contradiction !== undefined) return wait(contradiction);
-    const reason = `a ${systems.join(' or ')} node`;
-    const pools = systems.map((system) => cluster.sitesByOs.get(system));
-    if (pools.every(({ size }) => size === 0)) return wait(`it needs ${reason}, and the cluster has none`);
+  constrain(pod, { cluster }) {
+    const obstacle = osObstacle(pod, cluster);
+    if (obstacle !== undefined) return wait(obstacle);
+    const { systems } = pod.needs;
     return {
       kind: 'nodes',
-      reason,
+      reason: wanted(pod),
       routine: true,
       allows: ({ node }) => systems.includes(node.os),
       *within() {
-        for (const pool of pools) yield* pool;
+        for (const system of systems) yield* cluster.sitesByOs.get(system);
       },
     };
   },

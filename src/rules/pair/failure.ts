@@ -5,6 +5,8 @@ import { warn, type Action } from '../actions.js';
 import type { View } from '../rule.js';
 
 export const DISRUPTION = 'DisruptionTarget';
+/** The API server cuts a condition's time to whole seconds. A timeout counted from one adds this, so it is never early. */
+export const WHOLE_SECOND_MS = 1000;
 
 export interface Cause {
   readonly reason: string;
@@ -21,8 +23,13 @@ export function startTimeoutOf(client: Pod, { config }: View): number {
 export function fail(pod: Pod, { reason, message, disrupted }: Cause, { now }: View): Action[] {
   const conditions = [condition(PARTNER_FAILED, true, reason, message, now)];
   if (disrupted) conditions.push(condition(DISRUPTION, true, 'PartnerDisrupted', message, now));
-  const notice = warn(pod, 'PartnerFailed', message);
   // No kubelet would act on the deadline of an unbound pod.
-  if (pod.nodeName === undefined) return [{ kind: 'mark', target: pod, conditions, phase: 'Failed' }, notice];
-  return [{ kind: 'mark', target: pod, conditions }, { kind: 'expire', target: pod }, notice];
+  if (pod.nodeName === undefined)
+    return [{ kind: 'mark', target: pod, conditions, phase: 'Failed' }, warn(pod, 'PartnerFailed', message)];
+  return [{ kind: 'mark', target: pod, conditions }, ...finishFailing(pod, message)];
+}
+
+/** What follows the conditions. The deadline is last, so that its absence tells a restarted Berth to do both again. */
+export function finishFailing(pod: Pod, message: string): Action[] {
+  return [warn(pod, 'PartnerFailed', message), { kind: 'expire', target: pod }];
 }

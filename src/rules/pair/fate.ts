@@ -1,11 +1,12 @@
 // What becomes of a matched pod, given the state of its partner. Each pod's fate is decided on its own.
+import { pairKeyOf } from '../../model/cluster.js';
 import { formatDuration } from '../../model/duration.js';
 import { PARTNER_FAILED, PEER_IP, PEER_NAME } from '../../model/keys.js';
-import { isAlive, isWaiting, type Pod } from '../../model/pod.js';
+import { heldNodeOf, isAlive, isWaiting, type Pod } from '../../model/pod.js';
 import { erase, record, type RecordOf } from '../../model/records.js';
-import { act, inform, NOTHING, type Plan } from '../actions.js';
+import { act, inform, NOTHING, type Action, type Plan } from '../actions.js';
 import type { Reconciler, View } from '../rule.js';
-import { DISRUPTION, fail, startTimeoutOf, type Cause } from './failure.js';
+import { DISRUPTION, fail, finishFailing, startTimeoutOf, WHOLE_SECOND_MS, type Cause } from './failure.js';
 
 type Match = RecordOf<'match'>;
 
@@ -22,8 +23,8 @@ export const fate: Reconciler = {
     const pod = view.cluster.pods.get(uid);
     const match = pod?.records.match;
     if (!pod || !match || !isAlive(pod)) return NOTHING;
-    if (pod.conditions[PARTNER_FAILED]?.met)
-      return pod.deadlineSeconds === 1 ? NOTHING : act({ kind: 'expire', target: pod });
+    const failed = pod.conditions[PARTNER_FAILED];
+    if (failed?.met) return pod.deadlineSeconds === 1 ? NOTHING : act(...finishFailing(pod, failed.message));
     // One watch carries both pods, and a match is written after both exist. So an absent partner is gone.
     const partner = view.cluster.pods.get(match.uid);
     const last = partner ?? view.cluster.pods.lastSeen(match.uid);
@@ -35,21 +36,18 @@ export const fate: Reconciler = {
 
 /** The partner does not name this pod back. Unless it still may, the match never came about. */
 function unanswered(pod: Pod, partner: Pod | undefined): Plan {
-  if (!isWaiting(pod) || (partner && isWaiting(partner) && !partner.records.match)) return NOTHING;
+  const mayAnswer = partner && isWaiting(partner) && !partner.records.match && pairKeyOf(partner) === pairKeyOf(pod);
+  if (!isWaiting(pod) || mayAnswer) return NOTHING;
   if (pod.intent.pair?.form === 'made') return act({ kind: 'delete', target: pod });
   return act({ kind: 'mark', target: pod, annotations: { ...erase('match'), [PEER_NAME]: null } });
 }
 
 function clientFate(client: Pod, match: Match, server: Pod | undefined, view: View): Plan {
   const failing = (cause: Cause): Plan => act(...fail(client, cause, view));
-  if (client.restarts > 0) {
-    return failing({
-      reason: 'ContainerRestarted',
-      message: `A container restarted, which ends its pair with the server ${match.name}`,
-    });
-  }
-  if (match.done) return NOTHING;
-  if (!server || server.deletesAt !== undefined) return failing(removalOf(match, server, view));
+  // A client that loses its server is likely to crash, so the loss is the cause to report.
+  if (!match.done && (!server || server.deletesAt !== undefined)) return failing(removalOf(match, server, view));
+  if (client.restarts > 0) return failing(ownRestart(match));
+  if (match.done || !server) return NOTHING;
   if (server.phase === 'Succeeded' && server.restarts === 0) {
     if (client.nodeName === undefined) {
       return failing({ reason: 'ServerExited', message: `Its server ${server.name} exited before this pod started` });
@@ -60,14 +58,26 @@ function clientFate(client: Pod, match: Match, server: Pod | undefined, view: Vi
   const trouble = followPartner(client, server, 'server', view);
   if (trouble.actions.length > 0 || client.nodeName !== undefined || server.nodeName === undefined) return trouble;
   const timeout = startTimeoutOf(client, view);
-  // The time of the binding is cut to whole seconds.
-  const deadline = (server.conditions.PodScheduled?.since ?? server.created) + 1000 + timeout;
-  if (view.now < deadline) return { actions: [], recheckAt: Math.min(deadline, trouble.recheckAt ?? Infinity) };
-  const cause = server.conditions.Ready?.met ? 'no node was free for this pod' : 'the server did not become Ready';
+  const deadline = (server.conditions.PodScheduled?.since ?? server.created) + WHOLE_SECOND_MS + timeout;
+  if (view.now < deadline) {
+    return { actions: noteNode(client, match, server), recheckAt: Math.min(deadline, trouble.recheckAt ?? Infinity) };
+  }
+  const cause = server.conditions.Ready?.met ? 'this pod got no node' : 'the server did not become Ready';
   return failing({
     reason: 'StartTimeout',
     message: `Not started within ${formatDuration(timeout)} of its server ${server.name}: ${cause}`,
   });
+}
+
+/** For `removalOf`, should the server go during a long start. Once it is Ready, the client's Binding carries the note. */
+function noteNode(client: Pod, match: Match, { nodeName: node, conditions }: Pod): Action[] {
+  if (match.node === node || (conditions.Ready?.met && heldNodeOf(client) !== undefined)) return [];
+  return [{ kind: 'mark', target: client, annotations: record('match', { ...match, node }) }];
+}
+
+function ownRestart({ name, role }: Match): Cause {
+  const message = `A container restarted, which ends its pair with the ${role === 'client' ? 'server' : 'client'} ${name}`;
+  return { reason: 'ContainerRestarted', message };
 }
 
 function removalOf(match: Match, server: Pod | undefined, { cluster }: View): Cause {
@@ -85,11 +95,13 @@ function removalOf(match: Match, server: Pod | undefined, { cluster }: View): Ca
 function serverFate(server: Pod, match: Match, client: Pod | undefined, view: View): Plan {
   if (!client || client.deletesAt !== undefined || (client.phase === 'Succeeded' && client.restarts === 0)) {
     const cause = client && client.deletesAt === undefined ? 'succeeded' : 'was deleted';
-    return act(
-      { kind: 'delete', target: server },
-      inform(server, 'ServerStopped', `Its client ${match.name} ${cause}`),
-    );
+    // The Event goes first: the garbage collector may win the deletion, and a failed action ends the plan.
+    return act(inform(server, 'ServerStopped', `Its client ${match.name} ${cause}`), {
+      kind: 'delete',
+      target: server,
+    });
   }
+  if (server.restarts > 0) return act(...fail(server, ownRestart(match), view));
   const trouble = followPartner(server, client, 'client', view);
   if (trouble.actions.length > 0 || client.ip === undefined || client.ip === server.peerIp) return trouble;
   return { ...trouble, actions: [{ kind: 'mark', target: server, annotations: { [PEER_IP]: client.ip } }] };
@@ -102,7 +114,9 @@ function followPartner(pod: Pod, partner: Pod, role: 'client' | 'server', view: 
     return act(...fail(pod, { reason, message: `Its ${role} ${partner.name} ${what}`, disrupted }, view));
   };
   if (partner.restarts > 0) return failing('Restarted', 'had a container restart');
-  if (partner.phase === 'Failed' || partner.conditions[PARTNER_FAILED]?.met) return failing('Failed', 'failed');
+  const ended = partner.conditions[PARTNER_FAILED];
+  if (ended?.met) return failing('Failed', `was failed by Berth (${ended.reason})`);
+  if (partner.phase === 'Failed') return failing('Failed', 'failed');
   if (partner.nodeName === undefined) return NOTHING;
   const node = view.cluster.nodes.get(partner.nodeName);
   if (!node) {

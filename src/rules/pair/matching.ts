@@ -1,7 +1,7 @@
 import { pairKeyOf } from '../../model/cluster.js';
 import type { Role } from '../../model/intent.js';
 import { PEER_NAME } from '../../model/keys.js';
-import { byAge, problemsOf, type Pod } from '../../model/pod.js';
+import { byAge, isWaiting, problemsOf, type Pod } from '../../model/pod.js';
 import { record } from '../../model/records.js';
 import { act, type Mark } from '../actions.js';
 import type { Reconciler } from '../rule.js';
@@ -22,7 +22,7 @@ export const matching: Reconciler = {
     const marks: Mark[] = [];
     for (const client of single.filter(({ intent }) => intent.pair?.role === 'client')) {
       const promised = [...cluster.byPartner.get(client.uid)].find(
-        (pod) => pairKeyOf(pod) === key && pod.records.match?.role === 'server',
+        (pod) => isWaiting(pod) && pairKeyOf(pod) === key && pod.records.match?.role === 'server',
       );
       const server = promised ?? servers.shift();
       if (!server) continue;

@@ -1,6 +1,7 @@
 import { PEER_IP, PEER_NAME, PREFIX, SERVER_REFUSED } from '../../model/keys.js';
 import { hasOtherGate, isWaiting, problemsOf, type Pod } from '../../model/pod.js';
 import { record } from '../../model/records.js';
+import { osObstacle } from '../os/rule.js';
 import { wait, type Rule, type View } from '../rule.js';
 import { fate } from './fate.js';
 import { matching } from './matching.js';
@@ -25,15 +26,20 @@ function whyAlone(pod: Pod, view: View): string {
   return refused?.met ? refused.message : 'waiting for Berth to create its server';
 }
 
+/** What no amount of room would cure. Users look at the client, so it has to tell them of its server's trouble. */
+function obstacleOf(partner: Pod, { cluster }: View): string | undefined {
+  const gate = hasOtherGate(partner) ? 'it has a scheduling gate' : undefined;
+  return problemsOf(partner)[0] ?? gate ?? osObstacle(partner, cluster);
+}
+
 export const pairRule: Rule = {
   constrain(pod, view) {
     if (!pod.intent.pair && !pod.records.match) return undefined;
     const partner = partnerOf(pod, view.cluster);
     if (!partner) return wait(whyAlone(pod, view));
     if (!isSound(partner) || !isSound(pod)) return wait(`${nameOf(partner)} has ended`);
-    if (isWaiting(partner) && (hasOtherGate(partner) || problemsOf(partner).length > 0)) {
-      return wait(`${nameOf(partner)} cannot be placed: ${problemsOf(partner)[0] ?? 'it has a scheduling gate'}`);
-    }
+    const obstacle = isWaiting(partner) ? obstacleOf(partner, view) : undefined;
+    if (obstacle !== undefined) return wait(`${nameOf(partner)} cannot be placed: ${obstacle}`);
     const taken = view.seatOf(partner);
     return {
       kind: 'nodes',

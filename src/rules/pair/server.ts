@@ -12,8 +12,10 @@ import { record } from '../../model/records.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../actions.js';
 import type { Reconciler, View } from '../rule.js';
 import { explainRefusal, findTemplate, ownedBy, podFrom, RETRY_MS } from '../workloads.js';
-import { fail, startTimeoutOf } from './failure.js';
+import { fail, startTimeoutOf, WHOLE_SECOND_MS } from './failure.js';
 import { matchTo } from './matching.js';
+
+const LONGEST_RETRY_MS = 20_000;
 
 /** The template, or why it cannot be used. */
 export function serverTemplate(client: Pod, name: string, { cluster }: View): Template | string {
@@ -82,7 +84,16 @@ function create(client: Pod, name: string, template: Template, view: View): Plan
     ],
     refused: (message) => refusal(client, message, view),
   };
-  return { actions: [creation], recheckAt: view.now + RETRY_MS };
+  return { actions: [creation], recheckAt: retryAt(client, view) };
+}
+
+/** A full quota can hold back thousands of clients, so each asks less often the longer it has been refused. */
+function retryAt(client: Pod, view: View): number {
+  const known = client.conditions[SERVER_REFUSED];
+  if (!known?.met) return view.now + RETRY_MS;
+  const pause = Math.min(Math.max(RETRY_MS, (view.now - known.since) / 10), LONGEST_RETRY_MS);
+  const deadline = known.since + WHOLE_SECOND_MS + startTimeoutOf(client, view);
+  return deadline > view.now ? Math.min(view.now + pause, deadline) : view.now + pause;
 }
 
 function refusal(client: Pod, words: string, view: View): readonly Action[] {
@@ -93,7 +104,7 @@ function refusal(client: Pod, words: string, view: View): readonly Action[] {
   const known = client.conditions[SERVER_REFUSED];
   const since = known?.met ? known.since : view.now;
   const timeout = startTimeoutOf(client, view);
-  if (view.now >= since + timeout) {
+  if (view.now >= since + WHOLE_SECOND_MS + timeout) {
     return fail(client, { reason: 'ServerRefused', message: `For ${formatDuration(timeout)}, ${message}` }, view);
   }
   if (known?.met && known.message === message) return [];

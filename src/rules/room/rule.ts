@@ -1,8 +1,12 @@
+import { termSelects } from '../../model/affinity.js';
+import type { Cluster } from '../../model/cluster.js';
 import { condition } from '../../model/conditions.js';
 import { HELD } from '../../model/keys.js';
 import { shortage } from '../../model/node-fit.js';
 import { heldNodeOf, isWaiting, type Pod } from '../../model/pod.js';
 import { erase } from '../../model/records.js';
+import { labelOf } from '../../model/selectors.js';
+import type { Site } from '../../model/site.js';
 import { act, NOTHING, type Mark } from '../actions.js';
 import { seatFault } from '../admission.js';
 import type { Reconciler, Rule } from '../rule.js';
@@ -39,13 +43,27 @@ const holds: Reconciler = {
   },
 };
 
+/** Whether anti-affinity, either way round, would cost a pod the room that is on record for it at this node. */
+function dislodges(pod: Pod, site: Site, cluster: Cluster): boolean {
+  const repels = (one: Pod, other: Pod): boolean =>
+    one.needs.antiAffinity.some(
+      (term) => labelOf(site.node.labels, term.topologyKey) !== undefined && termSelects(term, one, other, cluster),
+    );
+  if (cluster.repelling.size === 0 && pod.needs.antiAffinity.length === 0) return false;
+  for (const other of site.pods.values()) {
+    if (heldNodeOf(other) === site.name && (repels(pod, other) || repels(other, pod))) return true;
+  }
+  return false;
+}
+
 /** kube-scheduler knows nothing of room kept for a partner, and forgets a held pod's room when it restarts. */
 export const roomRule: Rule = {
-  constrain: ({ needs }) => ({
+  constrain: (pod, { cluster }) => ({
     kind: 'nodes',
     reason: 'room that is not kept for another pod',
     routine: true,
-    allows: (site) => site.promised === 0 || shortage(needs, site) === undefined,
+    allows: (site) =>
+      site.promised === 0 || (shortage(pod.needs, site) === undefined && !dislodges(pod, site, cluster)),
   }),
   reconcilers: [holds],
 };

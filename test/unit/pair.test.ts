@@ -1,0 +1,358 @@
+import { describe, expect, test } from '@jest/globals';
+import type { Executor } from '../../src/controller/executor.js';
+import type { Runtime } from '../../src/controller/runtime.js';
+import { condition } from '../../src/model/conditions.js';
+import type { Role } from '../../src/model/intent.js';
+import { HELD, PARTNER_FAILED, PEER_IP, SERVER_REFUSED } from '../../src/model/keys.js';
+import type { RawNode, Template } from '../../src/model/manifest.js';
+import { readRecord, record } from '../../src/model/records.js';
+import { Flights } from '../../src/placement/flights.js';
+import { Holds } from '../../src/placement/holds.js';
+import type { Action, Plan } from '../../src/rules/actions.js';
+import { fate } from '../../src/rules/pair/fate.js';
+import { matching } from '../../src/rules/pair/matching.js';
+import { servers } from '../../src/rules/pair/server.js';
+import { pairStateOf } from '../../src/rules/pair/state.js';
+import { nodeManifest } from '../../src/sandbox/nodes.js';
+import { Metrics } from '../../src/telemetry/metrics.js';
+import { berth, podTemplate, requiredTerm, type PodOptions } from '../support/manifests.js';
+import { World, type PodState } from '../support/world.js';
+
+const NOW = new World().now;
+const met = (type: string, secondsAgo = 0, reason = '') => condition(type, true, reason, '', NOW - secondsAgo * 1000);
+const ended = (phase: string, ...conditions: object[]): PodState => ({ status: { phase, conditions } });
+const RESTARTED: PodState = { status: { containerStatuses: [{ name: 'main', restartCount: 1 }] } };
+const TERMINATING: PodState = { metadata: { deletionTimestamp: new Date(NOW).toISOString() } };
+const UNBOUND: PodState = { node: undefined };
+const READY: PodState = { status: { podIP: '10.0.0.2', conditions: [met('Ready'), met('PodScheduled')] } };
+const HELD_ON_LINUX: PodState = {
+  ...UNBOUND,
+  annotations: record('held', { node: 'linux' }),
+  status: { conditions: [met(HELD)] },
+};
+
+function matched(role: Role, partner: string, more: object = {}): PodState {
+  return { annotations: record('match', { uid: partner, name: partner, role, ...more }) };
+}
+
+function labelled(role: Role, state: PodState = {}, pair = 'p'): PodState {
+  return { os: role === 'client' ? 'linux' : 'windows', labels: berth({ pair, role }), ...state };
+}
+
+function twoNodes() {
+  return new World().addNodes({ name: 'linux', cpu: 2 }, { name: 'windows', os: 'windows' });
+}
+
+/** A running pair, apart from what is given. Null leaves a member out. */
+function pair(client: PodState | null, server: PodState | null, world = twoNodes()) {
+  const add = (role: Role, node: string, state: PodState, match: PodState) =>
+    world.addPod(role, labelled(role, { node, ...state, annotations: { ...match.annotations, ...state.annotations } }));
+  if (client) add('client', 'linux', client, matched('client', 'server', { node: 'windows' }));
+  if (server) add('server', 'windows', server, matched('server', 'client'));
+  return world;
+}
+
+function changeNode(world: World, name: 'linux' | 'windows', changes: object) {
+  const manifest = nodeManifest({ name, os: name }) as RawNode;
+  world.cluster.nodes.set(world.slimmer.node({ ...manifest, ...changes }));
+  return world;
+}
+
+const CORDONED = { spec: { unschedulable: true } };
+const silentFor = (seconds: number) => ({ status: { conditions: [{ ...met('Ready', seconds), status: 'Unknown' }] } });
+
+/** A plan in a few words. */
+function gist({ actions }: Plan): string {
+  const word = (action: Action): string => {
+    if (action.kind !== 'mark') return action.kind;
+    return [...(action.conditions?.map(({ reason }) => reason) ?? ['note']), action.phase ?? []].flat().join(' ');
+  };
+  return actions.map(word).join(' ');
+}
+
+const fateOf = (name: string, world: World) => fate.reconcile(name, world.view);
+const failed = (reason: string) => `${reason} event expire`;
+
+describe('the fate of a pair', () => {
+  test.each<[string, PodState | null, PodState | null, string, string]>([
+    ['both run', {}, {}, '', ''],
+    ['the client succeeds', ended('Succeeded'), {}, '', 'event delete'],
+    ['the client is terminating', TERMINATING, {}, '', 'event delete'],
+    ['the client is gone', null, {}, '', 'event delete'],
+    ['the client fails', ended('Failed'), {}, '', failed('ClientFailed')],
+    [
+      'the client fails before either is bound',
+      { ...UNBOUND, ...ended('Failed') },
+      UNBOUND,
+      '',
+      'ClientFailed Failed event',
+    ],
+    ['the client restarts', RESTARTED, {}, failed('ContainerRestarted'), failed('ClientRestarted')],
+    ['the server fails', {}, ended('Failed'), failed('ServerFailed'), ''],
+    ['the server fails early', UNBOUND, ended('Failed'), 'ServerFailed Failed event', ''],
+    [
+      'its kubelet evicts the server',
+      {},
+      ended('Failed', met('DisruptionTarget')),
+      failed('ServerFailed PartnerDisrupted'),
+      '',
+    ],
+    ['the server is terminating', {}, TERMINATING, failed('ServerDeleted'), ''],
+    ['the server exits 0 as it is deleted', {}, { ...TERMINATING, ...ended('Succeeded') }, failed('ServerDeleted'), ''],
+    [
+      'the server is evicted',
+      {},
+      { ...TERMINATING, ...ended('Running', met('DisruptionTarget')) },
+      failed('ServerEvicted PartnerDisrupted'),
+      '',
+    ],
+    ['the server is gone', {}, null, failed('ServerDeleted'), ''],
+    ['the server is gone and the client has crashed for it', RESTARTED, null, failed('ServerDeleted'), ''],
+    ['the server restarts', {}, RESTARTED, failed('ServerRestarted'), failed('ContainerRestarted')],
+    ['the server exits 0', {}, ended('Succeeded'), 'note', ''],
+    ['the server exits 0 early', UNBOUND, ended('Succeeded'), 'ServerExited Failed event', ''],
+    ['the finished server is cleaned away', matched('client', 'server', { done: true }), null, '', ''],
+    [
+      'Berth died half-way through failing the client',
+      ended('Running', met(PARTNER_FAILED)),
+      ended('Failed'),
+      'event expire',
+      '',
+    ],
+    [
+      'the client has its deadline',
+      { ...ended('Running', met(PARTNER_FAILED)), spec: { activeDeadlineSeconds: 1 } },
+      ended('Failed'),
+      '',
+      '',
+    ],
+    [
+      "the server's record is from a later release",
+      {},
+      { annotations: { 'record.berth.scheduler/match': '{"v":9}' } },
+      '',
+      '',
+    ],
+  ])('%s', (_, client, server, ofClient, ofServer) => {
+    const world = pair(client, server);
+    expect([gist(fateOf('client', world)), gist(fateOf('server', world))]).toEqual([ofClient, ofServer]);
+  });
+
+  test('a pod that follows one that Berth failed is told the first cause', () => {
+    const world = pair(ended('Failed', met(PARTNER_FAILED, 0, 'StartTimeout')), {});
+    expect(fateOf('server', world).actions[1]).toMatchObject({
+      message: 'Its client client was failed by Berth (StartTimeout)',
+    });
+  });
+
+  test.each([
+    [59, '', NOW + 1000],
+    [60, failed('ServerNodeLost PartnerDisrupted'), undefined],
+  ])("the server's node has not been Ready for %d s", (seconds, actions, recheckAt) => {
+    const plan = fateOf('client', changeNode(pair({}, {}), 'windows', silentFor(seconds)));
+    expect([gist(plan), plan.recheckAt]).toEqual([actions, recheckAt]);
+  });
+
+  test('a node that the cache lacks is lost only if the API server lacks it too', () => {
+    const [read] = fateOf('client', pair({}, { node: 'unseen' })).actions;
+    if (read.kind !== 'read') throw new Error(`expected a read, not ${read.kind}`);
+    expect(read.next({ metadata: {} })).toEqual([]);
+    expect(gist({ actions: read.next(undefined) })).toBe(failed('ServerNodeLost PartnerDisrupted'));
+  });
+
+  test.each([CORDONED, silentFor(1)])('a server that vanished unseen from a node with %j was disrupted', (changes) => {
+    const world = changeNode(pair({}, null), 'windows', changes);
+    expect(gist(fateOf('client', world))).toBe(failed('ServerEvicted PartnerDisrupted'));
+  });
+
+  test("a client that waits for its server notes the server's node", () => {
+    const [mark] = fateOf('client', pair({ ...UNBOUND, ...matched('client', 'server') }, {})).actions;
+    expect(mark).toMatchObject({ annotations: matched('client', 'server', { node: 'windows' }).annotations! });
+  });
+
+  test.each<[string, PodState, PodState, string]>([
+    ['within the default', {}, ended('Running', met('PodScheduled', 1200)), ''],
+    ['past the default', {}, ended('Running', met('PodScheduled', 1201)), 'StartTimeout Failed event'],
+    [
+      'past its own',
+      { annotations: berth({ 'start-timeout': '5s' }) },
+      ended('Running', met('PodScheduled', 6)),
+      'StartTimeout Failed event',
+    ],
+    ['with no limit while the server has no node', { age: 1e6 }, { ...UNBOUND, age: 1e6 }, ''],
+  ])('a client waits %s', (_, client, server, actions) => {
+    expect(gist(fateOf('client', pair({ ...UNBOUND, ...client }, server)))).toBe(actions);
+  });
+
+  test("the server is given the client's address", () => {
+    const { actions } = fateOf('server', pair({ status: { podIP: '10.0.0.1' } }, {}));
+    expect(actions).toMatchObject([{ annotations: { [PEER_IP]: '10.0.0.1' } }]);
+  });
+
+  test.each<[PodState, PodState | null, string]>([
+    [UNBOUND, UNBOUND, 'waiting'],
+    [UNBOUND, {}, 'starting'],
+    [{}, {}, 'running'],
+    [matched('client', 'server', { done: true }), null, 'running'],
+    [{}, ended('Failed'), 'ending'],
+    [ended('Succeeded'), {}, 'ending'],
+    [ended('Succeeded'), null, 'ended'],
+  ])('state %#', (client, server, state) => {
+    const { cluster } = pair(client, server);
+    expect(pairStateOf(cluster.pods.get('client')!, cluster)).toBe(state);
+  });
+});
+
+describe('matching by labels', () => {
+  const marksOf = (pods: Record<string, PodState>) => {
+    const world = twoNodes();
+    for (const [name, state] of Object.entries(pods)) world.addPod(name, state);
+    return matching
+      .reconcile('test/p', world.view)
+      .actions.map((mark) =>
+        mark.kind === 'mark' ? `${mark.target.name}>${readRecord('match', mark.annotations as never)?.uid}` : mark.kind,
+      );
+  };
+  const [client, server] = [labelled('client'), labelled('server')];
+  const promised = labelled('server', matched('server', 'c'));
+
+  test.each<[string, Record<string, PodState>, string[]]>([
+    [
+      'oldest first',
+      { c1: client, c2: { ...client, age: 9 }, s1: server, s2: { ...server, age: 5 } },
+      ['s2>c2', 'c2>s2', 's1>c1', 'c1>s1'],
+    ],
+    ['one to one', { c1: client, c2: client, s: server }, ['s>c1', 'c1>s']],
+    ['not across names', { c: client, s: labelled('server', {}, 'other') }, []],
+    ['not across namespaces', { c: client, s: { ...server, metadata: { namespace: 'other' } } }, []],
+    ['never twice', { c: client, s: labelled('server', matched('server', 'gone')) }, []],
+    ['from where a crash left it', { c: client, s: promised, older: { ...server, age: 9 } }, ['c>s']],
+    [
+      'not to a promised server that is going',
+      { c: client, s: { ...promised, ...TERMINATING }, next: server },
+      ['next>c', 'c>next'],
+    ],
+  ])('%s', (_, pods, marks) => {
+    expect(marksOf(pods)).toEqual(marks);
+  });
+
+  test.each<[string, PodState, string]>([
+    ['may still answer', client, ''],
+    ['took another server', labelled('client', matched('client', 'another')), 'note'],
+    ['was moved to another pair', labelled('client', {}, 'other'), 'note'],
+  ])('a server whose client %s', (_, state, actions) => {
+    const world = twoNodes();
+    world.addPod('c', state);
+    world.addPod('s', promised);
+    expect(gist(fateOf('s', world))).toBe(actions);
+  });
+});
+
+describe('a server from a template', () => {
+  function asking(options: PodOptions, state: PodState = {}) {
+    const world = twoNodes();
+    const template = JSON.parse(JSON.stringify(podTemplate('t', options).template)) as Template;
+    world.cluster.templates.set({
+      kind: 'PodTemplate',
+      namespace: 'test',
+      name: 't',
+      uid: 't',
+      version: '1',
+      template,
+    });
+    world.addPod('client', { annotations: berth({ 'server-template': 't' }), ...state });
+    return world;
+  }
+  const refusedFor = (seconds: number) => asking({}, { status: { conditions: [met(SERVER_REFUSED, seconds)] } });
+
+  test.each<[PodOptions, string]>([
+    [{ annotations: berth({ 'server-template': 't' }) }, "it is a pair's member itself"],
+    [{ labels: berth({ pair: 'p', role: 'server' }) }, "it is a pair's member itself"],
+    [{ labels: berth({ colocat: 'x' }) }, 'did you mean'],
+    [{ spec: { nodeName: 'windows' } }, 'it sets nodeName'],
+    [{ os: 'windows', spec: { nodeSelector: { 'kubernetes.io/os': 'linux' } } }, 'make them agree'],
+  ])('is not made from %j', (options, reason) => {
+    const world = asking(options);
+    expect(gist(servers.reconcile('client', world.view))).toBe('');
+    expect(world.filter('client')).toEqual(expect.stringContaining(reason));
+  });
+
+  test.each<[string, PodState, string]>([
+    ['waits', {}, 'create'],
+    ['has finished', ended('Succeeded'), ''],
+    [
+      'has had one',
+      { annotations: { ...berth({ 'server-template': 't' }), ...matched('client', 'gone').annotations } },
+      '',
+    ],
+    ['is gated', { spec: { schedulingGates: [{ name: 'example.com/gate' }] } }, ''],
+  ])('for a client that %s', (_, state, actions) => {
+    expect(gist(servers.reconcile('client', asking({}, state).view))).toBe(actions);
+  });
+
+  test.each([
+    [0, 'event Refused', 3],
+    [100, 'event Refused', 10],
+    [600, 'event Refused', 20],
+    [1200, 'event Refused', 1],
+    [1201, 'ServerRefused Failed event', 20],
+  ])('that has been refused for %d s: %s, and another try in %d s', (seconds, actions, retry) => {
+    const plan = servers.reconcile('client', refusedFor(seconds).view);
+    const [create] = plan.actions;
+    if (create.kind !== 'create') throw new Error(`expected a creation, not ${create.kind}`);
+    expect(gist({ actions: create.refused('exceeded quota') })).toBe(actions);
+    expect(plan.recheckAt).toBe(NOW + retry * 1000);
+  });
+});
+
+describe('placing a pair', () => {
+  test.each<[string, PodState, unknown]>([
+    ['fits', UNBOUND, ['linux']],
+    ['is bound', READY, ['linux']],
+    ['is too big', { ...UNBOUND, cpu: 99 }, expect.stringContaining('room for both')],
+    ["would need the client's node", { ...UNBOUND, os: 'linux' }, expect.stringContaining('room for both')],
+    [
+      'is gated',
+      { ...UNBOUND, spec: { schedulingGates: [{ name: 'a.com/b' }] } },
+      expect.stringContaining('a scheduling gate'),
+    ],
+    [
+      'contradicts itself',
+      { ...UNBOUND, spec: { nodeSelector: { 'kubernetes.io/os': 'linux' } } },
+      expect.stringContaining('make them agree'),
+    ],
+    ['has failed', ended('Failed'), 'its server server has ended'],
+  ])('a client whose server %s', (_, server, answer) => {
+    expect(pair(UNBOUND, server).filter('client')).toEqual(answer);
+  });
+
+  const avoiding = (labels: Record<string, string>) => ({
+    spec: { affinity: { podAntiAffinity: requiredTerm(labels) } },
+  });
+  const KEPT = expect.stringContaining('not kept for another pod');
+  test.each<[string, PodState, PodState, unknown]>([
+    ['fits beside it', { cpu: 1 }, { cpu: 1 }, ['linux']],
+    ['needs its room', { cpu: 1 }, { cpu: 2 }, KEPT],
+    ['objects to it', {}, avoiding(berth({ role: 'client' })), KEPT],
+    ['is one that it objects to', avoiding({ app: 'x' }), { labels: { app: 'x' } }, KEPT],
+  ])('a held client that kube-scheduler has forgotten, and a pod that %s', (_, client, other, answer) => {
+    const world = pair({ ...HELD_ON_LINUX, ...client }, {});
+    world.addPod('other', other);
+    expect(world.filter('other')).toEqual(answer);
+  });
+
+  test.each([
+    ['good', {}, 'binding'],
+    ['cordoned since', CORDONED, 'held'],
+  ])("a server whose client's room is on record and %s", (_, changes, stage) => {
+    const { cluster, config } = changeNode(pair(HELD_ON_LINUX, UNBOUND), 'linux', changes);
+    const stop = new AbortController();
+    const parts = { cluster, config, metrics: new Metrics(), signal: stop.signal, now: () => NOW, isFresh: () => true };
+    const runtime = parts as unknown as Runtime;
+    const flights = new Flights(runtime);
+    const [client, server] = [cluster.pods.get('client')!, cluster.pods.get('server')!];
+    new Holds(runtime, flights, {} as Executor).enter(server, 'windows', [client], stop.signal).catch(() => undefined);
+    expect(flights.get('server')?.stage).toBe(stage);
+    stop.abort();
+  });
+});
