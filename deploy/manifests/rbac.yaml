@@ -48,7 +48,7 @@ rules:
     resources: [ replicasets/status ]
     verbs: [ patch ]
   - apiGroups: [ apps ]
-    resources: [ deployments ]
+    resources: [ controllerrevisions, deployments ]
     verbs: [ get ]
 ---
 # The built-in system:kube-scheduler role would also grant the Lease of the control plane's own scheduler.

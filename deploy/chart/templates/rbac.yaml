@@ -41,7 +41,7 @@ rules:
     resources: [replicasets/status]
     verbs: [patch]
   - apiGroups: [apps]
-    resources: [deployments]
+    resources: [controllerrevisions, deployments]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
