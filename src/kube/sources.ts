@@ -12,6 +12,7 @@ import {
   slimVolume,
   slimVolumeClaim,
 } from '../model/objects.js';
+import type { Pod } from '../model/pod.js';
 import type { Kind } from '../model/refs.js';
 import type { Slimmer } from '../model/slim.js';
 import type { Table } from '../model/table.js';
@@ -27,8 +28,13 @@ export interface Feed {
 
 /** Everything that the model of the cluster is made from. */
 export function feedsOf(cluster: Cluster, slimmer: Slimmer): Feed[] {
+  // Most pods of a second list are unchanged. Keeping those spares a second copy, and indexing them again.
+  const slimPod = (raw: RawPod): Pod => {
+    const known = cluster.pods.get(raw.metadata.uid ?? '');
+    return known && known.version === raw.metadata.resourceVersion ? known : slimmer.pod(raw);
+  };
   return [
-    feed('Pod', 'namespaced', cluster.pods, (raw: RawPod) => slimmer.pod(raw)),
+    feed('Pod', 'namespaced', cluster.pods, slimPod),
     feed('Node', 'cluster', cluster.nodes, (raw: RawNode) => slimmer.node(raw)),
     feed('Namespace', 'cluster', cluster.namespaces, slimNamespace),
     feed('PersistentVolumeClaim', 'namespaced', cluster.volumeClaims, slimVolumeClaim),

@@ -137,6 +137,7 @@ export class Cluster {
   *everything(): Iterable<Change> {
     for (const pod of this.pods.values()) yield { kind: 'pod', pod };
     for (const node of this.nodes.values()) yield { kind: 'node', node };
+    for (const revision of this.revisions.values()) yield { kind: 'revision', revision };
     for (const job of this.jobs.values()) yield { kind: 'job', job };
   }
 

@@ -15,6 +15,7 @@ export const KINDS = {
   ReplicaSet: ['apps/v1', 'replicasets'],
   Deployment: ['apps/v1', 'deployments'],
   StatefulSet: ['apps/v1', 'statefulsets'],
+  ControllerRevision: ['apps/v1', 'controllerrevisions'],
   DaemonSet: ['apps/v1', 'daemonsets'],
 } as const;
 

@@ -30,6 +30,7 @@ export class Table<T extends { readonly uid: string }> {
   set(object: T): void {
     const key = this.keyOf(object);
     const before = this.objects.get(key);
+    if (before === object) return;
     this.objects.set(key, object);
     this.deleted.delete(key);
     this.changed(before, object);

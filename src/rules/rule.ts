@@ -59,6 +59,8 @@ export const VIOLATIONS = ['node-affinity', 'pod-affinity', 'pod-anti-affinity',
 export interface Eviction {
   /** All of them go, or none. */
   readonly victims: readonly Pod[];
+  /** Pods that will have to follow. They are dry-run with the victims, so that a budget cannot strand a move half-way. */
+  readonly later?: readonly Pod[];
   readonly why: string;
   /** Done after the dry run and before the first eviction. */
   readonly record?: readonly Action[];
