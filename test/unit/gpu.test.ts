@@ -1,0 +1,140 @@
+import { describe, expect, test } from '@jest/globals';
+import { allowsPreemption } from '../../src/rules/decision.js';
+import { queueEntries } from '../../src/rules/gpu/queue.js';
+import { berth, nodes } from '../support/manifests.js';
+import { World } from '../support/world.js';
+
+const GPU = { gpus: 1 };
+const NO_SLOT = 'waiting for a free GPU slot';
+const limits = (name, count) => ({ container: { resources: { limits: { [name]: count } } } });
+
+describe('what is a GPU job', () => {
+  test.each([
+    ['a request for a device', GPU, true],
+    ['a MIG slice', limits('nvidia.com/mig-1g.5gb', 1), true],
+    ['a count with a suffix', limits('amd.com/gpu', '1k'), true],
+    ['a count of zero', limits('nvidia.com/gpu', '0'), false],
+    ['GPU memory alone', limits('nvidia.com/gpumem', 4000), false],
+    ['the label', { labels: berth({ 'gpu-job': 'True' }) }, true],
+    ['a request with the label false', { ...GPU, labels: berth({ 'gpu-job': 'false' }) }, false],
+    [
+      'a DaemonSet’s pod',
+      { ...GPU, metadata: { ownerReferences: [{ kind: 'DaemonSet', name: 'd', uid: 'd', controller: true }] } },
+      false,
+    ],
+  ])('%s', (_name, options, expected) => {
+    expect(new World().addPod('p', options).gpuJob).toBe(expected);
+  });
+
+  test('a wildcard never makes CPU a device', () => {
+    const world = new World({ gpu: { resources: ['*'] } });
+    expect([world.addPod('a', { cpu: 1 }).gpuJob, world.addPod('b', limits('example.com/fpga', 1)).gpuJob]).toEqual([
+      false,
+      true,
+    ]);
+  });
+});
+
+test.each([
+  ['eight devices', { gpus: 8 }, 1, 1],
+  ['eight devices and auto by default', { gpus: 8 }, 'auto', 8],
+  ['a label over the default', { gpus: 8, labels: berth({ 'gpu-slots': '3' }) }, 'auto', 3],
+  ['auto on a node that advertises none', { labels: berth({ 'gpu-node': 'true', 'gpu-slots': 'auto' }) }, 1, 1],
+  ['a bad label', { gpus: 8, labels: berth({ 'gpu-slots': 'two' }) }, 1, 1],
+  ['gpu-node false', { gpus: 8, labels: berth({ 'gpu-node': 'false' }) }, 1, 0],
+  ['slots but no GPU', { labels: berth({ 'gpu-slots': '2' }) }, 1, 0],
+])('slots of a node with %s', (_name, node, defaultSlots, slots) => {
+  expect(new World({ gpu: { defaultSlots } }).addNodes({ name: 'n', ...node }).cluster.nodes.get('n').slots).toBe(
+    slots,
+  );
+});
+
+describe('a slot', () => {
+  const claimed = (holders) => {
+    const world = new World().addNodes({ name: 'gpu', gpus: 8 });
+    world.cluster.claims.set({ uid: 'lease', node: 'gpu', holders: holders?.map((uid) => ({ uid })) });
+    world.addPod('job', GPU);
+    return world;
+  };
+
+  test('is taken by a claim whose pod the cache has not shown', () => {
+    expect(claimed(['unseen']).filter('job')).toBe(NO_SLOT);
+  });
+
+  test('is closed by a claim that cannot be read', () => {
+    expect(claimed(undefined).filter('job')).toBe(NO_SLOT);
+  });
+
+  test('is not taken by the job’s own claim', () => {
+    expect(claimed(['job']).filter('job')).toEqual(['gpu']);
+  });
+
+  test('is free once the claim’s pod has finished', () => {
+    const world = claimed(['done']);
+    world.addPod('done', { ...GPU, node: 'gpu', status: { phase: 'Failed' } });
+    expect(world.filter('job')).toEqual(['gpu']);
+  });
+
+  test('is taken by a pod that was seen before its node', () => {
+    const world = new World();
+    world.addPod('holder', { ...GPU, node: 'gpu' });
+    world.addPod('job', GPU);
+    expect(world.addNodes({ name: 'gpu', gpus: 8 }).filter('job')).toBe(NO_SLOT);
+  });
+});
+
+describe('the queue', () => {
+  test('is ordered by priority, then age, then name', () => {
+    const world = new World();
+    world.addPod('b', { ...GPU, age: 5 });
+    world.addPod('young', GPU);
+    world.addPod('a', { ...GPU, age: 5 });
+    world.addPod('urgent', { ...GPU, spec: { priority: 1 } });
+    world.addPod('plain', { age: 9 });
+    expect([...queueEntries(world.view)].map(({ lead }) => lead.name)).toEqual(['urgent', 'a', 'b', 'young']);
+  });
+
+  test('keeps the only node that an older job can use, and gives the younger one another', () => {
+    const world = new World().addNodes(nodes('gpu', 2, { gpus: 8 }));
+    world.addPod('old', { ...GPU, age: 5, on: 'gpu-1' });
+    world.addPod('young', GPU);
+    expect(world.filter('young')).toEqual(['gpu-2']);
+    expect(world.filter('young', ['gpu-1'])).toBe(NO_SLOT);
+  });
+
+  test.each([
+    ['a bad key', { annotations: berth({ nonsense: 'x' }) }],
+    ['someone else’s gate', { spec: { schedulingGates: [{ name: 'example.com/quota' }] } }],
+    ['another system', { os: 'windows' }],
+    ['a missing volume', { spec: { volumes: [{ name: 'v', persistentVolumeClaim: { claimName: 'none' } }] } }],
+  ])('passes over a head with %s', (_name, options) => {
+    const world = new World().addNodes({ name: 'gpu', gpus: 8 });
+    world.addPod('head', { ...GPU, age: 5, ...options });
+    world.addPod('next', GPU);
+    expect(world.filter('next')).toEqual(['gpu']);
+  });
+
+  test('keeps the slot of a node that kube-scheduler is clearing for the head', () => {
+    const world = new World().addNodes({ name: 'gpu', gpus: 8, cpu: 4 });
+    world.addPod('victim', { cpu: 3, node: 'gpu', metadata: { deletionTimestamp: '2030-01-01T00:00:30Z' } });
+    world.addPod('head', { ...GPU, cpu: 4, spec: { priority: 9 }, status: { nominatedNodeName: 'gpu' } });
+    world.addPod('small', GPU);
+    expect(world.filter('small')).toBe(NO_SLOT);
+  });
+});
+
+test.each([
+  ['the holder is the victim', {}, {}, ['holder'], 0, true],
+  ['the holder stays', {}, {}, ['bystander'], 0, false],
+  ['the holder is marked no-evict', {}, { annotations: berth({ 'no-evict': 'true' }) }, ['holder'], 0, false],
+  ['another scheduler placed the holder', {}, { spec: { schedulerName: 'other' } }, ['holder'], 0, false],
+  ['a budget would be broken', {}, {}, ['holder'], 1, false],
+  ['preemption is off', { gpu: { preemption: false } }, {}, ['holder'], 0, false],
+  ['a victim is unknown', {}, {}, ['holder', 'unseen'], 0, false],
+])('the preempt verb, when %s', (_name, config, holder, victims, budgetViolations, allowed) => {
+  const world = new World(config).addNodes({ name: 'gpu', gpus: 1 });
+  world.addPod('holder', { ...GPU, node: 'gpu', ...holder });
+  world.addPod('bystander', { node: 'gpu' });
+  const urgent = world.addPod('urgent', { ...GPU, spec: { priority: 9 } });
+  expect(allowsPreemption(urgent, { node: 'gpu', victims, budgetViolations }, world.view)).toBe(allowed);
+});

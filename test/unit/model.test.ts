@@ -1,0 +1,108 @@
+import { describe, expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { derivedName } from '../../src/model/names.js';
+import { problemsOf } from '../../src/model/pod.js';
+import { parseQuantity } from '../../src/model/quantity.js';
+import { decode, encode } from '../../src/model/records.js';
+import { berth } from '../support/manifests.js';
+import { World } from '../support/world.js';
+
+test.each([
+  ['1.5Gi', 0, 1_610_612_736],
+  ['100m', 3, 100],
+  ['0.1', 3, 100],
+  ['1.1', 3, 1100],
+  ['1k', 0, 1000],
+  ['12e6', 0, 12_000_000],
+  ['1E', 0, 1e18],
+  ['1u', 3, 1],
+  ['1 Gi', 0, undefined],
+])('the quantity %s', (text, scale, value) => {
+  expect(parseQuantity(text, scale)).toBe(value);
+});
+
+test('any valid name gives a valid derived name that is distinct for each identity', () => {
+  const names = fc.stringMatching(/^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/, { size: 'max' });
+  const property = fc.property(names, (name) => {
+    expect(derivedName(name, 'server', 'a')).toMatch(/^[a-z0-9][-a-z0-9]{0,61}[a-z0-9]$/);
+    expect(derivedName(name, 'server', 'a')).not.toBe(derivedName(name, 'server', 'b'));
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+describe('a bad key names its fix', () => {
+  test.each([
+    [
+      { labels: berth({ colocated: 'x' }) },
+      'the label berth.scheduler/colocated is unknown; did you mean berth.scheduler/colocate?',
+    ],
+    [{ labels: berth({ constructor: 'x' }) }, 'is unknown; remove it'],
+    [
+      { labels: berth({ 'no-evict': 'true' }) },
+      'the label berth.scheduler/no-evict belongs in the annotations; move it',
+    ],
+    [{ labels: berth({ 'gpu-slots': '2' }) }, 'belongs in the node labels'],
+    [{ annotations: berth({ queue: 'true' }) }, 'belongs in the scheduling gates'],
+    [{ spec: { schedulingGates: [{ name: 'berth.scheduler/queu' }] } }, 'did you mean berth.scheduler/queue?'],
+    [{ annotations: berth({ 'required-during-execution': 'always' }) }, 'set it to "true", "strict" or "false"'],
+    [{ annotations: berth({ 'colocate-size': '2' }) }, 'needs the label berth.scheduler/colocate'],
+    [{ labels: berth({ colocate: 'x' }), annotations: berth({ 'colocate-size': '0' }) }, 'a whole number from 1'],
+    [{ annotations: { 'record.berth.scheduler/match': '{"v":2}' } }, 'from a later release'],
+  ])('%j', (options, text) => {
+    expect(problemsOf(new World().addPod('p', options))).toEqual([expect.stringContaining(text)]);
+  });
+});
+
+// These texts and names are in clusters. A later release must go on reading them.
+describe('stored formats, version 1', () => {
+  test.each([
+    ['match', '{"v":1,"uid":"u","name":"n","role":"client","node":"w","done":true}'],
+    ['held', '{"v":1,"node":"n"}'],
+    ['wake', '{"v":1,"nonce":"x"}'],
+    ['preempted', '{"v":1,"node":"n","victim":"u"}'],
+    ['move', '{"v":1,"domain":"n","sequence":2}'],
+    ['configured', '{"v":1,"restarts":0}'],
+    ['claim', '{"v":1,"nonce":"x","holders":[{"uid":"u","name":"n","namespace":"s"}]}'],
+    ['run', '{"v":1,"state":"failed","note":"timed out"}'],
+    ['ledger', '{"v":1,"recent":[{"at":1,"node":"n","workload":"w"}],"rounds":{"w":{"at":1,"count":2}}}'],
+    ['config', '{"v":1,"settings":{"scoring":"pack"}}'],
+  ])('%s is read whole', (name, text) => {
+    expect(encode(name, decode(name, text))).toBe(text);
+  });
+
+  test('a claim keeps its name', () => {
+    expect(derivedName('node.example.com', 'gpu', 'node.example.com')).toBe('node-example-com-gpu-0b3adeaa64');
+  });
+});
+
+test('the indexes follow from the objects, whatever the order of events', () => {
+  const name = fc.constantFrom('a', 'b', 'c');
+  const event = fc.record({
+    kind: fc.constantFrom('bind', 'wait', 'finish', 'delete', 'add node', 'delete node'),
+    pod: name,
+    node: name,
+  });
+  const summary = ({ cluster }) => ({
+    waiting: cluster.waiting.items.map(({ uid }) => uid),
+    open: [...cluster.openGpuSites].map((site) => site.name).sort(),
+    sites: [...cluster.sites.values()]
+      .map((site) => [site.name, site.free('cpu'), ...[...site.gpuJobs].sort()].join())
+      .sort(),
+  });
+  const property = fc.property(fc.array(event, { maxLength: 30, size: 'max' }), (events) => {
+    const world = new World();
+    const { pods, nodes } = world.cluster;
+    for (const { kind, pod, node } of events) {
+      const status = kind === 'finish' ? { phase: 'Succeeded' } : {};
+      if (kind === 'add node') world.addNodes({ name: node, gpus: 1 });
+      else if (kind === 'delete node') nodes.replace([...nodes.values()].filter((other) => other.name !== node));
+      else if (kind === 'delete') pods.replace([...pods.values()].filter(({ uid }) => uid !== pod));
+      else world.addPod(pod, { gpus: 1, cpu: 1, node: kind === 'wait' ? undefined : node, status });
+    }
+    const fresh = new World();
+    fresh.cluster.nodes.replace([...nodes.values()]);
+    fresh.cluster.pods.replace([...pods.values()]);
+    expect(summary(world)).toEqual(summary(fresh));
+  });
+  fc.assert(property, { seed: 1, numRuns: 200 });
+});
