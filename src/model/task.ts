@@ -14,6 +14,7 @@ export interface Task {
   readonly timeout: number | undefined;
 }
 
+const DURATION = 'expected a duration such as 10m';
 const strings = z.record(z.string(), z.string({ error: 'expected text' }), { error: 'expected a map' });
 const name = z.string({ error: 'expected a name' }).min(1);
 
@@ -30,8 +31,8 @@ const schema = z.strictObject(
     labels: strings.default({}),
     annotations: strings.default({}),
     timeout: z
-      .string({ error: 'expected a duration such as 10m' })
-      .refine((text) => (parseDuration(text) ?? 0) > 0)
+      .string({ error: DURATION })
+      .refine((text) => (parseDuration(text) ?? 0) > 0, { error: DURATION })
       .optional(),
   },
   {

@@ -42,13 +42,15 @@ export function copyForCommand(
   config: Config,
 ): Template {
   const isDevice = deviceMatcher(config.gpu.resources);
-  const claimed = new Set(spec.volumes?.filter((volume) => volume.persistentVolumeClaim).map((volume) => volume.name));
+  const volumes = spec.volumes?.filter((volume) => !volume.persistentVolumeClaim);
+  // A StatefulSet's template also mounts claims that are not among its volumes.
   const unclaimed = <T extends { readonly name: string }>(items: readonly T[] | undefined): T[] | undefined =>
-    items?.filter((item) => !claimed.has(item.name));
+    items?.filter((item) => volumes?.some((volume) => volume.name === item.name));
   const noDevices = (quantities: Quantities | undefined): Quantities | undefined =>
     quantities && without(quantities, isDevice);
   const trim = (container: Container): Container => ({
-    ...container,
+    // The API server refuses a resize policy that restarts a container in a pod that never restarts.
+    ...without(container, (field) => field === 'resizePolicy'),
     // A sidecar's probe may name one of its ports, so only the claim on the node's port goes.
     ports: spec.hostNetwork ? undefined : container.ports?.map((port) => ({ ...port, hostPort: undefined })),
     resources: { requests: noDevices(container.resources?.requests), limits: noDevices(container.resources?.limits) },
@@ -67,7 +69,7 @@ export function copyForCommand(
     ...without(spec, (field) => REPLICA_FIELDS.includes(field)),
     containers,
     initContainers: spec.initContainers?.map(trim),
-    volumes: unclaimed(spec.volumes),
+    volumes,
     affinity: spec.affinity?.nodeAffinity && { nodeAffinity: spec.affinity.nodeAffinity },
   };
   const annotations = without(

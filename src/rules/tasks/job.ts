@@ -1,6 +1,8 @@
+import { timeOf } from '../../model/conditions.js';
 import { PREFIX, TASK } from '../../model/keys.js';
-import type { Labels, Template } from '../../model/manifest.js';
+import type { Labels, RawEvent, Template } from '../../model/manifest.js';
 import type { TaskJob } from '../../model/objects.js';
+import type { Pod } from '../../model/pod.js';
 import type { Identity } from '../../model/refs.js';
 import type { Task } from '../../model/task.js';
 import type { Action } from '../actions.js';
@@ -40,18 +42,24 @@ export function taskPod(
 
 export function jobManifest(kind: TaskKind, name: string, owner: Identity, task: Task, template: Template): object {
   const labels: Labels = { [TASK]: kind };
+  const ignoreDisruption = { action: 'Ignore', onPodConditions: [{ type: 'DisruptionTarget', status: 'True' }] };
+  // The backoff limit would fail the Job too, but only this rule puts the exit code in its condition.
+  const failOnExit = { action: 'FailJob', onExitCodes: { operator: 'NotIn', values: [0] } };
   return {
     metadata: { name, labels, ownerReferences: ownedBy(owner) },
     spec: {
       template,
       // A migration that failed half-way is for a person to look at.
       backoffLimit: kind === 'run-once' ? 0 : 6,
-      podFailurePolicy: {
-        rules: [{ action: 'Ignore', onPodConditions: [{ type: 'DisruptionTarget', status: 'True' }] }],
-      },
+      podFailurePolicy: { rules: kind === 'run-once' ? [ignoreDisruption, failOnExit] : [ignoreDisruption] },
       activeDeadlineSeconds: task.timeout === undefined ? undefined : Math.ceil(task.timeout / 1000),
     },
   };
+}
+
+/** Its unfinished pods. They are found by label, which outlasts the Job. */
+export function podsOfJob({ namespace, name }: Pick<Identity, 'namespace' | 'name'>, { cluster }: View): Pod[] {
+  return [...cluster.byLabel.get('batch.kubernetes.io/job-name', name)].filter((pod) => pod.namespace === namespace);
 }
 
 export function hasSucceeded(job: TaskJob | undefined): boolean {
@@ -60,7 +68,14 @@ export function hasSucceeded(job: TaskJob | undefined): boolean {
 
 export function failureOf({ conditions: { Failed } }: TaskJob): string | undefined {
   if (!Failed?.met) return undefined;
-  return Failed.reason === 'DeadlineExceeded' ? 'timed out' : `failed (${Failed.reason})`;
+  if (Failed.reason === 'DeadlineExceeded') return 'timed out';
+  const [, container, code = ''] = /^Container (\S+) .* exit code (-?\d+)/.exec(Failed.message) ?? [];
+  return `failed (${container === undefined ? Failed.reason : `container ${container} exited with code ${code}`})`;
+}
+
+/** A Job's Events outlive it, so they tell of a success that Berth did not see. */
+export function showsSuccess(events: readonly RawEvent[]): boolean {
+  return events.some(({ reason }) => reason === 'Completed');
 }
 
 /** A Job tells why it has no pod only in its Events. */
@@ -69,8 +84,9 @@ export function whenPodRefused(job: TaskJob, next: (cause: string) => readonly A
     kind: 'read-events',
     ref: job,
     next(events) {
+      // An earlier try had the same name.
       const words = events
-        .findLast(({ reason }) => reason === 'FailedCreate')
+        .findLast(({ reason, lastTimestamp }) => reason === 'FailedCreate' && timeOf(lastTimestamp) >= job.created)
         ?.message?.replace(/^\(combined from similar events\): /, '');
       return words === undefined ? [] : next(`cannot create its pod: ${explainRefusal(words, job.namespace)}`);
     },

@@ -1,16 +1,19 @@
 import { condition } from '../../model/conditions.js';
 import { CONFIGURED, PEER_IP, PEER_NAME, TASK_FOR } from '../../model/keys.js';
-import type { Container, Manifest, RawPod, RawWorkload, Template } from '../../model/manifest.js';
+import type { Container, Manifest, RawEvent, RawPod, Template } from '../../model/manifest.js';
 import { derivedName } from '../../model/names.js';
+import { shortage } from '../../model/node-fit.js';
 import { CORDON } from '../../model/node.js';
 import type { TaskJob } from '../../model/objects.js';
 import { isAlive, isWaiting, problemsOf, type Pod } from '../../model/pod.js';
 import { record } from '../../model/records.js';
 import type { Task } from '../../model/task.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../actions.js';
+import { seatFault } from '../admission.js';
 import type { Reconciler, View } from '../rule.js';
 import { explainRefusal, RETRY_MS } from '../workloads.js';
-import { failureOf, hasSucceeded, jobManifest, taskPod, templateFault, whenPodRefused } from './job.js';
+import { failureOf, hasSucceeded, jobManifest, showsSuccess, taskPod, templateFault, whenPodRefused } from './job.js';
+import { withOrigin } from './origin.js';
 
 /** How long a Job that has used up its retries stays, for its logs, before a new one takes its place. */
 const FAILED_JOB_LIFE_MS = 60_000;
@@ -51,24 +54,31 @@ function configure(pod: Pod, task: Task, name: string, view: View): Plan {
   if (pod.conditions[CONFIGURED]?.met)
     return act(...report(pod, 'Restarted', 'A container restarted, so the task runs again', view));
   const job = view.cluster.jobs.get(`${pod.namespace}/${name}`);
-  if (hasSucceeded(job ?? view.cluster.jobs.lastSeen(`${pod.namespace}/${name}`))) {
-    const message = `The run-after-ready Job ${name} succeeded`;
-    const conditions = [condition(CONFIGURED, true, 'Succeeded', message, view.now)];
-    return act(
-      { kind: 'mark', target: pod, conditions, annotations: record('configured', { restarts: pod.restarts }) },
-      { kind: 'count-task', task: 'run-after-ready', result: 'succeeded' },
-      inform(pod, 'TaskSucceeded', message),
-    );
-  }
+  const last = job ?? view.cluster.jobs.lastSeen(`${pod.namespace}/${name}`);
+  if (hasSucceeded(last)) return act(...succeed(pod, name, view));
   if (job) return follow(pod, job, view);
+  const starting = isReadyForTask(pod) ? start(pod, task, name, view) : [];
+  const recheckAt = isReadyForTask(pod) ? view.now + RETRY_MS : undefined;
+  if (last || !pod.conditions[CONFIGURED]?.message.includes(`Job ${name}`)) return { actions: starting, recheckAt };
+  // There was such a Job, and it went while Berth was not watching.
+  const ref = { kind: 'Job', namespace: pod.namespace, name } as const;
+  const next = (events: readonly RawEvent[]): Action[] => (showsSuccess(events) ? succeed(pod, name, view) : starting);
+  return { actions: [{ kind: 'read-events', ref, next }], recheckAt };
+}
+
+function isReadyForTask({ conditions, awaitsConfiguration, ip }: Pod): boolean {
   // With the readiness gate, Ready itself waits for the task.
-  const ready = pod.conditions[pod.awaitsConfiguration ? 'ContainersReady' : 'Ready']?.met;
-  if (!ready || pod.ip === undefined) return NOTHING;
-  const fault = templateFault(task, pod.namespace, view);
-  return {
-    actions: fault === undefined ? [start(pod, task, name, view)] : blocked(pod, fault, view),
-    recheckAt: view.now + RETRY_MS,
-  };
+  return ip !== undefined && conditions[awaitsConfiguration ? 'ContainersReady' : 'Ready']?.met === true;
+}
+
+function succeed(pod: Pod, name: string, { now }: View): Action[] {
+  const message = `The run-after-ready Job ${name} succeeded`;
+  const conditions = [condition(CONFIGURED, true, 'Succeeded', message, now)];
+  return [
+    { kind: 'mark', target: pod, conditions, annotations: record('configured', { restarts: pod.restarts }) },
+    { kind: 'count-task', task: 'run-after-ready', result: 'succeeded' },
+    inform(pod, 'TaskSucceeded', message),
+  ];
 }
 
 /** Sets the condition to False with a cause, unless it says that already. */
@@ -98,20 +108,30 @@ function follow(pod: Pod, job: TaskJob, view: View): Plan {
       recheckAt: view.now + RETRY_MS,
     };
   }
-  const stuck = [...view.cluster.byTaskOwner.get(pod.uid)].some(
-    (runner) =>
-      runner.controller?.uid === job.uid &&
-      isWaiting(runner) &&
-      runner.conditions.PodScheduled?.reason === 'Unschedulable',
-  );
-  if (stuck) return act(...blocked(pod, `node ${pod.nodeName ?? ''} has no room for the pod of Job ${job.name}`, view));
+  const obstacle = placementObstacle(pod, job, view);
+  if (obstacle !== undefined) return act(...blocked(pod, obstacle, view));
   return act(...report(pod, 'Running', `Waiting for the run-after-ready Job ${job.name}`, view));
 }
 
-function start(pod: Pod, task: Task, name: string, view: View): Action {
-  const { namespace, controller } = pod;
-  const create = (own: Template | undefined): Action[] => {
-    const template = own && taskPod('run-after-ready', task, own, namespace, view);
+/** Why the Job's pod cannot go to the replica's node, once kube-scheduler has said that it cannot. */
+function placementObstacle({ uid, nodeName = '' }: Pod, job: TaskJob, view: View): string | undefined {
+  const runner = [...view.cluster.byTaskOwner.get(uid)].find(
+    (pod) =>
+      pod.controller?.uid === job.uid && isWaiting(pod) && pod.conditions.PodScheduled?.reason === 'Unschedulable',
+  );
+  const site = view.site(nodeName);
+  const fault = runner && seatFault(runner, nodeName, view);
+  if (!runner || !site || fault === undefined) return undefined;
+  const verb = fault === shortage(runner.needs, site) ? 'has no room for' : 'cannot take';
+  return `node ${nodeName} ${verb} the pod of Job ${job.name} (${fault})`;
+}
+
+function start(pod: Pod, task: Task, name: string, view: View): Action[] {
+  const { namespace } = pod;
+  const fault = templateFault(task, namespace, view);
+  if (fault !== undefined) return blocked(pod, fault, view);
+  const create = (own: Template): Action[] => {
+    const template = taskPod('run-after-ready', task, own, namespace, view);
     if (!template) return [];
     const creation: Action = {
       kind: 'create',
@@ -128,18 +148,9 @@ function start(pod: Pod, task: Task, name: string, view: View): Action {
   const fromLive = (live: Manifest | undefined): Action[] => {
     // A view that predates the success must not run the task again.
     if (live?.metadata.resourceVersion !== pod.version) return [];
-    // Only a ReplicaSet keeps the template that this very pod was made from, as it was before any injection.
-    if (controller?.kind !== 'ReplicaSet') return create(live as RawPod);
-    const ref = { kind: 'ReplicaSet', namespace, name: controller.name } as const;
-    return [
-      {
-        kind: 'read',
-        ref,
-        next: (owner) => create((owner as RawWorkload | undefined)?.spec.template ?? (live as RawPod)),
-      },
-    ];
+    return withOrigin(pod, live as RawPod, create);
   };
-  return { kind: 'read', ref: pod, next: fromLive };
+  return [{ kind: 'read', ref: pod, next: fromLive }];
 }
 
 /** Pins the task to the replica's node through kube-scheduler, so that it waits for room and is not refused by the kubelet. */
@@ -158,6 +169,7 @@ function beside({ uid, name, ip = '', nodeName = '', needs }: Pod, { metadata, s
     },
     spec: {
       ...spec,
+      nodeName: undefined,
       containers: spec.containers.map(withPeer),
       initContainers: spec.initContainers?.map(withPeer),
       affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },

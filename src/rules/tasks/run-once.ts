@@ -1,18 +1,28 @@
 import { condition } from '../../model/conditions.js';
 import { RUN_ONCE } from '../../model/keys.js';
-import type { Manifest, RawWorkload } from '../../model/manifest.js';
+import type { Manifest, RawEvent, RawWorkload } from '../../model/manifest.js';
 import { derivedName } from '../../model/names.js';
 import { identify, type Revision, type TaskJob } from '../../model/objects.js';
-import { problemsOf, type Pod } from '../../model/pod.js';
+import { deploymentOf, problemsOf, type Pod } from '../../model/pod.js';
 import { encode, type RecordOf } from '../../model/records.js';
 import type { Task } from '../../model/task.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../actions.js';
 import type { Reconciler, View } from '../rule.js';
 import { explainRefusal, RETRY_MS } from '../workloads.js';
-import { failureOf, hasSucceeded, jobManifest, taskPod, templateFault, whenPodRefused } from './job.js';
+import {
+  failureOf,
+  hasSucceeded,
+  jobManifest,
+  podsOfJob,
+  showsSuccess,
+  taskPod,
+  templateFault,
+  whenPodRefused,
+} from './job.js';
 
 type Run = RecordOf<'run'>;
 
+const STOPPING_RECHECK_MS = 500;
 const LOST =
   'was deleted while Berth was away, and its outcome is unknown; to run it again, use kubectl rollout restart';
 
@@ -23,6 +33,9 @@ export function runOnceJobName({ name, uid }: Revision): string {
 /** What keeps a pod with a run-once task from starting, if anything does. */
 export function runOnceObstacle(pod: Pod, view: View): string | undefined {
   const revision = view.cluster.revisions.get(pod.controller?.uid ?? '');
+  // ReplicaSets come through a watch of their own, which may be behind.
+  if (!revision && deploymentOf(pod) !== undefined)
+    return `waiting to see ${RUN_ONCE} in the pod template of ReplicaSet ${pod.controller?.name ?? ''}`;
   if (revision?.deployment === undefined)
     return `${RUN_ONCE} works only in the pod template of a Deployment; move or remove it`;
   const { run } = revision;
@@ -83,6 +96,9 @@ export const runOnce: Reconciler = {
     if (hasSucceeded(last)) return act(...succeed(revision, view));
     if (job) return follow(revision, job, view);
 
+    // The pod of a deleted Job takes a while to stop, and two runs must never overlap.
+    if (podsOfJob(ref, view).length > 0) return { actions: [], recheckAt: view.now + STOPPING_RECHECK_MS };
+
     const pod = view.cluster.waiting.items.find(
       (waiter) => waiter.controller?.uid === uid && problemsOf(waiter).length === 0,
     );
@@ -92,8 +108,8 @@ export const runOnce: Reconciler = {
     if (!run || run.state === 'failed' || (last && run.state !== 'lost')) return { actions: starting, recheckAt };
     if (run.state === 'lost') return NOTHING;
     // The Job may have run and been cleaned away unseen. Its Events outlive it.
-    const next = (events: readonly { reason?: string }[]): Action[] => {
-      if (events.some(({ reason }) => reason === 'Completed')) return succeed(revision, view);
+    const next = (events: readonly RawEvent[]): Action[] => {
+      if (showsSuccess(events)) return succeed(revision, view);
       return run.state === 'started' && events.length === 0
         ? update(revision, { state: 'lost', note: LOST }, view)
         : starting;

@@ -1,0 +1,292 @@
+import { describe, expect, test } from '@jest/globals';
+import type { RawWorkload } from '../../src/model/manifest.js';
+import type { LivePod } from '../../src/sandbox/pod-watch.js';
+import { conditionOf, isServing, throughout, until, useCluster } from '../support/harness.js';
+import { berth, daemonSet, deployment, job, nodes, pod, podTemplate, statefulSet } from '../support/manifests.js';
+
+const CONFIGURED = 'berth.scheduler/configured';
+const TASK = 'berth.scheduler/task';
+/** The simulated kubelet runs this until the test ends it. */
+const MANUAL = 'command: [./migrate, --up]';
+const QUICK = 'command: [sh, -c, sleep 0]';
+const SAFE = { strategy: { rollingUpdate: { maxUnavailable: 0, maxSurge: '100%' } } };
+
+const c = useCluster({ config: { scoring: 'pack' }, nodes: nodes('node', 3, { cpu: 4 }) });
+
+const once = (task: string) => ({ annotations: berth({ 'run-once': task }) });
+const afterReady = (task: string) => ({ annotations: berth({ 'run-after-ready': task }) });
+const replicas = (app: string, namespace?: string) =>
+  c.pods({ app }, namespace).filter(({ metadata }) => !metadata.deletionTimestamp);
+const serving = (app: string, namespace?: string) => replicas(app, namespace).filter(isServing);
+const jobOf = (runner: LivePod) => runner.metadata.ownerReferences![0]!.name;
+const setImage = (name: string, image: string) =>
+  c.patch('Deployment', name, { spec: { template: { spec: { containers: [{ name: 'main', image }] } } } });
+
+/** Every task pod that ever existed for a workload, in order. */
+function recordRuns(): (app: string) => LivePod[] {
+  const seen = new Map<string, LivePod>();
+  c.onPod((each) => {
+    if (each.metadata.labels?.[TASK]) seen.set(each.metadata.uid, each);
+  });
+  return (app) => [...seen.values()].filter(({ metadata }) => metadata.name.startsWith(`${app}-`));
+}
+
+function running(runs: (app: string) => LivePod[], app: string, index: number): Promise<LivePod> {
+  return until(`run ${index} of ${app} is under way`, () => {
+    const runner = runs(app)[index];
+    return runner?.status.phase === 'Running' && runner;
+  });
+}
+
+function told(app: string, words: RegExp, namespace?: string) {
+  return until(`the waiting pods of ${app} say ${String(words)}`, () => {
+    const waiting = replicas(app, namespace).filter(({ spec }) => !spec.nodeName);
+    return waiting.length > 0 && waiting.every((each) => words.test(conditionOf(each, 'PodScheduled')?.message ?? ''));
+  });
+}
+
+async function eventOf(name: string, reason: string) {
+  return (await c.events(name)).find((event) => event.reason === reason);
+}
+
+describe('run-once', () => {
+  test('runs once for each revision, through scaling, cleaning, kill -9, a second Berth and a rollback', async () => {
+    const runs = recordRuns();
+    await c.create(deployment('api', once(MANUAL), { replicas: 5, ...SAFE }));
+    const first = await running(runs, 'api', 0);
+    await told('api', new RegExp(`waiting for the run-once Job ${jobOf(first)} to succeed`));
+    expect(replicas('api').filter(({ spec }) => spec.nodeName)).toEqual([]);
+    expect(await c.berth.metric('berth_task_waiting_pods', { kind: 'run-once' })).toBe(5);
+    await c.kubelet.finish(first);
+    await until('5 replicas serve', () => serving('api').length === 5, 10_000);
+    expect(await c.berth.metric('berth_task_runs_total', { kind: 'run-once', result: 'succeeded' })).toBe(1);
+
+    await c.delete('Job', jobOf(first));
+    await c.berth.kill();
+    await c.patch('Deployment', 'api', { spec: { replicas: 8 } });
+    await c.delete('Pod', serving('api')[0]!.metadata.name);
+    await c.berth.start();
+    await until('8 replicas serve', () => serving('api').length === 8);
+    expect(runs('api')).toHaveLength(1);
+
+    // The next Job succeeds and is cleaned away while no Berth is watching.
+    await setImage('api', 'example.com/app:2');
+    const second = await running(runs, 'api', 1);
+    expect(second.spec.containers).toMatchObject([{ image: 'example.com/app:2', command: ['./migrate', '--up'] }]);
+    await told('api', new RegExp(jobOf(second)));
+    expect(serving('api')).toHaveLength(8);
+    await c.berth.kill();
+    await c.kubelet.finish(second);
+    await until('the Job has completed', () => eventOf(jobOf(second), 'Completed'));
+    await c.delete('Job', jobOf(second));
+    const [, other] = await Promise.all([c.berth.start(), c.addBerth()]);
+    await c.addScheduler(other);
+    const allServe = (image: string) =>
+      until(`all replicas serve ${image}`, () => {
+        const upToDate = serving('api').filter(({ spec }) => JSON.stringify(spec).includes(image));
+        return upToDate.length === 8 && replicas('api').length === 8;
+      });
+    await allServe('app:2');
+
+    await c.kubectl('rollout', 'undo', 'deployment/api');
+    await allServe('app:1');
+    expect(runs('api')).toHaveLength(2);
+
+    // A rollback must not hand its record on to the revision after it.
+    await setImage('api', 'example.com/app:3');
+    await c.kubelet.finish(await running(runs, 'api', 2));
+    await allServe('app:3');
+    expect(runs('api')).toHaveLength(3);
+    expect(await eventOf('api', 'UnsafeStrategy')).toBeUndefined();
+
+    await c.delete('Deployment', 'api');
+    await until('the Job goes with its ReplicaSet', async () => (await c.list('Job')).length === 0);
+  });
+
+  test('names the cause of a failure or of bad input, and lets other workloads go on', async () => {
+    const runs = recordRuns();
+    const failure = async () => {
+      await c.create(deployment('fails', once(MANUAL), { replicas: 2 }));
+      const first = await running(runs, 'fails', 0);
+      await c.kubelet.finish(first, 3);
+      await told('fails', new RegExp(`Job ${jobOf(first)} failed \\(container main exited with code 3\\); delete`));
+      expect((await eventOf('fails', 'UnsafeStrategy'))?.message).toContain('maxUnavailable: 0');
+      expect(runs('fails')).toHaveLength(1);
+      await c.delete('Job', jobOf(first));
+      await c.kubelet.finish(await running(runs, 'fails', 1));
+      await until('the second try frees the replicas', () => serving('fails').length === 2);
+    };
+    const timeout = async () => {
+      await c.create(deployment('slow', once(`${MANUAL}\ntimeout: 1s`)));
+      await told('slow', /Job slow-\S+ timed out/);
+    };
+    const quota = async () => {
+      const namespace = await c.addNamespace();
+      const metadata = { name: 'pods', namespace };
+      await c.create({ apiVersion: 'v1', kind: 'ResourceQuota', metadata, spec: { hard: { pods: '1' } } });
+      await until('the quota counts', async () =>
+        JSON.stringify(await c.get('ResourceQuota', 'pods', namespace)).includes('"used"'),
+      );
+      await c.create({ ...deployment('tight', once(QUICK)), metadata: { name: 'tight', namespace } });
+      await told('tight', /Job tight-\S+ cannot create its pod: .*exceeded quota/, namespace);
+      await c.plane.admin.delete({ kind: 'ResourceQuota', ...metadata });
+      await until('it starts once there is quota', () => serving('tight', namespace).length === 1);
+    };
+    const missingTemplate = async () => {
+      await c.create(deployment('late', once('template: schema')));
+      await told('late', /the PodTemplate schema does not exist/);
+      await c.create(podTemplate('schema', { image: 'example.com/schema', seconds: 0 }));
+      await until('it starts once the template exists', () => serving('late').length === 1);
+      expect(runs('late')).toMatchObject([{ spec: { containers: [{ image: 'example.com/schema' }] } }]);
+    };
+    const bad = async (name: string, task: string, words: RegExp, kind = deployment) => {
+      await c.create(kind(name, once(task)));
+      await told(name, words);
+      expect(runs(name)).toEqual([]);
+    };
+    await Promise.all([
+      failure(),
+      timeout(),
+      quota(),
+      missingTemplate(),
+      bad('torn', 'command: [oops', /run-once is not valid YAML/),
+      bad('both', `${QUICK}\ntemplate: schema`, /has both command and template/),
+      bad('neither', 'timeout: 1m', /has neither command nor template/),
+      bad('label', `${QUICK}\nlabels: {a: not a value}`, /Job label-\S+ was refused: .*Invalid value/),
+      bad('set', QUICK, /works only in the pod template of a Deployment/, statefulSet),
+    ]);
+  });
+
+  test('copies what the command needs and nothing that serves, under restricted Pod Security', async () => {
+    const runs = recordRuns();
+    const namespace = await c.addNamespace({ 'pod-security.kubernetes.io/enforce': 'restricted' });
+    const securityContext = { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } };
+    const container = (name: string, more = {}) => ({ name, image: `example.com/${name}`, securityContext, ...more });
+    const app = container('app', {
+      args: ['serve'],
+      ports: [{ containerPort: 80 }],
+      livenessProbe: { tcpSocket: { port: 80 } },
+      resizePolicy: [{ resourceName: 'memory', restartPolicy: 'RestartContainer' }],
+      resources: { limits: { cpu: '1', 'nvidia.com/gpu': '1' } },
+      volumeMounts: [
+        { name: 'data', mountPath: '/data' },
+        { name: 'scratch', mountPath: '/tmp' },
+      ],
+    });
+    const spec = {
+      securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
+      containers: [container('logs'), app],
+      initContainers: [container('setup'), container('proxy', { restartPolicy: 'Always' })],
+      nodeSelector: { 'kubernetes.io/hostname': 'node-2' },
+      volumes: [
+        { name: 'data', persistentVolumeClaim: { claimName: 'data' } },
+        { name: 'scratch', emptyDir: {} },
+      ],
+    };
+    const manifest = deployment('rich', { ...once(`${MANUAL}\ncontainer: app`), spec });
+    await c.create({ ...manifest, metadata: { name: 'rich', namespace } });
+    const runner = await running(runs, 'rich', 0);
+    expect(runner.spec).toMatchObject({ nodeName: 'node-2', initContainers: [{ name: 'setup' }, { name: 'proxy' }] });
+    expect(runner.spec.containers).toMatchObject([{ name: 'app', command: ['./migrate', '--up'] }]);
+    expect(JSON.stringify(runner.spec)).not.toMatch(/serve"|Probe|containerPort|nvidia|"data"/);
+    expect(runner.metadata.labels).not.toHaveProperty('app');
+  });
+});
+
+describe('run-after-ready', () => {
+  test('configures each replica of any controller from its own node, again after a restart', async () => {
+    const runs = recordRuns();
+    const configured = (each: LivePod | undefined) => conditionOf(each, CONFIGURED)?.status === 'True';
+    const gated = async () => {
+      const spec = { readinessGates: [{ conditionType: CONFIGURED }] };
+      await c.create(deployment('gated', { ...afterReady(MANUAL), spec, readyAfter: 1 }));
+      const first = await running(runs, 'gated', 0);
+      const replica = replicas('gated')[0]!;
+      const { name } = replica.metadata;
+      expect(conditionOf(replica, 'ContainersReady')?.status).toBe('True');
+      expect(isServing(replica)).toBe(false);
+      expect(first.spec.nodeName).toBe(replica.spec.nodeName);
+      expect(first.metadata.annotations).toMatchObject(berth({ 'peer-ip': replica.status.podIP!, 'peer-name': name }));
+      expect(first.spec.containers[0]?.env).toEqual([
+        { name: 'BERTH_PEER_IP', value: replica.status.podIP },
+        { name: 'BERTH_PEER_NAME', value: name },
+      ]);
+      await c.kubelet.finish(first);
+      await until('the replica gets traffic', () => isServing(c.pod(name)));
+
+      await c.kubelet.restartContainer(name);
+      const second = await running(runs, 'gated', 1);
+      expect([configured(c.pod(name)), isServing(c.pod(name))]).toEqual([false, false]);
+      await c.kubelet.finish(second);
+      await until('the replica gets traffic again', () => isServing(c.pod(name)));
+      await c.delete('Deployment', 'gated');
+      await until('the Jobs go with the replica', async () =>
+        (await c.list('Job')).every(({ metadata }) => !metadata.name?.startsWith('gated-')),
+      );
+    };
+    const retried = async () => {
+      await c.create(pod('flaky', afterReady(MANUAL)));
+      await c.kubelet.finish(await running(runs, 'flaky', 0), 1);
+      const retry = await running(runs, 'flaky', 1);
+      expect(configured(c.pod('flaky'))).toBe(false);
+      await c.kubelet.finish(retry);
+      await until('the retry configures it', () => configured(c.pod('flaky')));
+    };
+    const crowded = async () => {
+      await c.createAll([
+        pod('filler', { cpu: 2, on: 'node-3' }),
+        pod('big', { ...afterReady(QUICK), cpu: 2, on: 'node-3' }),
+      ]);
+      const event = await until('the replica is told', () => eventOf('big', 'TaskBlocked'));
+      expect(event.message).toMatch(/node node-3 has no room for the pod of Job big-\S+ \(not enough cpu\)/);
+      await c.kubelet.finish('filler');
+      await until('the task runs once there is room', () => configured(c.pod('big')));
+    };
+    const controlled = async (app: string, kind: typeof job, count: number, spec = {}) => {
+      const annotations = { ...afterReady(QUICK).annotations, 'example.com/from-template': 'yes' };
+      await c.create(kind(app, { annotations }, spec));
+      await until(`every pod of ${app} is configured`, () => replicas(app).filter(configured).length === count);
+      const nodesOf = (pods: LivePod[]) => pods.map((each) => each.spec.nodeName).sort();
+      expect(nodesOf(runs(app))).toEqual(nodesOf(replicas(app)));
+      expect(runs(app)[0]?.metadata.annotations).toMatchObject({ 'example.com/from-template': 'yes' });
+    };
+    await Promise.all([
+      gated(),
+      retried(),
+      crowded(),
+      controlled('web', deployment, 3, { replicas: 3 }),
+      controlled('db', statefulSet, 2, { replicas: 2 }),
+      controlled('agent', daemonSet, 3),
+      controlled('batch', job, 1),
+    ]);
+
+    // Neither a restart of Berth nor a Job cleaner runs it again, even for a success that Berth did not see.
+    await c.create(pod('unseen', afterReady(MANUAL)));
+    const runner = await running(runs, 'unseen', 0);
+    await until('the Job is noted', () => conditionOf(c.pod('unseen'), CONFIGURED)?.reason === 'Running');
+    await c.berth.kill();
+    await c.kubelet.finish(runner);
+    await until('the Job has completed', () => eventOf(jobOf(runner), 'Completed'));
+    const tasks = () => c.list<RawWorkload>('Job', { [TASK]: 'run-after-ready' });
+    await Promise.all((await tasks()).map(({ metadata }) => c.delete('Job', metadata.name!)));
+    await c.berth.start();
+    await until('it is configured', () => configured(c.pod('unseen')));
+    await throughout('no task runs again', async () => (await tasks()).length === 0, 500);
+  });
+});
+
+describe('scoring: pack', () => {
+  test('leaves a whole node for a large pod, after single pods and after a Deployment', async () => {
+    const thenLarge = async (name: string) => {
+      await until('the six small pods run', () => serving('small').length === 6);
+      await c.create(pod(name, { cpu: 4 }));
+      await until('the large pod runs', () => isServing(c.pod(name)), 10_000);
+    };
+    await c.createAll([1, 2, 3, 4, 5, 6].map((n) => pod(`small-${n}`, { cpu: 1, labels: { app: 'small' } })));
+    await thenLarge('large');
+    await Promise.all(c.pods().map(({ metadata }) => c.delete('Pod', metadata.name, { gracePeriodSeconds: 0 })));
+    await until('the nodes are empty', () => c.pods().length === 0);
+    await c.create(deployment('small', { cpu: 1 }, { replicas: 6 }));
+    await thenLarge('large-again');
+  });
+});
