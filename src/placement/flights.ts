@@ -22,7 +22,11 @@ export class Flights {
   private readonly flights = new Map<string, Flight>();
   private readonly listeners: (() => void)[] = [];
 
-  constructor(private readonly runtime: Pick<Runtime, 'cluster' | 'now'>) {
+  /** `missed` is told of each companion whose seat was kept in vain. */
+  constructor(
+    private readonly runtime: Pick<Runtime, 'cluster' | 'now'>,
+    private readonly missed: (pod: Pod) => void = () => undefined,
+  ) {
     runtime.cluster.subscribe((change) => {
       if (change.kind === 'pod' && this.isOver(change.pod.uid, true)) this.flights.delete(change.pod.uid);
     });
@@ -61,7 +65,9 @@ export class Flights {
     const { cluster } = this.runtime;
     for (const { pod, stage, deadline = Infinity, lead } of this.flights.values()) {
       const leaderless = stage === 'expected' && cluster.seatOf(lead ?? '') === undefined;
-      if (leaderless || this.runtime.now() > deadline) this.drop(pod.uid);
+      const overdue = this.runtime.now() > deadline;
+      if (overdue && stage === 'expected') this.missed(pod);
+      if (leaderless || overdue) this.drop(pod.uid);
     }
   }
 
