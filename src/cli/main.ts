@@ -1,11 +1,14 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
+import { basename } from 'node:path';
 import { Command, Option } from 'commander';
 import { DEFAULT_URL } from '../config/scheduler-config.js';
 import { UserError } from '../model/errors.js';
+import type { AskOptions } from './asking.js';
 import type { DemoOptions } from './demo.js';
 import type { SchedulerConfigOptions } from './scheduler-config.js';
 import type { ServeOptions } from './serve.js';
+import type { StatusOptions } from './status.js';
 
 // Each command is imported when it runs: the Kubernetes client alone takes a second to load.
 
@@ -13,7 +16,8 @@ const { version } = JSON.parse(readFileSync(new URL('../../package.json', import
   version: string;
 };
 
-const program = new Command('berth').description('Placement rules for kube-scheduler.').version(version);
+const name = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl berth' : 'berth';
+const program = new Command(name).description('Placement rules for kube-scheduler.').version(version);
 
 program
   .command('serve')
@@ -46,6 +50,31 @@ program
   .action(async (options: DemoOptions) => {
     await (await import('./demo.js')).runDemo(options);
   });
+
+/** A command that reads the cluster with the caller's own credentials. */
+function question(usage: string, description: string): Command {
+  return program
+    .command(usage)
+    .description(description)
+    .option('-n, --namespace <name>', "the namespace (default: the context's)")
+    .addOption(new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text'))
+    .option('--kubeconfig <file>', 'the kubeconfig (default: KUBECONFIG, else ~/.kube/config)')
+    .option('--context <name>', "the kubeconfig's context to use")
+    .option('--config <file>', "Berth's config file (default: the config of the running Berth)");
+}
+
+question('status', 'show GPU nodes, the queue, pairs, groups, violations and tasks')
+  .option('-A, --all-namespaces', 'show every namespace')
+  .option('-w, --watch', 'keep showing it as it changes')
+  .action(async (options: StatusOptions) => {
+    await (await import('./status.js')).status(options);
+  });
+
+question('explain <pod>', 'say why a pod waits or was ended, and what would fix it').action(
+  async (pod: string, options: AskOptions) => {
+    await (await import('./explain.js')).explain(pod, options);
+  },
+);
 
 try {
   await program.parseAsync();

@@ -1,0 +1,55 @@
+// What `status` and `explain` share: the connection, the config to reason with, and the output.
+import { loadConfig } from '../config/load.js';
+import { Api, ApiError } from '../kube/api.js';
+import { loadCredentials, type CredentialOptions } from '../kube/credentials.js';
+import { readElections, Snapshot } from '../kube/snapshot.js';
+import { UserError } from '../model/errors.js';
+import { Slimmer } from '../model/slim.js';
+import { runningSettings, type Settings } from '../report/settings.js';
+import { gapNotes } from '../report/sight.js';
+import { printable } from '../report/text.js';
+
+export interface AskOptions extends CredentialOptions {
+  readonly config?: string;
+  readonly namespace?: string;
+  readonly output: 'text' | 'json';
+}
+
+export interface Session {
+  readonly api: Api;
+  readonly namespace: string;
+  /** The cluster as the Berth of that name sees it. */
+  look(schedulerName?: string): Promise<Settings & { readonly snapshot: Snapshot; readonly slimmer: Slimmer }>;
+}
+
+export async function ask(options: AskOptions, question: (session: Session) => Promise<void>): Promise<void> {
+  const given = options.config === undefined ? undefined : { config: loadConfig(options.config), notes: [] };
+  const credentials = loadCredentials(options);
+  const api = new Api(credentials);
+  // An empty name would mean every namespace to the API server.
+  const namespace = options.namespace || credentials.namespace;
+  const look: Session['look'] = async (schedulerName = 'berth') => {
+    const { config, notes } = given ?? runningSettings(await readElections(api), schedulerName, Date.now());
+    const slimmer = new Slimmer(config);
+    const snapshot = await Snapshot.take(api, slimmer, { namespace, berthNamespace: config.namespace });
+    return { config, slimmer, snapshot, notes: [...notes, ...gapNotes(snapshot.gaps, namespace)] };
+  };
+  // A reader such as `head` may leave early.
+  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') throw error;
+    process.exit(0);
+  });
+  try {
+    await question({ api, namespace, look });
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    const hint = error.code === 401 ? "; the API server does not accept the kubeconfig's credentials" : '';
+    throw new UserError(printable(error.message + hint));
+  } finally {
+    api.close();
+  }
+}
+
+export function print(text: string): void {
+  process.stdout.write(`${text}\n`);
+}

@@ -1,0 +1,49 @@
+// Mistakes in a manifest. Finding them needs no more than the pod and its owners.
+import type { Config } from '../config/schema.js';
+import { isKey, KEYS, PREFIX } from '../model/keys.js';
+import type { Manifest, Metadata, RawPod, Template } from '../model/manifest.js';
+import { problemsOf, type Pod } from '../model/pod.js';
+import { cause, type Cause } from './cause.js';
+
+export interface Owner extends Manifest {
+  readonly kind?: string;
+  readonly spec?: { readonly template?: Template };
+}
+
+function berthKeys(metadata: Metadata | undefined): string[] {
+  return Object.keys({ ...metadata?.labels, ...metadata?.annotations }).filter((key) => key.startsWith(PREFIX));
+}
+
+/** `owners` starts with the pod's controller. */
+export function mistakesOf(pod: Pod, raw: RawPod, owners: readonly Owner[], config: Config): Cause[] {
+  return [
+    ...otherScheduler(pod, raw, config),
+    ...misplacedKeys(raw, owners),
+    ...problemsOf(pod).map((problem) => cause('bad-key', problem)),
+  ];
+}
+
+function otherScheduler({ ours, intent, gpuJob }: Pod, { spec }: RawPod, { schedulerName }: Config): Cause[] {
+  const { inert, requiredDuringExecution } = intent;
+  if (ours || (requiredDuringExecution && inert.length === 0 && !gpuJob)) return [];
+  const effect = inert.length > 0 ? `, so ${inert.join(', ')} has no effect` : '';
+  const message = `Its scheduler is ${spec.schedulerName ?? 'default-scheduler'}, not Berth${effect}`;
+  return [cause('other-scheduler', message, `set "schedulerName: ${schedulerName}" in the pod's spec or pod template`)];
+}
+
+function misplacedKeys(pod: RawPod, owners: readonly Owner[]): Cause[] {
+  const settled = new Set(
+    [pod, ...owners.map(({ spec }) => spec?.template)].flatMap((each) => berthKeys(each?.metadata)),
+  );
+  // A Deployment's annotations are copied to its ReplicaSets, so the topmost owner that has a key is the one to edit.
+  const holders = new Map(owners.flatMap((owner) => berthKeys(owner.metadata).map((key) => [key, owner] as const)));
+  const fromCronJob = owners.some(({ kind }) => kind === 'CronJob');
+  return [...holders].flatMap(([key, { kind = 'owner', metadata }]) => {
+    if (settled.has(key)) return [];
+    const name = key.slice(PREFIX.length);
+    const field = isKey(name) && KEYS[name] === 'label' ? 'labels' : 'annotations';
+    const path = `${fromCronJob ? "the CronJob's spec.jobTemplate." : ''}spec.template.metadata.${field}`;
+    const message = `${key} is on the ${kind} ${metadata.name ?? ''} instead of its pod template, so it has no effect`;
+    return cause('misplaced-key', message, `move it to ${path}`);
+  });
+}

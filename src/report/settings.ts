@@ -1,0 +1,41 @@
+// Which config to reason with, when the caller names none.
+import { readPublishedConfig } from '../config/published.js';
+import { configSchema, type Config } from '../config/schema.js';
+import { timeOf } from '../model/conditions.js';
+import type { RawLease } from '../model/manifest.js';
+import { age } from './text.js';
+
+/** Far more than a renewal takes, because the caller's clock is compared with another machine's. */
+const SILENCE_MS = 120_000;
+
+export interface Settings {
+  readonly config: Config;
+  readonly notes: readonly string[];
+}
+
+/** `leases` is undefined if the caller may not read them. Of several Berths, the one named `wanted` is taken. */
+export function runningSettings(leases: readonly RawLease[] | undefined, wanted: string, now: number): Settings {
+  const running = (leases ?? []).flatMap((lease) => {
+    const config = readPublishedConfig(lease.metadata.annotations);
+    return config ? [{ config, lease }] : [];
+  });
+  const chosen = running.find(({ config }) => config.schedulerName === wanted) ?? running[0];
+  if (!chosen) {
+    const cause = !leases
+      ? "You may not read Berth's Lease, which holds its config"
+      : leases.length > 0
+        ? "The config on Berth's Lease is from another release"
+        : 'No Lease of a running Berth was found';
+    const note = `${cause}, so the default config is assumed; pass --config to use another.`;
+    return { config: configSchema.parse({}), notes: [note] };
+  }
+  const { config, lease } = chosen;
+  const { holderIdentity, renewTime } = (lease.spec ?? {}) as { holderIdentity?: string; renewTime?: string };
+  const silence = now - timeOf(renewTime);
+  const notes = [
+    running.length > 1 && `Several Berths run here. This is the view of "${config.schedulerName}".`,
+    (!holderIdentity || silence > SILENCE_MS) &&
+      `Berth may be down: its Lease in namespace ${config.namespace} was last renewed ${age(silence)} ago${holderIdentity ? '' : ' and has no holder'}.`,
+  ];
+  return { config, notes: notes.filter((note) => note !== false) };
+}

@@ -1,0 +1,257 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { publishedConfig } from '../../src/config/published.js';
+import { record } from '../../src/model/records.js';
+import { CAUSE_CODES } from '../../src/report/cause.js';
+import { explanationText } from '../../src/report/explain-text.js';
+import { explainGone, explainPod } from '../../src/report/explain.js';
+import type { Owner } from '../../src/report/mistakes.js';
+import { runningSettings } from '../../src/report/settings.js';
+import type { Gaps } from '../../src/report/sight.js';
+import { statusText } from '../../src/report/status-text.js';
+import { statusOf } from '../../src/report/status.js';
+import { age, printable, table, toJson } from '../../src/report/text.js';
+import { berth, nodes } from '../support/manifests.js';
+import { World, type PodState } from '../support/world.js';
+
+const ALL: Gaps = new Map();
+const ONE_NAMESPACE: Gaps = new Map([
+  ['Pod', 'elsewhere'],
+  ['Node', 'everywhere'],
+]);
+
+function explain(world: World, state: PodState, { owners = [] as Owner[], gaps = ALL } = {}) {
+  const raw = world.rawPod('asked', state);
+  const pod = world.addPod('asked', state);
+  const explanation = explainPod(pod, { raw, owners, events: [] }, world.view, gaps);
+  return {
+    ...explanation,
+    codes: explanation.causes.map(({ code }) => code),
+    text: explanationText(explanation, world.now),
+  };
+}
+
+function busyGpu(gpus = 8) {
+  const world = new World().addNodes({ name: 'gpu', gpus }, { name: 'plain' });
+  world.addPod('holder', { gpus: 1, node: 'gpu' });
+  return world;
+}
+
+describe('text', () => {
+  test('never holds a control character, and JSON still parses to the same value', () => {
+    fc.assert(
+      fc.property(
+        fc.string({ unit: 'binary' }),
+        fc.constantFrom('\x1b', '\x7f', '\x9b', '\u202e', '\r', '\u{e0041}'),
+        (a, b) => {
+          const json = toJson([a + b]);
+          expect(printable(a + b) + json).not.toMatch(/[\p{Cc}\p{Cf}]/u);
+          expect(JSON.parse(json)).toEqual([a + b]);
+        },
+      ),
+    );
+  });
+
+  test('aligns columns after escaping', () => {
+    expect(
+      table(
+        ['A', 'B'],
+        [
+          ['\x07', 0],
+          [null, 'x\ny'],
+        ],
+      ),
+    ).toEqual(['A        B', '\\u0007   0', '-        x y']);
+  });
+
+  test('gives an age in its two largest units', () => {
+    expect([-5, 59, 61, 3600, 90_061].map((seconds) => age(seconds * 1000))).toEqual([
+      '0s',
+      '59s',
+      '1m1s',
+      '1h',
+      '1d1h',
+    ]);
+  });
+});
+
+describe('status', () => {
+  test('has positions across namespaces, one entry for a group, and gated waiters', () => {
+    const world = busyGpu();
+    world.addPod('other', { gpus: 1, age: 300, metadata: { namespace: 'elsewhere' } });
+    world.addPod('urgent', { gpus: 1, age: 1, spec: { priority: 5 } });
+    world.addPod('gated', { gpus: 1, age: 90, spec: { schedulingGates: [{ name: 'berth.scheduler/queue' }] } });
+    world.addPod('foreign', { gpus: 1, age: 500, spec: { schedulingGates: [{ name: 'example.com/quota' }] } });
+    world.addPod('trainer', { gpus: 1, age: 10, labels: berth({ colocate: 'run' }) });
+    world.addPod('feeder', { age: 5, labels: berth({ colocate: 'run' }) });
+    expect(statusText(statusOf(world.view, ALL, 'test'), 'test', world.now)).toBe(
+      [
+        'GPU nodes:',
+        'NODE   SLOTS   FREE   GPUS   IDLE   HOLDERS',
+        'gpu    1       0      8      7      test/holder',
+        '',
+        'GPU queue:',
+        'POSITION   POD            PRIORITY   WAITED   GATED   MESSAGE',
+        '1          urgent         5          1s       no      waiting for a free GPU slot',
+        '3          gated          0          1m30s    yes     waiting for a free GPU slot',
+        '4          trainer (+1)   0          10s      no      waiting for room for all of group run at once, and a node for group run, and a free GPU slot',
+        '-          foreign        0          8m20s    yes     has the scheduling gate example.com/quota',
+        '',
+        'Pairs: none',
+        '',
+        'Groups:',
+        'GROUP   PLACED   STATE     NODES',
+        'run     0/2      waiting   -',
+        '',
+        'Violations: none',
+        '',
+        'Tasks: none',
+        '',
+        'Note: The queue also has 1 job of other namespaces; -A shows them.',
+      ].join('\n'),
+    );
+  });
+
+  test('counts a hold on a pod as a holder, and lists a server that has no client', () => {
+    const world = new World().addNodes({ name: 'gpu', gpus: 1 });
+    const status = { conditions: [{ type: 'berth.scheduler/held', status: 'True' }] };
+    world.addPod('held', { gpus: 1, annotations: record('held', { node: 'gpu' }), status });
+    world.addPod('lonely', { labels: berth({ pair: 'p', role: 'server' }) });
+    expect(statusOf(world.view, ALL, undefined)).toMatchObject({
+      gpuNodes: [{ freeSlots: 0, holders: [{ name: 'held' }] }],
+      queue: [],
+      pairs: [{ client: null, server: 'lonely', state: 'waiting' }],
+    });
+  });
+
+  test('does not guess at what the caller cannot see', () => {
+    const world = new World();
+    const zonal = { labels: berth({ colocate: 'g' }), annotations: berth({ 'colocate-topology-key': 'zone' }) };
+    world.addPod('a', { ...zonal, node: 'one' });
+    world.addPod('b', { ...zonal, node: 'two' });
+    world.addPod('waiter', { gpus: 1 });
+    expect(statusOf(world.view, ONE_NAMESPACE, 'test')).toMatchObject({
+      queue: [{ position: null, message: null }],
+      groups: [{ state: 'unknown' }],
+      violations: [],
+    });
+  });
+});
+
+describe('explain', () => {
+  test('names the holder, the place in the queue and the GPUs that the slot limit leaves idle', () => {
+    const world = busyGpu();
+    world.addPod('earlier', { gpus: 1, age: 60 });
+    const { text } = explain(world, { gpus: 1, age: 30 });
+    expect(text).toContain('number 2 of 2 in the GPU queue, after 30s, behind test/earlier');
+    expect(text).toContain('held by test/holder on gpu');
+    expect(text).toMatch(/gpu \(7 of 8 idle, 1 slot\)\n.*kubectl label node gpu berth.scheduler\/gpu-slots=auto/);
+  });
+
+  test('does not blame the slot limit when more slots would not help', () => {
+    expect(explain(busyGpu(1), { gpus: 1 }).codes).not.toContain('idle-gpus');
+    expect(explain(busyGpu(), { gpus: 8 }).codes).not.toContain('idle-gpus');
+  });
+
+  test('tells scraps on every node from nodes that are too small, and both from a full cluster', () => {
+    const world = new World().addNodes(nodes('node', 3, { cpu: 4 }));
+    for (const n of [1, 2, 3]) world.addPod(`small-${n}`, { cpu: n, node: `node-${n}` });
+    expect(explain(world, { cpu: 4 }).text).toMatch(
+      /4 cpu.*node-1, has 3 cpu free, of 6 cpu free in total\n.*scoring: pack/,
+    );
+    expect(explain(world, { cpu: 5 }).text).toContain('none is large enough even when empty');
+    world.addPod('more', { cpu: 3, node: 'node-1' });
+    expect(explain(world, { cpu: 4 }).causes).toMatchObject([
+      { message: '3 nodes (node-1, node-2, node-3): not enough cpu' },
+    ]);
+  });
+
+  test('names the member that keeps a group waiting', () => {
+    const world = new World().addNodes({ name: 'node' });
+    const labels = berth({ colocate: 'g' });
+    world.addPod('picky', { labels, on: 'nowhere' });
+    expect(explain(world, { labels }).text).toMatch(/For picky, which goes with it: 1 node \(node\): node selector/);
+  });
+
+  test('finds a key on the topmost owner, unless the pod has it too', () => {
+    const annotations = berth({ 'run-once': 'x', 'no-evict': 'true' });
+    const owners = ['ReplicaSet', 'Deployment'].map((kind) => ({ kind, metadata: { name: 'web', annotations } }));
+    const state = { node: 'node', annotations: berth({ 'no-evict': 'true' }) };
+    expect(explain(new World(), state, { owners }).causes).toEqual([
+      {
+        code: 'misplaced-key',
+        message: expect.stringContaining('run-once is on the Deployment web'),
+        fix: 'move it to spec.template.metadata.annotations',
+      },
+    ]);
+  });
+
+  test('asks for schedulerName, except of a pod whose only key works without it', () => {
+    const other = { node: 'gpu', spec: { schedulerName: 'default-scheduler' } };
+    expect(explain(busyGpu(), { ...other, gpus: 1 }).codes).toEqual(['other-scheduler']);
+    expect(explain(busyGpu(), { ...other, annotations: berth({ 'required-during-execution': 'true' }) }).codes).toEqual(
+      [],
+    );
+  });
+
+  test("says that Berth's gate on another scheduler's pod is never lifted", () => {
+    const spec = { schedulerName: 'default-scheduler', schedulingGates: [{ name: 'berth.scheduler/queue' }] };
+    expect(explain(busyGpu(), { spec }).codes).toEqual(['other-scheduler', 'gated']);
+  });
+
+  test('says of a violation whether it will be evicted, and why not', () => {
+    const broken = { node: 'plain', on: 'gpu', annotations: berth({ 'required-during-execution': 'true' }) };
+    const metadata = { ownerReferences: [{ kind: 'ReplicaSet', name: 'web', uid: 'web', controller: true }] };
+    expect(explain(busyGpu(), broken).text).toContain('It is not evicted: no controller would replace it');
+    expect(explain(busyGpu(), { ...broken, metadata }).text).toContain('Berth evicts asked once this has lasted 10s');
+  });
+
+  test("repeats kube-scheduler's words when it cannot see the nodes", () => {
+    const status = { conditions: [{ type: 'PodScheduled', status: 'False', message: 'no slot' }] };
+    expect(explain(new World(), { gpus: 1, status }, { gaps: ONE_NAMESPACE }).causes).toEqual([
+      { code: 'kube-scheduler', message: 'kube-scheduler last said: no slot', fix: null },
+    ]);
+  });
+
+  test('does not take the blame for a failure of the pod itself', () => {
+    const status = { phase: 'Failed', containerStatuses: [{ name: 'main', state: { terminated: { exitCode: 2 } } }] };
+    expect(explain(new World(), { node: 'n', status }).text).toContain(
+      'Berth did not end it: container main exited with code 2',
+    );
+  });
+
+  test('judges a pod that is gone by the Events of the last pod of that name', () => {
+    const event = (uid: string, reason: string) => ({ metadata: {}, involvedObject: { uid }, reason, message: reason });
+    const why = (...events: ReturnType<typeof event>[]) =>
+      explainGone({ namespace: 'test', name: 'db-0' }, events)?.causes[0]?.message;
+    expect(why()).toBeUndefined();
+    expect(why(event('1', 'Evicted'), event('1', 'Killing'))).toBe('Evicted');
+    expect(why(event('1', 'Evicted'), event('2', 'Scheduled'))).toContain('no Event says that Berth did it');
+  });
+
+  test('has every code in the manual', () => {
+    const manual = readFileSync(new URL('../../docs/cli.md', import.meta.url), 'utf8');
+    expect(CAUSE_CODES.filter((code) => !manual.includes(`| \`${code}\``))).toEqual([]);
+  });
+});
+
+describe('the config to reason with', () => {
+  const { now } = new World();
+  const lease = (schedulerName: string, silentMs = 0) => ({
+    metadata: { annotations: publishedConfig(new World({ schedulerName }).config) },
+    spec: { holderIdentity: 'a', renewTime: new Date(now - silentMs).toISOString() },
+  });
+
+  test.each([
+    [[lease('custom')], 'custom', /^$/],
+    [[lease('other'), lease('wanted')], 'wanted', /Several Berths/],
+    [[lease('custom', 600_000)], 'custom', /may be down.*10m ago/],
+    [[], 'berth', /No Lease.*default config is assumed/],
+    [undefined, 'berth', /may not read.*default config is assumed/],
+  ])('case %#', (leases, schedulerName, note) => {
+    const { config, notes } = runningSettings(leases, 'wanted', now);
+    expect(config.schedulerName).toBe(schedulerName);
+    expect(notes.join()).toMatch(note);
+  });
+});
