@@ -18,6 +18,7 @@ export interface Metadata {
   readonly resourceVersion?: string;
   readonly creationTimestamp?: string | null;
   readonly deletionTimestamp?: string;
+  readonly deletionGracePeriodSeconds?: number;
   readonly labels?: Labels;
   readonly annotations?: Labels;
   readonly ownerReferences?: readonly OwnerReference[];

@@ -12,6 +12,8 @@ export interface Pod extends Identity {
   readonly created: number;
   /** When the grace period of a terminating pod ends. */
   readonly deletesAt: number | undefined;
+  /** The length of that grace period. */
+  readonly graceMs: number;
   readonly labels: Labels;
   readonly controller: OwnerReference | undefined;
   /** It names Berth as its scheduler. */

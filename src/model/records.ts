@@ -39,6 +39,7 @@ const SCHEMAS = {
 };
 
 export type RecordName = keyof typeof SCHEMAS;
+export const RECORD_NAMES = Object.keys(SCHEMAS);
 export type RecordOf<Name extends RecordName> = Readonly<z.output<(typeof SCHEMAS)[Name]>>;
 
 const POD_RECORDS = ['match', 'held', 'wake', 'preempted', 'move', 'configured'] as const;

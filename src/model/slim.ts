@@ -60,6 +60,7 @@ export class Slimmer {
       version: metadata.resourceVersion ?? '',
       created: timeOf(metadata.creationTimestamp),
       deletesAt: metadata.deletionTimestamp ? timeOf(metadata.deletionTimestamp) : undefined,
+      graceMs: (metadata.deletionGracePeriodSeconds ?? 0) * 1000,
       labels: this.share(metadata.labels ?? {}),
       controller: owner && this.share({ kind: owner.kind, name: owner.name, uid: owner.uid }),
       ours,

@@ -20,13 +20,15 @@ export class Attempts {
   /** The reason that each pod was last given, or last woken to be given. */
   private readonly reasons = new Map<string, string>();
   private readonly doubted = new Map<string, Doubt>();
+  /** Companions that kube-scheduler has not tried although a seat was kept for them. */
+  private readonly absent = new Set<string>();
   private calledAt = -Infinity;
 
   constructor(private readonly runtime: Pick<Runtime, 'cluster' | 'now'>) {
     runtime.cluster.subscribe((change) => {
       const pod = change.kind === 'pod' ? runtime.cluster.pods.get(change.pod.uid) : undefined;
       if (change.kind !== 'pod' || (pod && isWaiting(pod))) return;
-      for (const facts of [this.rejections, this.reasons, this.doubted]) facts.delete(change.pod.uid);
+      for (const facts of [this.rejections, this.reasons, this.doubted, this.absent]) facts.delete(change.pod.uid);
     });
   }
 
@@ -38,6 +40,7 @@ export class Attempts {
   offered(pod: Pod, nodes: readonly string[]): void {
     this.calledAt = this.runtime.now();
     this.rejections.delete(pod.uid);
+    this.absent.delete(pod.uid);
     const doubt = this.doubted.get(pod.uid);
     if (doubt) doubt.offered = new Set(nodes);
   }
@@ -87,7 +90,13 @@ export class Attempts {
     this.doubted.set(pod.uid, doubt);
   }
 
+  /** kube-scheduler may be keeping the pod out of its queue, as for a missing ResourceClaim. No room is held for it until it comes. */
+  missed(pod: Pod): void {
+    if (this.runtime.cluster.pods.get(pod.uid)) this.absent.add(pod.uid);
+  }
+
   readonly doubts = (pod: Pod, node: string): boolean => {
+    if (this.absent.has(pod.uid) && !this.needsWaking(pod)) return true;
     const doubt = this.doubted.get(pod.uid);
     if (!doubt || doubt.offered.has(node) || this.runtime.now() >= doubt.until) return false;
     return doubt.refused.has(node) || doubt.refused.size >= MOST_REFUSALS;

@@ -43,7 +43,9 @@ export class Placer implements Hooks {
     slimmer: Slimmer,
     executor: Executor,
   ) {
-    this.flights = new Flights(runtime);
+    this.flights = new Flights(runtime, (pod) => {
+      this.attempts.missed(pod);
+    });
     this.attempts = new Attempts(runtime);
     this.sightings = new Sightings(runtime, slimmer);
     this.holds = new Holds(runtime, this.flights, executor);
@@ -142,8 +144,11 @@ export class Placer implements Hooks {
   /** Keeps the first seat for the pod in the call, and the others for its companions. Returns the first one's node. */
   private promise([lead, ...companions]: Seats, deadline: number | undefined): string {
     this.flights.set({ ...lead, stage: 'offered', deadline });
-    // A companion that has not been tried yet may be far back in kube-scheduler's line.
-    const expiry = this.runtime.now() + this.runtime.config.placement.offerTimeout * (SILENCE_FACTOR + 1);
+    // A steer has its own deadline, and a group may be far back in kube-scheduler's line. A lone partner that comes
+    // late loses little: it starts the pair again itself.
+    const patient = companions.length > 1 || companions.some(({ pod }) => this.attempts.needsWaking(pod));
+    const patience = this.runtime.config.placement.offerTimeout * (patient ? SILENCE_FACTOR + 1 : 1);
+    const expiry = this.runtime.now() + patience;
     for (const seat of companions)
       this.flights.set({ ...seat, stage: 'expected', deadline: expiry, lead: lead.pod.uid });
     return lead.node;
