@@ -73,26 +73,41 @@ class Domains {
   }
 }
 
+function anchorsOf(pod: Pod, seating: Seating, counts: Counts): Domains {
+  const terms = pod.needs.affinity;
+  const anchors = new Domains();
+  for (const other of terms[0] ? candidates(terms[0], pod, seating.cluster) : []) {
+    if (!counts(other) || !attracts(pod, other, seating.cluster)) continue;
+    for (const { topologyKey } of terms) anchors.add(topologyKey, other, seating);
+  }
+  return anchors;
+}
+
+function isAnchored({ needs, uid }: Pod, node: Node, anchors: Domains): boolean {
+  return needs.affinity.every(({ topologyKey }) => anchors.at(topologyKey, node).some((other) => other.uid !== uid));
+}
+
 /**
  * Whether a node meets the pod's affinity. A pod is never its own anchor, so this serves a running pod too.
  * The check can be reused for a `twin`: a pod of the same namespace with the same terms.
  */
 export function affinityCheck(pod: Pod, seating: Seating, counts = all): (node: Node, twin?: Pod) => boolean {
   const terms = pod.needs.affinity;
-  const [first] = terms;
-  if (!first) return () => true;
-  const anchors = new Domains();
-  for (const other of candidates(first, pod, seating.cluster)) {
-    if (!counts(other) || !attracts(pod, other, seating.cluster)) continue;
-    for (const { topologyKey } of terms) anchors.add(topologyKey, other, seating);
-  }
+  if (terms.length === 0) return () => true;
+  const anchors = anchorsOf(pod, seating, counts);
   return (node, twin = pod) => {
     // The first of a set of pods that attract each other may go to any node that has the topology labels.
     if (!anchors.hasOtherThan(twin) && attracts(twin, twin, seating.cluster)) {
       return terms.every(({ topologyKey }) => labelOf(node.labels, topologyKey) !== undefined);
     }
-    return terms.every(({ topologyKey }) => anchors.at(topologyKey, node).some(({ uid }) => uid !== twin.uid));
+    return isAnchored(twin, node, anchors);
   };
+}
+
+/** The same without the exception for the first of a set, which ends as soon as a second pod is placed. */
+export function anchorCheck(pod: Pod, seating: Seating, counts = all): (node: Node, twin: Pod) => boolean {
+  const anchors = anchorsOf(pod, seating, counts);
+  return (node, twin) => isAnchored(twin, node, anchors);
 }
 
 /** The pods that the pod's own anti-affinity objects to at a node. Reusable for a twin, as above. */

@@ -1,15 +1,13 @@
-import { affinityCheck, attracts, podsNear } from '../../model/affinity.js';
-import { isAlive, isOtherRevision, isWaiting, type Pod } from '../../model/pod.js';
+import { anchorCheck, attracts } from '../../model/affinity.js';
+import { isAlive, isOtherRevision, isWaiting, problemsOf, type Pod } from '../../model/pod.js';
 import { labelOf } from '../../model/selectors.js';
 import type { Site } from '../../model/site.js';
 import { act, NOTHING, warn } from '../actions.js';
 import { first, usableSites } from '../admission.js';
 import { SURGE_REMEDY } from '../colocation/repair.js';
+import { isLeaving } from '../eviction.js';
 import type { Reconciler, Rule, View } from '../rule.js';
 import { affinityFindings } from './violations.js';
-
-/** How far past its grace period a terminating pod is still waited for. */
-const OVERRUN_MS = 10_000;
 
 /** The nodes where the pod would meet the affinity of an opted-in pod that has no other anchor to count on. */
 function nodesOfDependents(pod: Pod, view: View): Map<string, Site> {
@@ -18,11 +16,11 @@ function nodesOfDependents(pod: Pod, view: View): Map<string, Site> {
     const [sample] = alike;
     const [term] = sample?.needs.affinity ?? [];
     if (!sample || !term || !attracts(sample, pod, view.cluster)) continue;
-    const attracted = affinityCheck(sample, view, (other) => isAlive(other) && !isOtherRevision(pod, other));
+    const anchored = anchorCheck(sample, view, (other) => isAlive(other) && !isOtherRevision(pod, other));
     for (const dependent of alike) {
       const node = dependent.nodeName !== undefined && isAlive(dependent) ? view.siteOf(dependent)?.node : undefined;
       const value = node && labelOf(node.labels, term.topologyKey);
-      if (!node || value === undefined || attracted(node, dependent)) continue;
+      if (!node || value === undefined || problemsOf(dependent).length > 0 || anchored(node, dependent)) continue;
       for (const site of view.cluster.sitesByLabel.get(term.topologyKey, value)) {
         const near = sample.needs.affinity.every(
           ({ topologyKey }) => site.node.labels[topologyKey] === node.labels[topologyKey],
@@ -39,13 +37,15 @@ const rollouts: Reconciler = {
   keys: (change) => (change.kind === 'pod' && isStuck(change.pod) ? [change.pod.uid] : []),
   reconcile(uid, view) {
     const pod = view.cluster.pods.get(uid);
-    if (!pod || !isStuck(pod) || first(usableSites(pod, view))) return NOTHING;
+    if (!pod || !isStuck(pod)) return NOTHING;
+    const neighbours = [...view.cluster.byNamespace.get(pod.namespace)];
+    const old = neighbours.filter((other) => isAlive(other) && isOtherRevision(pod, other));
     const later = view.fork();
-    const old = [...podsNear({}, pod.namespace, view.cluster)].filter(
-      (other) => isAlive(other) && isOtherRevision(pod, other),
-    );
+    // A pod that waits only for a terminating one is not blocked.
+    for (const other of neighbours) if (!isAlive(other)) later.unseat(other);
+    if (old.length === 0 || first(usableSites(pod, later))) return NOTHING;
     for (const other of old) later.unseat(other);
-    if (old.length === 0 || !first(usableSites(pod, later))) return NOTHING;
+    if (!first(usableSites(pod, later))) return NOTHING;
     return act(
       warn(pod, 'RolloutBlocked', `The only place for this pod is taken by the pod that it replaces; ${SURGE_REMEDY}`),
     );
@@ -64,8 +64,7 @@ export const affinityRule: Rule = {
     if (!sites?.size) return undefined;
     const later = view.fork();
     for (const site of view.resolve(sites.values())) {
-      for (const other of site.pods.values())
-        if ((other.deletesAt ?? -Infinity) + OVERRUN_MS > view.now) later.unseat(other);
+      for (const other of site.pods.values()) if (isLeaving(other, view.now)) later.unseat(other);
     }
     if (!first(usableSites(pod, later, { among: sites.values(), except: affinityRule }))) return undefined;
     return {

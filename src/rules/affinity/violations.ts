@@ -1,7 +1,7 @@
 // Running pods whose own required affinities no longer hold.
 import { affinityCheck, avoided } from '../../model/affinity.js';
 import { matchesNode } from '../../model/node-fit.js';
-import { byQueueOrder, isAlive, type Pod } from '../../model/pod.js';
+import { byQueueOrder, isAlive, workloadOf, type Pod } from '../../model/pod.js';
 import { keyOf } from '../../model/refs.js';
 import { warn } from '../actions.js';
 import { first, usableSites } from '../admission.js';
@@ -73,9 +73,22 @@ function isReplaceable(pod: Pod, base: View): boolean {
   };
   // Pods that are on the move already need room too, or two evictions would count on the same place.
   for (const [, alike] of view.cluster.enforcing.entries()) {
-    for (const other of alike) {
-      if (view.seatOf(other) === undefined || (other.deletesAt ?? 0) > view.now) place(other);
-    }
+    const pods = [...alike];
+    const unplaced = pods.filter((other) => isAlive(other) && view.seatOf(other) === undefined);
+    for (const other of [...unplaced, ...notYetReplaced(pods, view.now)]) place(other);
   }
   return place(pod);
+}
+
+/** The terminating pods whose replacements do not exist yet, so that they have to stand in for them. */
+function notYetReplaced(pods: readonly Pod[], now: number): Pod[] {
+  const deletedAt = ({ deletesAt = Infinity, graceMs }: Pod): number => deletesAt - graceMs;
+  const terminating = pods.filter(({ deletesAt = 0 }) => deletesAt > now).sort((a, b) => deletedAt(b) - deletedAt(a));
+  const unmatched = new Set(terminating.length > 0 ? pods.filter(isAlive) : []);
+  return terminating.filter((old) => {
+    const successor = [...unmatched].find(
+      (pod) => pod.created >= deletedAt(old) && workloadOf(pod) === workloadOf(old),
+    );
+    return !(successor && unmatched.delete(successor));
+  });
 }
