@@ -1,9 +1,11 @@
 // Bringing a group together again: after a split, or when a member cannot return to the others.
-import { hasOtherGate, isOtherRevision, isWaiting, type Pod } from '../../model/pod.js';
+import { matchesNode, toleratesNode } from '../../model/node-fit.js';
+import { hasOtherGate, isOtherRevision, isWaiting, problemsOf, type Pod } from '../../model/pod.js';
 import { erase, record } from '../../model/records.js';
 import { warn, type Action } from '../actions.js';
 import { afterTerminations } from '../admission.js';
-import { anchorOf } from '../eviction.js';
+import { anchorOf, isLeaving } from '../eviction.js';
+import { ranked, rankerOf } from '../ranking.js';
 import type { Finding, Remedy, Rule, View } from '../rule.js';
 import { planUnit } from '../unit.js';
 import { Group } from './group.js';
@@ -35,6 +37,16 @@ function fitIn(domain: string, pods: readonly Pod[], group: Group, base: View, r
   for (const pod of pods) view.unseat(pod);
   // Among the domain's nodes this rule has nothing to add, and it would send the pods to where the group is now.
   return planUnit({ members: pods }, view, { among: () => sites, except: rule }) !== undefined;
+}
+
+/** Where the group was, if a rollout has replaced all its members at once and the new ones will fit there. */
+export function rolloutHome(group: Group, view: View, rule: Rule): string | undefined {
+  const waiting = group.members.filter((pod) => isWaiting(pod) && !hasOtherGate(pod));
+  const predecessor = [...view.cluster.byGroup.get(group.key)].find(
+    (old) => old.nodeName !== undefined && isLeaving(old, view.now) && waiting.some((pod) => isOtherRevision(pod, old)),
+  );
+  const domain = predecessor && group.domainOfMember(predecessor);
+  return domain !== undefined && fitIn(domain, waiting, group, view, rule) ? domain : undefined;
 }
 
 export function groupFindings(view: View, rule: Rule): Finding[] {
@@ -71,18 +83,20 @@ function remedyFor(group: Group, view: View, rule: Rule): Remedy {
   if (!finding) return {};
   const waiting = movers(group, view, rule);
   const pinned = new Map<string, string>();
+  // Such a member cannot be moved, and a bad key must not cause the others to be moved to it.
+  const flawed = group.members.filter((pod) => problemsOf(pod).length > 0);
   const works = (domain: string, guests: readonly Pod[]): boolean => {
     const leaving = outside(group, domain, view);
-    const reasons = leaving.flatMap((pod) =>
+    const reasons = (leaving.length > 0 ? [...leaving, ...flawed] : []).flatMap((pod) =>
       anchorOf(pod) === undefined ? [] : [[pod.name, anchorOf(pod) ?? ''] as const],
     );
     for (const [name, reason] of reasons) pinned.set(name, reason);
     return reasons.length === 0 && fitIn(domain, [...guests, ...leaving], group, view, rule);
   };
   const near = [...new Set([group.move?.domain ?? [], group.occupied()].flat())];
-  const far = new Set([...view.cluster.sites.values()].flatMap(({ node }) => group.domainOf(node) ?? []));
   const target =
-    [...near, ...far].find((domain) => works(domain, waiting)) ??
+    near.find((domain) => works(domain, waiting)) ??
+    bestDomains(finding.pod, group, view).find((domain) => works(domain, waiting)) ??
     // A member that fits nowhere is no reason to leave the others apart.
     (finding.reason === 'group-split' ? near.find((domain) => works(domain, [])) : undefined);
   if (target === undefined) return { actions: giveUp(group, finding, pinned) };
@@ -91,16 +105,37 @@ function remedyFor(group: Group, view: View, rule: Rule): Remedy {
   const victims = outside(group, target, view);
   const carrier = waiting[0] ?? group.members.find((pod) => group.domainOfMember(pod) === target);
   // No member would be left to carry the record. So the strays go first, and their replacements move the rest.
-  if (!carrier) return { evictions: [{ victims: outside(group, group.home, view), why }] };
-  const annotations = record('move', { domain: target, sequence: (group.move?.sequence ?? 0) + 1 });
-  const marks: Action[] = group.move?.domain === target ? [] : [{ kind: 'mark', target: carrier, annotations }];
+  if (!carrier) {
+    const strays = outside(group, group.home, view);
+    return { evictions: [{ victims: strays, later: victims.filter((pod) => !strays.includes(pod)), why }] };
+  }
+  const marks = group.move?.domain === target ? [] : [recordMove(group, carrier, target)];
   return victims.length > 0 ? { evictions: [{ victims, why, record: marks }] } : { actions: marks };
+}
+
+/** The domains with a node that the pod's selectors and tolerations allow, best first. */
+function bestDomains(pod: Pod, group: Group, view: View): string[] {
+  const sites = [...view.allSites()].filter(
+    ({ node }) => matchesNode(pod.needs, node) && toleratesNode(pod.needs, node),
+  );
+  const others = group.members.filter((member) => member !== pod);
+  return [
+    ...new Set([...ranked(sites, rankerOf(pod, others, view))].flatMap(({ node }) => group.domainOf(node) ?? [])),
+  ];
 }
 
 function giveUp(group: Group, { pod, message }: Finding, pinned: ReadonlyMap<string, string>): Action[] {
   const causes = [...pinned].slice(0, 3).map(([name, reason]) => `${name} cannot be evicted: ${reason}`);
   const cause = causes.join('; ') || `no ${group.topologyKey ?? 'node'} fits the whole group`;
   return [warn(pod, 'CannotRepair', `${message}. Nothing is evicted: ${cause}`), ...forgetMove(group)];
+}
+
+export function recordMove({ move }: Group, carrier: Pod, domain: string): Action {
+  return {
+    kind: 'mark',
+    target: carrier,
+    annotations: record('move', { domain, sequence: (move?.sequence ?? 0) + 1 }),
+  };
 }
 
 export function forgetMove({ members }: Group): Action[] {

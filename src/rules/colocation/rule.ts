@@ -3,14 +3,18 @@ import { hasOtherGate, isWaiting, type Pod } from '../../model/pod.js';
 import { act, NOTHING } from '../actions.js';
 import { wait, type Reconciler, type Rule, type Verdict, type View } from '../rule.js';
 import { Group } from './group.js';
-import { forgetMove, groupFindings, isMoveComplete, isSurge, SURGE_REMEDY } from './repair.js';
+import { forgetMove, groupFindings, isMoveComplete, isSurge, recordMove, rolloutHome, SURGE_REMEDY } from './repair.js';
 
 const moves: Reconciler = {
   name: 'group-moves',
   keys: (change) => (change.kind === 'pod' ? [groupKeyOf(change.pod) ?? []].flat() : []),
   reconcile(key, view) {
     const group = new Group(key, view);
-    return group.move && isMoveComplete(group, view) ? act(...forgetMove(group)) : NOTHING;
+    if (group.move) return isMoveComplete(group, view) ? act(...forgetMove(group)) : NOTHING;
+    // The room is free only when the old pods have gone, and then nothing else says where they were.
+    const [carrier] = group.home === undefined ? placeable(group) : [];
+    const home = carrier && rolloutHome(group, view, colocationRule);
+    return carrier && home !== undefined ? act(recordMove(group, carrier, home)) : NOTHING;
   },
 };
 
@@ -29,7 +33,7 @@ function firstPlacement(group: Group, view: View): Verdict {
     reason:
       group.topologyKey === undefined ? `a node for group ${group.name}` : `a node with the label ${group.topologyKey}`,
     allows: ({ node }) => group.domainOf(node) !== undefined,
-    // A rollout that replaces every member at once stays where it was, if there is room.
+    // Members that were all deleted at once find their images there, if there is room.
     prefer: predecessor?.nodeName,
   };
 }
@@ -42,7 +46,7 @@ export const colocationRule: Rule = {
     if (!isPlaced(group) && !group.move && placeable(group).length < group.size && isWaiting(pod)) {
       return wait(`waiting for group ${group.name} to have the ${group.size} pods that colocate-size asks for`);
     }
-    const { home } = group;
+    const home = group.home ?? rolloutHome(group, view, colocationRule);
     if (home === undefined) return firstPlacement(group, view);
     const remedy = isSurge(pod, group) ? ` (a rollout never moves a group; if it stays stuck, ${SURGE_REMEDY})` : '';
     return {
@@ -56,7 +60,9 @@ export const colocationRule: Rule = {
   company(pod, view) {
     const key = groupKeyOf(pod);
     const group = key === undefined ? undefined : new Group(key, view);
-    if (!group || isPlaced(group)) return undefined;
+    // A member on a node that is gone has no room for the others to join.
+    if (!group || group.members.some((member) => member.nodeName !== undefined && view.siteOf(member)))
+      return undefined;
     const pods = placeable(group).filter(({ uid }) => uid !== pod.uid);
     return { pods, reason: `room for all of group ${group.name} at once`, domainOf: group.domainOf };
   },
