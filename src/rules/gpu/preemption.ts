@@ -36,11 +36,12 @@ export function preemptions(base: View): Finding[] {
   const dealer = new SlotDealer(view);
   const findings: Finding[] = [];
   for (const unit of queueEntries(view)) {
-    if (unit.lead.priority <= lowest.priority) break;
+    // Waiters that are owed a slot come first whatever their priority, so they do not end the search.
+    if (unit.lead.priority <= lowest.priority && !unit.lead.records.preempted) break;
     const pod = unit.members.find(({ gpuJob }) => gpuJob);
     if (dealer.serve(unit) || !pod?.mayPreempt || hasVictim(pod, base)) continue;
     // The next of a kind gets its turn when this one is served.
-    if (findings.some((other) => other.pod.needs === pod.needs && isLone(other.pod) && isLone(pod))) continue;
+    if (findings.some((other) => standsFor(other.pod, pod))) continue;
     const message = `${keyOf(pod)} waits for a GPU slot that a job of lower priority holds`;
     findings.push({
       key: `preempt/${pod.uid}`,
@@ -53,15 +54,27 @@ export function preemptions(base: View): Finding[] {
   return findings;
 }
 
-function isLone({ intent, volumeClaims, needs, conditions }: Pod): boolean {
-  const tried = conditions.PodScheduled?.reason === 'Unschedulable';
+/** A waiter that kube-scheduler has not refused yet cannot evict, so it must not hold up one that can. */
+function standsFor(ahead: Pod, pod: Pod): boolean {
+  return ahead.needs === pod.needs && isLone(ahead) && isLone(pod) && (wasRefused(ahead) || !wasRefused(pod));
+}
+
+function wasRefused({ conditions }: Pod): boolean {
+  return conditions.PodScheduled?.reason === 'Unschedulable';
+}
+
+function isLone({ intent, volumeClaims, needs }: Pod): boolean {
   return (
-    tried &&
     !intent.pair &&
     !intent.group &&
     !intent.runOnce &&
     intent.problems.length + volumeClaims.length + needs.affinity.length === 0
   );
+}
+
+/** Another replica of Berth may be binding the pod. Its claim then looks like someone else's slot. */
+function hasClaim({ uid }: Pod, { cluster }: View): boolean {
+  return [...cluster.claims.values()].some(({ holders }) => holders?.some((holder) => holder.uid === uid));
 }
 
 function hasVictim({ records }: Pod, { cluster }: View): boolean {
@@ -71,7 +84,8 @@ function hasVictim({ records }: Pod, { cluster }: View): boolean {
 
 function remedyFor(uid: string, base: View): Remedy {
   const pod = base.cluster.pods.get(uid);
-  if (!pod || !isWaiting(pod) || base.seatOf(pod) !== undefined || hasVictim(pod, base)) return {};
+  if (!pod || !isWaiting(pod) || base.seatOf(pod) !== undefined || hasVictim(pod, base) || hasClaim(pod, base))
+    return {};
   const view = afterTerminations(base, base.cluster.gpuSites);
   const unit = unitOf(pod, view);
   const victims = victimsBelow(pod.priority, view);
@@ -89,9 +103,7 @@ function remedyFor(uid: string, base: View): Remedy {
   if (evictions.length === 0) return {};
   // kube-scheduler goes first. If both preempted at once, one waiter would have two victims.
   if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };
-  return pod.conditions.PodScheduled?.reason === 'Unschedulable' && pod.nominatedNode === undefined
-    ? { evictions }
-    : {};
+  return wasRefused(pod) && pod.nominatedNode === undefined ? { evictions } : {};
 }
 
 function makesRoom(victim: Pod, waiter: Pod, unit: Unit, base: View): boolean {

@@ -1,0 +1,106 @@
+import { describe, expect, test } from '@jest/globals';
+import { CLAIM_NODE, slimClaim } from '../../src/model/objects.js';
+import { record } from '../../src/model/records.js';
+import { findingsOf, terminating, UNSCHEDULABLE } from '../support/findings.js';
+import { berth, nodes } from '../support/manifests.js';
+import { World, type PodState } from '../support/world.js';
+
+const GATED = { status: {}, spec: { schedulingGates: [{ name: 'berth.scheduler/queue' }] } };
+
+const gpuJob = (priority: number, state: PodState): PodState => ({
+  gpus: 1,
+  ...state,
+  spec: { priority, ...state.spec },
+});
+const holder = (node: number, priority: number, state: PodState = {}) =>
+  gpuJob(priority, { node: `gpu-${node}`, ...state });
+const waiter = (priority: number, state: PodState = {}) => gpuJob(priority, { status: UNSCHEDULABLE, ...state });
+const owed = (node: number, victim: string) => ({ annotations: record('preempted', { node: `gpu-${node}`, victim }) });
+
+function cluster(pods: Record<string, PodState>, config: object = {}): World {
+  const world = new World(config).addNodes(nodes('gpu', 2, { gpus: 2 }));
+  for (const [name, state] of Object.entries(pods)) world.addPod(name, state);
+  return world;
+}
+
+/** In the order that the evictor would try them. */
+const victims = (world: World) => findingsOf(world).flatMap(({ evict }) => evict);
+
+describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
+  const standard = { low: holder(1, 1), middle: holder(2, 2), waiter: waiter(5) };
+  const marked = (annotations: Record<string, string>) => ({ low: holder(1, 1, { annotations }) });
+  test.each<[string, Record<string, PodState>, string[]]>([
+    ['tries the lowest first', {}, ['low', 'middle']],
+    ['tries the younger of equals first', { low: holder(1, 2, { age: 60 }) }, ['middle', 'low']],
+    ['leaves an equal alone', { low: holder(1, 5) }, ['middle']],
+    ['looks only at nodes that it may use', { waiter: waiter(5, { on: 'gpu-2' }) }, ['middle']],
+    ['and that it would fit', { waiter: waiter(5, { cpu: 4 }), ballast: { node: 'gpu-1', cpu: 6 } }, ['middle']],
+    ["leaves another scheduler's holder", { low: holder(1, 1, { spec: { schedulerName: 'other' } }) }, ['middle']],
+    ['respects no-evict', marked(berth({ 'no-evict': 'true' })), ['middle']],
+    [
+      "respects the descheduler's opt-out",
+      marked({ 'descheduler.alpha.kubernetes.io/prefer-no-eviction': '' }),
+      ['middle'],
+    ],
+    ["respects Karpenter's", marked({ 'karpenter.sh/do-not-disrupt': 'true' }), ['middle']],
+    [
+      "respects cluster-autoscaler's",
+      marked({ 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false' }),
+      ['middle'],
+    ],
+    ['evicts nobody with preemptionPolicy: Never', { waiter: waiter(5, { spec: { preemptionPolicy: 'Never' } }) }, []],
+    ['nor with a bad key', { waiter: waiter(5, { annotations: berth({ typo: 'x' }) }) }, []],
+    ['nor when a slot is free', { low: holder(1, 1, { status: { phase: 'Succeeded' } }) }, []],
+    ['nor before kube-scheduler has tried', { waiter: waiter(5, { status: {} }) }, []],
+    [
+      'nor while kube-scheduler preempts',
+      { waiter: waiter(5, { status: { ...UNSCHEDULABLE, nominatedNodeName: 'gpu-1' } }) },
+      [],
+    ],
+  ])('%s', (_title, changes, expected) => {
+    expect(victims(cluster({ ...standard, ...changes }))).toEqual(expected);
+  });
+
+  test('evicts nobody with gpu.preemption: false', () => {
+    expect(victims(cluster(standard, { gpu: { preemption: false } }))).toEqual([]);
+  });
+
+  test('evicts nobody while a slot is being vacated, but the next waiter does', () => {
+    const world = cluster(standard);
+    world.addPod('low', holder(1, 1, { metadata: terminating(world) }));
+    expect(victims(world)).toEqual([]);
+    world.addPod('next', waiter(4));
+    expect(findingsOf(world)).toMatchObject([{ pod: 'next', evict: ['middle'] }]);
+  });
+
+  test('evicts nobody while another replica of Berth has claimed a slot for it', () => {
+    const world = cluster({ middle: standard.middle, waiter: standard.waiter });
+    const holders = [{ namespace: 'test', name: 'waiter', uid: 'waiter' }];
+    const annotations = { [CLAIM_NODE]: 'gpu-1', ...record('claim', { nonce: '', holders }) };
+    world.cluster.claims.set(slimClaim({ metadata: { name: 'claim', uid: 'claim', annotations } }));
+    expect(victims(world)).toEqual([]);
+  });
+
+  test('is not held up by a lesser waiter that is owed a slot', () => {
+    const world = cluster({ ...standard, lesser: waiter(2, owed(1, 'low')) });
+    world.addPod('low', holder(1, 1, { metadata: terminating(world) }));
+    world.addPod('waiter', waiter(5, { on: 'gpu-2' }));
+    expect(findingsOf(world)).toMatchObject([{ pod: 'waiter', evict: ['middle'] }]);
+  });
+
+  test('gets the slot that it had vacated, ahead of a job of higher priority', () => {
+    const patient = waiter(9, { spec: { preemptionPolicy: 'Never' } });
+    const world = cluster({ middle: standard.middle, patient, waiter: waiter(5, owed(1, 'low')) });
+    expect([world.filter('patient'), world.filter('waiter')]).toEqual([expect.stringContaining('GPU slot'), ['gpu-1']]);
+  });
+
+  test('has its gate lifted first, while those of its kind behind it keep theirs', () => {
+    const world = cluster({
+      ...standard,
+      waiter: waiter(5, { ...GATED, age: 9 }),
+      x: waiter(5, GATED),
+      y: waiter(5, GATED),
+    });
+    expect(findingsOf(world)).toMatchObject([{ evict: [], actions: 'waiter ungate' }]);
+  });
+});
