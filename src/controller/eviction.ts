@@ -23,7 +23,7 @@ export interface Attempt {
 
 export async function attemptEviction(attempt: Attempt, runtime: Runtime, executor: Executor): Promise<Outcome> {
   const { leases, config } = runtime;
-  const { victims, why } = attempt.eviction;
+  const { victims, later = [], why } = attempt.eviction;
   const allowed = (): boolean => mayReconcile(runtime);
   const end = async (outcome: Outcome, ...notices: Action[]): Promise<Outcome> => {
     await executor.perform(notices, allowed);
@@ -49,12 +49,12 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
   const limit = spentLimit(ledger, victims, config.evictor, runtime.now());
   if (limit !== undefined)
     return blocked('limited', victims[0] ?? attempt.finding.pod, `the limit ${limit} is reached`);
-  for (const victim of victims) {
+  for (const victim of [...victims, ...later]) {
     const refusal = await evict(victim, true, runtime);
     if (refusal !== undefined) return blocked('budget', victim, refusal);
   }
   if (config.evictor.dryRun)
-    return end('dry-run', ...victims.map((victim) => inform(victim, 'WouldEvict', `Dry run: ${why}`)));
+    return end('dry-run', ...[...victims, ...later].map((victim) => inform(victim, 'WouldEvict', `Dry run: ${why}`)));
 
   if (!attempt.stillWanted()) return 'outdated';
   await executor.perform(attempt.eviction.record ?? [], allowed);
@@ -62,15 +62,20 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
   const annotations = record('ledger', charge(ledger, victims, attempt.onset, config.evictor, runtime.now()));
   await leases.swap(name, lease?.metadata, { annotations });
   const notices: Action[] = [];
-  for (const victim of victims) {
-    if (!allowed()) return 'outdated';
-    const refusal = await evict(victim, false, runtime);
-    if (refusal !== undefined) return end('budget', ...notices).then(() => blocked('budget', victim, refusal));
-    attempt.evicted(victim);
-    runtime.log.info({ pod: keyOf(victim), node: victim.nodeName, reason: attempt.finding.reason }, 'evicted a pod');
-    notices.push(warn(victim, 'Evicted', `Evicted by Berth: ${why}`));
+  try {
+    for (const victim of victims) {
+      if (!allowed()) return 'outdated';
+      const refusal = await evict(victim, false, runtime);
+      if (refusal !== undefined) return await blocked('budget', victim, refusal);
+      attempt.evicted(victim);
+      runtime.log.info({ pod: keyOf(victim), node: victim.nodeName, reason: attempt.finding.reason }, 'evicted a pod');
+      notices.push(warn(victim, 'Evicted', `Evicted by Berth: ${why}`));
+    }
+    return 'evicted';
+  } finally {
+    // Those that were evicted are told so, whatever became of the rest.
+    await executor.perform(notices);
   }
-  return end('evicted', ...notices);
 }
 
 /** Resolves to the words of a disruption budget's refusal, if there is one. */

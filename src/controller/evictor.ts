@@ -1,6 +1,7 @@
 import { messageOf } from '../model/errors.js';
 import { isAlive, type Pod } from '../model/pod.js';
 import { keyOf } from '../model/refs.js';
+import { warn } from '../rules/actions.js';
 import { VIOLATIONS, type Eviction, type Finding, type View } from '../rules/rule.js';
 import { viewOf } from '../rules/view.js';
 import { attemptEviction, type Outcome } from './eviction.js';
@@ -126,7 +127,11 @@ export class Evictor {
       }
     } catch (error) {
       outcome = isOutdated(error) ? 'outdated' : 'error';
-      if (outcome === 'error') runtime.log.warn({ pod: keyOf(finding.pod), error: messageOf(error) }, 'cannot evict');
+      if (outcome === 'error') {
+        runtime.log.warn({ pod: keyOf(finding.pod), error: messageOf(error) }, 'cannot evict');
+        // An admission policy's refusal, say, is for the pod's owner to read.
+        await this.executor.perform([warn(finding.pod, 'EvictionBlocked', `An eviction failed: ${messageOf(error)}`)]);
+      }
     }
     // An eviction counts for each pod. Anything else counts once, however often it is tried.
     if (outcome && outcome !== known.outcome && outcome !== 'evicted' && outcome !== 'outdated') {
