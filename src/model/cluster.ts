@@ -2,7 +2,16 @@ import { Index, LabelIndex, SortedList } from './indexes.js';
 import { TASK_FOR } from './keys.js';
 import type { Node } from './node.js';
 import type { Claim, Namespace, PodTemplate, Revision, StorageClass, TaskJob, Volume, VolumeClaim } from './objects.js';
-import { byQueueOrder, heldNodeOf, isFinished, isWaiting, type Pod } from './pod.js';
+import {
+  byQueueOrder,
+  heldNodeOf,
+  isAlive,
+  isFinished,
+  isQueueGated,
+  isUnschedulable,
+  isWaiting,
+  type Pod,
+} from './pod.js';
 import { keyOf } from './refs.js';
 import { labelOf } from './selectors.js';
 import { Site } from './site.js';
@@ -24,6 +33,10 @@ interface Seat {
 
 const byName = ({ name }: { readonly name: string }): string => name;
 const byUid = ({ uid }: { readonly uid: string }): string => uid;
+
+function waitingList(belongs: (pod: Pod) => boolean): SortedList<Pod> {
+  return new SortedList(byQueueOrder, (pod) => pod.ours && isWaiting(pod) && belongs(pod));
+}
 
 export function groupKeyOf({ namespace, intent }: Pod): string | undefined {
   return intent.group && `${namespace}/${intent.group.name}`;
@@ -52,7 +65,14 @@ export class Cluster {
   readonly revisions = this.table<Revision>(byUid, (revision) => ({ kind: 'revision', revision }));
 
   /** Berth's pods that need a node, in the order of the queue. */
-  readonly waiting = new SortedList<Pod>(byQueueOrder, (pod) => pod.ours && isWaiting(pod));
+  readonly waiting = waitingList(() => true);
+  readonly waitingGpuJobs = waitingList((pod) => pod.gpuJob);
+  readonly preemptors = waitingList((pod) => pod.records.preempted !== undefined);
+  /** Those that kube-scheduler will not get to by itself. In a burst these are few, however many wait. */
+  readonly stalled = waitingList((pod) => isQueueGated(pod) || isUnschedulable(pod));
+  readonly gpuHoldersByPriority = new Index<Pod>((pod) =>
+    pod.gpuJob && pod.nodeName !== undefined && isAlive(pod) ? String(pod.priority) : undefined,
+  );
   readonly byNamespace = new Index<Pod>((pod) => (isFinished(pod) ? undefined : pod.namespace));
   readonly byLabel = new LabelIndex<Pod>(
     () => this.pods.values(),
@@ -88,6 +108,10 @@ export class Cluster {
 
   private readonly podIndexes = [
     this.waiting,
+    this.waitingGpuJobs,
+    this.preemptors,
+    this.stalled,
+    this.gpuHoldersByPriority,
     this.byNamespace,
     this.byLabel,
     this.byGroup,

@@ -55,6 +55,11 @@ export function isWaiting(pod: Pod): boolean {
   return pod.nodeName === undefined && isAlive(pod);
 }
 
+/** kube-scheduler's last attempt found no node. */
+export function isUnschedulable(pod: Pod): boolean {
+  return pod.conditions.PodScheduled?.reason === 'Unschedulable';
+}
+
 export function isQueueGated(pod: Pod): boolean {
   return pod.gates.includes(QUEUE_GATE);
 }

@@ -13,7 +13,8 @@ export class Seating {
   ) {}
 
   site(name: string): Site | undefined {
-    return this.sites.get(name) ?? (this.parent ? this.parent.site(name) : this.cluster.sites.get(name));
+    const own = this.sites.size > 0 ? this.sites.get(name) : undefined;
+    return own ?? (this.parent ? this.parent.site(name) : this.cluster.sites.get(name));
   }
 
   seatOf(pod: Pod): string | undefined {

@@ -1,6 +1,6 @@
 import type { Runtime } from '../controller/runtime.js';
 import { SIGNATURE } from '../model/hooks.js';
-import { isWaiting, type Pod } from '../model/pod.js';
+import { isUnschedulable, isWaiting, type Pod } from '../model/pod.js';
 
 /** After this many refused nodes, only those that kube-scheduler itself offers are trusted. */
 const MOST_REFUSALS = 3;
@@ -62,15 +62,15 @@ export class Attempts {
 
   /** Whether Berth's answer parked the pod. After a restart, only the pod's own message tells. */
   isParked(pod: Pod): boolean {
-    const scheduled = pod.conditions.PodScheduled;
     return (
-      this.rejections.has(pod.uid) || (scheduled?.reason === 'Unschedulable' && scheduled.message.includes(SIGNATURE))
+      this.rejections.has(pod.uid) ||
+      (isUnschedulable(pod) && !!pod.conditions.PodScheduled?.message.includes(SIGNATURE))
     );
   }
 
   /** Any other waiting pod is in kube-scheduler's own line, and comes without being asked. */
   needsWaking(pod: Pod): boolean {
-    return this.rejections.has(pod.uid) || pod.conditions.PodScheduled?.reason === 'Unschedulable';
+    return this.rejections.has(pod.uid) || isUnschedulable(pod);
   }
 
   shows(pod: Pod, reason: string): boolean {

@@ -20,7 +20,7 @@ export interface Flight {
 /** The seats that this process has promised and the watch does not show yet. The rules count them as taken. */
 export class Flights {
   private readonly flights = new Map<string, Flight>();
-  private readonly listeners: (() => void)[] = [];
+  private readonly listeners: ((uid: string) => void)[] = [];
 
   /** `missed` is told of each companion whose seat was kept in vain. */
   constructor(
@@ -32,7 +32,7 @@ export class Flights {
     });
   }
 
-  onChange(listener: () => void): void {
+  onChange(listener: (uid: string) => void): void {
     this.listeners.push(listener);
   }
 
@@ -49,7 +49,7 @@ export class Flights {
     if (this.isOver(pod.uid, this.runtime.cluster.pods.lastSeen(pod.uid) !== undefined)) return;
     this.flights.set(pod.uid, flight);
     this.runtime.cluster.reserve(pod, node);
-    for (const listener of this.listeners) listener();
+    for (const listener of this.listeners) listener(pod.uid);
   }
 
   drop(uid: string): void {
@@ -57,7 +57,7 @@ export class Flights {
     this.runtime.cluster.release(uid);
     for (const flight of this.flights.values())
       if (flight.stage === 'expected' && flight.lead === uid) this.drop(flight.pod.uid);
-    for (const listener of this.listeners) listener();
+    for (const listener of this.listeners) listener(uid);
   }
 
   /** Call often. kube-scheduler has no call to say that it has given up on a pod. */

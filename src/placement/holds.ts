@@ -33,6 +33,9 @@ interface Hold {
 export class Holds {
   private readonly holds = new Map<string, Hold>();
   private readonly ticker: Ticker;
+  /** UIDs of pods and names of nodes that have changed since the last review. */
+  private readonly touched = new Set<string | undefined>();
+  private sweptAt = 0;
 
   constructor(
     private readonly runtime: Runtime,
@@ -42,15 +45,17 @@ export class Holds {
     this.ticker = new Ticker(
       'holds',
       () => {
-        this.review([...this.holds.values()]);
+        this.review(this.takeDue());
       },
       runtime,
     );
-    const poke = (): void => {
-      this.tick(0);
-    };
-    runtime.cluster.subscribe(poke);
-    flights.onChange(poke);
+    runtime.cluster.subscribe((change) => {
+      if (change.kind === 'pod') this.touch(change.pod.uid, change.pod.nodeName);
+      else if (change.kind === 'node') this.touch(change.node.name);
+    });
+    flights.onChange((uid) => {
+      this.touch(uid);
+    });
     runtime.metrics.onScrape(() => {
       runtime.metrics.heldBinds.set(this.holds.size);
     });
@@ -60,8 +65,8 @@ export class Holds {
   }
 
   /** Call often. */
-  tick(afterMs = QUIET_MS / 2): void {
-    if (this.holds.size > 0) this.ticker.poke(afterMs);
+  tick(): void {
+    if (this.holds.size > 0) this.ticker.poke(QUIET_MS / 2);
   }
 
   /** Resolves, with the Binding's annotations, when the pod and its company may be bound. */
@@ -81,6 +86,23 @@ export class Holds {
       if (lone?.kind === 'bind') this.release(hold, lone.annotations);
       else this.review([pod, ...company].flatMap(({ uid }) => this.holds.get(uid) ?? []));
     });
+  }
+
+  private touch(...keys: (string | undefined)[]): void {
+    if (this.holds.size === 0) return;
+    for (const key of keys) this.touched.add(key);
+    this.ticker.poke();
+  }
+
+  /** The holds that a change has touched, with their companions. Now and then all, for what reaches them less directly. */
+  private takeDue(): Hold[] {
+    const all = performance.now() > this.sweptAt + QUIET_MS / 2;
+    if (all) this.sweptAt = performance.now();
+    const isTouched = ({ uid }: Pod): boolean =>
+      this.touched.has(uid) || this.touched.has(this.holds.get(uid)?.node ?? uid);
+    const due = [...this.holds.values()].filter(({ pod, company }) => all || isTouched(pod) || company.some(isTouched));
+    this.touched.clear();
+    return due;
   }
 
   private view(): View {
@@ -178,6 +200,7 @@ export class Holds {
       if (!isOutdated(error))
         this.runtime.log.warn({ pod: keyOf(mark.target), error: messageOf(error) }, 'cannot publish a hold');
     }
-    this.tick(20);
+    this.touched.add(mark.target.uid);
+    this.ticker.poke(20);
   }
 }

@@ -76,6 +76,8 @@ export class Placer implements Hooks {
         ? VOLUME_MS
         : this.runtime.config.placement.offerTimeout;
       const node = this.promise(decision.seats, this.runtime.now() + patience);
+      if (offered.length >= SAMPLE_FLOOR)
+        await this.waker.usher(decision.seats.slice(1).filter((seat) => seat.node === node));
       return { kind: 'pass', nodes: [node] };
     }
     if (decision.kind === 'choice') {

@@ -47,6 +47,10 @@ export class Steers {
     private readonly events: SteerEvents,
   ) {}
 
+  get size(): number {
+    return this.steers.size;
+  }
+
   has(uid: string): boolean {
     return this.steers.has(uid);
   }

@@ -1,7 +1,7 @@
 // Which waiting pods could move now. Pure: it reads a view and what is known of kube-scheduler's attempts.
 import { hasOtherGate, heldNodeOf, isQueueGated, type Pod } from '../model/pod.js';
 import { reasonOf, standingOf } from '../rules/decision.js';
-import { queueEntries, SlotDealer } from '../rules/gpu/queue.js';
+import { isBehind, queueEntries, SlotDealer } from '../rules/gpu/queue.js';
 import type { View } from '../rules/rule.js';
 import { planUnit, takeSeats, type Seat } from '../rules/unit.js';
 import type { Attempts } from './attempts.js';
@@ -21,19 +21,16 @@ export interface Survey {
 /** The GPU queue: who has a free slot, and whose gate is near enough to the head to be lifted. */
 export function surveyQueue(view: View, attempts: Attempts): Survey {
   const survey: Survey = { targets: [], ungate: [], retell: [] };
-  const needsHelp = (pod: Pod): boolean => isQueueGated(pod) || attempts.needsWaking(pod);
-  const unhelped = new Set(
-    view.cluster.waiting.items.filter((pod) => (pod.gpuJob || pod.intent.pair || pod.intent.group) && needsHelp(pod)),
-  );
+  const last = view.cluster.stalled.items.at(-1);
+  if (!last) return survey;
   const dealer = new SlotDealer(view);
   let lookahead = view.config.gpu.queueLookahead;
-  for (const unit of unhelped.size > 0 ? queueEntries(view) : []) {
-    if (unhelped.size === 0 || (lookahead <= 0 && dealer.exhausted)) break;
+  for (const unit of queueEntries(view)) {
+    if (isBehind(unit, last) || (lookahead <= 0 && dealer.exhausted)) break;
     const [seat] = dealer.serve(unit) ?? [];
     if (seat || lookahead-- > 0) survey.ungate.push(...unit.members.filter(isQueueGated));
     if (seat && unit.members.every((pod) => attempts.needsWaking(pod)))
       survey.targets.push({ ...seat, gently: seat.pod.needs.hasPreferences });
-    for (const pod of unit.members) unhelped.delete(pod);
   }
   return survey;
 }
@@ -42,9 +39,9 @@ export function surveyQueue(view: View, attempts: Attempts): Survey {
 export function surveyParked(view: View, attempts: Attempts): Survey {
   const survey: Survey = { targets: [], ungate: [], retell: [] };
   const tried = new Set<Pod>();
-  for (const pod of view.cluster.waiting.items) {
+  for (const pod of view.cluster.stalled.items) {
     const gated = isQueueGated(pod);
-    if (view.seatOf(pod) !== undefined || hasOtherGate(pod) || (gated ? pod.gpuJob : !attempts.isParked(pod))) continue;
+    if ((gated ? pod.gpuJob : !attempts.isParked(pod)) || view.seatOf(pod) !== undefined || hasOtherGate(pod)) continue;
     const { admitted, unit } = standingOf(pod, view);
     const queued = unit.members.some(({ gpuJob }) => gpuJob);
     if (gated) {
@@ -64,7 +61,7 @@ export function surveyParked(view: View, attempts: Attempts): Survey {
 
 /** Pods whose room is on record, and which this replica has turned away from the other nodes. */
 export function heldButParked(view: View, attempts: Attempts): Target[] {
-  return view.cluster.waiting.items.flatMap((pod) => {
+  return view.cluster.stalled.items.flatMap((pod) => {
     const node = heldNodeOf(pod);
     return node !== undefined && attempts.rejectedAt(pod) > -Infinity ? [{ pod, node, gently: false }] : [];
   });

@@ -1,13 +1,14 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { isOutdated, type Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Ticker } from '../controller/ticker.js';
 import { messageOf } from '../model/errors.js';
-import { heldNodeOf, isQueueGated, type Pod } from '../model/pod.js';
+import { heldNodeOf, isQueueGated, isUnschedulable, type Pod } from '../model/pod.js';
 import { keyOf } from '../model/refs.js';
-import { seatFault } from '../rules/admission.js';
 import { unhold } from '../rules/room/rule.js';
 import type { View } from '../rules/rule.js';
+import type { Seat } from '../rules/unit.js';
 import { viewOf } from '../rules/view.js';
 import type { Attempts } from './attempts.js';
 import type { Flights } from './flights.js';
@@ -18,6 +19,8 @@ import { heldButParked, surveyParked, surveyQueue, type Survey, type Target } fr
 const HEAD_START_MS = 25;
 /** The leader stands in when no kube-scheduler calls it, as after a restart. The replica in use goes first. */
 const STAND_IN_MS = 1500;
+/** Filter calls are serial, so a slow write must not hold one up for long. */
+const USHER_MS = 100;
 const SWEEP_MS = 1000;
 const MOST_WRITES = 32;
 
@@ -51,12 +54,27 @@ export class Waker {
   }
 
   poke(afterMs = 0): void {
-    if (this.runtime.cluster.waiting.items.length > 0) for (const { ticker } of this.lanes) ticker.poke(afterMs);
+    const stalled = this.runtime.cluster.stalled.items.length > 0;
+    for (const { ticker, steers } of this.lanes) if (stalled || steers.size > 0) ticker.poke(afterMs);
   }
 
   /** Call often. Doubts and waits for terminating pods end with time alone. */
   tick(): void {
     this.poke(SWEEP_MS);
+  }
+
+  /**
+   * Nominates the seats of companions that kube-scheduler is about to try for the first time. Their node is unlikely
+   * to be in their sample, and a failed attempt costs far more than this write.
+   */
+  async usher(seats: readonly Seat[]): Promise<void> {
+    const coming = seats.filter(
+      ({ pod }) => !this.attempts.needsWaking(pod) && !isQueueGated(pod) && pod.nominatedNode === undefined,
+    );
+    if (coming.length === 0) return;
+    // A failure is made good by an ordinary steer.
+    const written = Promise.allSettled(coming.map(({ pod, node }) => wake(pod, node, this.runtime)));
+    await Promise.race([written, sleep(USHER_MS, undefined, { ref: false })]);
   }
 
   private lane(name: string, restMs: number, survey: (view: View) => Survey): Lane {
@@ -92,9 +110,7 @@ export class Waker {
       const pod = stage === 'expected' ? view.cluster.pods.get(planned.uid) : undefined;
       if (!pod) continue;
       if (isQueueGated(pod)) gated.push(pod);
-      else if (!this.attempts.needsWaking(pod)) continue;
-      else if (seatFault(pod, node, view) !== undefined) this.flights.drop(pod.uid);
-      else companions.push({ pod, node, gently: pod.needs.hasPreferences });
+      else if (isUnschedulable(pod)) companions.push({ pod, node, gently: pod.needs.hasPreferences });
     }
     const queue = surveyQueue(view, this.attempts);
     const held = heldButParked(view, this.attempts).filter(({ pod }) => !this.flights.get(pod.uid));
@@ -103,7 +119,7 @@ export class Waker {
 
   private surveyRest(view: View): Survey {
     // kube-scheduler never clears the nomination of a pod that cannot preempt, and it keeps others off the node.
-    for (const pod of view.cluster.waiting.items) {
+    for (const pod of view.cluster.stalled.items) {
       if (pod.mayPreempt || pod.nominatedNode === undefined || !pod.records.wake || view.seatOf(pod) !== undefined)
         continue;
       if (!this.lanes.some(({ steers }) => steers.has(pod.uid)))

@@ -10,6 +10,9 @@ import { preferenceFor, ranked, rankerOf } from './ranking.js';
 import type { View, Wait } from './rule.js';
 import { plansFrom, planUnit, unitOf, type Seats, type Unit } from './unit.js';
 
+/** Nodes to rank for a pod that states no preference. It is the least that kube-scheduler itself samples. */
+const SHORTLIST = 100;
+
 export type Decision =
   | { readonly kind: 'reject'; readonly reason: string }
   /** kube-scheduler chooses among these. */
@@ -40,40 +43,47 @@ export function decide(pod: Pod, offered: readonly string[], base: View): Decisi
   const { view, admitted, unit } = standingOf(pod, base);
   const reject = (): Decision => ({ kind: 'reject', reason: reasonOf(admitted, unit) });
   if (admitted.kind === 'wait') return reject();
-  const allowed = (name: string): boolean => {
-    const site = view.site(name);
-    return site !== undefined && admitted.allows(site);
-  };
-  let nodes = offered.filter(allowed);
-  if (nodes.length === 0) return reject();
-  if (!admitted.contested) return { kind: 'choice', nodes, contested: false };
+  const allowed = (names: readonly string[]): Iterable<Site> => allowedAmong(names, admitted, view);
+  if (!admitted.contested) {
+    const nodes = Array.from(allowed(offered), ({ name }) => name);
+    return nodes.length > 0 ? { kind: 'choice', nodes, contested: false } : reject();
+  }
+  if (!first(allowed(offered))) return reject();
 
   // A volume is pinned before the bind call, so a refusal there would come too late.
-  const leaveChoice = pod.needs.hasPreferences && nodes.length > 1 && !hasUnboundVolume(pod, view.cluster);
+  const leaveChoice = pod.needs.hasPreferences && offered.length > 1 && !hasUnboundVolume(pod, view.cluster);
+  const only = (name: string | undefined): Iterable<Site> =>
+    allowed(name !== undefined && offered.includes(name) ? [name] : []);
   const kept = base.seatOf(pod);
-  if (kept !== undefined && unit.members.length === 1 && !leaveChoice && nodes.includes(kept)) {
+  if (kept !== undefined && unit.members.length === 1 && !leaveChoice && first(only(kept))) {
     return { kind: 'seats', seats: [{ pod, node: kept }], company: unit.company };
   }
   if (unit.members.some(({ gpuJob }) => gpuJob)) {
     if (kept !== undefined) view.seat(pod, kept);
     serveQueueAhead(unit, view);
     view.unseat(pod);
-    nodes = nodes.filter(allowed);
   }
-  const sites = nodes.flatMap((name) => view.site(name) ?? []);
-  const preferred = sites.filter(({ name }) => name === admitted.prefer);
   const planFrom = (starts: Iterable<Site>): Seats | undefined =>
     first(plansFrom(pod, starts, unit, view, { best: true }));
+  const followers = unit.domainOf ? unit.company : [];
+  const shortlist = [pod, ...followers].some(({ needs }) => needs.hasPreferences) ? Infinity : SHORTLIST;
   const seats =
-    planFrom(preferred) ??
-    (leaveChoice ? undefined : planFrom(ranked(sites, rankerOf(pod, unit.domainOf ? unit.company : [], view))));
+    planFrom(only(admitted.prefer)) ??
+    (leaveChoice ? undefined : planFrom(ranked(allowed(offered), rankerOf(pod, followers, view), shortlist)));
   if (seats) return { kind: 'seats', seats, company: unit.company };
-  const workable = leaveChoice ? workableNodes(unit, sites, view) : [];
+  const workable = leaveChoice ? workableNodes(unit, allowed(offered), view) : [];
   return workable.length > 0 ? { kind: 'choice', nodes: workable, contested: true } : reject();
 }
 
+function* allowedAmong(names: readonly string[], admitted: Admitted, view: View): Iterable<Site> {
+  for (const name of names) {
+    const site = view.site(name);
+    if (site && admitted.allows(site)) yield site;
+  }
+}
+
 /** kube-scheduler scores for the lead alone, so the preferences of those who must follow it narrow the choice first. */
-function workableNodes(unit: Unit, sites: readonly Site[], view: View): string[] {
+function workableNodes(unit: Unit, sites: Iterable<Site>, view: View): string[] {
   const starts = [...plansFrom(unit.lead, sites, unit, view, {})].flatMap(([seat]) => view.site(seat.node) ?? []);
   const followers = unit.domainOf ? unit.members.slice(1) : [];
   const pods = followers.some(({ needs }) => needs.preferredNodes.length > 0) ? unit.members : [];

@@ -32,10 +32,24 @@ export function rankerOf(pod: Pod, company: readonly Pod[], view: View): (site: 
   };
 }
 
-/** Best first. The best is found without a sort, since it is nearly always the only one that is read. */
-export function* ranked(sites: Iterable<Site>, rank: (site: Site) => number): Iterable<Site> {
-  const scored = Array.from(sites, (site) => ({ site, points: rank(site) }));
-  if (scored.length === 0) return;
+/** Best first, within each batch. Later batches are read only if no node of the earlier ones is taken. */
+export function* ranked(sites: Iterable<Site>, rank: (site: Site) => number, batchSize = Infinity): Iterable<Site> {
+  let batch: Scored[] = [];
+  for (const site of sites) {
+    if (batch.push({ site, points: rank(site) }) < batchSize) continue;
+    yield* bestFirst(batch);
+    batch = [];
+  }
+  if (batch.length > 0) yield* bestFirst(batch);
+}
+
+interface Scored {
+  readonly site: Site;
+  readonly points: number;
+}
+
+/** The best is found without a sort, since it is nearly always the only one that is read. */
+function* bestFirst(scored: Scored[]): Iterable<Site> {
   const best = scored.reduce((a, b) => (b.points > a.points ? b : a));
   yield best.site;
   for (const entry of scored.sort((a, b) => b.points - a.points)) if (entry !== best) yield entry.site;

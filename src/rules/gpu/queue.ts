@@ -1,6 +1,6 @@
 import type { Needs } from '../../model/needs.js';
 import { nodeMisfit } from '../../model/node-fit.js';
-import { hasOtherGate, type Pod } from '../../model/pod.js';
+import { byQueueOrder, hasOtherGate, type Pod } from '../../model/pod.js';
 import type { Site } from '../../model/site.js';
 import type { View } from '../rule.js';
 import { planUnit, takeSeats, unitOf, type Seat, type Unit } from '../unit.js';
@@ -8,14 +8,15 @@ import { hasFreeSlot, openSites } from './slots.js';
 
 /** The GPU queue. A pair or group is one entry, at the place of its first member. */
 export function* queueEntries(view: View): Iterable<Unit> {
-  const waiting = view.cluster.waiting.items;
+  const { waiting, waitingGpuJobs, preemptors } = view.cluster;
+  if (waitingGpuJobs.items.length === 0) return;
   const seen = new Set<string>();
   // A waiter that had a holder evicted gets that slot, whoever else is ahead.
-  const owed = waiting.filter(({ records, uid }) => {
+  const owed = preemptors.items.filter(({ records, uid }) => {
     const site = records.preempted && view.site(records.preempted.node);
     return site !== undefined && hasFreeSlot(site, view, uid);
   });
-  for (const pods of [owed, waiting]) {
+  for (const pods of [owed, waiting.items]) {
     for (const pod of pods) {
       if (!pod.gpuJob && !pod.intent.pair && !pod.intent.group) continue;
       if (seen.has(pod.uid) || view.seatOf(pod) !== undefined || hasOtherGate(pod)) continue;
@@ -24,6 +25,11 @@ export function* queueEntries(view: View): Iterable<Unit> {
       if (unit.members.some(({ gpuJob }) => gpuJob)) yield unit;
     }
   }
+}
+
+/** Whether the queue has passed the pod when it comes to this entry. */
+export function isBehind({ lead }: Unit, pod: Pod): boolean {
+  return !lead.records.preempted && byQueueOrder(lead, pod) > 0;
 }
 
 /** Hands out the free slots of a view to queue entries, by seating them in it. */
@@ -83,11 +89,10 @@ function* from<T>(items: readonly T[], start: number): Iterable<T> {
 /** Seats in the view every entry ahead of the unit that can be placed. What is left is the unit's to take. */
 export function serveQueueAhead(unit: Unit, view: View): SlotDealer {
   const dealer = new SlotDealer(view);
-  const own = new Set([unit.lead, ...unit.company].map(({ uid }) => uid));
-  const ownRank = view.cluster.waiting.items.findIndex(({ uid }) => own.has(uid));
-  const ahead = new Set(ownRank < 0 ? view.cluster.waiting.items : view.cluster.waiting.items.slice(0, ownRank));
+  const own = [unit.lead, ...unit.company];
   for (const entry of queueEntries(view)) {
-    if (own.has(entry.lead.uid) || !(ahead.has(entry.lead) || entry.lead.records.preempted) || dealer.exhausted) break;
+    const mine = own.some(({ uid }) => uid === entry.lead.uid);
+    if (mine || own.some((pod) => isBehind(entry, pod)) || dealer.exhausted) break;
     dealer.serve(entry);
   }
   return dealer;

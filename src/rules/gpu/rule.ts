@@ -29,5 +29,10 @@ export const gpuRule: Rule = {
   protects: (pod, victims, breaksBudget, view) =>
     pod.gpuJob && victims.some((victim) => victim.gpuJob && (breaksBudget || !isPreemptible(victim, view))),
 
-  findings: preemptions,
+  findings(view) {
+    const [top] = view.cluster.waitingGpuJobs.items;
+    const outranked =
+      top && [...view.cluster.gpuHoldersByPriority.entries()].some(([priority]) => Number(priority) < top.priority);
+    return outranked ? preemptions(view) : [];
+  },
 };
