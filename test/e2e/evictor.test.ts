@@ -1,0 +1,414 @@
+import { expect, test } from '@jest/globals';
+import {
+  berth,
+  conditionOf,
+  daemonSet,
+  deployment,
+  disruptionBudget,
+  job,
+  pod,
+  priorityClass,
+  requiredTerm,
+  statefulSet,
+  throughout,
+  until,
+  useCluster,
+  type PodOptions,
+} from '../support/harness.js';
+import { nameOf, nodeOf, play, type Scene } from '../support/scenes.js';
+
+const GRACE_MS = 1000;
+/** Long enough for an eviction, if one were coming. */
+const QUIET_MS = 2 * GRACE_MS;
+const SSD = { labels: { disk: 'ssd' } };
+
+const c = useCluster({ config: { evictor: { grace: `${GRACE_MS}ms` } } });
+
+const enforced = (mode = 'true') => berth({ 'required-during-execution': mode });
+
+/** A pod that has to stay on a node with the label disk=ssd. */
+function onSsd(mode = 'true', { annotations, spec }: PodOptions = {}): PodOptions {
+  return { annotations: { ...enforced(mode), ...annotations }, spec: { nodeSelector: SSD.labels, ...spec } };
+}
+
+const loseSsd = (s: Scene, node: string) => s.label('Node', node, { disk: 'hdd' });
+const evictions = (reason: string, result: string) => c.berth.metric('berth_evictions_total', { reason, result });
+
+/** Starts the replicas on one node, then takes its label away and offers another. */
+async function misplace(s: Scene, replicas = 1) {
+  const [wrong] = await s.addNodes(SSD);
+  await s.create(deployment('app', onSsd(), { replicas }));
+  const pods = await s.allServing('app', replicas);
+  const [right] = await s.addNodes(SSD);
+  return { pods, right: right!, violate: () => loseSsd(s, wrong!) };
+}
+
+async function addBudget(s: Scene, name: string, app: string, spec?: Record<string, unknown>): Promise<void> {
+  await s.create(disruptionBudget(name, { app }, spec));
+  await s.until('the budget is in force', async () => {
+    const budget = await c.get<{ status: { currentHealthy: number } }>('PodDisruptionBudget', name, s.namespace);
+    return budget?.status.currentHealthy;
+  });
+}
+
+test('evicts through the Eviction API within a second after the grace, and not for a violation that passes', async () => {
+  await play(c, {
+    'a lasting violation': async (s) => {
+      const { pods, right, violate } = await misplace(s);
+      let evictedAt = 0;
+      c.onPod((changed) => {
+        const evicted = conditionOf(changed, 'DisruptionTarget')?.reason === 'EvictionByEvictionAPI';
+        if (evicted && changed.metadata.uid === pods[0]!.metadata.uid) evictedAt ||= Date.now();
+      });
+      const before = Date.now();
+      await violate();
+      const after = Date.now();
+      expect(nodeOf(await s.serving('app', pods[0]))).toBe(right);
+      expect(evictedAt - before).toBeGreaterThanOrEqual(GRACE_MS);
+      expect(evictedAt - after).toBeLessThan(GRACE_MS + 1000);
+      await s.event('Evicted', 'no longer meets the node selector or affinity');
+    },
+
+    'a passing one': async (s) => {
+      const { pods, violate } = await misplace(s);
+      await violate();
+      await s.label('Node', nodeOf(pods[0]!), SSD.labels);
+      await throughout('the pod stays', () => s.keeps(...pods), QUIET_MS);
+    },
+  });
+  expect(await evictions('node-affinity', 'evicted')).toBe(1);
+  expect(await c.berth.metric('berth_repair_seconds_count')).toBeGreaterThanOrEqual(1);
+  expect(await c.berth.metric('berth_violations')).toBe(0);
+});
+
+test('evicts only what it may, and only where that helps', async () => {
+  await play(c, {
+    '"true" waits for a place, and "strict" does not': async (s) => {
+      const [node] = await s.addNodes(SSD);
+      await s.create(deployment('lenient', onSsd('true')), statefulSet('strict', onSsd('strict')));
+      const [lenient, strict] = [await s.serving('lenient'), await s.serving('strict')];
+      await loseSsd(s, node!);
+      await s.event('CannotRepair', 'no node could take its replacement');
+      await s.until('the strict pod is evicted', () => !s.keeps(strict));
+      expect(s.keeps(lenient)).toBe(true);
+      const [added] = await s.addNodes(SSD);
+      expect(nodeOf(await s.serving('lenient', lenient))).toBe(added);
+    },
+
+    'protected pods stay': async (s) => {
+      const [node] = await s.addNodes(SSD);
+      const optOuts = Object.entries({
+        'berth.scheduler/no-evict': 'true',
+        'descheduler.alpha.kubernetes.io/prefer-no-eviction': 'true',
+        'karpenter.sh/do-not-disrupt': 'true',
+        'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+      });
+      const ownerReferences = [
+        {
+          apiVersion: 'v1',
+          kind: 'Node',
+          name: node!,
+          uid: (await c.get('Node', node!))!.metadata.uid!,
+          controller: true,
+        },
+      ];
+      const mirror = pod('static', onSsd('strict', { spec: { nodeName: node } }));
+      const stayers = [
+        ...optOuts.map(([key, value], n) =>
+          deployment(`marked-${n}`, onSsd('strict', { annotations: { [key]: value } })),
+        ),
+        deployment('not-opted-in', { spec: { nodeSelector: SSD.labels } }),
+        deployment('critical', onSsd('strict', { spec: { priorityClassName: 'system-cluster-critical' } })),
+        pod('bare', onSsd('strict')),
+        { ...mirror, metadata: { ...mirror.metadata, ownerReferences } },
+      ];
+      // A DaemonSet deletes its pod itself when the node stops matching, so this one gets another kind of violation.
+      const affinity = { podAntiAffinity: requiredTerm({ app: 'intruder' }) };
+      const daemon = daemonSet('daemon', { annotations: enforced('strict'), spec: { affinity } });
+      await s.create(...stayers, daemon, deployment('control', onSsd('strict')));
+      const pods = await Promise.all([...stayers, daemon].map(({ metadata }) => s.serving(metadata.name!)));
+      const control = await s.serving('control');
+      await s.create(pod('intruder', { labels: { app: 'intruder' }, spec: { nodeName: node } }));
+      await loseSsd(s, node!);
+      const causes = ['no controller', 'static pod', 'system-critical', 'DaemonSet', ...optOuts.map(([key]) => key)];
+      for (const cause of causes) await s.event('CannotRepair', cause);
+      await s.until('the unprotected pod is evicted', () => !s.keeps(control));
+      await throughout('the others stay', () => s.keeps(...pods));
+    },
+
+    "of two pods that break each other's anti-affinity, one goes": async (s) => {
+      const racks = await s.addNodes(...['a', 'b'].map((rack) => ({ labels: { rack: s.namespace + rack } })));
+      const affinity = { podAntiAffinity: requiredTerm({ app: 'app' }, 'rack') };
+      await s.create(deployment('app', { annotations: enforced('strict'), spec: { affinity } }, { replicas: 2 }));
+      const pods = await s.allServing('app', 2);
+      await s.label('Node', racks[1]!, { rack: `${s.namespace}a` });
+      await s.event('Evicted', 'breaks the anti-affinity');
+      await s.until('one is gone', () => !s.keeps(...pods));
+      await throughout('the other stays', () => pods.some((one) => s.keeps(one)), QUIET_MS);
+    },
+
+    'a term that matches the pod itself holds while it is alone, and reunites it with another': async (s) => {
+      const racks = await s.addNodes({ labels: { rack: s.namespace } }, { labels: { rack: s.namespace } });
+      const affinity = { podAffinity: requiredTerm({ team: 'x' }, 'rack') };
+      const options = { labels: { team: 'x' }, annotations: enforced(), spec: { affinity } };
+      await s.create(deployment('old', { ...options, on: racks[0] }));
+      const old = await s.serving('old');
+      await throughout('it stays', () => s.keeps(old), QUIET_MS);
+      await s.cordon(racks[0]!);
+      await s.create(deployment('young', options));
+      const young = await s.serving('young');
+      await s.cordon(racks[0]!, false);
+      await s.label('Node', racks[1]!, { rack: `${s.namespace}-other` });
+      expect(nodeOf(await s.serving('young', young))).toBe(racks[0]);
+      expect(s.keeps(old)).toBe(true);
+    },
+
+    'replicas do not wait for each other to terminate': async (s) => {
+      const wrong = await s.addNodes(SSD, SSD);
+      const affinity = { podAntiAffinity: requiredTerm({ app: 'app' }) };
+      await s.create(deployment('app', { ...onSsd('true', { spec: { affinity } }), stopAfter: 29 }, { replicas: 2 }));
+      await s.allServing('app', 2);
+      const right = await s.addNodes(SSD, SSD);
+      for (const node of wrong) await loseSsd(s, node);
+      await s.until('both have moved', () => s.live('app').map(nodeOf).sort().join() === right.join());
+    },
+
+    "a namespace's labels count": async (s) => {
+      const [node] = await s.addNodes({});
+      const namespace = await c.addNamespace({ team: s.namespace });
+      const anchor = pod('anchor', { labels: { app: 'anchor' }, spec: { nodeName: node } });
+      await c.create({ ...anchor, metadata: { ...anchor.metadata, namespace } });
+      const term = {
+        topologyKey: 'kubernetes.io/hostname',
+        labelSelector: { matchExpressions: [{ key: 'app', operator: 'Exists' }] },
+        namespaceSelector: { matchLabels: { team: s.namespace } },
+      };
+      const affinity = { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
+      await s.create(deployment('app', { annotations: enforced('strict'), spec: { affinity } }));
+      const app = await s.serving('app');
+      await throughout('it stays', () => s.keeps(app), QUIET_MS);
+      await s.label('Namespace', namespace, { team: null });
+      await s.event('Evicted', 'meets the pod affinity');
+    },
+
+    "a budget's refusal is named, and the eviction is made once the budget allows it": async (s) => {
+      const { pods, right, violate } = await misplace(s);
+      await addBudget(s, 'keep-app', 'app');
+      await violate();
+      await s.event('EvictionBlocked', 'keep-app');
+      await throughout('the pod stays', () => s.keeps(...pods));
+      await s.patch('PodDisruptionBudget', 'keep-app', { spec: { maxUnavailable: 1 } });
+      expect(nodeOf(await s.serving('app', pods[0]))).toBe(right);
+    },
+
+    'two budgets for one pod are a refusal too': async (s) => {
+      const { pods, violate } = await misplace(s);
+      for (const name of ['one', 'two']) await addBudget(s, name, 'app', { maxUnavailable: 1 });
+      await violate();
+      await s.event('EvictionBlocked', 'more than one PodDisruptionBudget');
+      expect(s.keeps(...pods)).toBe(true);
+    },
+
+    "an admission policy's refusal is reported": async (s) => {
+      const { pods, violate } = await misplace(s);
+      const [apiVersion, name] = ['admissionregistration.k8s.io/v1', s.namespace];
+      const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods/eviction'] };
+      const namespaceSelector = { matchLabels: { 'kubernetes.io/metadata.name': s.namespace } };
+      await c.create({
+        apiVersion,
+        kind: 'ValidatingAdmissionPolicy',
+        metadata: { name },
+        spec: {
+          matchConstraints: { resourceRules: [rule], namespaceSelector },
+          validations: [{ expression: 'false', message: 'change freeze' }],
+        },
+      });
+      const binding = { policyName: name, validationActions: ['Deny'] };
+      await c.create({ apiVersion, kind: 'ValidatingAdmissionPolicyBinding', metadata: { name }, spec: binding });
+      const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: nameOf(pods[0]!) } };
+      const path = `/api/v1/namespaces/${s.namespace}/pods/${nameOf(pods[0]!)}/eviction?dryRun=All`;
+      await s.until('the policy is in force', () =>
+        c.api.create(path, eviction).then(
+          () => false,
+          () => true,
+        ),
+      );
+      await violate();
+      await s.event('EvictionBlocked', 'change freeze');
+    },
+  });
+  expect(await evictions('pod-anti-affinity', 'evicted')).toBe(1);
+  expect(await evictions('node-affinity', 'budget')).toBe(2);
+  expect(await c.berth.metric('berth_violations', { reason: 'pod-anti-affinity' })).toBe(1);
+});
+
+const PRIORITIES = { low: 10, middle: 20, high: 30 };
+
+/** Two devices to a node and one to a job, so that only Berth's slot is in the way. */
+const GPU_NODE = { gpus: 2 };
+
+function gpuJob(priority: keyof typeof PRIORITIES | 'patient', options: PodOptions = {}): PodOptions {
+  return { gpus: 1, ...options, spec: { priorityClassName: priority, ...options.spec } };
+}
+
+async function addPriorities(): Promise<void> {
+  const classes = Object.entries(PRIORITIES).map(([name, value]) => priorityClass(name, value));
+  await c.createAll([...classes, priorityClass('patient', 40, { preemptionPolicy: 'Never' })]);
+  const probe = (priorityClassName: string) => pod('probe', { spec: { priorityClassName } });
+  const path = `/api/v1/namespaces/${c.namespace}/pods?dryRun=All`;
+  for (const name of [...Object.keys(PRIORITIES), 'patient'])
+    await until(`the API server knows ${name}`, () => c.api.create(path, probe(name)));
+}
+
+async function expectNoPreemption(s: Scene, holder: PodOptions, waiter = gpuJob('high')): Promise<void> {
+  const [nodeName] = await s.addNodes(GPU_NODE);
+  await s.create(pod('holder', { ...holder, spec: { nodeName, ...holder.spec } }));
+  const running = await s.serving('holder');
+  await s.create(pod('waiter', waiter));
+  await s.pending('waiter', 'a free GPU slot');
+  await throughout('the holder stays', () => s.keeps(running));
+}
+
+test('a waiting GPU job preempts a holder of lower priority', async () => {
+  await addPriorities();
+  await play(c, {
+    'the lowest on a node that it can use, and only that one': async (s) => {
+      const [usable, , unusable] = await s.addNodes({ ...GPU_NODE, ...SSD }, { ...GPU_NODE, ...SSD }, GPU_NODE);
+      await s.create(pod('lowest', { gpus: 1, on: unusable }), pod('low', gpuJob('low', { on: usable, stopAfter: 2 })));
+      const lowest = await s.serving('lowest');
+      await s.serving('low');
+      await s.create(pod('middle', gpuJob('middle')));
+      const middle = await s.serving('middle');
+      await s.create(pod('waiter', gpuJob('high', { spec: { nodeSelector: SSD.labels } })));
+      expect(nodeOf(await s.serving('waiter'))).toBe(usable);
+      expect(s.keeps(lowest, middle)).toBe(true);
+      expect(await s.messages('Evicted')).toEqual([expect.stringContaining('waiter, of higher priority')]);
+    },
+
+    "the slot is the waiter's, not that of a job ahead of it or of the victim's replacement": async (s) => {
+      await s.addNodes(GPU_NODE);
+      await s.create(job('holder', gpuJob('low')));
+      await s.serving('holder');
+      await s.create(pod('ahead', gpuJob('patient')));
+      await s.pending('ahead', 'a free GPU slot');
+      await s.create(pod('waiter', gpuJob('high')));
+      await s.serving('waiter');
+      expect([...s.live('ahead'), ...s.live('holder')].filter(nodeOf)).toEqual([]);
+    },
+
+    'two waiters, one of them gated, evict two of three holders': async (s) => {
+      await s.addNodes(GPU_NODE, GPU_NODE, GPU_NODE);
+      await s.create(deployment('holder', gpuJob('low', { stopAfter: 1 }), { replicas: 3 }));
+      const holders = await s.allServing('holder', 3);
+      const schedulingGates = [{ name: 'berth.scheduler/queue' }];
+      await s.create(pod('a', gpuJob('high')), pod('b', gpuJob('high', { spec: { schedulingGates } })));
+      await Promise.all([s.serving('a'), s.serving('b')]);
+      expect(holders.filter((holder) => s.keeps(holder))).toHaveLength(1);
+    },
+
+    'a budget sends it to the next holder': async (s) => {
+      await s.addNodes(GPU_NODE, GPU_NODE);
+      await s.create(deployment('low', gpuJob('low')), pod('middle', gpuJob('middle')));
+      const [low, middle] = [await s.serving('low'), await s.serving('middle')];
+      await addBudget(s, 'keep-low', 'low');
+      await s.create(pod('waiter', gpuJob('high')));
+      expect(nodeOf(await s.serving('waiter'))).toBe(nodeOf(middle));
+      await s.create(pod('second', gpuJob('high')));
+      await s.pending('second', 'a free GPU slot');
+      await s.event('EvictionBlocked', 'keep-low');
+      await throughout('the protected holder stays', () => s.keeps(low));
+    },
+
+    'not an equal': (s) => expectNoPreemption(s, gpuJob('high')),
+    'not with preemptionPolicy: Never': (s) => expectNoPreemption(s, gpuJob('low'), gpuJob('patient')),
+    'not one marked no-evict': (s) =>
+      expectNoPreemption(s, gpuJob('low', { annotations: berth({ 'no-evict': 'true' }) })),
+    "not one with Karpenter's opt-out": (s) =>
+      expectNoPreemption(s, gpuJob('low', { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } })),
+    "not another scheduler's": (s) => expectNoPreemption(s, gpuJob('low', { spec: { schedulerName: 'other' } })),
+  });
+  expect(await evictions('preemption', 'evicted')).toBe(5);
+});
+
+test('a dry run reports what would be evicted, budgets included, and evicts nothing', async () => {
+  await Promise.all([c.configure({ evictor: { dryRun: true } }), addPriorities()]);
+  await play(c, {
+    'a violation': async (s) => {
+      const { pods, violate } = await misplace(s);
+      await violate();
+      await s.event('WouldEvict', 'node selector');
+      await throughout('the pod stays', () => s.keeps(...pods));
+    },
+
+    'under a budget': async (s) => {
+      const { violate } = await misplace(s);
+      await addBudget(s, 'keep-app', 'app');
+      await violate();
+      await s.event('EvictionBlocked', 'keep-app');
+      expect(await s.messages('WouldEvict')).toEqual([]);
+    },
+
+    'only one of two that conflict': async (s) => {
+      const [nodeName] = await s.addNodes({});
+      const spec = { nodeName, affinity: { podAntiAffinity: requiredTerm({ app: 'app' }) } };
+      await s.create(deployment('app', { annotations: enforced('strict'), spec }, { replicas: 2 }));
+      await s.event('WouldEvict', 'anti-affinity');
+      await throughout('there is one report', async () => (await s.messages('WouldEvict')).length === 1);
+    },
+
+    'a preemption': async (s) => {
+      await expectNoPreemption(s, gpuJob('low'));
+      await s.event('WouldEvict', 'needs its GPU slot');
+    },
+  });
+  expect(await c.berth.metric('berth_evictions_total', { result: 'dry-run' })).toBe(3);
+  expect(await c.berth.metric('berth_evictions_total', { result: 'evicted' })).toBe(0);
+});
+
+test('keeps to its limits, gives up on a workload that comes back wrong, and remembers both after a restart', async () => {
+  const evictor = { grace: '200ms', giveUpAfter: 2, maxPerNodePerMinute: 4, maxPerWorkloadPerMinute: 3 };
+  await Promise.all([c.configure({ evictor, gpu: { preemption: false } }), addPriorities()]);
+  const counts = new Map<Scene, number>();
+  const expectEvictions = async (s: Scene, count: number) => {
+    counts.set(s, count);
+    expect(await s.messages('Evicted')).toHaveLength(count);
+  };
+  await play(c, {
+    'per workload': async (s) => {
+      await (await misplace(s, 4)).violate();
+      await s.event('EvictionBlocked', 'evictor.maxPerWorkloadPerMinute');
+      await expectEvictions(s, 3);
+    },
+
+    'per node': async (s) => {
+      const [node] = await s.addNodes(SSD);
+      const apps = ['a', 'b', 'c', 'd', 'e'];
+      await s.create(...apps.map((app) => deployment(app, onSsd('strict'))));
+      await Promise.all(apps.map((app) => s.serving(app)));
+      await loseSsd(s, node!);
+      await s.event('EvictionBlocked', 'evictor.maxPerNodePerMinute');
+      await expectEvictions(s, 4);
+    },
+
+    'a template that names a wrong node': async (s) => {
+      const [nodeName] = await s.addNodes({});
+      await s.create(deployment('app', onSsd('strict', { spec: { nodeName } })));
+      await s.event('GaveUp', 'Deployment/app was evicted 2 times');
+      await expectEvictions(s, 2);
+    },
+
+    'gpu.preemption: false': (s) => expectNoPreemption(s, gpuJob('low')),
+  });
+
+  // The nine evictions above use up the cluster's limit only if the new process knows of them.
+  await c.configure({ evictor: { ...evictor, maxPerMinute: 9 }, gpu: { preemption: false } });
+  await play(c, {
+    'for the cluster': async (s) => {
+      await (await misplace(s)).violate();
+      await s.event('EvictionBlocked', 'evictor.maxPerMinute');
+      await expectEvictions(s, 0);
+    },
+  });
+  await until('the workload is still given up on', () => evictions('node-affinity', 'gave-up'));
+  for (const [scene, count] of counts) await expectEvictions(scene, count);
+});
