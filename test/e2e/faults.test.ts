@@ -1,0 +1,222 @@
+import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
+import { CLAIM_LABEL } from '../../src/model/objects.js';
+import { readRecord } from '../../src/model/records.js';
+import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
+import { FaultProxy, type Injection } from '../support/fault-proxy.js';
+import {
+  berth,
+  hasEnded,
+  isServing,
+  nodes,
+  pod,
+  podTemplate,
+  throughout,
+  until,
+  useCluster,
+} from '../support/harness.js';
+
+const PODS = /^GET \/api\/v1\/pods$/;
+const CLAIMS = /^(POST .*\/leases$|PUT .*\/leases\/gpu-)/;
+const bindingOf = (name: string) => new RegExp(`/pods/${name}/binding$`);
+
+let proxy: FaultProxy;
+// Before the harness's own clean-up, which waits for Berth to be ready.
+afterEach(() => proxy.heal());
+
+const c = useCluster({
+  config: { cache: { staleAfter: '3s' } },
+  nodes: [...nodes('gpu', 1, { gpus: 8 }), ...nodes('cpu', 2)],
+});
+
+beforeAll(async () => {
+  proxy = await FaultProxy.start(c.plane);
+  proxy.kubeconfig(c.berth.name, c.sandbox.berthToken);
+  await c.berth.restart();
+});
+afterAll(() => proxy.stop());
+
+const gpuJob = (name: string) => c.create(pod(name, { gpus: 1 }));
+const bound = (name: string) => until(`${name} is bound`, () => c.nodeOf(name), 20_000);
+const turnedAway = (name: string) => until(`${name} is turned away`, () => c.whyPending(name), 20_000);
+const hit = (fault: Injection) => until('the fault has hit', () => fault.hits > 0, 20_000);
+const deleteAtOnce = (name: string) => c.delete('Pod', name, { gracePeriodSeconds: 0 });
+
+/** The pods that any node's claim names. */
+async function claimants(): Promise<string[]> {
+  const leases = await c.list('Lease', { [CLAIM_LABEL]: 'gpu' }, BERTH_NAMESPACE);
+  const holders = leases.flatMap(({ metadata }) => readRecord('claim', metadata.annotations)?.holders ?? []);
+  return holders.filter(({ namespace }) => namespace === c.namespace).map(({ name }) => name);
+}
+
+const unclaimed = () => until('no claim is left', async () => (await claimants()).length === 0, 20_000);
+
+async function holderAndWaiter(): Promise<void> {
+  await gpuJob('holder');
+  await bound('holder');
+  await gpuJob('waiter');
+  await turnedAway('waiter');
+}
+
+describe('the cache', () => {
+  test('catches up on what happened while its connections were being reset', async () => {
+    await holderAndWaiter();
+    const stall = proxy.stallWatches();
+    await c.kubelet.finish('holder');
+    expect(proxy.resetConnections()).toBeGreaterThan(0);
+    stall.lift();
+    await bound('waiter');
+  });
+
+  test('lists again after 410 Gone, and tells a pod from a new one with its name', async () => {
+    await holderAndWaiter();
+    const stall = proxy.stallWatches(PODS);
+    await deleteAtOnce('holder');
+    await c.create(pod('holder', { spec: { nodeName: 'cpu-1' } }));
+    const lists = proxy.inject({ on: 'read', match: PODS, effect: 500, times: 1 });
+    await until('a watch has been expired', () => proxy.expireWatches(PODS));
+    stall.lift();
+    await bound('waiter');
+    expect(lists.hits).toBe(1);
+  });
+
+  test('gives up a connection that has gone silent', async () => {
+    await holderAndWaiter();
+    await until('a watch has been silenced', () => proxy.silenceWatches(PODS));
+    await c.kubelet.finish('holder');
+    await bound('waiter');
+  });
+});
+
+describe('Berth is not ready, binds no GPU job and ends no pod', () => {
+  /** Gives Berth a job to bind and a client to fail while it cannot see, and lets it see again. */
+  async function waitsAndResumes(blind: () => Promise<Pick<Injection, 'lift'>>): Promise<void> {
+    await c.create(podTemplate('solver'));
+    await c.create(pod('client', { annotations: berth({ 'server-template': 'solver' }) }));
+    await until('the pair runs', () => isServing(c.pod('client')));
+    const server = c.pod('client')?.metadata.annotations?.['berth.scheduler/peer-name'] ?? '';
+
+    // Only the view of nodes is at fault, so Berth does see both pods' news and must choose not to act.
+    const fault = await blind();
+    await c.kubelet.finish(server, 1);
+    await gpuJob('job');
+    await until('the job says why it waits', () => c.whyPending('job').includes('not up to date'));
+    await throughout(
+      'Berth is not ready and does nothing',
+      async () => !(await c.berth.isReady()) && !c.nodeOf('job') && !c.pod('client')?.spec.activeDeadlineSeconds,
+      1000,
+    );
+    expect(isServing(c.pod('client'))).toBe(true);
+
+    fault.lift();
+    await until('all resumes', async () => (await c.berth.isReady()) && c.nodeOf('job') && hasEnded(c.pod('client')));
+  }
+
+  test('until it has synced', () =>
+    waitsAndResumes(async () => {
+      await c.berth.kill();
+      const list = proxy.inject({ on: 'read', match: /\/nodes$/, effect: 'hold' });
+      await c.berth.launch();
+      await until('Berth leads', () => c.berth.metric('berth_leader'));
+      return list;
+    }));
+
+  test('while its view is stale', () =>
+    waitsAndResumes(async () => {
+      const stall = proxy.stallWatches(/\/nodes$/);
+      const age = () => c.berth.metric('berth_cache_age_seconds', { resource: 'nodes' });
+      await until('the view is older than cache.staleAfter', async () => (await age()) > 3);
+      return stall;
+    }));
+});
+
+describe('no slot leaks', () => {
+  test('when the claim and the Binding are refused with 429 and 500', async () => {
+    const faults = [
+      proxy.inject({ on: 'write', match: CLAIMS, effect: 429, times: 1 }),
+      proxy.inject({ on: 'write', match: bindingOf('first'), effect: 500, times: 1 }),
+    ];
+    await gpuJob('first');
+    await bound('first');
+    expect(faults.map(({ hits }) => hits)).toEqual([1, 1]);
+    expect(await claimants()).toEqual(['first']);
+    await c.kubelet.finish('first');
+    await unclaimed();
+  });
+
+  test('when the reply to a Binding is lost, and the slot stays taken although the watch lags', async () => {
+    proxy.lagWatches(1000, PODS);
+    const lost = proxy.inject({ on: 'write', match: bindingOf('first'), effect: 'lose-reply' });
+    await gpuJob('first');
+    await bound('first');
+    await gpuJob('second');
+    await turnedAway('second');
+    await throughout('the second waits', () => !c.nodeOf('second'));
+    expect(lost.replies).toEqual([201]);
+    expect(await claimants()).toEqual(['first']);
+    proxy.heal();
+    await c.kubelet.finish('first');
+    await bound('second');
+  });
+
+  test('when the pod is deleted between its claim and its Binding', async () => {
+    const binding = proxy.inject({ on: 'write', match: bindingOf('first'), effect: 'hold' });
+    await gpuJob('first');
+    await hit(binding);
+    expect(await claimants()).toEqual(['first']);
+    await deleteAtOnce('first');
+    binding.lift();
+    await unclaimed();
+    await gpuJob('second');
+    await bound('second');
+  });
+
+  test('when the node is deleted between the claim and the Binding, and comes back', async () => {
+    const binding = proxy.inject({ on: 'write', match: bindingOf('first'), effect: 'hold' });
+    await gpuJob('first');
+    await hit(binding);
+    await c.delete('Node', 'gpu-1');
+    binding.lift();
+    // A Binding's node need not exist. The pod garbage collector removes such a pod, but only after 40 s.
+    await bound('first');
+    await deleteAtOnce('first');
+    await unclaimed();
+    await c.addNodes(nodes('gpu', 1, { gpus: 8 }));
+    await gpuJob('second');
+    await bound('second');
+  });
+
+  test('when a Binding arrives after its claim was released: it fails', async () => {
+    const late = proxy.inject({ on: 'write', match: bindingOf('first'), effect: 'hold', times: 1 });
+    await gpuJob('first');
+    await hit(late);
+    expect(await claimants()).toEqual(['first']);
+    // kube-scheduler would write to the pod when its call fails, and that alone would make the Binding fail.
+    await c.scheduler.kill();
+    await c.berth.restart();
+    await unclaimed();
+
+    late.lift();
+    await until('the Binding is answered', () => late.replies.length > 0);
+    expect(late.replies).toEqual([409]);
+    expect(c.nodeOf('first')).toBeUndefined();
+    await c.scheduler.launch();
+    await bound('first');
+  });
+});
+
+// Last, because the controller manager is slow to reconnect.
+test('the cache survives a restart of the API server', async () => {
+  await gpuJob('holder');
+  await bound('holder');
+  const { pid } = c.berth;
+  // kube-scheduler is started afresh, so that the test does not wait out its own back-off.
+  await Promise.all([c.plane.apiServer.kill(), c.scheduler.kill()]);
+  await until('Berth is not ready', async () => !(await c.berth.isReady()));
+  await c.plane.apiServer.start();
+  await c.scheduler.launch();
+  await gpuJob('waiter');
+  await until('the holder is still counted', () => c.whyPending('waiter').includes('GPU'));
+  await deleteAtOnce('holder');
+  await bound('waiter');
+  expect(c.berth.pid).toBe(pid);
+});
