@@ -5,6 +5,7 @@ import type { NodeOptions } from '../../src/sandbox/nodes.js';
 import { hasEnded, isServing, type LivePod } from '../../src/sandbox/pod-watch.js';
 import type { Cluster } from './cluster.js';
 import { nodes } from './manifests.js';
+import { output } from './tools.js';
 import { until } from './until.js';
 
 const PATIENCE_MS = 25_000;
@@ -112,7 +113,11 @@ export class Scene {
   }
 
   kubectl(...args: string[]): Promise<string> {
-    return this.cluster.kubectl('--namespace', this.namespace, ...args);
+    const { plane } = this.cluster;
+    // A file of its own, so that no other scene rewrites it while kubectl reads it.
+    const KUBECONFIG = plane.kubeconfig(this.namespace, plane.tokens.admin, { namespace: this.namespace });
+    const env = { KUBECONFIG, KUBECACHEDIR: `${plane.workspace.root}/kubectl-cache` };
+    return output(plane.binaries.kubectl, args, { env });
   }
 
   until<T>(description: string, check: () => T | Promise<T>) {
