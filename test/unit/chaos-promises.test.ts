@@ -1,0 +1,95 @@
+// A scheduler without Berth breaks only some of the promises. This shows that the observer can fail on the others too.
+import { expect, test } from '@jest/globals';
+import type { LivePod } from '../../src/sandbox/pod-watch.js';
+import { History } from '../chaos/history.js';
+import { PROMISES } from '../chaos/promises.js';
+import { berth, pod, type PodOptions } from '../support/manifests.js';
+
+function seen(name: string, nodeName: string | undefined, options: PodOptions = {}, status: object = {}): LivePod {
+  const { metadata, spec } = pod(name, { ...options, spec: { nodeName, ...options.spec } });
+  return { metadata: { ...metadata, uid: name }, spec, status: { phase: 'Running', ...status } } as LivePod;
+}
+
+const having = (type: string, reason?: string) => ({ conditions: [{ type, status: 'True', reason }] });
+const EVICTED = having('DisruptionTarget', 'EvictionByEvictionAPI');
+const READY = { ...having('Ready'), podIP: '10.0.0.1' };
+const FAILED_BY_BERTH = having('berth.scheduler/PartnerFailed');
+const GPU = { gpus: 1 };
+
+const member = (role: string, peer: string): PodOptions => ({
+  labels: berth({ role }),
+  annotations: berth({ 'peer-name': peer, 'peer-ip': READY.podIP }),
+});
+const task = (labels: Record<string, string>, job: string): PodOptions => ({
+  labels: { ...berth(labels), 'batch.kubernetes.io/controller-uid': job },
+});
+const server = seen('s', 'win-1', member('server', 'c'), READY);
+const client = seen('c', 'cpu-1', member('client', 's'));
+
+function complaints(changes: readonly LivePod[]): string[] {
+  const history = new History();
+  return changes.flatMap((now) => {
+    const before = history.lives.get(now.metadata.name)?.pod;
+    history.record(now, false);
+    return Object.values(PROMISES).flatMap((check) => [...check({ pod: now, before, exact: true }, history)]);
+  });
+}
+
+test.each<[string, LivePod[], string]>([
+  ['two GPU jobs in one slot', [seen('a', 'gpu-1', GPU), seen('b', 'gpu-1', GPU)], 'gpu-1 has 1 and runs a, b'],
+  ['an early client', [seen('s', 'win-1', member('server', 'c')), client], 'before its server was Ready'],
+  ['a pair on one node', [server, seen('c', 'win-1', member('client', 's'))], "its server's node"],
+  ['a change of server', [server, client, seen('c', 'cpu-1', member('client', 't'))], 'no longer names s'],
+  ['a shared server', [server, client, seen('d', 'cpu-1', member('client', 's'))], 'c, d all have s'],
+  [
+    'a client failed beside a sound server',
+    [server, client, seen('c', 'cpu-1', member('client', 's'), FAILED_BY_BERTH)],
+    'it was failed',
+  ],
+  [
+    'a server deleted under its client',
+    [server, client, { ...server, metadata: { ...server.metadata, deletionTimestamp: '2026-01-01T00:00:00Z' } }],
+    'deleted while it ran',
+  ],
+  ['the eviction of a bystander', [seen('a', 'cpu-1', {}, EVICTED)], 'neither in a group'],
+  [
+    'the eviction of a pod that opted out',
+    [seen('a', 'gpu-1', { ...GPU, annotations: berth({ 'no-evict': 'true' }) }, EVICTED)],
+    'marked no-evict',
+  ],
+  [
+    'evictions in a loop',
+    [...'abcdef'].map((name) => seen(name, 'cpu-1', { labels: { app: 'x', together: 'x' } }, EVICTED)),
+    'were all evicted',
+  ],
+  [
+    'a second run of a run-once task',
+    ['a', 'b'].map((name) => seen(name, 'cpu-1', task({ task: 'run-once' }, name))),
+    'a, b are of different Jobs',
+  ],
+  [
+    'a task away from its replica',
+    [seen('a', 'cpu-1'), seen('t', 'cpu-2', task({ 'task-for': 'a' }, 'job'))],
+    'its replica is on cpu-1',
+  ],
+  [
+    'a replica configured by no task',
+    [seen('a', 'cpu-1', {}, having('berth.scheduler/configured'))],
+    'configured before its task',
+  ],
+])('the observer notices %s', (_, changes, words) => {
+  expect(complaints(changes).join('\n')).toContain(words);
+});
+
+test('the observer accepts a hand-over of a slot, and a client that is failed after its server', () => {
+  const changes = [
+    seen('a', 'gpu-1', GPU),
+    seen('a', 'gpu-1', GPU, { phase: 'Succeeded' }),
+    seen('b', 'gpu-1', GPU),
+    server,
+    client,
+    { ...server, status: { ...server.status, phase: 'Failed' } },
+    seen('c', 'cpu-1', member('client', 's'), FAILED_BY_BERTH),
+  ];
+  expect(complaints(changes as LivePod[])).toEqual([]);
+});
