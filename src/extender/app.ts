@@ -47,9 +47,9 @@ export function extenderApp(hooks: Hooks, metrics: Metrics, log: Log): Express {
       await hooks.bind(parseBindCall(body), closed.signal);
       return { body: {} };
     },
-    preempt(body) {
+    async preempt(body) {
       const { pod, candidates } = parsePreemptCall(body);
-      const allowed = hooks.preempt(pod, candidates);
+      const allowed = await hooks.preempt(pod, candidates);
       return { body: preemptReply(allowed), rejected: allowed.length < candidates.length };
     },
   };

@@ -69,8 +69,8 @@ export function filterReply({ objects }: NodeCall, result: FilterResult): object
 }
 
 export function prioritizeReply({ names: hosts }: NodeCall, scores: readonly number[]): object {
-  // One fraction would discard the whole reply.
-  return hosts.map((Host, index) => ({ Host, Score: Math.round(scores[index] ?? 0) }));
+  // One fraction would discard the whole reply. A node that is left out scores 0.
+  return hosts.map((Host, index) => ({ Host, Score: Math.round(scores[index] ?? 0) })).filter(({ Score }) => Score > 0);
 }
 
 export function parseBindCall(body: unknown): BindRequest {

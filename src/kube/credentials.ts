@@ -1,8 +1,9 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
+import { parse } from 'yaml';
 import { messageOf, UserError } from '../model/errors.js';
 
 export interface Credentials {
@@ -59,11 +60,24 @@ function read(file: string): KubeConfig {
   const config = new KubeConfig();
   try {
     config.loadFromFile(file);
+    followTokenFiles(config, file);
   } catch (error) {
     // A YAML error goes on to quote the file, which holds secrets.
     throw new UserError(`cannot read the kubeconfig ${file}: ${messageOf(error).split('\n')[0] ?? ''}`);
   }
   return config;
+}
+
+/** The client ignores kubectl's `tokenFile` key. Its provider for service accounts does the same job, rotation included. */
+function followTokenFiles(config: KubeConfig, file: string): void {
+  const { users } = parse(readFileSync(file, 'utf8')) as {
+    users?: { name: string; user?: { tokenFile?: string } }[] | null;
+  };
+  config.users = config.users.map((user) => {
+    const tokenFile = users?.find(({ name }) => name === user.name)?.user?.tokenFile;
+    if (tokenFile === undefined) return user;
+    return { ...user, authProvider: { name: 'tokenFile', config: { tokenFile: resolve(dirname(file), tokenFile) } } };
+  });
 }
 
 /** As in kubectl, the first file to set a name wins. The client's own merge refuses repeated names. */

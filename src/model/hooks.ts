@@ -38,5 +38,5 @@ export interface Hooks {
   /** `closed` is aborted when kube-scheduler stops waiting for the answer. */
   bind(request: BindRequest, closed: AbortSignal): Promise<void>;
   /** The candidates that are not vetoed. */
-  preempt(pod: RawPod, candidates: readonly Preemption[]): Preemption[];
+  preempt(pod: RawPod, candidates: readonly Preemption[]): Promise<Preemption[]>;
 }

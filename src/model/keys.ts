@@ -13,6 +13,7 @@ export const TASK_FOR = `${PREFIX}task-for`;
 export const PARTNER_FAILED = `${PREFIX}PartnerFailed`;
 export const CONFIGURED = `${PREFIX}configured`;
 export const HELD = `${PREFIX}held`;
+export const PREEMPTOR = `${PREFIX}preemptor`;
 export const SERVER_REFUSED = `${PREFIX}server-refused`;
 export const RUN_ONCE = `${PREFIX}run-once`;
 
@@ -43,6 +44,7 @@ export const KEYS = {
   PartnerFailed: 'condition',
   configured: 'condition',
   held: 'condition',
+  preemptor: 'condition',
   'server-refused': 'condition',
 } as const satisfies Record<string, Place>;
 

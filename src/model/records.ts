@@ -17,8 +17,8 @@ const SCHEMAS = {
   }),
   /** The node whose room is kept for a held pod. */
   held: z.object({ node: z.string() }),
-  /** Changes to wake a pod, or to make a Binding that is still under way fail. */
-  wake: z.object({ nonce: z.string() }),
+  /** Changes to wake a pod, or to make a Binding that is still under way fail. `node` is Berth's own nomination. */
+  wake: z.object({ nonce: z.string(), node: z.string().optional() }),
   /** On a waiter that has had a holder evicted. */
   preempted: z.object({ node: z.string(), victim: z.string() }),
   /** On the member that a group moves for. The highest sequence in the group counts. */

@@ -1,14 +1,14 @@
 import { LRUCache } from 'lru-cache';
 import { conditionsOf, timeOf, type Conditions } from './conditions.js';
 import { NO_INTENT, parseIntent } from './intent.js';
-import { CONFIGURED, isKey, KEYS, parseBoolean, PEER_IP, PREFIX } from './keys.js';
+import { CONFIGURED, isKey, KEYS, parseBoolean, PEER_IP, PREEMPTOR, PREFIX } from './keys.js';
 import type { Labels, RawNode, RawPod } from './manifest.js';
 import { needsOf } from './needs.js';
 import { CORDON, type Node } from './node.js';
 import { OS_LABEL } from './os.js';
 import type { Pod } from './pod.js';
 import { deviceMatcher, parseAmounts, type Amounts } from './quantity.js';
-import { readPodRecords } from './records.js';
+import { readPodRecords, type PodRecords } from './records.js';
 
 export interface SlimSettings {
   readonly schedulerName: string;
@@ -46,7 +46,7 @@ export class Slimmer {
     const needs = this.share(needsOf(spec));
     const intent = parseIntent(raw, ours);
     const owner = metadata.ownerReferences?.find(({ controller }) => controller);
-    const records = readPodRecords(ours ? metadata.annotations : undefined);
+    const records = recordsOf(raw, ours);
     const followed =
       intent !== NO_INTENT || records.match !== undefined || (ours && (!spec.nodeName || !!records.wake));
     const claims = (spec.volumes ?? NONE).flatMap((volume) =>
@@ -119,6 +119,13 @@ export class Slimmer {
     if (!known) this.shared.set(key, value);
     return known ?? value;
   }
+}
+
+/** A preemption moves a pod to the head of the queue, so its record counts only beside a condition, which users cannot write. */
+function recordsOf({ metadata, status }: RawPod, ours: boolean): PodRecords {
+  const records = readPodRecords(ours ? metadata.annotations : undefined);
+  const forged = records.preempted && !status?.conditions?.some(({ type }) => type === PREEMPTOR);
+  return forged ? { ...records, preempted: undefined } : records;
 }
 
 function immunityOf({ metadata, spec }: RawPod, ownerKind: string | undefined): string | undefined {

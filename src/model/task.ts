@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { parseDuration } from './duration.js';
@@ -43,8 +44,17 @@ const schema = z.strictObject(
   },
 );
 
+/** Parsing blocks the process, and every update of every replica brings the same text again. */
+const LONGEST = 8192;
+const parsed = new LRUCache<string, Task | string>({ max: 1000, memoMethod: readTask });
+
 /** The task, or what is wrong with it. */
 export function parseTask(text: string): Task | string {
+  if (text.length > LONGEST) return `is longer than ${LONGEST} characters; put the task in a PodTemplate`;
+  return parsed.memo(text);
+}
+
+function readTask(text: string): Task | string {
   let value: unknown;
   try {
     // Every scalar is read as text, so that [sleep, 010] and [true] mean what they say.

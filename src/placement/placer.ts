@@ -1,12 +1,14 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
+import { hasCode } from '../kube/api.js';
 import { hasUnboundVolume } from '../model/fit.js';
 import { Refusal, type BindRequest, type FilterResult, type Hooks, type Preemption } from '../model/hooks.js';
 import type { RawPod } from '../model/manifest.js';
 import { isWaiting, type Pod } from '../model/pod.js';
 import { keyOf } from '../model/refs.js';
 import type { Slimmer } from '../model/slim.js';
-import { scorerOf } from '../rules/admission.js';
+import { isBrieflyWaiting, scorerOf } from '../rules/admission.js';
 import { allowsPreemption, decide, fitsSomewhere, sortRejected, type Decision } from '../rules/decision.js';
 import { isClient } from '../rules/pair/state.js';
 import type { View } from '../rules/rule.js';
@@ -25,8 +27,12 @@ import { Waker } from './waker.js';
 const SAMPLE_FLOOR = 100;
 /** How long a filter call waits to learn which node kube-scheduler chose for the pod before. */
 const CHOICE_MS = 200;
-/** kube-scheduler's default for binding a pod's volumes, which comes between filter and bind. */
-const VOLUME_MS = 600_000;
+/** A little over kube-scheduler's limit for binding a pod's volumes, which comes between filter and bind. */
+const VOLUME_MS = 660_000;
+/** Within kube-scheduler's timeout for a call. */
+const GAP_MS = 8000;
+/** Only a pod this young is worth holding up the line for. Its age is known to the second. */
+const YOUNG_MS = 2500;
 
 /** Answers kube-scheduler. It runs in whichever replica is called. */
 export class Placer implements Hooks {
@@ -36,6 +42,7 @@ export class Placer implements Hooks {
   private readonly holds: Holds;
   private readonly waker: Waker;
   private readonly sweeper: ClaimSweeper;
+  private freshAt: number;
   private choice: { readonly uid: string; readonly known: Promise<void>; readonly settle: () => void } | undefined;
 
   constructor(
@@ -46,6 +53,7 @@ export class Placer implements Hooks {
     this.flights = new Flights(runtime, (pod) => {
       this.attempts.missed(pod);
     });
+    this.freshAt = runtime.now();
     this.attempts = new Attempts(runtime);
     this.sightings = new Sightings(runtime, slimmer);
     this.holds = new Holds(runtime, this.flights, executor);
@@ -55,6 +63,7 @@ export class Placer implements Hooks {
 
   /** Call often. */
   tick(): void {
+    if (this.runtime.isFresh()) this.freshAt = this.runtime.now();
     for (const part of [this.flights, this.holds, this.waker, this.sweeper]) part.tick();
   }
 
@@ -68,16 +77,28 @@ export class Placer implements Hooks {
       await this.sightings.catchUp(raw);
       pod = this.sightings.of(raw);
     }
+    // A parked pod is retried on every event, so a wait that is about to end is cheaper to sit out here.
+    if (pod.intent.pair && this.runtime.now() < pod.created + YOUNG_MS) {
+      await this.sightings.until(() => !isBrieflyWaiting(this.sightings.of(raw), this.view()));
+      pod = this.sightings.of(raw);
+    }
     this.attempts.offered(pod, offered);
     const flight = this.flights.get(pod.uid);
+    if (flight?.stage === 'offered' && hasUnboundVolume(pod, this.runtime.cluster)) {
+      this.flights.drop(pod.uid);
+      this.attempts.failed(pod, `its volumes could not be bound on node ${flight.node}`);
+    }
+    const cause = this.attempts.pausedFor(pod);
+    if (cause !== undefined) throw new Refusal(`${cause}; it is tried again after a pause`);
     const decision = decide(pod, offered, this.view());
     if (decision.kind === 'seats') {
       const patience = hasUnboundVolume(pod, this.runtime.cluster)
         ? VOLUME_MS
         : this.runtime.config.placement.offerTimeout;
       const node = this.promise(decision.seats, this.runtime.now() + patience);
-      if (offered.length >= SAMPLE_FLOOR)
-        await this.waker.usher(decision.seats.slice(1).filter((seat) => seat.node === node));
+      const followers =
+        offered.length >= SAMPLE_FLOOR ? decision.seats.slice(1).filter((seat) => seat.node === node) : [];
+      if (followers.length > 0) await this.sightings.until(this.waker.usher(followers));
       return { kind: 'pass', nodes: [node] };
     }
     if (decision.kind === 'choice') {
@@ -86,6 +107,8 @@ export class Placer implements Hooks {
     }
     if (flight?.stage === 'offered' || (flight?.stage === 'expected' && offered.includes(flight.node)))
       this.flights.drop(pod.uid);
+    // It has come, and is steered next. That can take long: kube-scheduler first tries every pod that is new.
+    else if (flight?.stage === 'expected') this.flights.set({ ...flight, deadline: this.expiry(true) });
     return this.reject(pod, decision, offered);
   }
 
@@ -110,6 +133,7 @@ export class Placer implements Hooks {
       // A later call for the same pod may have taken over.
       const flight = this.flights.get(uid);
       if (flight?.node === node && flight.stage !== 'held') this.flights.drop(uid);
+      if (hasCode(error, 400, 403, 422)) this.attempts.failed(pod, `its Binding was refused: ${error.message}`);
       throw error;
     }
     // The seat is kept until the watch shows the pod bound, or the view is stale anyway.
@@ -120,11 +144,14 @@ export class Placer implements Hooks {
     runtime.log.debug({ pod: keyOf(pod), node }, 'bound a pod');
   }
 
-  preempt(raw: RawPod, candidates: readonly Preemption[]): Preemption[] {
+  async preempt(raw: RawPod, candidates: readonly Preemption[]): Promise<Preemption[]> {
     const pod = this.sightings.of(raw);
     if (!pod.ours) return [...candidates];
+    // A vetoed pod is not tried again until the cluster changes, so a short gap in the view is sat out.
+    while (!this.runtime.isFresh() && this.runtime.now() < this.freshAt + GAP_MS) await sleep(50);
+    if (!this.runtime.isFresh()) return [];
     // A pod that Berth is about to steer to a node outside the sample needs no victims.
-    if (!this.runtime.isFresh() || (this.attempts.isParked(pod) && fitsSomewhere(pod, this.view()))) return [];
+    if (this.attempts.rejectedAt(pod) > -Infinity && fitsSomewhere(pod, this.view())) return [];
     return candidates.filter((candidate) => allowsPreemption(pod, candidate, this.view()));
   }
 
@@ -149,11 +176,14 @@ export class Placer implements Hooks {
     // A steer has its own deadline, and a group may be far back in kube-scheduler's line. A lone partner that comes
     // late loses little: it starts the pair again itself.
     const patient = companions.length > 1 || companions.some(({ pod }) => this.attempts.needsWaking(pod));
-    const patience = this.runtime.config.placement.offerTimeout * (patient ? SILENCE_FACTOR + 1 : 1);
-    const expiry = this.runtime.now() + patience;
+    const expiry = this.expiry(patient);
     for (const seat of companions)
       this.flights.set({ ...seat, stage: 'expected', deadline: expiry, lead: lead.pod.uid });
     return lead.node;
+  }
+
+  private expiry(patient: boolean): number {
+    return this.runtime.now() + this.runtime.config.placement.offerTimeout * (patient ? SILENCE_FACTOR + 1 : 1);
   }
 
   /** Nothing tells an extender which node won until the bind call, and the next filter call usually comes first. */

@@ -33,8 +33,13 @@ export class Sightings {
   }
 
   /** Gives the watch a moment to show the pod, and so all the pods before it. */
-  async catchUp(raw: RawPod): Promise<void> {
-    if (this.cached(raw)) return;
+  catchUp(raw: RawPod): Promise<void> {
+    return this.until(() => this.cached(raw) !== undefined);
+  }
+
+  /** Waits a moment, at most, for a change that makes the condition true. */
+  async until(condition: () => boolean): Promise<void> {
+    if (condition()) return;
     await new Promise<void>((resolve) => {
       const done = (): void => {
         this.watchers.delete(watcher);
@@ -42,7 +47,7 @@ export class Sightings {
         resolve();
       };
       const watcher = (): void => {
-        if (this.cached(raw)) done();
+        if (condition()) done();
       };
       const timer = setTimeout(done, CATCH_UP_MS);
       this.watchers.add(watcher);

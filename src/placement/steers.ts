@@ -5,7 +5,7 @@ import { messageOf } from '../model/errors.js';
 import { isQueueGated, isWaiting, type Pod } from '../model/pod.js';
 import { record } from '../model/records.js';
 import { keyOf, pathOf } from '../model/refs.js';
-import type { Attempts } from './attempts.js';
+import { isParked, type Attempts } from './attempts.js';
 import type { Target } from './survey.js';
 
 /** A nomination can be lost to a rejection that was already under way, or come before kube-scheduler sees the room. */
@@ -20,6 +20,7 @@ interface Steer {
   tries: number;
   notBefore: number;
   writing: boolean;
+  unreachableSince?: number;
   sent?: { readonly nonce: string; readonly at: number; readonly nominated: boolean } | undefined;
 }
 
@@ -32,7 +33,10 @@ export interface SteerEvents {
 /** Changes an annotation, which has kube-scheduler try the pod again. `nominate` names a node to try first, or none. */
 export async function wake(pod: Pod, nominate: string | null | undefined, { api }: Runtime): Promise<string> {
   const nonce = randomUUID();
-  const metadata = { resourceVersion: pod.version, annotations: record('wake', { nonce }) };
+  const metadata = {
+    resourceVersion: pod.version,
+    annotations: record('wake', { nonce, node: nominate ?? undefined }),
+  };
   await api.patch(pathOf(pod, 'status'), { metadata, status: { nominatedNodeName: nominate } });
   return nonce;
 }
@@ -71,8 +75,15 @@ export class Steers {
   private step(target: Target, steer: Steer): boolean {
     const now = this.runtime.now();
     if (steer.writing || isQueueGated(target.pod)) return true;
+    const { offerTimeout } = this.runtime.config.placement;
+    if (!isParked(target.pod)) {
+      // No write would wake it. If it does fit now, kube-scheduler brings it by itself.
+      const deadline = (steer.unreachableSince ??= now) + offerTimeout;
+      if (now >= deadline) return this.lapse(target);
+      this.events.again(deadline - now);
+      return true;
+    }
     if (steer.sent) {
-      const { offerTimeout } = this.runtime.config.placement;
       const patience = !steer.sent.nominated
         ? GENTLE_PATIENCE_MS
         : offerTimeout * (target.pod.mayPreempt ? SILENCE_FACTOR : 1);
@@ -82,17 +93,19 @@ export class Steers {
         return true;
       }
       const delay = silent && steer.sent.nominated ? undefined : RETRY_DELAYS_MS[steer.tries];
-      if (delay === undefined) {
-        this.runtime.metrics.steers.inc({ result: 'lapsed' });
-        this.events.lapsed(target.pod, steer.node);
-        return false;
-      }
+      if (delay === undefined) return this.lapse(target);
       steer.sent = undefined;
       steer.notBefore = now + delay;
     }
     if (now < steer.notBefore) this.events.again(steer.notBefore - now);
     else void this.send(target, steer);
     return true;
+  }
+
+  private lapse({ pod, node }: Target): false {
+    this.runtime.metrics.steers.inc({ result: 'lapsed' });
+    this.events.lapsed(pod, node);
+    return false;
   }
 
   private wasRefused(pod: Pod, sent: NonNullable<Steer['sent']>): boolean {

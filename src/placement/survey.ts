@@ -1,10 +1,11 @@
 // Which waiting pods could move now. Pure: it reads a view and what is known of kube-scheduler's attempts.
+import type { Needs } from '../model/needs.js';
 import { hasOtherGate, heldNodeOf, isQueueGated, type Pod } from '../model/pod.js';
 import { reasonOf, standingOf } from '../rules/decision.js';
 import { isBehind, queueEntries, SlotDealer } from '../rules/gpu/queue.js';
 import type { View } from '../rules/rule.js';
 import { planUnit, takeSeats, type Seat } from '../rules/unit.js';
-import type { Attempts } from './attempts.js';
+import { isParked, type Attempts } from './attempts.js';
 
 export interface Target extends Seat {
   /** Try a plain retry before naming the node, which would leave kube-scheduler no choice. */
@@ -19,18 +20,24 @@ export interface Survey {
 }
 
 /** The GPU queue: who has a free slot, and whose gate is near enough to the head to be lifted. */
-export function surveyQueue(view: View, attempts: Attempts): Survey {
-  const survey: Survey = { targets: [], ungate: [], retell: [] };
+export function surveyQueue(view: View, attempts: Attempts): Survey & { readonly awaited: Pod[] } {
+  const survey = { targets: [] as Target[], ungate: [] as Pod[], retell: [], awaited: [] as Pod[] };
   const last = view.cluster.stalled.items.at(-1);
   if (!last) return survey;
   const dealer = new SlotDealer(view);
+  const kinds = new Set<Needs>();
   let lookahead = view.config.gpu.queueLookahead;
   for (const unit of queueEntries(view)) {
     if (isBehind(unit, last) || (lookahead <= 0 && dealer.exhausted)) break;
     const [seat] = dealer.serve(unit) ?? [];
-    if (seat || lookahead-- > 0) survey.ungate.push(...unit.members.filter(isQueueGated));
-    if (seat && unit.members.every((pod) => attempts.needsWaking(pod)))
-      survey.targets.push({ ...seat, gently: seat.pod.needs.hasPreferences });
+    // kube-scheduler can preempt only for a pod that it sees. One of a kind is enough.
+    const preempts = !seat && !kinds.has(unit.lead.needs) && dealer.mayPreemptFor(unit.lead);
+    if (!seat) kinds.add(unit.lead.needs);
+    if (seat || lookahead-- > 0 || preempts) survey.ungate.push(...unit.members.filter(isQueueGated));
+    if (!seat) continue;
+    const untried = unit.members.filter((pod) => !attempts.needsWaking(pod));
+    if (untried.length > 0) survey.awaited.push(...untried);
+    else survey.targets.push({ ...seat, gently: seat.pod.needs.hasPreferences });
   }
   return survey;
 }
@@ -41,7 +48,7 @@ export function surveyParked(view: View, attempts: Attempts): Survey {
   const tried = new Set<Pod>();
   for (const pod of view.cluster.stalled.items) {
     const gated = isQueueGated(pod);
-    if ((gated ? pod.gpuJob : !attempts.isParked(pod)) || view.seatOf(pod) !== undefined || hasOtherGate(pod)) continue;
+    if ((gated ? pod.gpuJob : !isParked(pod)) || view.seatOf(pod) !== undefined || hasOtherGate(pod)) continue;
     const { admitted, unit } = standingOf(pod, view);
     const queued = unit.members.some(({ gpuJob }) => gpuJob);
     if (gated) {

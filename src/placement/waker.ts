@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { isOutdated, type Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
@@ -6,22 +5,22 @@ import { Ticker } from '../controller/ticker.js';
 import { messageOf } from '../model/errors.js';
 import { heldNodeOf, isQueueGated, isUnschedulable, type Pod } from '../model/pod.js';
 import { keyOf } from '../model/refs.js';
+import { isClearingFor } from '../rules/gpu/queue.js';
 import { unhold } from '../rules/room/rule.js';
 import type { View } from '../rules/rule.js';
 import type { Seat } from '../rules/unit.js';
 import { viewOf } from '../rules/view.js';
 import type { Attempts } from './attempts.js';
 import type { Flights } from './flights.js';
-import { Steers, wake } from './steers.js';
+import { SILENCE_FACTOR, Steers, wake } from './steers.js';
 import { heldButParked, surveyParked, surveyQueue, type Survey, type Target } from './survey.js';
 
 /** kube-scheduler retries most waiters by itself, and a write would make their Binding start again. */
-const HEAD_START_MS = 25;
+const HEAD_START_MS = 100;
 /** The leader stands in when no kube-scheduler calls it, as after a restart. The replica in use goes first. */
 const STAND_IN_MS = 1500;
-/** Filter calls are serial, so a slow write must not hold one up for long. */
-const USHER_MS = 100;
 const SWEEP_MS = 1000;
+const ORPHAN_MS = 900;
 const MOST_WRITES = 32;
 
 interface Lane {
@@ -34,6 +33,8 @@ export class Waker {
   /** The queue has a lane of its own, so that a hand-over never waits for a survey of everything else. */
   private readonly lanes: readonly Lane[];
   private readonly written = new LRUCache<string, true>({ max: 5000, ttl: 1000 });
+  /** Since when each of Berth's own nominations has had no steer behind it. */
+  private orphaned = new Map<string, number>();
   private writes = 0;
 
   constructor(
@@ -65,16 +66,16 @@ export class Waker {
 
   /**
    * Nominates the seats of companions that kube-scheduler is about to try for the first time. Their node is unlikely
-   * to be in their sample, and a failed attempt costs far more than this write.
+   * to be in their sample, and a failed attempt costs far more than this write. Returns a check of whether the
+   * watch has shown the writes, by when kube-scheduler has most likely seen them too.
    */
-  async usher(seats: readonly Seat[]): Promise<void> {
+  usher(seats: readonly Seat[]): () => boolean {
     const coming = seats.filter(
       ({ pod }) => !this.attempts.needsWaking(pod) && !isQueueGated(pod) && pod.nominatedNode === undefined,
     );
-    if (coming.length === 0) return;
     // A failure is made good by an ordinary steer.
-    const written = Promise.allSettled(coming.map(({ pod, node }) => wake(pod, node, this.runtime)));
-    await Promise.race([written, sleep(USHER_MS, undefined, { ref: false })]);
+    for (const { pod, node } of coming) wake(pod, node, this.runtime).catch(() => undefined);
+    return () => coming.every(({ pod }) => this.runtime.cluster.pods.get(pod.uid) !== pod);
   }
 
   private lane(name: string, restMs: number, survey: (view: View) => Survey): Lane {
@@ -84,9 +85,7 @@ export class Waker {
       const found = active
         ? survey(viewOf(runtime.cluster, runtime.config, runtime.now(), attempts.doubts))
         : undefined;
-      steers.follow(found?.targets ?? [], (pod) =>
-        !attempts.inUse ? STAND_IN_MS : this.flights.get(pod.uid) ? 0 : HEAD_START_MS,
-      );
+      steers.follow(found?.targets ?? [], (pod) => this.delayFor(pod));
       for (const target of found?.ungate ?? [])
         this.write('ungate', target, () => this.executor.perform([{ kind: 'ungate', target }]));
       for (const [pod, reason] of found?.retell ?? []) this.retell(pod, reason);
@@ -103,6 +102,12 @@ export class Waker {
     return { ticker, steers };
   }
 
+  private delayFor(pod: Pod): number {
+    if (!this.attempts.inUse) return STAND_IN_MS;
+    const justTried = this.runtime.now() < this.attempts.rejectedAt(pod) + HEAD_START_MS;
+    return justTried || this.flights.get(pod.uid) ? 0 : HEAD_START_MS;
+  }
+
   private surveyUrgent(view: View): Survey {
     const companions: Target[] = [];
     const gated: Pod[] = [];
@@ -113,19 +118,29 @@ export class Waker {
       else if (isUnschedulable(pod)) companions.push({ pod, node, gently: pod.needs.hasPreferences });
     }
     const queue = surveyQueue(view, this.attempts);
+    this.attempts.expect(queue.awaited, this.runtime.config.placement.offerTimeout * SILENCE_FACTOR);
     const held = heldButParked(view, this.attempts).filter(({ pod }) => !this.flights.get(pod.uid));
     return { targets: [...companions, ...held, ...queue.targets], ungate: [...gated, ...queue.ungate], retell: [] };
   }
 
   private surveyRest(view: View): Survey {
-    // kube-scheduler never clears the nomination of a pod that cannot preempt, and it keeps others off the node.
-    for (const pod of view.cluster.stalled.items) {
-      if (pod.mayPreempt || pod.nominatedNode === undefined || !pod.records.wake || view.seatOf(pod) !== undefined)
-        continue;
-      if (!this.lanes.some(({ steers }) => steers.has(pod.uid)))
-        this.write('clear', pod, () => wake(pod, null, this.runtime));
-    }
+    this.clearNominations(view);
     return surveyParked(view, this.attempts);
+  }
+
+  /** A nomination keeps others off its node, and stays if the pod cannot preempt or is not tried again. */
+  private clearNominations(view: View): void {
+    const orphaned = new Map<string, number>();
+    for (const pod of view.cluster.stalled.items) {
+      const node = pod.nominatedNode;
+      if (node === undefined || node !== pod.records.wake?.node || view.seatOf(pod) !== undefined) continue;
+      if (this.lanes.some(({ steers }) => steers.has(pod.uid)) || isClearingFor(pod, view.site(node))) continue;
+      const since = this.orphaned.get(pod.uid) ?? view.now;
+      orphaned.set(pod.uid, since);
+      // kube-scheduler may have just begun to preempt on the same node, or another replica may be steering.
+      if (view.now >= since + ORPHAN_MS) this.write('clear', pod, () => wake(pod, null, this.runtime));
+    }
+    this.orphaned = orphaned;
   }
 
   private lapse(pod: Pod, node: string): void {

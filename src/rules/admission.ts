@@ -32,6 +32,11 @@ export function admit(pod: Pod, view: View, except?: Rule): Wait | Admitted {
   };
 }
 
+export function isBrieflyWaiting(pod: Pod, view: View): boolean {
+  const admitted = admit(pod, view);
+  return admitted.kind === 'wait' && admitted.brief === true;
+}
+
 export interface Search {
   /** The nodes to try, in place of all that the rules leave. */
   readonly among?: Iterable<Site> | undefined;

@@ -22,6 +22,8 @@ export interface View extends Seating {
 export interface Wait {
   readonly kind: 'wait';
   readonly reason: string;
+  /** Berth's own reconcilers are about to end it. */
+  readonly brief?: boolean;
 }
 
 export interface Constraint {

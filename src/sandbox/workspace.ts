@@ -1,6 +1,6 @@
 import { spawn, type ChildProcess, type ChildProcessByStdio, type StdioOptions } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, renameSync, writeFileSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -46,7 +46,11 @@ export class Workspace {
 
   write(name: string, content: string | object): string {
     const file = join(this.root, name);
-    writeFileSync(file, typeof content === 'string' ? content : JSON.stringify(content, null, 2), { mode: 0o600 });
+    // A process may be reading the file that this replaces.
+    writeFileSync(`${file}.new`, typeof content === 'string' ? content : JSON.stringify(content, null, 2), {
+      mode: 0o600,
+    });
+    renameSync(`${file}.new`, file);
     return file;
   }
 

@@ -211,8 +211,16 @@ test.each(['PreemptLowerPriority', 'Never'])(
       spec: { volumeName: name, accessModes, resources: { requests: storage } },
     });
     const spec = { priorityClassName: 'head', volumes: [{ name: 'data', persistentVolumeClaim: { claimName: name } }] };
-    await start('owner', { spec });
+    // The head is parked by Berth first, so it is steered, and only then refused by a built-in filter.
+    await start('holder');
+    await until(
+      'the claim is bound',
+      async () => (await c.get('PersistentVolumeClaim', name)).status.phase === 'Bound',
+    );
     await c.create(pod('head', { ...GPU, cpu: 3, spec }));
+    await says('head', 'free GPU slot');
+    await start('owner', { spec });
+    await finish('holder');
     expect(await start('next', { ...GPU, cpu: 3 })).toBe('gpu');
     expect(c.pod('head').status.nominatedNodeName).toBeUndefined();
 
@@ -221,6 +229,90 @@ test.each(['PreemptLowerPriority', 'Never'])(
     await bound('head');
   },
 );
+
+test('a head that never gets as far as a Binding does not keep the slot', async () => {
+  await c.configure({ placement: { offerTimeout: '1s' } });
+  await c.addNodes(['denied', 'volume', 'gate'].map((name) => ({ name, ...LABELLED })));
+  const admission = 'admissionregistration.k8s.io/v1';
+  const resourceRules = [
+    { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE', 'UPDATE'], resources: ['pods', 'pods/binding'] },
+  ];
+  // One head's Binding is refused, and another's gate cannot be lifted, so kube-scheduler never sees it.
+  const expression =
+    "request.name != (request.?subResource.orValue('') == 'binding' ? 'a-denied' : request.operation == 'UPDATE' ? 'a-gate' : 'probe')";
+  const validations = [{ expression }];
+  await c.create({
+    apiVersion: admission,
+    kind: 'ValidatingAdmissionPolicy',
+    metadata: { name: 'deny' },
+    spec: { matchConstraints: { resourceRules }, validations },
+  });
+  await c.create({
+    apiVersion: admission,
+    kind: 'ValidatingAdmissionPolicyBinding',
+    metadata: { name: 'deny' },
+    spec: { policyName: 'deny', validationActions: ['Deny'] },
+  });
+  const probe = () => c.api.create(`/api/v1/namespaces/${c.namespace}/pods?dryRun=All`, pod('probe'));
+  await until('the policy is in force', () =>
+    probe().then(
+      () => false,
+      ({ code }) => code === 422,
+    ),
+  );
+  await c.create({
+    apiVersion: 'storage.k8s.io/v1',
+    kind: 'StorageClass',
+    metadata: { name: 'broken' },
+    provisioner: 'example.com/broken',
+    volumeBindingMode: 'WaitForFirstConsumer',
+  });
+  const request = {
+    storageClassName: 'broken',
+    accessModes: ['ReadWriteOnce'],
+    resources: { requests: { storage: '1Gi' } },
+  };
+  await c.create({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'data' }, spec: request });
+
+  await c.create(pod('a-denied', { ...GPU, on: 'denied' }));
+  await c.create(pod('a-gate', { ...QUEUED, on: 'gate' }));
+  await c.create(
+    pod('a-volume', {
+      ...GPU,
+      on: 'volume',
+      spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] },
+    }),
+  );
+  const selected = 'volume.kubernetes.io/selected-node';
+  await until(
+    'the volume is pinned',
+    async () => (await c.get('PersistentVolumeClaim', 'data')).metadata.annotations[selected],
+  );
+  for (const on of ['denied', 'volume', 'gate']) await c.create(pod(`b-${on}`, { ...GPU, on }));
+  await says('b-volume', 'free GPU slot');
+  // This is how a provisioner reports that it has failed.
+  await c.patch('PersistentVolumeClaim', 'data', { metadata: { annotations: { [selected]: null } } });
+  await until(
+    'the next three are bound',
+    () => ['denied', 'volume', 'gate'].every((on) => c.nodeOf(`b-${on}`)),
+    20_000,
+  );
+  const told = async (name, text) => (await c.events(name)).some(({ message }) => message.includes(text));
+  await until(
+    'the heads say why',
+    async () =>
+      (await told('a-denied', 'ValidatingAdmissionPolicy')) && told('a-volume', 'its volumes could not be bound'),
+  );
+});
+
+test('a gated job is let through to preempt, although jobs that can never run fill the head', async () => {
+  await c.addNodes({ name: 'gpu', cpu: 4, ...LABELLED });
+  await c.create(priorityClass('high', 100));
+  await start('ballast', { cpu: 4 });
+  const spec = { ...QUEUED.spec, priorityClassName: 'high' };
+  for (const n of range(5)) await c.create(pod(`a-${n}`, { ...GPU, on: 'nowhere', spec }));
+  expect(await start('b', { ...GPU, cpu: 1, spec })).toBe('gpu');
+});
 
 test('slots follow the node’s label while jobs run', async () => {
   await c.addNodes({ name: 'gpu', gpus: 3 });

@@ -15,7 +15,7 @@ import { World } from '../support/world.js';
 
 const LOOPBACK = { flag: '--listen', host: '127.0.0.1', port: 0 };
 const PODS = '/api/v1/namespaces/test/pods';
-let world, store, fresh, stop, extender, health;
+let world, store, fresh, stop, runtime, extender, health;
 
 beforeEach(async () => {
   world = new World().addNodes({ name: 'gpu', gpus: 8 }, { name: 'cpu' });
@@ -31,7 +31,7 @@ beforeEach(async () => {
   const [metrics, log] = [new Metrics(), createLog('silent')];
   const { config, cluster, slimmer } = world;
   const leases = new Leases(api, config);
-  const runtime = {
+  runtime = {
     config,
     cluster,
     api,
@@ -43,7 +43,8 @@ beforeEach(async () => {
     isFresh: () => fresh,
     isLeader: () => false,
   };
-  extender = await listen(extenderApp(new Placer(runtime, slimmer, new Executor(runtime)), metrics, log), LOOPBACK);
+  const placer = new Placer(runtime, slimmer, new Executor(runtime));
+  extender = await listen(extenderApp(placer, metrics, log), LOOPBACK);
   health = await listen(
     healthApp(metrics, () => (fresh ? undefined : 'the view is stale')),
     LOOPBACK,
@@ -99,7 +100,7 @@ test.each([byName, byObject])(
   'prioritize scores a node without a GPU higher for a pod that needs none',
   async (form) => {
     const { body } = await post('prioritize', form(unseen('plain')));
-    expect(body.filter(({ Score }) => Score > 0)).toEqual([{ Host: 'cpu', Score: 10 }]);
+    expect(body).toEqual([{ Host: 'cpu', Score: 10 }]);
   },
 );
 
@@ -139,6 +140,17 @@ test('with a stale view Berth’s pods wait, and those of other profiles go on',
   expect((await bind('foreign', 'cpu')).body).toEqual({});
   await request(health).get('/readyz').expect(503, 'the view is stale\n');
   await request(health).get('/healthz').expect(200);
+});
+
+test('preempt sits out a short gap in the view, and vetoes everything in a long one', async () => {
+  const candidates = { cpu: { Pods: [], NumPDBViolations: 0 } };
+  const call = () => post('preempt', { Pod: unseen('urgent', { cpu: 8 }), NodeNameToMetaVictims: candidates });
+  let looks = 0;
+  runtime.isFresh = () => ++looks > 2;
+  expect((await call()).body).toEqual({ NodeNameToMetaVictims: candidates });
+  runtime.isFresh = () => false;
+  runtime.now = () => Date.now() + 60_000;
+  expect((await call()).body).toEqual({ NodeNameToMetaVictims: {} });
 });
 
 test.each([

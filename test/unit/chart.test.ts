@@ -107,9 +107,9 @@ describe('the chart', () => {
     });
   });
 
-  test("points kube-scheduler's liveness probe at Berth's readiness", () => {
+  test("points kube-scheduler's liveness probe at Berth", () => {
     const [berth, scheduler] = template(render())?.spec?.containers ?? [];
-    expect(scheduler?.livenessProbe?.httpGet).toEqual({ path: '/readyz', port: berth?.ports?.[0]?.containerPort });
+    expect(scheduler?.livenessProbe?.httpGet).toEqual({ path: '/healthz', port: berth?.ports?.[0]?.containerPort });
   });
 });
 

@@ -1,4 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
+import { record } from '../../src/model/records.js';
 import { allowsPreemption } from '../../src/rules/decision.js';
 import { queueEntries } from '../../src/rules/gpu/queue.js';
 import { berth, nodes } from '../support/manifests.js';
@@ -112,6 +113,13 @@ describe('the queue', () => {
     world.addPod('head', { ...GPU, age: 5, ...options });
     world.addPod('next', GPU);
     expect(world.filter('next')).toEqual(['gpu']);
+  });
+
+  test('cannot be jumped with a record of preemption that a user wrote', () => {
+    const world = new World().addNodes({ name: 'gpu', gpus: 8 });
+    world.addPod('head', { ...GPU, age: 5 });
+    world.addPod('forger', { ...GPU, annotations: record('preempted', { node: 'gpu', victim: 'x' }) });
+    expect(world.filter('forger')).toBe(NO_SLOT);
   });
 
   test('keeps the slot of a node that kube-scheduler is clearing for the head', () => {

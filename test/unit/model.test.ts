@@ -47,6 +47,7 @@ describe('a bad key names its fix', () => {
     [{ annotations: berth({ 'required-during-execution': 'always' }) }, 'set it to "true", "strict" or "false"'],
     [{ annotations: berth({ 'colocate-size': '2' }) }, 'needs the label berth.scheduler/colocate'],
     [{ labels: berth({ colocate: 'x' }), annotations: berth({ 'colocate-size': '0' }) }, 'a whole number from 1'],
+    [{ annotations: berth({ 'run-once': `command: [${'x,'.repeat(5000)}]` }) }, 'put the task in a PodTemplate'],
     [{ annotations: { 'record.berth.scheduler/match': '{"v":2}' } }, 'from a later release'],
   ])('%j', (options, text) => {
     expect(problemsOf(new World().addPod('p', options))).toEqual([expect.stringContaining(text)]);
@@ -58,7 +59,7 @@ describe('stored formats, version 1', () => {
   test.each([
     ['match', '{"v":1,"uid":"u","name":"n","role":"client","node":"w","done":true}'],
     ['held', '{"v":1,"node":"n"}'],
-    ['wake', '{"v":1,"nonce":"x"}'],
+    ['wake', '{"v":1,"nonce":"x","node":"n"}'],
     ['preempted', '{"v":1,"node":"n","victim":"u"}'],
     ['move', '{"v":1,"domain":"n","sequence":2}'],
     ['configured', '{"v":1,"restarts":0}'],

@@ -15,7 +15,10 @@ const gpuJob = (priority: number, state: PodState): PodState => ({
 const holder = (node: number, priority: number, state: PodState = {}) =>
   gpuJob(priority, { node: `gpu-${node}`, ...state });
 const waiter = (priority: number, state: PodState = {}) => gpuJob(priority, { status: UNSCHEDULABLE, ...state });
-const owed = (node: number, victim: string) => ({ annotations: record('preempted', { node: `gpu-${node}`, victim }) });
+const owed = (node: number, victim: string) => ({
+  annotations: record('preempted', { node: `gpu-${node}`, victim }),
+  status: { conditions: [...UNSCHEDULABLE.conditions, { type: 'berth.scheduler/preemptor', status: 'True' }] },
+});
 
 function cluster(pods: Record<string, PodState>, config: object = {}): World {
   const world = new World(config).addNodes(nodes('gpu', 2, { gpus: 2 }));
@@ -51,6 +54,7 @@ describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
     ['evicts nobody with preemptionPolicy: Never', { waiter: waiter(5, { spec: { preemptionPolicy: 'Never' } }) }, []],
     ['nor with a bad key', { waiter: waiter(5, { annotations: berth({ typo: 'x' }) }) }, []],
     ['nor when a slot is free', { low: holder(1, 1, { status: { phase: 'Succeeded' } }) }, []],
+    ['nor a second time, when the first eviction has not helped', { waiter: waiter(5, owed(1, 'gone')) }, []],
     ['nor before kube-scheduler has tried', { waiter: waiter(5, { status: {} }) }, []],
     [
       'nor while kube-scheduler preempts',

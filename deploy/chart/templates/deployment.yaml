@@ -101,9 +101,10 @@ spec:
             {{- range .Values.kubeScheduler.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          # This asks Berth: a kube-scheduler whose Berth stays down or stale must give up its Lease.
+          # This asks Berth: a kube-scheduler whose Berth stays down must give up its Lease.
+          # Not /readyz, or an outage of the API server would put every replica into CrashLoopBackOff.
           livenessProbe:
-            httpGet: { path: /readyz, port: 9090 }
+            httpGet: { path: /healthz, port: 9090 }
             initialDelaySeconds: 30
             periodSeconds: 5
             timeoutSeconds: 5

@@ -1,4 +1,6 @@
-import { byAge, isAlive, isQueueGated, isWaiting, type Pod } from '../../model/pod.js';
+import { condition } from '../../model/conditions.js';
+import { PREEMPTOR } from '../../model/keys.js';
+import { byAge, isAlive, isQueueGated, isUnschedulable, isWaiting, type Pod } from '../../model/pod.js';
 import { record } from '../../model/records.js';
 import { keyOf } from '../../model/refs.js';
 import { afterTerminations } from '../admission.js';
@@ -56,11 +58,7 @@ export function preemptions(base: View): Finding[] {
 
 /** A waiter that kube-scheduler has not refused yet cannot evict, so it must not hold up one that can. */
 function standsFor(ahead: Pod, pod: Pod): boolean {
-  return ahead.needs === pod.needs && isLone(ahead) && isLone(pod) && (wasRefused(ahead) || !wasRefused(pod));
-}
-
-function wasRefused({ conditions }: Pod): boolean {
-  return conditions.PodScheduled?.reason === 'Unschedulable';
+  return ahead.needs === pod.needs && isLone(ahead) && isLone(pod) && (isUnschedulable(ahead) || !isUnschedulable(pod));
 }
 
 function isLone({ intent, volumeClaims, needs }: Pod): boolean {
@@ -77,9 +75,10 @@ function hasClaim({ uid }: Pod, { cluster }: View): boolean {
   return [...cluster.claims.values()].some(({ holders }) => holders?.some((holder) => holder.uid === uid));
 }
 
+/** One eviction is all that a waiter gets. If it did not help, for a cause that Berth cannot see, a second would not either. */
 function hasVictim({ records }: Pod, { cluster }: View): boolean {
   const victim = cluster.pods.get(records.preempted?.victim ?? '');
-  return victim?.deletesAt !== undefined && cluster.seatOf(victim.uid) !== undefined;
+  return records.preempted !== undefined && !(victim && isAlive(victim));
 }
 
 function remedyFor(uid: string, base: View): Remedy {
@@ -95,15 +94,22 @@ function remedyFor(uid: string, base: View): Remedy {
     if (!makesRoom(victim, pod, unit, view)) continue;
     const annotations = record('preempted', { node: victim.nodeName ?? '', victim: victim.uid });
     const why = `${keyOf(pod)}, of higher priority, needs its GPU slot`;
-    if (
-      evictions.push({ victims: [victim], why, record: [{ kind: 'mark', target: pod, annotations }] }) === ALTERNATIVES
-    )
-      break;
+    const conditions = [
+      condition(
+        PREEMPTOR,
+        true,
+        'SlotOwed',
+        `A GPU job on node ${victim.nodeName ?? ''} is evicted for this pod`,
+        base.now,
+      ),
+    ];
+    evictions.push({ victims: [victim], why, record: [{ kind: 'mark', target: pod, annotations, conditions }] });
+    if (evictions.length === ALTERNATIVES) break;
   }
   if (evictions.length === 0) return {};
   // kube-scheduler goes first. If both preempted at once, one waiter would have two victims.
   if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };
-  return wasRefused(pod) && pod.nominatedNode === undefined ? { evictions } : {};
+  return isUnschedulable(pod) && pod.nominatedNode === undefined ? { evictions } : {};
 }
 
 function makesRoom(victim: Pod, waiter: Pod, unit: Unit, base: View): boolean {

@@ -1,5 +1,5 @@
 import type { Needs } from '../../model/needs.js';
-import { nodeMisfit } from '../../model/node-fit.js';
+import { matchesNode, nodeMisfit, toleratesNode } from '../../model/node-fit.js';
 import { byQueueOrder, hasOtherGate, type Pod } from '../../model/pod.js';
 import type { Site } from '../../model/site.js';
 import type { View } from '../rule.js';
@@ -32,6 +32,14 @@ export function isBehind({ lead }: Unit, pod: Pod): boolean {
   return !lead.records.preempted && byQueueOrder(lead, pod) > 0;
 }
 
+/** Whether pods that may be the victims of kube-scheduler's preemption for this one are still terminating. */
+export function isClearingFor(pod: Pod, site: Site | undefined): boolean {
+  return (
+    pod.mayPreempt &&
+    [...(site?.pods.values() ?? [])].some((other) => other.deletesAt !== undefined && other.priority < pod.priority)
+  );
+}
+
 /** Hands out the free slots of a view to queue entries, by seating them in it. */
 export class SlotDealer {
   private open: readonly Site[] | undefined;
@@ -52,14 +60,21 @@ export class SlotDealer {
     return seats;
   }
 
+  /** Whether a node has a free slot for the pod, and pods of lower priority that may be what is in its way. */
+  mayPreemptFor(pod: Pod): boolean {
+    if (!pod.mayPreempt) return false;
+    for (const site of this.view.resolve(from(this.sites, this.firstUseful(undefined)))) {
+      if (!hasFreeSlot(site, this.view) || !matchesNode(pod.needs, site.node) || !toleratesNode(pod.needs, site.node))
+        continue;
+      for (const other of site.pods.values()) if (other.priority < pod.priority) return true;
+    }
+    return false;
+  }
+
   /** kube-scheduler is preempting for this job. Its slot must still be free when the victims have gone. */
   private keepNominated(pod: Pod): void {
-    const site = pod.gpuJob && pod.mayPreempt ? this.view.site(pod.nominatedNode ?? '') : undefined;
-    if (!site || !hasFreeSlot(site, this.view)) return;
-    const clearing = [...site.pods.values()].some(
-      (other) => other.deletesAt !== undefined && other.priority < pod.priority,
-    );
-    if (clearing) this.view.seat(pod, site.name);
+    const site = pod.gpuJob ? this.view.site(pod.nominatedNode ?? '') : undefined;
+    if (site && hasFreeSlot(site, this.view) && isClearingFor(pod, site)) this.view.seat(pod, site.name);
   }
 
   private get sites(): readonly Site[] {

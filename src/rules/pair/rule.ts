@@ -2,7 +2,7 @@ import { PEER_IP, PEER_NAME, PREFIX, SERVER_REFUSED } from '../../model/keys.js'
 import { hasOtherGate, isWaiting, problemsOf, type Pod } from '../../model/pod.js';
 import { record } from '../../model/records.js';
 import { osObstacle } from '../os/rule.js';
-import { wait, type Rule, type View } from '../rule.js';
+import { wait, type Rule, type View, type Wait } from '../rule.js';
 import { fate } from './fate.js';
 import { matching } from './matching.js';
 import { servers, serverTemplate } from './server.js';
@@ -12,18 +12,19 @@ function nameOf(partner: Pod): string {
   return `its ${isClient(partner) ? 'client' : 'server'} ${partner.name}`;
 }
 
-function whyAlone(pod: Pod, view: View): string {
+function whyAlone(pod: Pod, view: View): Wait {
   const { pair } = pod.intent;
-  if (pod.records.match) return `waiting for its partner ${pod.records.match.name}`;
+  if (pod.records.match) return { ...wait(`waiting for its partner ${pod.records.match.name}`), brief: true };
   if (pair?.form === 'labels') {
     const role = pair.role === 'client' ? 'server' : 'client';
-    return `waiting for a partner: a pod labelled ${PREFIX}pair=${pair.name} and ${PREFIX}role=${role}`;
+    return wait(`waiting for a partner: a pod labelled ${PREFIX}pair=${pair.name} and ${PREFIX}role=${role}`);
   }
-  if (pair?.form !== 'template') return `the label ${PREFIX}server-of is for servers that Berth creates; remove it`;
+  if (pair?.form !== 'template')
+    return wait(`the label ${PREFIX}server-of is for servers that Berth creates; remove it`);
   const template = serverTemplate(pod, pair.template, view);
-  if (typeof template === 'string') return template;
+  if (typeof template === 'string') return wait(template);
   const refused = pod.conditions[SERVER_REFUSED];
-  return refused?.met ? refused.message : 'waiting for Berth to create its server';
+  return refused?.met ? wait(refused.message) : { ...wait('waiting for Berth to create its server'), brief: true };
 }
 
 /** What no amount of room would cure. Users look at the client, so it has to tell them of its server's trouble. */
@@ -36,7 +37,7 @@ export const pairRule: Rule = {
   constrain(pod, view) {
     if (!pod.intent.pair && !pod.records.match) return undefined;
     const partner = partnerOf(pod, view.cluster);
-    if (!partner) return wait(whyAlone(pod, view));
+    if (!partner) return whyAlone(pod, view);
     if (!isSound(partner) || !isSound(pod)) return wait(`${nameOf(partner)} has ended`);
     const obstacle = isWaiting(partner) ? obstacleOf(partner, view) : undefined;
     if (obstacle !== undefined) return wait(`${nameOf(partner)} cannot be placed: ${obstacle}`);
