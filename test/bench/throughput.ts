@@ -20,7 +20,7 @@ import {
 export const FLEET = nodes('node', 5000, { gpus: 8 });
 const SIZE = { cpu: '100m', memory: '128Mi' };
 
-async function podsPerSecond(c, side, pods, check = (_placed) => true) {
+async function podsPerSecond(c, side, pods, check?) {
   c.kubelet.stop();
   await createAll(c, pods);
   const { times, stop } = watchBinds(c);
@@ -31,7 +31,7 @@ async function podsPerSecond(c, side, pods, check = (_placed) => true) {
   report(pods.length - boundEarlier, 'pod');
   stop();
   await side.setAside();
-  if (!check(c.pods())) throw new Error('the pods were not placed as their rule demands');
+  if (check && !check(c.pods())) throw new Error('the pods were not placed as their rule demands');
   await removePods(c);
   return ((pods.length - 1) * 1000) / (Math.max(...times.values()) - Math.min(...times.values()));
 }
