@@ -1,4 +1,5 @@
-import express, { type Express, type NextFunction, type Request, type Response } from 'express';
+import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import express, { type NextFunction, type Request, type Response } from 'express';
 import { messageOf } from '../model/errors.js';
 import { Refusal, SIGNATURE, type Hooks } from '../model/hooks.js';
 import type { Log } from '../telemetry/log.js';
@@ -21,14 +22,13 @@ interface Answer {
   readonly rejected?: boolean;
 }
 
-type Handler = (body: unknown, response: Response) => Answer | Promise<Answer>;
+type Handler = (body: unknown, response: ServerResponse) => Answer | Promise<Answer>;
 
-export function createApp(): Express {
-  return express().disable('x-powered-by').disable('etag');
-}
-
-/** The four calls of kube-scheduler. */
-export function extenderApp(hooks: Hooks, metrics: Metrics, log: Log): Express {
+/**
+ * The four calls of kube-scheduler. They are served by a bare router, so requests and responses are Node's own:
+ * an express application swaps their prototypes, which doubles the cost of a small call.
+ */
+export function extenderApp(hooks: Hooks, metrics: Metrics, log: Log): RequestListener {
   const handlers: Readonly<Record<string, Handler>> = {
     async filter(body) {
       const call = parseNodeCall(body);
@@ -54,17 +54,17 @@ export function extenderApp(hooks: Hooks, metrics: Metrics, log: Log): Express {
     },
   };
 
-  const app = createApp();
+  const router = express.Router();
   const json = express.json({ limit: BODY_LIMIT_MIB * 2 ** 20, inflate: false });
   for (const [hook, handler] of Object.entries(handlers)) {
-    const answer = async (request: Request, response: Response): Promise<void> => {
+    const answer = async (request: IncomingMessage & { body?: unknown }, response: ServerResponse): Promise<void> => {
       if (request.body === undefined) throw new BadRequest('expected a JSON body, with Content-Type: application/json');
       const stop = metrics.hookSeconds.startTimer({ hook });
       const { body, rejected } = await Promise.resolve(handler(request.body, response)).finally(stop);
       metrics.hookRequests.inc({ hook, result: rejected ? 'rejected' : 'ok' });
-      response.json(body);
+      reply(response, 200, body);
     };
-    const explain = (error: unknown, _request: Request, response: Response, next: NextFunction): void => {
+    const explain = (error: unknown, _request: IncomingMessage, response: ServerResponse, next: NextFunction): void => {
       if (response.headersSent) {
         next(error);
         return;
@@ -75,13 +75,22 @@ export function extenderApp(hooks: Hooks, metrics: Metrics, log: Log): Express {
       log[result === 'rejected' ? 'debug' : 'warn']({ hook, error: messageOf(error) }, 'call not granted');
       // kube-scheduler drops the body of any other status than 200. Only filter and bind have a field for an error.
       const status = fault?.status ?? (hook === 'filter' || hook === 'bind' ? 200 : 500);
-      response.status(status).json({ Error: SIGNATURE + (fault?.message ?? messageOf(error)) });
+      reply(response, status, { Error: SIGNATURE + (fault?.message ?? messageOf(error)) });
     };
-    app.post(`/${hook}`, json, answer, explain);
+    router.post(`/${hook}`, json, answer, explain);
   }
-  return app.use((_request, response) => {
-    response.status(404).json({ Error: `${SIGNATURE}expected POST /filter, /prioritize, /bind or /preempt` });
-  });
+  return (request, response) => {
+    router(request as Request, response as Response, () => {
+      if (response.headersSent) response.destroy();
+      else reply(response, 404, { Error: `${SIGNATURE}expected POST /filter, /prioritize, /bind or /preempt` });
+    });
+  };
+}
+
+function reply(response: ServerResponse, status: number, body: object): void {
+  const text = JSON.stringify(body);
+  response.writeHead(status, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) });
+  response.end(text);
 }
 
 function requestFault(error: unknown): { status: number; message: string } | undefined {

@@ -1,10 +1,11 @@
-import type { Express } from 'express';
+import express, { type Express } from 'express';
 import type { Metrics } from '../telemetry/metrics.js';
-import { createApp } from './app.js';
 
 /** What may be reached from outside the pod. `unready` gives the reason, if there is one. */
 export function healthApp(metrics: Metrics, unready: () => string | undefined): Express {
-  return createApp()
+  return express()
+    .disable('x-powered-by')
+    .disable('etag')
     .get('/healthz', (_request, response) => {
       response.type('text').send('ok\n');
     })

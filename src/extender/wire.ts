@@ -70,7 +70,9 @@ export function filterReply({ objects }: NodeCall, result: FilterResult): object
 
 export function prioritizeReply({ names: hosts }: NodeCall, scores: readonly number[]): object {
   // One fraction would discard the whole reply. A node that is left out scores 0.
-  return hosts.map((Host, index) => ({ Host, Score: Math.round(scores[index] ?? 0) })).filter(({ Score }) => Score > 0);
+  return scores
+    .map((score, index) => ({ Host: hosts[index], Score: Math.round(score) }))
+    .filter(({ Score }) => Score > 0);
 }
 
 export function parseBindCall(body: unknown): BindRequest {

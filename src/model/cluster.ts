@@ -70,6 +70,7 @@ export class Cluster {
   readonly preemptors = waitingList((pod) => pod.records.preempted !== undefined);
   /** Those that kube-scheduler will not get to by itself. In a burst these are few, however many wait. */
   readonly stalled = waitingList((pod) => isQueueGated(pod) || isUnschedulable(pod));
+  readonly stalledWithHold = waitingList((pod) => isUnschedulable(pod) && heldNodeOf(pod) !== undefined);
   readonly gpuHoldersByPriority = new Index<Pod>((pod) =>
     pod.gpuJob && pod.nodeName !== undefined && isAlive(pod) ? String(pod.priority) : undefined,
   );
@@ -111,6 +112,7 @@ export class Cluster {
     this.waitingGpuJobs,
     this.preemptors,
     this.stalled,
+    this.stalledWithHold,
     this.gpuHoldersByPriority,
     this.byNamespace,
     this.byLabel,

@@ -33,7 +33,7 @@ export interface Preemption {
 /** kube-scheduler's four calls, apart from their wire format. */
 export interface Hooks {
   filter(pod: RawPod, nodes: readonly string[]): Promise<FilterResult>;
-  /** A score from 0 to 10 for each node, in order. */
+  /** A score from 0 to 10 for each node, in order, or no scores if they are all alike. */
   prioritize(pod: RawPod, nodes: readonly string[]): number[];
   /** `closed` is aborted when kube-scheduler stops waiting for the answer. */
   bind(request: BindRequest, closed: AbortSignal): Promise<void>;

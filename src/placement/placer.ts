@@ -114,9 +114,10 @@ export class Placer implements Hooks {
 
   prioritize(raw: RawPod, nodes: readonly string[]): number[] {
     const pod = this.sightings.of(raw);
-    const score = scorerOf(pod, this.view());
+    const score = pod.ours ? scorerOf(pod, this.view()) : undefined;
+    if (!score) return [];
     return nodes.map((name) => {
-      const node = pod.ours ? this.runtime.cluster.nodes.get(name) : undefined;
+      const node = this.runtime.cluster.nodes.get(name);
       return node ? score(node) : 0;
     });
   }

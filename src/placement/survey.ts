@@ -42,11 +42,15 @@ export function surveyQueue(view: View, attempts: Attempts): Survey & { readonly
   return survey;
 }
 
-/** Every pod that Berth has parked or gated: whether it could be placed now, or at least has a new reason. */
-export function surveyParked(view: View, attempts: Attempts): Survey {
+/**
+ * Every pod that Berth has parked or gated: whether it could be placed now, or at least has a new reason.
+ * The queue places GPU jobs, so leaving them out only delays their messages.
+ */
+export function surveyParked(view: View, attempts: Attempts, withGpuJobs: boolean): Survey {
   const survey: Survey = { targets: [], ungate: [], retell: [] };
   const tried = new Set<Pod>();
   for (const pod of view.cluster.stalled.items) {
+    if (pod.gpuJob && !withGpuJobs) continue;
     const gated = isQueueGated(pod);
     if ((gated ? pod.gpuJob : !isParked(pod)) || view.seatOf(pod) !== undefined || hasOtherGate(pod)) continue;
     const { admitted, unit } = standingOf(pod, view);
@@ -68,7 +72,7 @@ export function surveyParked(view: View, attempts: Attempts): Survey {
 
 /** Pods whose room is on record, and which this replica has turned away from the other nodes. */
 export function heldButParked(view: View, attempts: Attempts): Target[] {
-  return view.cluster.stalled.items.flatMap((pod) => {
+  return view.cluster.stalledWithHold.items.flatMap((pod) => {
     const node = heldNodeOf(pod);
     return node !== undefined && attempts.rejectedAt(pod) > -Infinity ? [{ pod, node, gently: false }] : [];
   });

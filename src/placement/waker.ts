@@ -20,6 +20,8 @@ const HEAD_START_MS = 100;
 /** The leader stands in when no kube-scheduler calls it, as after a restart. The replica in use goes first. */
 const STAND_IN_MS = 1500;
 const SWEEP_MS = 1000;
+/** A hand-over has kube-scheduler retry every waiter, and checking their messages each time would slow that down. */
+const MESSAGES_MS = 500;
 const ORPHAN_MS = 900;
 const MOST_WRITES = 32;
 
@@ -36,6 +38,7 @@ export class Waker {
   /** Since when each of Berth's own nominations has had no steer behind it. */
   private orphaned = new Map<string, number>();
   private writes = 0;
+  private messagesDue = 0;
 
   constructor(
     private readonly runtime: Runtime,
@@ -125,7 +128,10 @@ export class Waker {
 
   private surveyRest(view: View): Survey {
     this.clearNominations(view);
-    return surveyParked(view, this.attempts);
+    const due = view.now >= this.messagesDue;
+    const survey = surveyParked(view, this.attempts, due);
+    if (due && survey.retell.length === 0) this.messagesDue = view.now + MESSAGES_MS;
+    return survey;
   }
 
   /** A nomination keeps others off its node, and stays if the pod cannot preempt or is not tried again. */

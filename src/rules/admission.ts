@@ -76,8 +76,10 @@ export function seatFault(pod: Pod, node: string, view: View): string | undefine
   return lastingMisfitOf(pod, without)(site) ?? admitted.constraints.find(({ allows }) => !allows(site))?.reason;
 }
 
-export function scorerOf(pod: Pod, view: View): (node: Node) => number {
+/** Undefined if no rule prefers one node to another. */
+export function scorerOf(pod: Pod, view: View): ((node: Node) => number) | undefined {
   const scorers = view.rules.flatMap((rule) => rule.score?.(pod, view) ?? []);
+  if (scorers.length === 0) return undefined;
   return (node) =>
     Math.min(
       10,

@@ -45,7 +45,10 @@ export function decide(pod: Pod, offered: readonly string[], base: View): Decisi
   if (admitted.kind === 'wait') return reject();
   const allowed = (names: readonly string[]): Iterable<Site> => allowedAmong(names, admitted, view);
   if (!admitted.contested) {
-    const nodes = Array.from(allowed(offered), ({ name }) => name);
+    const nodes = offered.filter((name) => {
+      const site = view.site(name);
+      return site !== undefined && admitted.allows(site);
+    });
     return nodes.length > 0 ? { kind: 'choice', nodes, contested: false } : reject();
   }
   if (!first(allowed(offered))) return reject();

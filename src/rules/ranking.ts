@@ -28,7 +28,7 @@ export function rankerOf(pod: Pod, company: readonly Pod[], view: View): (site: 
       (site.used.cpu ?? 0) / (allocatable.cpu || 1) +
       (site.used.memory ?? 0) / (allocatable.memory || 1) +
       site.pods.size / (allocatable.pods || 1);
-    return preferenceFor(pods, site) * 1000 - Number(shunned) * 500 + score(site.node) * 10 + direction * load;
+    return preferenceFor(pods, site) * 1000 - Number(shunned) * 500 + (score?.(site.node) ?? 0) * 10 + direction * load;
   };
 }
 

@@ -19,7 +19,8 @@ export const gpuRule: Rule = {
   },
 
   score(pod, { cluster }) {
-    if (pod.gpuJob || cluster.gpuSites.size === 0) return undefined;
+    const mixed = cluster.gpuSites.size > 0 && cluster.gpuSites.size < cluster.sites.size;
+    if (pod.gpuJob || !mixed) return undefined;
     // At the extender's weight, 10 points outweigh all default scoring, and 2 lose to any stated preference.
     const points = pod.needs.hasPreferences ? 2 : 10;
     return (node) => (node.hasGpu ? 0 : points);
