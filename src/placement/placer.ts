@@ -31,6 +31,8 @@ const CHOICE_MS = 200;
 const VOLUME_MS = 660_000;
 /** Within kube-scheduler's timeout for a call. */
 const GAP_MS = 8000;
+/** For kube-scheduler to take in a nomination that its watch brings at the same time as Berth's. */
+const USHER_MS = 2;
 /** Only a pod this young is worth holding up the line for. Its age is known to the second. */
 const YOUNG_MS = 2500;
 
@@ -98,7 +100,10 @@ export class Placer implements Hooks {
       const node = this.promise(decision.seats, this.runtime.now() + patience);
       const followers =
         offered.length >= SAMPLE_FLOOR ? decision.seats.slice(1).filter((seat) => seat.node === node) : [];
-      if (followers.length > 0) await this.sightings.until(this.waker.usher(followers));
+      if (followers.length > 0) {
+        await this.sightings.until(this.waker.usher(followers));
+        await sleep(USHER_MS);
+      }
       return { kind: 'pass', nodes: [node] };
     }
     if (decision.kind === 'choice') {

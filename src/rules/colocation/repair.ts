@@ -50,7 +50,19 @@ export function rolloutHome(group: Group, view: View, rule: Rule): string | unde
 }
 
 export function groupFindings(view: View, rule: Rule): Finding[] {
-  return [...view.cluster.byGroup.entries()].flatMap(([key]) => findingFor(new Group(key, view), view, rule) ?? []);
+  const findings: Finding[] = [];
+  for (const [key, pods] of view.cluster.byGroup.entries()) {
+    const finding = isSettled(pods, view) ? undefined : findingFor(new Group(key, view), view, rule);
+    if (finding) findings.push(finding);
+  }
+  return findings;
+}
+
+/** Nearly every group is wholly on one node or on none, which is quick to see. */
+function isSettled(pods: Iterable<Pod>, view: View): boolean {
+  const seats = new Set<string | undefined>();
+  for (const pod of pods) if (pod.records.move || seats.add(view.seatOf(pod)).size > 1) return false;
+  return true;
 }
 
 function findingFor(group: Group, view: View, rule: Rule): Finding | undefined {
