@@ -11,6 +11,7 @@ import type { View } from '../rules/rule.js';
 import type { Seat } from '../rules/unit.js';
 import { viewOf } from '../rules/view.js';
 import type { Attempts } from './attempts.js';
+import { Bystanders } from './bystanders.js';
 import type { Flights } from './flights.js';
 import { SILENCE_FACTOR, Steers, wake } from './steers.js';
 import { heldButParked, surveyParked, surveyQueue, type Survey, type Target } from './survey.js';
@@ -55,6 +56,11 @@ export class Waker {
     };
     runtime.cluster.subscribe(poke);
     flights.onChange(poke);
+    new Bystanders(runtime, () => this.active);
+  }
+
+  private get active(): boolean {
+    return this.runtime.isFresh() && (this.attempts.inUse || this.runtime.isLeader());
   }
 
   poke(afterMs = 0): void {
@@ -84,8 +90,7 @@ export class Waker {
   private lane(name: string, restMs: number, survey: (view: View) => Survey): Lane {
     const { runtime, attempts } = this;
     const pass = (): void => {
-      const active = runtime.isFresh() && (attempts.inUse || runtime.isLeader());
-      const found = active
+      const found = this.active
         ? survey(viewOf(runtime.cluster, runtime.config, runtime.now(), attempts.doubts))
         : undefined;
       steers.follow(found?.targets ?? [], (pod) => this.delayFor(pod));

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { Component } from './component.js';
 import type { ControlPlane } from './control-plane.js';
@@ -36,7 +37,9 @@ export class Scheduler extends Component {
         settings.leaderElection.leaderElect = leaderElect;
         edit?.(settings);
         const file = plane.workspace.write(`${name}.config.json`, settings);
-        return [plane.binaries['kube-scheduler'], ...plane.servingFlags(port), `--config=${file}`];
+        const program = plane.binaries['kube-scheduler'];
+        const gates = settings.extenders.length > 0 ? featureGates(program) : [];
+        return [program, ...plane.servingFlags(port), `--config=${file}`, ...gates];
       },
       ready: async () => {
         const status = await plane.statusOf(port, '/readyz');
@@ -49,6 +52,12 @@ export class Scheduler extends Component {
   async metrics(): Promise<string> {
     return (await probe(`https://${LOOPBACK}:${this.port}/metrics`, { ca: readFileSync(this.plane.certFile) })).body;
   }
+}
+
+/** As in the chart. docs/limits.md gives the reason. */
+function featureGates(program: string): string[] {
+  const version = execFileSync(program, ['--version'], { encoding: 'utf8' });
+  return version.includes(' v1.32.') ? ['--feature-gates=SchedulerQueueingHints=false'] : [];
 }
 
 /** kube-scheduler as it comes, under the name default-scheduler. */

@@ -365,7 +365,7 @@ test('gated jobs keep their place in the queue, and only those near the head are
   ).toBe('special');
 
   await finish('holder');
-  await bound('job-11');
+  for (const name of names) await bound(name);
   expect(order.map(({ metadata }) => metadata.name)).toEqual(['holder', 'last', ...names]);
   await start('no-gpu', { spec: QUEUED.spec });
 });

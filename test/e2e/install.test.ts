@@ -181,7 +181,7 @@ describe('kubectl', () => {
     await until('both pods serve', () => serving().length === 2);
     expect(serving()[0]?.spec.containers).toMatchObject([
       { image: expect.stringMatching(/^example\.com\/berth:\d/) },
-      { image: 'registry.k8s.io/kube-scheduler:v1.32.3' },
+      { image: 'registry.k8s.io/kube-scheduler:v1.33.4' },
     ]);
     const old = new Set(serving().map(({ metadata }) => metadata.uid));
 

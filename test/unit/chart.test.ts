@@ -86,6 +86,15 @@ describe('the chart', () => {
     expect(template(render({}, version))?.spec?.containers[1]?.image).toBe(`registry.k8s.io/kube-scheduler:${tag}`);
   });
 
+  test('turns off queueing hints for kube-scheduler 1.32 alone', () => {
+    const hintsOff = (version, values = {}) =>
+      template(render(values, version))?.spec?.containers[1]?.args?.includes(
+        '--feature-gates=SchedulerQueueingHints=false',
+      );
+    expect(['1.31.6', 'v1.32.3-eks-abc', '1.33.1'].map((version) => hintsOff(version))).toEqual([false, true, false]);
+    expect(hintsOff('1.33.1', { kubeScheduler: { image: { tag: 'v1.32.9' } } })).toBe(true);
+  });
+
   test('refuses a cluster older than 1.30', () => {
     expect(() => render({}, '1.29.9')).toThrow(/kubeVersion/);
   });

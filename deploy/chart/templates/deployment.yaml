@@ -98,6 +98,10 @@ spec:
             - --config=/etc/berth/kube-scheduler.yaml
             # The lookup would need a role in kube-system. Tokens work without it.
             - --authentication-skip-lookup=true
+            {{- if hasPrefix "v1.32." (include "berth.kubeSchedulerTag" .) }}
+            # With hints, 1.32 leaves a pod waiting after another pod's nomination has kept it out.
+            - --feature-gates=SchedulerQueueingHints=false
+            {{- end }}
             {{- range .Values.kubeScheduler.extraArgs }}
             - {{ quote . }}
             {{- end }}
