@@ -13,7 +13,7 @@ import { ask, print, type AskOptions, type Session } from './asking.js';
 export async function explain(argument: string, options: AskOptions): Promise<void> {
   const name = argument.replace(/^(pods?|po)\//, '');
   if (!/^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/.test(name))
-    throw new UserError(`expected the name of a pod, found "${printable(argument)}"; give its namespace with -n`);
+    throw new UserError(`expected the name of a pod, found "${printable(argument)}"; write it as POD -n NAMESPACE`);
   await ask(options, async (session) => {
     const explanation = await investigate(name, session);
     print(options.output === 'json' ? toJson(explanation, 2) : explanationText(explanation, Date.now()));

@@ -70,6 +70,13 @@ export function nearestKey(name: string): Key | undefined {
     .sort((a, b) => a.edits - b.edits)[0]?.key;
 }
 
+/** The key that was probably meant by one whose prefix is nearly Berth's. */
+export function withPrefixCorrected(key: string): string | undefined {
+  const [prefix = '', name = ''] = key.split('/');
+  const near = `${prefix}/` !== PREFIX && editDistance(`${prefix}/`, PREFIX) <= 2;
+  return near && isKey(name) ? PREFIX + name : undefined;
+}
+
 function editDistance(from: string, to: string): number {
   let row = Array.from({ length: to.length + 1 }, (_, index) => index);
   for (let i = 0; i < from.length; i++) {

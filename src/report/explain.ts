@@ -114,7 +114,7 @@ function whyWaiting(pod: Pod, raw: RawPod, view: View, gaps: Gaps): Cause[] {
   const said = conditionsOf(raw.status?.conditions).PodScheduled?.message;
   const words = said ? `kube-scheduler last said: ${said}` : 'kube-scheduler has not answered for it yet';
   if (!judged) return [cause('kube-scheduler', words)];
-  const fix = `if this lasts, check that the scheduler ${raw.spec.schedulerName ?? ''} is running`;
+  const fix = `if this lasts, check that a scheduler named "${raw.spec.schedulerName ?? ''}" is running`;
   return [cause('kube-scheduler', `Berth sees a node for it now; ${words}`, fix)];
 }
 

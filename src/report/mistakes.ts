@@ -1,6 +1,6 @@
 // Mistakes in a manifest. Finding them needs no more than the pod and its owners.
 import type { Config } from '../config/schema.js';
-import { isKey, KEYS, PREFIX } from '../model/keys.js';
+import { isKey, KEYS, PREFIX, withPrefixCorrected } from '../model/keys.js';
 import type { Manifest, Metadata, RawPod, Template } from '../model/manifest.js';
 import { problemsOf, type Pod } from '../model/pod.js';
 import { cause, type Cause } from './cause.js';
@@ -19,6 +19,7 @@ export function mistakesOf(pod: Pod, raw: RawPod, owners: readonly Owner[], conf
   return [
     ...otherScheduler(pod, raw, config),
     ...misplacedKeys(raw, owners),
+    ...mistypedPrefixes(raw),
     ...problemsOf(pod).map((problem) => cause('bad-key', problem)),
   ];
 }
@@ -27,8 +28,15 @@ function otherScheduler({ ours, intent, gpuJob }: Pod, { spec }: RawPod, { sched
   const { inert, requiredDuringExecution } = intent;
   if (ours || (requiredDuringExecution && inert.length === 0 && !gpuJob)) return [];
   const effect = inert.length > 0 ? `, so ${inert.join(', ')} has no effect` : '';
-  const message = `Its scheduler is ${spec.schedulerName ?? 'default-scheduler'}, not Berth${effect}`;
+  const message = `Its scheduler is "${spec.schedulerName ?? 'default-scheduler'}", not "${schedulerName}"${effect}`;
   return [cause('other-scheduler', message, `set "schedulerName: ${schedulerName}" in the pod's spec or pod template`)];
+}
+
+function mistypedPrefixes({ metadata }: RawPod): Cause[] {
+  return Object.keys({ ...metadata.labels, ...metadata.annotations }).flatMap((key) => {
+    const meant = withPrefixCorrected(key);
+    return meant ? cause('bad-key', `${key} is not a key of Berth's, so it has no effect`, `write ${meant}`) : [];
+  });
 }
 
 function misplacedKeys(pod: RawPod, owners: readonly Owner[]): Cause[] {

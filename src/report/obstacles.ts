@@ -53,7 +53,15 @@ function ownObstacles(pod: Pod, view: View): Cause[] {
   const admitted = admit(pod, view);
   if (admitted.kind === 'wait') return [cause('rule', admitted.reason)];
   if (first(usableSites(pod, view))) return [];
-  return [...takenSlots(pod, view), ...tooLarge(pod, view), ...refusals(pod, admitted, view)];
+  return [...takenSlots(pod, view), ...tooLarge(pod, view), ...refusals(pod, admitted, view), ...staleCopy(pod, view)];
+}
+
+/** The fixes above lead to the template, and from there to deleting the server, which would fail the pair. */
+function staleCopy(pod: Pod, view: View): Cause[] {
+  if (pod.intent.pair?.form !== 'made') return [];
+  if (candidates(pod, view).length > 0 && tooLarge(pod, view).length === 0) return [];
+  const fix = "after a change to the template, create the client's Job again; deleting the server fails the client";
+  return [cause('rule', 'It is a copy of its PodTemplate, and does not follow later changes', fix)];
 }
 
 function queuePlace(pod: Pod, view: View): Cause[] {

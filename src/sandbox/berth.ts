@@ -6,6 +6,9 @@ import { LOOPBACK } from './ports.js';
 import { probe } from './probe.js';
 import type { Workspace } from './workspace.js';
 
+/** The `berth` command's script. */
+export const MAIN = fileURLToPath(new URL('../cli/main.js', import.meta.url));
+
 /** The namespace and service account of deploy/manifests. */
 export const BERTH_NAMESPACE = 'berth-system';
 export const BERTH_ACCOUNT = 'berth';
@@ -46,7 +49,7 @@ export class Berth extends Component {
       command: () => [
         process.execPath,
         ...(setup.nodeArgs ?? []),
-        setup.main ?? fileURLToPath(new URL('../cli/main.js', import.meta.url)),
+        setup.main ?? MAIN,
         'serve',
         `--config=${workspace.write(`${setup.name}.config.json`, current.settings)}`,
         `--kubeconfig=${setup.kubeconfig}`,

@@ -187,6 +187,39 @@ describe('explain', () => {
     ]);
   });
 
+  test("points out a prefix that is nearly Berth's, and no other", () => {
+    const labels = { 'berth.schedular/colocate': 'g', 'example.com/colocate': 'g', 'berth.schedular/team': 'x' };
+    expect(explain(new World(), { node: 'node', labels }).causes).toEqual([
+      {
+        code: 'bad-key',
+        message: expect.stringContaining('berth.schedular/colocate'),
+        fix: 'write berth.scheduler/colocate',
+      },
+    ]);
+  });
+
+  test('shows both names when the scheduler differs only in case', () => {
+    const { text } = explain(busyGpu(), { node: 'gpu', spec: { schedulerName: 'Berth' } });
+    expect(text).toContain('Its scheduler is "Berth", not "berth"');
+  });
+
+  test('says that a server which no node suits does not follow its template', () => {
+    const advice = (windows: object) => {
+      const world = new World().addNodes({ name: 'linux' }, { name: 'windows', os: 'windows', cpu: 2, ...windows });
+      const match = (role: string, partner: string) => record('match', { uid: partner, name: partner, role });
+      world.addPod('other', { os: 'windows', node: 'windows', cpu: 2 });
+      const labels = berth({ 'server-of': 'asked' });
+      world.addPod('server', { os: 'windows', cpu: 1, labels, annotations: match('server', 'asked') });
+      return explain(world, { annotations: { ...berth({ 'server-template': 't' }), ...match('client', 'server') } })
+        .text;
+    };
+    expect(advice({ taints: [{ key: 'os', effect: 'NoSchedule' }] })).toMatch(
+      /untolerated taint.*the client's Job again/s,
+    );
+    expect(advice({})).toContain('not enough cpu');
+    expect(advice({})).not.toContain('Job again');
+  });
+
   test('asks for schedulerName, except of a pod whose only key works without it', () => {
     const other = { node: 'gpu', spec: { schedulerName: 'default-scheduler' } };
     expect(explain(busyGpu(), { ...other, gpus: 1 }).codes).toEqual(['other-scheduler']);

@@ -1,5 +1,5 @@
 import { messageOf, UserError } from '../../model/errors.js';
-import type { Berth } from '../berth.js';
+import { MAIN, type Berth } from '../berth.js';
 import { Client } from '../client.js';
 import type { NodeOptions } from '../nodes.js';
 import { PodWatch } from '../pod-watch.js';
@@ -99,6 +99,7 @@ The cluster is still up, and what happens in it is shown here. In another termin
 
   export KUBECONFIG=${plane.kubeconfig('admin', plane.tokens.admin)}
   ${plane.binaries.kubectl} get pods --all-namespaces -o wide
+  node ${MAIN} status --all-namespaces
 
 Berth's metrics are at ${berth.metricsUrl}/metrics and its log is ${berth.logFile}.
 Press Ctrl-C to stop everything.
