@@ -60,6 +60,11 @@ export function isUnschedulable(pod: Pod): boolean {
   return pod.conditions.PodScheduled?.reason === 'Unschedulable';
 }
 
+/** The node that the pod is nominated for, if that was Berth's doing and not kube-scheduler's. */
+export function steeredNodeOf({ nominatedNode, records }: Pod): string | undefined {
+  return nominatedNode === records.wake?.node ? nominatedNode : undefined;
+}
+
 export function isQueueGated(pod: Pod): boolean {
   return pod.gates.includes(QUEUE_GATE);
 }

@@ -3,7 +3,7 @@ import type { Runtime } from '../controller/runtime.js';
 import { Ticker } from '../controller/ticker.js';
 import { messageOf } from '../model/errors.js';
 import { misfitOf } from '../model/fit.js';
-import { isUnschedulable, isWaiting, type Pod } from '../model/pod.js';
+import { isUnschedulable, isWaiting, steeredNodeOf, type Pod } from '../model/pod.js';
 import { keyOf } from '../model/refs.js';
 import type { View } from '../rules/rule.js';
 import { viewOf } from '../rules/view.js';
@@ -39,7 +39,7 @@ export class Bystanders {
     const before = this.nominations.get(uid);
     const node = pod && isWaiting(pod) ? pod.nominatedNode : undefined;
     if (node === before) return;
-    if (node !== undefined && node === pod?.records.wake?.node) this.nominations.set(uid, node);
+    if (node !== undefined && pod && node === steeredNodeOf(pod)) this.nominations.set(uid, node);
     else this.nominations.delete(uid);
     if (before !== undefined && before !== pod?.nodeName) this.vacate(before);
   }

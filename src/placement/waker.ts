@@ -3,7 +3,7 @@ import { isOutdated, type Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Ticker } from '../controller/ticker.js';
 import { messageOf } from '../model/errors.js';
-import { heldNodeOf, isQueueGated, isUnschedulable, type Pod } from '../model/pod.js';
+import { heldNodeOf, isQueueGated, isUnschedulable, steeredNodeOf, type Pod } from '../model/pod.js';
 import { keyOf } from '../model/refs.js';
 import { isClearingFor } from '../rules/gpu/queue.js';
 import { unhold } from '../rules/room/rule.js';
@@ -143,8 +143,8 @@ export class Waker {
   private clearNominations(view: View): void {
     const orphaned = new Map<string, number>();
     for (const pod of view.cluster.stalled.items) {
-      const node = pod.nominatedNode;
-      if (node === undefined || node !== pod.records.wake?.node || view.seatOf(pod) !== undefined) continue;
+      const node = steeredNodeOf(pod);
+      if (node === undefined || view.seatOf(pod) !== undefined) continue;
       if (this.lanes.some(({ steers }) => steers.has(pod.uid)) || isClearingFor(pod, view.site(node))) continue;
       const since = this.orphaned.get(pod.uid) ?? view.now;
       orphaned.set(pod.uid, since);

@@ -10,8 +10,12 @@ export interface Owner extends Manifest {
   readonly spec?: { readonly template?: Template };
 }
 
+function keysOf(metadata: Metadata | undefined): string[] {
+  return Object.keys({ ...metadata?.labels, ...metadata?.annotations });
+}
+
 function berthKeys(metadata: Metadata | undefined): string[] {
-  return Object.keys({ ...metadata?.labels, ...metadata?.annotations }).filter((key) => key.startsWith(PREFIX));
+  return keysOf(metadata).filter((key) => key.startsWith(PREFIX));
 }
 
 /** `owners` starts with the pod's controller. */
@@ -33,7 +37,7 @@ function otherScheduler({ ours, intent, gpuJob }: Pod, { spec }: RawPod, { sched
 }
 
 function mistypedPrefixes({ metadata }: RawPod): Cause[] {
-  return Object.keys({ ...metadata.labels, ...metadata.annotations }).flatMap((key) => {
+  return keysOf(metadata).flatMap((key) => {
     const meant = withPrefixCorrected(key);
     return meant ? cause('bad-key', `${key} is not a key of Berth's, so it has no effect`, `write ${meant}`) : [];
   });

@@ -29,6 +29,13 @@ const FIXES: readonly (readonly [RegExp, string])[] = [
   [/^topology spread/, 'raise maxSkew, or add a node in the emptiest domain'],
 ];
 
+/** The fixes above lead to the template, and from there to deleting the server, which would fail the pair. */
+const STALE_COPY = cause(
+  'rule',
+  'It is a copy of its PodTemplate, and does not follow later changes',
+  "after a change to the template, create the client's Job again; deleting the server fails the client",
+);
+
 /** Nothing, if the pod could be placed now. */
 export function obstaclesOf(pod: Pod, base: View): Cause[] {
   const { view, admitted, unit } = standingOf(pod, base);
@@ -53,15 +60,9 @@ function ownObstacles(pod: Pod, view: View): Cause[] {
   const admitted = admit(pod, view);
   if (admitted.kind === 'wait') return [cause('rule', admitted.reason)];
   if (first(usableSites(pod, view))) return [];
-  return [...takenSlots(pod, view), ...tooLarge(pod, view), ...refusals(pod, admitted, view), ...staleCopy(pod, view)];
-}
-
-/** The fixes above lead to the template, and from there to deleting the server, which would fail the pair. */
-function staleCopy(pod: Pod, view: View): Cause[] {
-  if (pod.intent.pair?.form !== 'made') return [];
-  if (candidates(pod, view).length > 0 && tooLarge(pod, view).length === 0) return [];
-  const fix = "after a change to the template, create the client's Job again; deleting the server fails the client";
-  return [cause('rule', 'It is a copy of its PodTemplate, and does not follow later changes', fix)];
+  const size = tooLarge(pod, view);
+  const unsuitedServer = pod.intent.pair?.form === 'made' && (size.length > 0 || candidates(pod, view).length === 0);
+  return [...takenSlots(pod, view), ...size, ...refusals(pod, admitted, view), ...(unsuitedServer ? [STALE_COPY] : [])];
 }
 
 function queuePlace(pod: Pod, view: View): Cause[] {
