@@ -2,9 +2,9 @@
 import { loadConfig } from '../config/load.js';
 import { Api, ApiError } from '../kube/api.js';
 import { loadCredentials, type CredentialOptions } from '../kube/credentials.js';
-import { readElections, Snapshot } from '../kube/snapshot.js';
-import { UserError } from '../model/errors.js';
-import { Slimmer } from '../model/slim.js';
+import { readElections, Snapshot } from '../kube/listing.js';
+import { UserError } from '../api/errors.js';
+import { Slimmer } from '../cache/slim.js';
 import { runningSettings, type Settings } from '../report/settings.js';
 import { gapNotes } from '../report/sight.js';
 import { printable } from '../report/text.js';

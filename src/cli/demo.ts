@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { UserError } from '../model/errors.js';
+import { UserError } from '../api/errors.js';
 import { findBinaries } from '../sandbox/binaries.js';
 import { chooseExamples, Demo } from '../sandbox/demo/demo.js';
 import { Sandbox } from '../sandbox/sandbox.js';

@@ -1,12 +1,12 @@
 import { Events } from '../kube/events.js';
-import { ifAllowed, readOwners } from '../kube/snapshot.js';
-import { UserError } from '../model/errors.js';
-import type { RawPod } from '../model/manifest.js';
-import { KINDS, pathOf } from '../model/refs.js';
+import { ifAllowed, readOwners } from '../kube/listing.js';
+import { UserError } from '../api/errors.js';
+import type { RawPod } from '../api/manifest.js';
+import { KINDS, pathOf } from '../api/refs.js';
 import { explanationText } from '../report/explain-text.js';
 import { explainGone, explainPod, type Explanation } from '../report/explain.js';
 import { printable, toJson } from '../report/text.js';
-import { viewOf } from '../rules/view.js';
+import { viewOf } from '../framework/view.js';
 import { ask, print, type AskOptions, type Session } from './asking.js';
 
 /** `argument` is a name, or pod/NAME as `kubectl get -o name` prints it. */

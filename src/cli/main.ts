@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { Command, Option } from 'commander';
 import { DEFAULT_URL } from '../config/scheduler-config.js';
-import { UserError } from '../model/errors.js';
+import { UserError } from '../api/errors.js';
 import type { AskOptions } from './asking.js';
 import type { DemoOptions } from './demo.js';
 import type { SchedulerConfigOptions } from './scheduler-config.js';

@@ -17,9 +17,9 @@ import { loadCredentials } from '../kube/credentials.js';
 import { Election } from '../kube/election.js';
 import { Leases } from '../kube/leases.js';
 import { feedsOf } from '../kube/sources.js';
-import { Cluster } from '../model/cluster.js';
-import { Slimmer } from '../model/slim.js';
-import { Placer } from '../placement/placer.js';
+import { Cluster } from '../cache/cluster.js';
+import { Slimmer } from '../cache/slim.js';
+import { Placer } from '../scheduling/placer.js';
 import { createLog } from '../telemetry/log.js';
 import { Metrics } from '../telemetry/metrics.js';
 

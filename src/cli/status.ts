@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { pause } from '../kube/reflector.js';
-import type { Snapshot } from '../kube/snapshot.js';
+import type { Snapshot } from '../kube/listing.js';
 import { statusText } from '../report/status-text.js';
 import { statusOf, type Status } from '../report/status.js';
 import { toJson } from '../report/text.js';
-import { viewOf } from '../rules/view.js';
+import { viewOf } from '../framework/view.js';
 import { ask, print, type AskOptions } from './asking.js';
 
 export interface StatusOptions extends AskOptions {

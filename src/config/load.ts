@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import type { z } from 'zod';
-import { messageOf, UserError } from '../model/errors.js';
+import { messageOf, UserError } from '../api/errors.js';
 import { configSchema, type Config } from './schema.js';
 
 export function loadConfig(file: string | undefined): Config {

@@ -1,7 +1,7 @@
 // The leader puts the settings that decide placement on its Lease, so that `status` and `explain` reason as it does.
-import { formatDuration } from '../model/duration.js';
-import type { Labels } from '../model/manifest.js';
-import { readRecord, record } from '../model/records.js';
+import { formatDuration } from '../api/duration.js';
+import type { Labels } from '../api/manifest.js';
+import { readRecord, record } from '../api/records.js';
 import { configSchema, type Config } from './schema.js';
 
 export function publishedConfig({ schedulerName, namespace, scoring, gpu, pair, evictor }: Config): Labels {

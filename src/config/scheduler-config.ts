@@ -1,4 +1,4 @@
-import { UserError } from '../model/errors.js';
+import { UserError } from '../api/errors.js';
 import type { Config } from './schema.js';
 
 export const DEFAULT_URL = 'http://127.0.0.1:8888';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { parseDuration } from '../model/duration.js';
+import { parseDuration } from '../api/duration.js';
 
 const DAY = 86_400_000;
 const DURATION = 'expected a duration such as 10s or 1m30s';

@@ -1,11 +1,11 @@
 // One attempt at an eviction: limits, dry run, second look, record, and the eviction itself.
 import { hasCode } from '../kube/api.js';
-import { formatDuration } from '../model/duration.js';
-import { workloadOf, type Pod } from '../model/pod.js';
-import { readRecord, record } from '../model/records.js';
-import { keyOf, pathOf } from '../model/refs.js';
-import { inform, warn, type Action } from '../rules/actions.js';
-import type { Eviction, Finding } from '../rules/rule.js';
+import { formatDuration } from '../api/duration.js';
+import { workloadOf, type Pod } from '../cache/pod.js';
+import { readRecord, record } from '../api/records.js';
+import { keyOf, pathOf } from '../api/refs.js';
+import { inform, warn, type Action } from '../framework/actions.js';
+import type { Eviction, Finding } from '../framework/plugin.js';
 import type { Executor } from './executor.js';
 import { charge, EMPTY_LEDGER, givenUp, spentLimit, type Onset } from './limits.js';
 import { mayReconcile, type Runtime } from './runtime.js';

@@ -1,9 +1,9 @@
-import { messageOf } from '../model/errors.js';
-import { isAlive, type Pod } from '../model/pod.js';
-import { keyOf } from '../model/refs.js';
-import { warn } from '../rules/actions.js';
-import { VIOLATIONS, type Eviction, type Finding, type View } from '../rules/rule.js';
-import { viewOf } from '../rules/view.js';
+import { messageOf } from '../api/errors.js';
+import { isAlive, type Pod } from '../cache/pod.js';
+import { keyOf } from '../api/refs.js';
+import { warn } from '../framework/actions.js';
+import { VIOLATIONS, type Eviction, type Finding, type View } from '../framework/plugin.js';
+import { viewOf } from '../framework/view.js';
 import { attemptEviction, type Outcome } from './eviction.js';
 import { isOutdated, type Executor } from './executor.js';
 import type { Onset } from './limits.js';

@@ -1,11 +1,11 @@
 import { LRUCache } from 'lru-cache';
 import { ApiError, hasCode } from '../kube/api.js';
 import { Events } from '../kube/events.js';
-import { messageOf } from '../model/errors.js';
-import { QUEUE_GATE } from '../model/keys.js';
-import type { Manifest } from '../model/manifest.js';
-import { keyOf, pathOf } from '../model/refs.js';
-import type { Action, Mark } from '../rules/actions.js';
+import { messageOf } from '../api/errors.js';
+import { QUEUE_GATE } from '../api/keys.js';
+import type { Manifest } from '../api/manifest.js';
+import { keyOf, pathOf } from '../api/refs.js';
+import type { Action, Mark } from '../framework/actions.js';
 import type { Runtime } from './runtime.js';
 
 /** The plan was made from a view that has been overtaken. Planning again is the remedy. */

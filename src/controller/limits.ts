@@ -1,7 +1,7 @@
 // The evictor's limits, as pure functions of its ledger.
 import type { Config } from '../config/schema.js';
-import { workloadOf, type Pod } from '../model/pod.js';
-import type { RecordOf } from '../model/records.js';
+import { workloadOf, type Pod } from '../cache/pod.js';
+import type { RecordOf } from '../api/records.js';
 
 export type Ledger = RecordOf<'ledger'>;
 type Limits = Config['evictor'];

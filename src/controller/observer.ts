@@ -1,11 +1,11 @@
 // Metrics that follow from the state of the cluster.
-import { PARTNER_FAILED } from '../model/keys.js';
-import { isAlive, isWaiting, type Pod } from '../model/pod.js';
-import { slotsTaken } from '../rules/gpu/slots.js';
-import { isClient, PAIR_STATES, pairStateOf } from '../rules/pair/state.js';
-import { isConfigured } from '../rules/tasks/run-after-ready.js';
-import { runOnceObstacle } from '../rules/tasks/run-once.js';
-import { viewOf } from '../rules/view.js';
+import { PARTNER_FAILED } from '../api/keys.js';
+import { isAlive, isWaiting, type Pod } from '../cache/pod.js';
+import { slotsTaken } from '../plugins/gpu/slots.js';
+import { isClient, PAIR_STATES, pairStateOf } from '../plugins/pair/state.js';
+import { isConfigured } from '../plugins/tasks/run-after-ready.js';
+import { runOnceObstacle } from '../plugins/tasks/run-once.js';
+import { viewOf } from '../framework/view.js';
 import type { Runtime } from './runtime.js';
 
 export function observeCluster(runtime: Runtime): void {

@@ -1,8 +1,8 @@
-import type { Change } from '../model/cluster.js';
-import { messageOf } from '../model/errors.js';
-import { RULES } from '../rules/registry.js';
-import type { Reconciler } from '../rules/rule.js';
-import { viewOf } from '../rules/view.js';
+import type { Change } from '../cache/cluster.js';
+import { messageOf } from '../api/errors.js';
+import { RULES } from '../plugins/registry.js';
+import type { Reconciler } from '../framework/plugin.js';
+import { viewOf } from '../framework/view.js';
 import { isOutdated, type Executor } from './executor.js';
 import { mayReconcile, type Runtime } from './runtime.js';
 import { WorkQueue } from './work-queue.js';

@@ -1,7 +1,7 @@
 import type { Config } from '../config/schema.js';
 import type { Api } from '../kube/api.js';
 import type { Leases } from '../kube/leases.js';
-import type { Cluster } from '../model/cluster.js';
+import type { Cluster } from '../cache/cluster.js';
 import type { Log } from '../telemetry/log.js';
 import type { Metrics } from '../telemetry/metrics.js';
 

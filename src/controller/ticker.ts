@@ -1,4 +1,4 @@
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../api/errors.js';
 import type { Runtime } from './runtime.js';
 
 /** A pass is followed by a rest this many times as long, so that it can take only a share of the process. */

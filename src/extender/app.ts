@@ -1,7 +1,7 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import express, { type NextFunction, type Request, type Response } from 'express';
-import { messageOf } from '../model/errors.js';
-import { Refusal, SIGNATURE, type Hooks } from '../model/hooks.js';
+import { messageOf } from '../api/errors.js';
+import { Refusal, SIGNATURE, type Hooks } from '../api/hooks.js';
 import type { Log } from '../telemetry/log.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import {

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import http, { type RequestListener, type Server } from 'node:http';
 import https from 'node:https';
 import { BlockList, isIP } from 'node:net';
-import { messageOf, UserError } from '../model/errors.js';
+import { messageOf, UserError } from '../api/errors.js';
 
 /** Go's client reuses a connection for 90 s, and must never find it closed. */
 const KEEP_ALIVE_MS = 120_000;

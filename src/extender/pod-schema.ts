@@ -1,6 +1,6 @@
 // The types of the pod fields that Berth reads. Other fields are dropped.
 import { z } from 'zod';
-import type { RawPod } from '../model/manifest.js';
+import type { RawPod } from '../api/manifest.js';
 
 const text = z.string().optional();
 const number = z.number().optional();

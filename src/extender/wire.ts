@@ -1,7 +1,7 @@
 // kube-scheduler's extender protocol. Keys are capitalised, and an unused list is null.
 import { z } from 'zod';
-import { SIGNATURE, type BindRequest, type FilterResult, type Preemption } from '../model/hooks.js';
-import type { RawPod } from '../model/manifest.js';
+import { SIGNATURE, type BindRequest, type FilterResult, type Preemption } from '../api/hooks.js';
+import type { RawPod } from '../api/manifest.js';
 import { podSchema } from './pod-schema.js';
 
 export class BadRequest extends Error {}

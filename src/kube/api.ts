@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../api/errors.js';
 import type { Credentials } from './credentials.js';
 import { Transport, type Call } from './transport.js';
 

@@ -1,4 +1,4 @@
-import { KINDS, pathOf } from '../model/refs.js';
+import { KINDS, pathOf } from '../api/refs.js';
 import type { Log } from '../telemetry/log.js';
 import type { Api } from './api.js';
 import { Reflector } from './reflector.js';

@@ -4,7 +4,7 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
 import { parse } from 'yaml';
-import { messageOf, UserError } from '../model/errors.js';
+import { messageOf, UserError } from '../api/errors.js';
 
 export interface Credentials {
   readonly server: URL;

@@ -1,6 +1,6 @@
-import { messageOf } from '../model/errors.js';
-import { PREFIX } from '../model/keys.js';
-import type { Labels, RawLease } from '../model/manifest.js';
+import { messageOf } from '../api/errors.js';
+import { PREFIX } from '../api/keys.js';
+import type { Labels, RawLease } from '../api/manifest.js';
 import type { Log } from '../telemetry/log.js';
 import { hasCode } from './api.js';
 import type { Leases } from './leases.js';

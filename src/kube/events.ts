@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
-import type { RawEvent } from '../model/manifest.js';
-import { KINDS, pathOf, type Identity, type Ref } from '../model/refs.js';
+import type { RawEvent } from '../api/manifest.js';
+import { KINDS, pathOf, type Identity, type Ref } from '../api/refs.js';
 import type { Api } from './api.js';
 
 export interface EventContent {

@@ -1,5 +1,5 @@
-import type { Labels, Manifest, OwnerReference, RawLease } from '../model/manifest.js';
-import { pathOf } from '../model/refs.js';
+import type { Labels, Manifest, OwnerReference, RawLease } from '../api/manifest.js';
+import { pathOf } from '../api/refs.js';
 import type { Api, CallOptions } from './api.js';
 
 export interface LeaseContent {

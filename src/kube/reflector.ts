@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../api/errors.js';
 import type { Log } from '../telemetry/log.js';
 import { ApiError, hasCode, withQuery, type Api, type Query } from './api.js';
 

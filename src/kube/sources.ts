@@ -1,6 +1,6 @@
-import type { Cluster } from '../model/cluster.js';
-import { TASK } from '../model/keys.js';
-import type { RawNode, RawPod } from '../model/manifest.js';
+import type { Cluster } from '../cache/cluster.js';
+import { TASK } from '../api/keys.js';
+import type { RawNode, RawPod } from '../api/manifest.js';
 import {
   CLAIM_LABEL,
   slimClaim,
@@ -11,11 +11,11 @@ import {
   slimStorageClass,
   slimVolume,
   slimVolumeClaim,
-} from '../model/objects.js';
-import type { Pod } from '../model/pod.js';
-import type { Kind } from '../model/refs.js';
-import type { Slimmer } from '../model/slim.js';
-import type { Table } from '../model/table.js';
+} from '../cache/objects.js';
+import type { Pod } from '../cache/pod.js';
+import type { Kind } from '../api/refs.js';
+import type { Slimmer } from '../cache/slim.js';
+import type { Table } from '../cache/table.js';
 import type { Query } from './api.js';
 import type { Sink } from './reflector.js';
 

@@ -1,4 +1,4 @@
-import { keyOf } from '../model/refs.js';
+import { keyOf } from '../api/refs.js';
 import type { Explanation } from './explain.js';
 import { noteLines } from './status-text.js';
 import { age, printable, table } from './text.js';

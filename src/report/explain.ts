@@ -1,14 +1,14 @@
 // What `berth explain` knows. `Explanation` is the JSON that it prints, which docs/cli.md promises to users.
-import { groupKeyOf } from '../model/cluster.js';
-import { conditionsOf } from '../model/conditions.js';
-import { formatDuration } from '../model/duration.js';
-import { HELD, PARTNER_FAILED, QUEUE_GATE } from '../model/keys.js';
-import type { RawEvent, RawPod } from '../model/manifest.js';
-import { isAlive, isFinished, isQueueGated, isWaiting, problemsOf, type Pod } from '../model/pod.js';
-import { DISRUPTION } from '../rules/pair/failure.js';
-import { partnerOf } from '../rules/pair/state.js';
-import type { Finding, View } from '../rules/rule.js';
-import { podsOfJob } from '../rules/tasks/job.js';
+import { groupKeyOf } from '../cache/cluster.js';
+import { conditionsOf } from '../api/conditions.js';
+import { formatDuration } from '../api/duration.js';
+import { HELD, PARTNER_FAILED, QUEUE_GATE } from '../api/keys.js';
+import type { RawEvent, RawPod } from '../api/manifest.js';
+import { isAlive, isFinished, isQueueGated, isWaiting, problemsOf, type Pod } from '../cache/pod.js';
+import { DISRUPTION } from '../plugins/pair/failure.js';
+import { partnerOf } from '../plugins/pair/state.js';
+import type { Finding, View } from '../framework/plugin.js';
+import { podsOfJob } from '../plugins/tasks/job.js';
 import { cause, type Cause } from './cause.js';
 import type { Named } from './gpus.js';
 import { mistakesOf, type Owner } from './mistakes.js';

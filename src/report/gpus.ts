@@ -1,6 +1,6 @@
-import { deviceMatcher } from '../model/quantity.js';
-import type { Site } from '../model/site.js';
-import type { View } from '../rules/rule.js';
+import { deviceMatcher } from '../api/quantity.js';
+import type { Site } from '../cache/node-info.js';
+import type { View } from '../framework/plugin.js';
 
 export interface Named {
   readonly namespace: string;

@@ -1,8 +1,8 @@
 // Mistakes in a manifest. Finding them needs no more than the pod and its owners.
 import type { Config } from '../config/schema.js';
-import { isKey, KEYS, PREFIX, withPrefixCorrected } from '../model/keys.js';
-import type { Manifest, Metadata, RawPod, Template } from '../model/manifest.js';
-import { problemsOf, type Pod } from '../model/pod.js';
+import { isKey, KEYS, PREFIX, withPrefixCorrected } from '../api/keys.js';
+import type { Manifest, Metadata, RawPod, Template } from '../api/manifest.js';
+import { problemsOf, type Pod } from '../cache/pod.js';
 import { cause, type Cause } from './cause.js';
 
 export interface Owner extends Manifest {

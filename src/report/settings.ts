@@ -1,8 +1,8 @@
 // Which config to reason with, when the caller names none.
 import { readPublishedConfig } from '../config/published.js';
 import { configSchema, type Config } from '../config/schema.js';
-import { timeOf } from '../model/conditions.js';
-import type { RawLease } from '../model/manifest.js';
+import { timeOf } from '../api/conditions.js';
+import type { RawLease } from '../api/manifest.js';
 import { age } from './text.js';
 
 /** Far more than a renewal takes, because the caller's clock is compared with another machine's. */

@@ -1,6 +1,6 @@
 // What the caller could not read. To the rules, unread is the same as absent, so they are not asked about it.
-import type { Pod } from '../model/pod.js';
-import { KINDS, type Kind } from '../model/refs.js';
+import type { Pod } from '../cache/pod.js';
+import { KINDS, type Kind } from '../api/refs.js';
 
 /** Kinds that could not be read at all, or only in the one namespace. */
 export type Gaps = ReadonlyMap<Kind, 'everywhere' | 'elsewhere'>;

@@ -1,4 +1,4 @@
-import { keyOf } from '../model/refs.js';
+import { keyOf } from '../api/refs.js';
 import type { Status } from './status.js';
 import { age, printable, some, table, type Cell } from './text.js';
 

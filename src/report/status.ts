@@ -1,12 +1,12 @@
 // What `berth status` knows. These types are the JSON that it prints, which docs/cli.md promises to users.
-import { compareText, hasOtherGate, isAlive, isQueueGated, type Pod } from '../model/pod.js';
-import { keyOf } from '../model/refs.js';
-import { Group } from '../rules/colocation/group.js';
-import { reasonOf, standingOf } from '../rules/decision.js';
-import { queueEntries } from '../rules/gpu/queue.js';
-import { hasFreeSlot, slotsTaken } from '../rules/gpu/slots.js';
-import { isClient, pairStateOf, partnerOf, type PAIR_STATES } from '../rules/pair/state.js';
-import type { Finding, View, VIOLATIONS } from '../rules/rule.js';
+import { compareText, hasOtherGate, isAlive, isQueueGated, type Pod } from '../cache/pod.js';
+import { keyOf } from '../api/refs.js';
+import { Group } from '../plugins/colocation/group.js';
+import { reasonOf, standingOf } from '../framework/decision.js';
+import { queueEntries } from '../plugins/gpu/queue.js';
+import { hasFreeSlot, slotsTaken } from '../plugins/gpu/slots.js';
+import { isClient, pairStateOf, partnerOf, type PAIR_STATES } from '../plugins/pair/state.js';
+import type { Finding, View, VIOLATIONS } from '../framework/plugin.js';
 import { holdersOf, idleGpus, type Named } from './gpus.js';
 import { canJudge, seesAllNodesAndPods, type Gaps } from './sight.js';
 import { tasksOf, type TaskStatus } from './tasks.js';

@@ -1,9 +1,9 @@
-import { CONFIGURED } from '../model/keys.js';
-import { isAlive, problemsOf, type Pod } from '../model/pod.js';
-import type { View } from '../rules/rule.js';
-import { templateFault } from '../rules/tasks/job.js';
-import { afterReadyJobName, isConfigured } from '../rules/tasks/run-after-ready.js';
-import { runOnceJobName } from '../rules/tasks/run-once.js';
+import { CONFIGURED } from '../api/keys.js';
+import { isAlive, problemsOf, type Pod } from '../cache/pod.js';
+import type { View } from '../framework/plugin.js';
+import { templateFault } from '../plugins/tasks/job.js';
+import { afterReadyJobName, isConfigured } from '../plugins/tasks/run-after-ready.js';
+import { runOnceJobName } from '../plugins/tasks/run-once.js';
 import type { Gaps } from './sight.js';
 
 export interface TaskStatus {

@@ -1,5 +1,5 @@
 import { join, resolve } from 'node:path';
-import { UserError } from '../model/errors.js';
+import { UserError } from '../api/errors.js';
 import { cached, condaInstaller, defaultSearch, missingFrom, type Search } from './cache.js';
 import { releaseInstaller } from './releases.js';
 

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { accessSync, constants, mkdirSync, renameSync, rmSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
-import { messageOf, UserError } from '../model/errors.js';
+import { messageOf, UserError } from '../api/errors.js';
 import { Workspace } from './workspace.js';
 
 /** Where to look for programs, and whom to tell about the wait. */

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import { withQuery, type Api } from '../kube/api.js';
-import type { Labels, Manifest, Metadata } from '../model/manifest.js';
+import type { Labels, Manifest, Metadata } from '../api/manifest.js';
 
 /** An object of any kind, as a user writes it. */
 export interface KubeObject {

@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, existsSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf, UserError } from '../model/errors.js';
+import { messageOf, UserError } from '../api/errors.js';
 import { waitFor } from './wait.js';
 import { isAlive, type Workspace } from './workspace.js';
 

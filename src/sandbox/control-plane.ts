@@ -3,7 +3,7 @@ import { readFileSync, statfsSync } from 'node:fs';
 import { Agent } from 'node:https';
 import { join } from 'node:path';
 import { Api, hasCode } from '../kube/api.js';
-import { pathOf } from '../model/refs.js';
+import { pathOf } from '../api/refs.js';
 import type { Binaries } from './binaries.js';
 import { Client } from './client.js';
 import { Component } from './component.js';

@@ -1,8 +1,8 @@
 import { hasCode, type Api } from '../kube/api.js';
 import { Reflector } from '../kube/reflector.js';
-import { messageOf } from '../model/errors.js';
-import type { Manifest, RawNode, RawPod } from '../model/manifest.js';
-import { keyOf, pathOf } from '../model/refs.js';
+import { messageOf } from '../api/errors.js';
+import type { Manifest, RawNode, RawPod } from '../api/manifest.js';
+import { keyOf, pathOf } from '../api/refs.js';
 import { createLog } from '../telemetry/log.js';
 import { readyCondition } from './nodes.js';
 import { boundPod, isFinished, mainContainer, SimulatedPod, type BoundPod } from './simulated-pod.js';

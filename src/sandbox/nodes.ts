@@ -1,4 +1,4 @@
-import type { Labels, Taint } from '../model/manifest.js';
+import type { Labels, Taint } from '../api/manifest.js';
 import type { KubeObject } from './client.js';
 
 export interface NodeOptions {

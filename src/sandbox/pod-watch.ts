@@ -1,7 +1,7 @@
 import type { Api } from '../kube/api.js';
 import { Reflector } from '../kube/reflector.js';
-import type { Labels, Metadata, RawCondition, RawPod } from '../model/manifest.js';
-import { pathOf } from '../model/refs.js';
+import type { Labels, Metadata, RawCondition, RawPod } from '../api/manifest.js';
+import { pathOf } from '../api/refs.js';
 import { createLog } from '../telemetry/log.js';
 import { waitFor } from './wait.js';
 

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { createWriteStream, mkdirSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../api/errors.js';
 import type { Installer, Search } from './cache.js';
 
 export const ETCD_VERSION = 'v3.5.21';

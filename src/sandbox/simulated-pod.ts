@@ -1,4 +1,4 @@
-import type { Container, RawCondition, RawPod } from '../model/manifest.js';
+import type { Container, RawCondition, RawPod } from '../api/manifest.js';
 
 /** What a kubelet reads of a bound pod. */
 export interface BoundPod {

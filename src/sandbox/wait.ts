@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../api/errors.js';
 
 export type Truthy<T> = Exclude<T, false | 0 | '' | null | undefined>;
 

@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { Api } from '../../src/kube/api.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
-import { postBinding } from '../../src/placement/binding.js';
+import { postBinding } from '../../src/scheduling/binding.js';
 
 const [port, kubeconfig] = process.argv.slice(2);
 const api = new Api(loadCredentials({ kubeconfig }));

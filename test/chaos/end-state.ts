@@ -1,6 +1,6 @@
 // What must come true by itself once the faults are over.
-import type { Manifest, RawCondition } from '../../src/model/manifest.js';
-import { CLAIM_LABEL } from '../../src/model/objects.js';
+import type { Manifest, RawCondition } from '../../src/api/manifest.js';
+import { CLAIM_LABEL } from '../../src/cache/objects.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import { conditionOf, isServing, type LivePod } from '../../src/sandbox/pod-watch.js';
 import type { Cluster } from '../support/cluster.js';

@@ -1,6 +1,6 @@
 // What goes wrong in a run. Each fault undoes itself before it returns.
 import { pause } from '../../src/kube/reflector.js';
-import { pathOf } from '../../src/model/refs.js';
+import { pathOf } from '../../src/api/refs.js';
 import type { Component } from '../../src/sandbox/component.js';
 import { nodeManifest } from '../../src/sandbox/nodes.js';
 import { hasEnded, type LivePod } from '../../src/sandbox/pod-watch.js';

@@ -1,6 +1,6 @@
 import type { Api } from '../../src/kube/api.js';
 import { Reflector } from '../../src/kube/reflector.js';
-import { pathOf } from '../../src/model/refs.js';
+import { pathOf } from '../../src/api/refs.js';
 import type { LivePod } from '../../src/sandbox/pod-watch.js';
 import { waitFor } from '../../src/sandbox/wait.js';
 import { createLog } from '../../src/telemetry/log.js';

@@ -1,7 +1,7 @@
 // One seed: work and faults together, then the wait for everything to come to rest.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pause } from '../../src/kube/reflector.js';
-import { messageOf } from '../../src/model/errors.js';
+import { messageOf } from '../../src/api/errors.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import type { Component } from '../../src/sandbox/component.js';
 import type { Cluster } from '../support/cluster.js';

@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
-import { CLAIM_LABEL } from '../../src/model/objects.js';
-import { readRecord } from '../../src/model/records.js';
+import { CLAIM_LABEL } from '../../src/cache/objects.js';
+import { readRecord } from '../../src/api/records.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import { FaultProxy, type Injection } from '../support/fault-proxy.js';
 import {

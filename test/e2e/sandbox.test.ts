@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import type { RawWorkload } from '../../src/model/manifest.js';
+import type { RawWorkload } from '../../src/api/manifest.js';
 import {
   conditionOf,
   deployment,

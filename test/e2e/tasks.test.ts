@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import type { RawWorkload } from '../../src/model/manifest.js';
+import type { RawWorkload } from '../../src/api/manifest.js';
 import type { LivePod } from '../../src/sandbox/pod-watch.js';
 import { conditionOf, isServing, throughout, until, useCluster } from '../support/harness.js';
 import { berth, daemonSet, deployment, job, nodes, pod, podTemplate, statefulSet } from '../support/manifests.js';

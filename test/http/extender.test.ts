@@ -5,7 +5,7 @@ import { BODY_LIMIT_MIB, extenderApp } from '../../src/extender/app.js';
 import { healthApp } from '../../src/extender/health.js';
 import { close, listen } from '../../src/extender/listen.js';
 import { Leases } from '../../src/kube/leases.js';
-import { Placer } from '../../src/placement/placer.js';
+import { Placer } from '../../src/scheduling/placer.js';
 import { nodeManifest } from '../../src/sandbox/nodes.js';
 import { createLog } from '../../src/telemetry/log.js';
 import { Metrics } from '../../src/telemetry/metrics.js';

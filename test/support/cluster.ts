@@ -1,5 +1,5 @@
 import { hasCode, type Api } from '../../src/kube/api.js';
-import type { Labels, RawEvent } from '../../src/model/manifest.js';
+import type { Labels, RawEvent } from '../../src/api/manifest.js';
 import { parseManifests, type Address, type KubeObject } from '../../src/sandbox/client.js';
 import type { User } from '../../src/sandbox/control-plane.js';
 import type { Kubelet } from '../../src/sandbox/kubelet.js';

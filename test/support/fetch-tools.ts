@@ -1,5 +1,5 @@
 // Run before jest, so that a slow download shows its progress and counts against no test's time limit.
-import { messageOf } from '../../src/model/errors.js';
+import { messageOf } from '../../src/api/errors.js';
 import { helm, kubectl, prometheus, promtool } from './tools.js';
 
 try {

@@ -1,5 +1,5 @@
 // What the evictor would be asked to do in a World.
-import type { Action } from '../../src/rules/actions.js';
+import type { Action } from '../../src/framework/actions.js';
 import type { PodState, World } from './world.js';
 
 /** An action in one line, with the pod that it is for. */

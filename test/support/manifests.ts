@@ -1,4 +1,4 @@
-import type { Labels } from '../../src/model/manifest.js';
+import type { Labels } from '../../src/api/manifest.js';
 import type { KubeObject } from '../../src/sandbox/client.js';
 import type { NodeOptions } from '../../src/sandbox/nodes.js';
 

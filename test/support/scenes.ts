@@ -1,5 +1,5 @@
 // Several scenarios at once on one control plane, each with its own namespace and nodes.
-import { messageOf } from '../../src/model/errors.js';
+import { messageOf } from '../../src/api/errors.js';
 import type { KubeObject } from '../../src/sandbox/client.js';
 import type { NodeOptions } from '../../src/sandbox/nodes.js';
 import { hasEnded, isServing, type LivePod } from '../../src/sandbox/pod-watch.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../src/model/errors.js';
+import { messageOf } from '../../src/api/errors.js';
 import { waitFor, type Truthy } from '../../src/sandbox/wait.js';
 
 /** Each running cluster adds one, so that a failed wait can show what was going on. */

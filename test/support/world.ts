@@ -1,11 +1,11 @@
 // A cluster in memory, for tests of the pure rules.
 import { configSchema } from '../../src/config/schema.js';
-import { Cluster } from '../../src/model/cluster.js';
-import type { RawNode, RawPod } from '../../src/model/manifest.js';
-import type { Pod } from '../../src/model/pod.js';
-import { Slimmer } from '../../src/model/slim.js';
-import { decide } from '../../src/rules/decision.js';
-import { viewOf } from '../../src/rules/view.js';
+import { Cluster } from '../../src/cache/cluster.js';
+import type { RawNode, RawPod } from '../../src/api/manifest.js';
+import type { Pod } from '../../src/cache/pod.js';
+import { Slimmer } from '../../src/cache/slim.js';
+import { decide } from '../../src/framework/decision.js';
+import { viewOf } from '../../src/framework/view.js';
 import { nodeManifest, type NodeOptions } from '../../src/sandbox/nodes.js';
 import { pod, type PodOptions } from './manifests.js';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { slimNamespace } from '../../src/model/objects.js';
+import { slimNamespace } from '../../src/cache/objects.js';
 import { findingsOf, ofDeployment, reconciled, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { berth, requiredTerm } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';

@@ -1,8 +1,8 @@
 // Whom Berth wakes when one of its nominations ends. The end-to-end tests need this only before Kubernetes 1.33.
 import { afterEach, expect, jest, test } from '@jest/globals';
 import type { Runtime } from '../../src/controller/runtime.js';
-import { record } from '../../src/model/records.js';
-import { Bystanders } from '../../src/placement/bystanders.js';
+import { record } from '../../src/api/records.js';
+import { Bystanders } from '../../src/scheduling/bystanders.js';
 import { createLog } from '../../src/telemetry/log.js';
 import { World, type PodState } from '../support/world.js';
 

@@ -6,7 +6,7 @@ import { parse } from 'yaml';
 import { loadConfig, parseConfig } from '../../src/config/load.js';
 import { publishedConfig, readPublishedConfig } from '../../src/config/published.js';
 import { DEFAULT_URL, schedulerConfig } from '../../src/config/scheduler-config.js';
-import { formatDuration, parseDuration } from '../../src/model/duration.js';
+import { formatDuration, parseDuration } from '../../src/api/duration.js';
 
 const defaults = loadConfig(undefined);
 const folder = mkdtempSync(join(tmpdir(), 'berth-config-'));

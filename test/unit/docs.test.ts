@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { KEYS } from '../../src/model/keys.js';
-import { RECORD_NAMES } from '../../src/model/records.js';
-import { EVENT_REASONS } from '../../src/rules/actions.js';
+import { KEYS } from '../../src/api/keys.js';
+import { RECORD_NAMES } from '../../src/api/records.js';
+import { EVENT_REASONS } from '../../src/framework/actions.js';
 import { PAGES } from '../support/docs.js';
 
 const read = (file) => readFileSync(file, 'utf8');

@@ -4,8 +4,8 @@ import { attemptEviction } from '../../src/controller/eviction.js';
 import type { Executor } from '../../src/controller/executor.js';
 import type { Runtime } from '../../src/controller/runtime.js';
 import { ApiError } from '../../src/kube/api.js';
-import { messageOf } from '../../src/model/errors.js';
-import type { Action } from '../../src/rules/actions.js';
+import { messageOf } from '../../src/api/errors.js';
+import type { Action } from '../../src/framework/actions.js';
 import { World } from '../support/world.js';
 
 const BUDGET = new ApiError(429, "Cannot evict pod as it would violate the pod's disruption budget.");

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
-import { record } from '../../src/model/records.js';
-import { allowsPreemption } from '../../src/rules/decision.js';
-import { queueEntries } from '../../src/rules/gpu/queue.js';
+import { record } from '../../src/api/records.js';
+import { allowsPreemption } from '../../src/framework/decision.js';
+import { queueEntries } from '../../src/plugins/gpu/queue.js';
 import { berth, nodes } from '../support/manifests.js';
 import { World } from '../support/world.js';
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { charge, EMPTY_LEDGER, givenUp, spentLimit, type Ledger } from '../../src/controller/limits.js';
-import type { Pod } from '../../src/model/pod.js';
+import type { Pod } from '../../src/cache/pod.js';
 import { ofDeployment } from '../support/findings.js';
 import { World } from '../support/world.js';
 

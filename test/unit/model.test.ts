@@ -1,9 +1,9 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { derivedName } from '../../src/model/names.js';
-import { problemsOf } from '../../src/model/pod.js';
-import { parseQuantity } from '../../src/model/quantity.js';
-import { decode, encode } from '../../src/model/records.js';
+import { derivedName } from '../../src/api/names.js';
+import { problemsOf } from '../../src/cache/pod.js';
+import { parseQuantity } from '../../src/api/quantity.js';
+import { decode, encode } from '../../src/api/records.js';
 import { berth } from '../support/manifests.js';
 import { World } from '../support/world.js';
 

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
-import type { PodSpec } from '../../src/model/manifest.js';
-import { OS_LABEL } from '../../src/model/os.js';
-import { podFrom } from '../../src/rules/workloads.js';
+import type { PodSpec } from '../../src/api/manifest.js';
+import { OS_LABEL } from '../../src/cache/os.js';
+import { podFrom } from '../../src/framework/workloads.js';
 import { World } from '../support/world.js';
 
 const named = (name: string) => ({ os: { name } });

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { publishedConfig } from '../../src/config/published.js';
-import { record } from '../../src/model/records.js';
+import { record } from '../../src/api/records.js';
 import { CAUSE_CODES } from '../../src/report/cause.js';
 import { explanationText } from '../../src/report/explain-text.js';
 import { explainGone, explainPod } from '../../src/report/explain.js';

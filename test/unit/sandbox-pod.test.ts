@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import type { RawPod } from '../../src/model/manifest.js';
+import type { RawPod } from '../../src/api/manifest.js';
 import { boundPod, SimulatedPod } from '../../src/sandbox/simulated-pod.js';
 import { pod, type PodOptions } from '../support/manifests.js';
 

@@ -1,13 +1,13 @@
 import { describe, expect, test } from '@jest/globals';
-import { CONFIGURED, RUN_ONCE, TASK_FOR } from '../../src/model/keys.js';
-import type { Manifest, RawEvent, RawWorkload, Template } from '../../src/model/manifest.js';
-import { slimJob, slimRevision } from '../../src/model/objects.js';
-import { encode, record, type RecordOf } from '../../src/model/records.js';
-import { parseTask } from '../../src/model/task.js';
-import type { Action, Plan } from '../../src/rules/actions.js';
-import { copyForCommand } from '../../src/rules/tasks/copy.js';
-import { afterReadyJobName, runAfterReady } from '../../src/rules/tasks/run-after-ready.js';
-import { runOnce, runOnceJobName } from '../../src/rules/tasks/run-once.js';
+import { CONFIGURED, RUN_ONCE, TASK_FOR } from '../../src/api/keys.js';
+import type { Manifest, RawEvent, RawWorkload, Template } from '../../src/api/manifest.js';
+import { slimJob, slimRevision } from '../../src/cache/objects.js';
+import { encode, record, type RecordOf } from '../../src/api/records.js';
+import { parseTask } from '../../src/cache/task.js';
+import type { Action, Plan } from '../../src/framework/actions.js';
+import { copyForCommand } from '../../src/plugins/tasks/copy.js';
+import { afterReadyJobName, runAfterReady } from '../../src/plugins/tasks/run-after-ready.js';
+import { runOnce, runOnceJobName } from '../../src/plugins/tasks/run-once.js';
 import { berth } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';
 

@@ -1,4 +1,4 @@
-import { messageOf, UserError } from '../../model/errors.js';
+import { messageOf, UserError } from '../../api/errors.js';
 import { MAIN, type Berth } from '../berth.js';
 import { Client } from '../client.js';
 import type { NodeOptions } from '../nodes.js';

@@ -1,7 +1,7 @@
 import type { Api } from '../../kube/api.js';
 import { Reflector } from '../../kube/reflector.js';
-import type { RawEvent } from '../../model/manifest.js';
-import { pathOf } from '../../model/refs.js';
+import type { RawEvent } from '../../api/manifest.js';
+import { pathOf } from '../../api/refs.js';
 import { createLog } from '../../telemetry/log.js';
 import { conditionOf, hasEnded, isServing, type LivePod, type PodWatch } from '../pod-watch.js';
 

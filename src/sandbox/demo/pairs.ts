@@ -1,4 +1,4 @@
-import type { Labels } from '../../model/manifest.js';
+import type { Labels } from '../../api/manifest.js';
 import type { KubeObject } from '../client.js';
 import { conditionOf, hasEnded, isServing, type LivePod } from '../pod-watch.js';
 import type { Example, Stage } from './stage.js';

@@ -1,4 +1,4 @@
-import type { Labels } from '../../model/manifest.js';
+import type { Labels } from '../../api/manifest.js';
 import { readManifests, type Client, type KubeObject } from '../client.js';
 import { isServing, type LivePod, type PodWatch } from '../pod-watch.js';
 import type { Sandbox } from '../sandbox.js';

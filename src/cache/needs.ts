@@ -1,0 +1,77 @@
+import type {
+  AffinityTerm,
+  Container,
+  Labels,
+  NodeSelector,
+  PodSpec,
+  Port,
+  PreferredNodeTerm,
+  SpreadConstraint,
+  Toleration,
+} from '../api/manifest.js';
+import { systemsOf } from './os.js';
+import { addAmounts, parseAmounts, type Amounts } from '../api/quantity.js';
+
+/** What a pod asks of a node. Pods of one template share one object, so identity stands for equality. */
+export interface Needs {
+  readonly requests: Amounts;
+  readonly ports: readonly Port[];
+  readonly systems: readonly string[];
+  readonly contradiction?: string;
+  readonly nodeSelector: Labels | undefined;
+  readonly nodeAffinity: NodeSelector | undefined;
+  readonly tolerations: readonly Toleration[];
+  readonly affinity: readonly AffinityTerm[];
+  readonly antiAffinity: readonly AffinityTerm[];
+  /** Only the constraints that refuse a node. */
+  readonly spread: readonly SpreadConstraint[];
+  readonly preferredNodes: readonly PreferredNodeTerm[];
+  /** The pod says how to rank nodes, so kube-scheduler must be left a choice. */
+  readonly hasPreferences: boolean;
+}
+
+export function needsOf(spec: PodSpec): Needs {
+  const { nodeAffinity, podAffinity, podAntiAffinity } = spec.affinity ?? {};
+  const lasting = [...spec.containers, ...(spec.initContainers ?? []).filter(isSidecar)];
+  const spread = spec.topologySpreadConstraints ?? [];
+  return {
+    requests: requestsOf(spec),
+    ports: lasting.flatMap(({ ports }) => ports ?? []).filter(({ hostPort }) => !!hostPort),
+    ...systemsOf(spec),
+    nodeSelector: spec.nodeSelector,
+    nodeAffinity: nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution,
+    tolerations: spec.tolerations ?? [],
+    affinity: podAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [],
+    antiAffinity: podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [],
+    spread: spread.filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'DoNotSchedule'),
+    preferredNodes: nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [],
+    hasPreferences:
+      spread.length > 0 ||
+      [nodeAffinity, podAffinity, podAntiAffinity].some(
+        (kind) => kind?.preferredDuringSchedulingIgnoredDuringExecution?.length,
+      ),
+  };
+}
+
+function isSidecar(container: Container): boolean {
+  return container.restartPolicy === 'Always';
+}
+
+/** The most the pod needs at any moment: an init container runs beside the sidecars that started before it. */
+function requestsOf(spec: PodSpec): Amounts {
+  const own = ({ resources }: Container): Record<string, number> =>
+    parseAmounts({ ...resources?.limits, ...resources?.requests });
+  const sidecars: Record<string, number> = {};
+  const moments: Amounts[] = [];
+  for (const container of spec.initContainers ?? []) {
+    if (isSidecar(container)) addAmounts(sidecars, own(container));
+    else moments.push(addAmounts(own(container), sidecars));
+  }
+  const total = spec.containers.reduce((sum, container) => addAmounts(sum, own(container)), sidecars);
+  for (const moment of moments) {
+    for (const [name, amount] of Object.entries(moment)) total[name] = Math.max(total[name] ?? 0, amount);
+  }
+  Object.assign(total, parseAmounts(spec.resources?.requests));
+  addAmounts(total, parseAmounts(spec.overhead));
+  return Object.fromEntries(Object.entries(total).filter(([, amount]) => amount > 0));
+}

@@ -1,0 +1,91 @@
+import type { Manifest, RawCondition, RawEvent } from '../api/manifest.js';
+import type { Versioned } from '../cache/objects.js';
+import type { Identity, Ref } from '../api/refs.js';
+
+export type Annotations = Readonly<Record<string, string | null>>;
+
+/** The reasons of all the Events that Berth writes. */
+export const EVENT_REASONS = [
+  'BadKey',
+  'MissingSchedulerName',
+  'ServerCreated',
+  'ServerRefused',
+  'ServerStopped',
+  'PartnerFailed',
+  'RolloutBlocked',
+  'CannotRepair',
+  'Evicted',
+  'WouldEvict',
+  'EvictionBlocked',
+  'GaveUp',
+  'TaskStarted',
+  'TaskSucceeded',
+  'TaskFailed',
+  'TaskBlocked',
+  'UnsafeStrategy',
+] as const;
+
+export type EventReason = (typeof EVENT_REASONS)[number];
+
+export interface Notice {
+  readonly kind: 'event';
+  readonly target: Identity;
+  readonly type: 'Normal' | 'Warning';
+  readonly reason: EventReason;
+  readonly message: string;
+}
+
+/** A write through the status subresource. It happens only if the object is still at the version that was read. */
+export interface Mark {
+  readonly kind: 'mark';
+  readonly target: Versioned;
+  readonly annotations?: Annotations;
+  readonly conditions?: readonly RawCondition[];
+  readonly phase?: 'Failed';
+}
+
+/** What a rule wants done. The functions in an action are pure: they say what follows from its outcome. */
+export type Action =
+  | Notice
+  | Mark
+  | { readonly kind: 'expire'; readonly target: Identity }
+  | { readonly kind: 'ungate'; readonly target: Identity }
+  | { readonly kind: 'delete'; readonly target: Identity }
+  | {
+      readonly kind: 'create';
+      readonly ref: Ref;
+      readonly manifest: object;
+      readonly created: (manifest: Manifest) => readonly Action[];
+      readonly refused: (message: string) => readonly Action[];
+    }
+  | { readonly kind: 'read'; readonly ref: Ref; readonly next: (manifest: Manifest | undefined) => readonly Action[] }
+  | {
+      readonly kind: 'read-events';
+      readonly ref: Ref;
+      readonly next: (events: readonly RawEvent[]) => readonly Action[];
+    }
+  | {
+      readonly kind: 'count-task';
+      readonly task: 'run-once' | 'run-after-ready';
+      readonly result: 'started' | 'succeeded' | 'failed';
+    };
+
+/** Actions run in order, and the first that fails ends the plan. */
+export interface Plan {
+  readonly actions: readonly Action[];
+  readonly recheckAt?: number | undefined;
+}
+
+export const NOTHING: Plan = { actions: [] };
+
+export function act(...actions: Action[]): Plan {
+  return { actions };
+}
+
+export function inform(target: Identity, reason: EventReason, message: string): Notice {
+  return { kind: 'event', target, type: 'Normal', reason, message };
+}
+
+export function warn(target: Identity, reason: EventReason, message: string): Notice {
+  return { kind: 'event', target, type: 'Warning', reason, message };
+}

@@ -1,0 +1,45 @@
+// Making pods from templates, for pairs and for tasks.
+import type { Config } from '../config/schema.js';
+import type { Cluster } from '../cache/cluster.js';
+import type { Labels, OwnerReference, Template } from '../api/manifest.js';
+import { OS_LABEL, systemsOf } from '../cache/os.js';
+import { KINDS, type Identity } from '../api/refs.js';
+
+/** How soon a creation that the API server refused is tried again. No event tells when a quota has room. */
+export const RETRY_MS = 3000;
+
+/** The template, or why there is none. */
+export function findTemplate(namespace: string, name: string, cluster: Cluster): Template | string {
+  const found = cluster.templates.get(`${namespace}/${name}`);
+  return found?.template ?? `the PodTemplate ${name} does not exist in namespace ${namespace}; create it`;
+}
+
+/**
+ * A pod that Berth places and that is never restarted in place. Autoscalers see only the node selector,
+ * so the system is spelt out there.
+ */
+export function podFrom({ metadata, spec }: Template, labels: Labels, annotations: Labels, config: Config): Template {
+  const [system, another] = systemsOf(spec).systems;
+  const nodeSelector =
+    system === undefined || another ? spec.nodeSelector : { ...spec.nodeSelector, [OS_LABEL]: system };
+  return {
+    metadata: { labels: { ...metadata?.labels, ...labels }, annotations: { ...metadata?.annotations, ...annotations } },
+    spec: { ...spec, nodeSelector, schedulerName: config.schedulerName, restartPolicy: 'Never' },
+  };
+}
+
+export function ownedBy({ kind, name, uid }: Identity): OwnerReference[] {
+  return [{ apiVersion: KINDS[kind][0], kind, name, uid, controller: true }];
+}
+
+/** The API server's words without the parts that change, and with the remedy where Berth knows it. */
+export function explainRefusal(message: string, namespace: string): string {
+  const forbidden = /cannot create resource "(\w+)"/.exec(message)?.[1];
+  if (forbidden !== undefined) {
+    return `Berth may not create ${forbidden} in namespace ${namespace}; an operator can allow it with the chart value createWorkloads`;
+  }
+  return message
+    .replace(/^(Error creating: )?pods "[^"]*" is /, 'the pod is ')
+    .replace(/, used: .*?, limited:/, ', limited:')
+    .slice(0, 600);
+}

@@ -1,0 +1,119 @@
+// Reading the cluster with a person's credentials, which may allow much less than Berth's own.
+import { Cluster } from '../cache/cluster.js';
+import { messageOf, UserError } from '../api/errors.js';
+import type { Manifest, RawLease } from '../api/manifest.js';
+import { KINDS, pathOf, type Kind } from '../api/refs.js';
+import type { Slimmer } from '../cache/slim.js';
+import { createLog } from '../telemetry/log.js';
+import { hasCode, type Api } from './api.js';
+import { ELECTION_LABEL } from './election.js';
+import { Reflector } from './reflector.js';
+import { feedsOf, type Feed } from './sources.js';
+
+/** The chart's usual namespace, and the config's default. */
+const LIKELY_HOMES = ['berth-system', 'kube-system'];
+const WATCH_SECONDS = 30;
+/** As in CronJob, Job, pod. The bound also ends a circle of owners. */
+const MOST_OWNERS = 3;
+
+export interface Scope {
+  /** What is read when the whole cluster may not be. */
+  readonly namespace: string;
+  readonly berthNamespace: string;
+}
+
+/** Undefined if the caller lacks the right. */
+export function ifAllowed<T>(request: Promise<T>): Promise<T | undefined> {
+  return request.catch((error: unknown) => {
+    if (hasCode(error, 403)) return undefined;
+    throw error;
+  });
+}
+
+/** The election Lease of each Berth that the caller can see, or undefined if it may look nowhere. */
+export async function readElections(api: Api): Promise<RawLease[] | undefined> {
+  const list = (namespace?: string): Promise<RawLease[] | undefined> =>
+    ifAllowed(api.list<RawLease>(pathOf({ kind: 'Lease', namespace }), { labelSelector: ELECTION_LABEL }));
+  const everywhere = await list();
+  if (everywhere) return everywhere;
+  const found = (await Promise.all(LIKELY_HOMES.map(list))).flatMap((leases) => leases ?? []);
+  return found.length > 0 ? found : undefined;
+}
+
+/** An object's controller, that one's controller, and so on. `hidden` is the kind that the caller may not read. */
+export async function readOwners(api: Api, object: Manifest): Promise<{ owners: Manifest[]; hidden?: Kind }> {
+  const owners: Manifest[] = [];
+  while (owners.length < MOST_OWNERS) {
+    const { ownerReferences, namespace } = (owners.at(-1) ?? object).metadata;
+    const reference = ownerReferences?.find(({ controller }) => controller);
+    const kind = reference?.kind;
+    if (!reference || !isWorkload(kind) || reference.apiVersion !== KINDS[kind][0]) break;
+    try {
+      const owner = await api.find<Manifest>(pathOf({ kind, namespace, name: reference.name }));
+      if (owner?.metadata.uid !== reference.uid) break;
+      owners.push(owner);
+    } catch (error) {
+      if (hasCode(error, 403)) return { owners, hidden: kind };
+      throw error;
+    }
+  }
+  return { owners };
+}
+
+function isWorkload(kind: string | undefined): kind is Kind {
+  return ['ReplicaSet', 'Deployment', 'StatefulSet', 'DaemonSet', 'Job', 'CronJob'].includes(kind ?? '');
+}
+
+/** As much of the cluster as the caller may list. */
+export class Snapshot {
+  readonly cluster = new Cluster();
+  /** Kinds that could not be read at all, or only in the one namespace. */
+  readonly gaps = new Map<Kind, 'everywhere' | 'elsewhere'>();
+  private readonly sources: { readonly path: string; readonly feed: Feed }[] = [];
+  private reflectors: readonly Reflector<never, never>[] = [];
+
+  private constructor(private readonly api: Api) {}
+
+  static async take(api: Api, slimmer: Slimmer, scope: Scope): Promise<Snapshot> {
+    const snapshot = new Snapshot(api);
+    await Promise.all(feedsOf(snapshot.cluster, slimmer).map((feed) => snapshot.fill(feed, scope)));
+    if (snapshot.gaps.get('Pod') === 'everywhere')
+      throw new UserError(`you may not list pods in namespace ${scope.namespace}; choose another with -n`);
+    return snapshot;
+  }
+
+  /** Why the snapshot has stopped following the cluster, if it has. */
+  get fault(): string | undefined {
+    const error = this.reflectors.find((reflector) => reflector.error !== undefined)?.error;
+    return error === undefined ? undefined : messageOf(error);
+  }
+
+  /** Keeps it current, by watches, until the signal is aborted. */
+  async follow(signal: AbortSignal): Promise<void> {
+    const log = createLog('silent');
+    this.reflectors = this.sources.map(
+      ({ path, feed }) =>
+        new Reflector(this.api, { path, query: feed.query, watchSeconds: WATCH_SECONDS }, feed.sink, log),
+    );
+    await Promise.all(this.reflectors.map((reflector) => reflector.run(signal)));
+  }
+
+  private async fill(feed: Feed, { namespace, berthNamespace }: Scope): Promise<void> {
+    if (await this.list(feed, feed.scope === 'own-namespace' ? berthNamespace : undefined)) return;
+    const partly = feed.scope === 'namespaced' && (await this.list(feed, namespace));
+    this.gaps.set(feed.kind, partly ? 'elsewhere' : 'everywhere');
+  }
+
+  private async list(feed: Feed, namespace: string | undefined): Promise<boolean> {
+    const path = pathOf({ kind: feed.kind, namespace });
+    const sink = feed.sink as { slim(raw: unknown): unknown; replace(objects: unknown[]): void };
+    const objects: unknown[] = [];
+    const keep = (items: unknown[]): void => {
+      objects.push(...items.map((item) => sink.slim(item)).filter((object) => object !== undefined));
+    };
+    if ((await ifAllowed(this.api.listPages(path, feed.query, keep))) === undefined) return false;
+    sink.replace(objects);
+    this.sources.push({ path, feed });
+    return true;
+  }
+}

@@ -1,0 +1,43 @@
+import { isAlive, problemsOf } from '../../cache/pod.js';
+import { act, NOTHING, warn } from '../../framework/actions.js';
+import { wait, type Reconciler, type Rule } from '../../framework/plugin.js';
+
+/** kube-scheduler does not call Berth for a gated pod or for one that fits nowhere, so an Event says it too. */
+const podKeys: Reconciler = {
+  name: 'pod-keys',
+  keys(change) {
+    if (change.kind !== 'pod') return [];
+    const { intent, needs, ours, uid } = change.pod;
+    return problemsOf(change.pod).length > 0 || intent.inert.length > 0 || (ours && needs.contradiction) ? [uid] : [];
+  },
+  reconcile(uid, { cluster, config }) {
+    const pod = cluster.pods.get(uid);
+    if (!pod || !isAlive(pod)) return NOTHING;
+    const faults = [...problemsOf(pod), ...(pod.ours && pod.needs.contradiction ? [pod.needs.contradiction] : [])];
+    const inert = `${pod.intent.inert.join(', ')} has no effect without "schedulerName: ${config.schedulerName}" in the pod's spec`;
+    return act(
+      ...faults.map((fault) => warn(pod, 'BadKey', fault)),
+      ...(pod.intent.inert.length > 0 ? [warn(pod, 'MissingSchedulerName', inert)] : []),
+    );
+  },
+};
+
+const nodeKeys: Reconciler = {
+  name: 'node-keys',
+  keys: (change) => (change.kind === 'node' && change.node.problems.length > 0 ? [change.node.name] : []),
+  reconcile(name, { cluster }) {
+    const node = cluster.nodes.get(name);
+    if (!node) return NOTHING;
+    const target = { kind: 'Node', namespace: '', name, uid: node.uid } as const;
+    return act(...node.problems.map((problem) => warn(target, 'BadKey', `${problem}. Berth ignores it until then.`)));
+  },
+};
+
+/** A pod with a bad key waits, and is told the fix. */
+export const keysRule: Rule = {
+  constrain(pod) {
+    const problems = problemsOf(pod);
+    return problems.length > 0 ? wait(problems.join('; ')) : undefined;
+  },
+  reconcilers: [podKeys, nodeKeys],
+};

@@ -1,0 +1,113 @@
+// The server that Berth makes for a client with `server-template`.
+import { condition } from '../../api/conditions.js';
+import { formatDuration } from '../../api/duration.js';
+import { parseIntent } from '../../cache/intent.js';
+import { PEER_NAME, PREFIX, SERVER_OF, SERVER_REFUSED } from '../../api/keys.js';
+import type { Template } from '../../api/manifest.js';
+import { derivedName } from '../../api/names.js';
+import { identify } from '../../cache/objects.js';
+import { systemsOf } from '../../cache/os.js';
+import { hasOtherGate, isWaiting, problemsOf, type Pod } from '../../cache/pod.js';
+import { record } from '../../api/records.js';
+import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
+import type { Reconciler, View } from '../../framework/plugin.js';
+import { explainRefusal, findTemplate, ownedBy, podFrom, RETRY_MS } from '../../framework/workloads.js';
+import { fail, startTimeoutOf, WHOLE_SECOND_MS } from './failure.js';
+import { matchTo } from './matching.js';
+
+const LONGEST_RETRY_MS = 20_000;
+
+/** The template, or why it cannot be used. */
+export function serverTemplate(client: Pod, name: string, { cluster }: View): Template | string {
+  const template = findTemplate(client.namespace, name, cluster);
+  if (typeof template === 'string') return template;
+  const { pair, runOnce, problems } = parseIntent(template, true);
+  const fault = pair
+    ? `it is a pair's member itself; remove ${PREFIX}server-template, ${PREFIX}pair and ${PREFIX}role from it`
+    : runOnce
+      ? `${PREFIX}run-once is for Deployments; remove it`
+      : template.spec.nodeName
+        ? 'it sets nodeName; use a node selector'
+        : (problems[0] ?? systemsOf(template.spec).contradiction);
+  return fault === undefined ? template : `the PodTemplate ${name} cannot be a server: ${fault}`;
+}
+
+function needsServer(pod: Pod): boolean {
+  return pod.intent.pair?.form === 'template' && !pod.records.match && isWaiting(pod);
+}
+
+export const servers: Reconciler = {
+  name: 'servers',
+  keys(change, cluster) {
+    if (change.kind === 'template') return cluster.waiting.items.filter(needsServer).map(({ uid }) => uid);
+    if (change.kind !== 'pod') return [];
+    const client = change.pod.labels[SERVER_OF];
+    return client !== undefined ? [client] : needsServer(change.pod) ? [change.pod.uid] : [];
+  },
+  reconcile(uid, view) {
+    const client = view.cluster.pods.get(uid);
+    if (client?.intent.pair?.form !== 'template' || !needsServer(client)) return NOTHING;
+    if (problemsOf(client).length > 0 || hasOtherGate(client)) return NOTHING;
+    const name = derivedName(client.name, 'server', uid);
+    const made = [...view.cluster.byPartner.get(uid)].find(
+      (pod) => pod.namespace === client.namespace && pod.name === name,
+    );
+    if (made) return act(adopt(client, made, view));
+    const template = serverTemplate(client, client.intent.pair.template, view);
+    return typeof template === 'string' ? NOTHING : create(client, name, template, view);
+  },
+};
+
+function adopt(client: Pod, server: { uid: string; name: string }, { now }: View): Action {
+  const conditions = client.conditions[SERVER_REFUSED]
+    ? [condition(SERVER_REFUSED, false, 'Created', '', now)]
+    : undefined;
+  return { ...matchTo(client, 'client', server), conditions };
+}
+
+function create(client: Pod, name: string, template: Template, view: View): Plan {
+  const { namespace } = client;
+  const match = record('match', { uid: client.uid, name: client.name, role: 'server' });
+  const { metadata, spec } = podFrom(
+    template,
+    { [SERVER_OF]: client.uid },
+    { ...match, [PEER_NAME]: client.name },
+    view.config,
+  );
+  const creation: Action = {
+    kind: 'create',
+    ref: { kind: 'Pod', namespace },
+    manifest: { metadata: { ...metadata, name, ownerReferences: ownedBy(client) }, spec },
+    created: (server) => [
+      inform(client, 'ServerCreated', `Created the server ${name}`),
+      adopt(client, identify('Pod', server), view),
+    ],
+    refused: (message) => refusal(client, message, view),
+  };
+  return { actions: [creation], recheckAt: retryAt(client, view) };
+}
+
+/** A full quota can hold back thousands of clients, so each asks less often the longer it has been refused. */
+function retryAt(client: Pod, view: View): number {
+  const known = client.conditions[SERVER_REFUSED];
+  if (!known?.met) return view.now + RETRY_MS;
+  const pause = Math.min(Math.max(RETRY_MS, (view.now - known.since) / 10), LONGEST_RETRY_MS);
+  const deadline = known.since + WHOLE_SECOND_MS + startTimeoutOf(client, view);
+  return deadline > view.now ? Math.min(view.now + pause, deadline) : view.now + pause;
+}
+
+function refusal(client: Pod, words: string, view: View): readonly Action[] {
+  const hint = words.includes('exceeded quota')
+    ? '. Waiting clients count against the quota too: raise it, or run fewer at once'
+    : '';
+  const message = `its server was refused: ${explainRefusal(words, client.namespace)}${hint}`;
+  const known = client.conditions[SERVER_REFUSED];
+  const since = known?.met ? known.since : view.now;
+  const timeout = startTimeoutOf(client, view);
+  if (view.now >= since + WHOLE_SECOND_MS + timeout) {
+    return fail(client, { reason: 'ServerRefused', message: `For ${formatDuration(timeout)}, ${message}` }, view);
+  }
+  if (known?.met && known.message === message) return [];
+  const conditions = [condition(SERVER_REFUSED, true, 'Refused', message, since)];
+  return [warn(client, 'ServerRefused', message), { kind: 'mark', target: client, conditions }];
+}

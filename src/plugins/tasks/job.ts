@@ -1,0 +1,94 @@
+import { timeOf } from '../../api/conditions.js';
+import { PREFIX, TASK } from '../../api/keys.js';
+import type { Labels, RawEvent, Template } from '../../api/manifest.js';
+import type { TaskJob } from '../../cache/objects.js';
+import type { Pod } from '../../cache/pod.js';
+import type { Identity } from '../../api/refs.js';
+import type { Task } from '../../cache/task.js';
+import type { Action } from '../../framework/actions.js';
+import type { View } from '../../framework/plugin.js';
+import { explainRefusal, findTemplate, ownedBy, podFrom } from '../../framework/workloads.js';
+import { copyForCommand } from './copy.js';
+
+export type TaskKind = 'run-once' | 'run-after-ready';
+
+/** Why the task's template cannot be used, if it has one that cannot. */
+export function templateFault(task: Task | undefined, namespace: string, { cluster }: View): string | undefined {
+  const found = task?.source.kind === 'template' ? findTemplate(namespace, task.source.name, cluster) : undefined;
+  return typeof found === 'string' ? found : undefined;
+}
+
+/** The task's pod. `own` is the workload's pod template, which a `command` task copies. */
+export function taskPod(
+  kind: TaskKind,
+  task: Task,
+  own: Template,
+  namespace: string,
+  view: View,
+): Template | undefined {
+  const { source } = task;
+  const base =
+    source.kind === 'command'
+      ? copyForCommand(own, task.container, source.command, view.config)
+      : findTemplate(namespace, source.name, view.cluster);
+  if (typeof base === 'string') return undefined;
+  const pod = podFrom(base, { ...task.labels, [TASK]: kind }, task.annotations, view.config);
+  // A task with a task of its own would never end.
+  const annotations = Object.entries(pod.metadata?.annotations ?? {}).filter(
+    ([key]) => !key.startsWith(`${PREFIX}run-`),
+  );
+  return { ...pod, metadata: { ...pod.metadata, annotations: Object.fromEntries(annotations) } };
+}
+
+export function jobManifest(kind: TaskKind, name: string, owner: Identity, task: Task, template: Template): object {
+  const labels: Labels = { [TASK]: kind };
+  const ignoreDisruption = { action: 'Ignore', onPodConditions: [{ type: 'DisruptionTarget', status: 'True' }] };
+  // The backoff limit would fail the Job too, but only this rule puts the exit code in its condition.
+  const failOnExit = { action: 'FailJob', onExitCodes: { operator: 'NotIn', values: [0] } };
+  return {
+    metadata: { name, labels, ownerReferences: ownedBy(owner) },
+    spec: {
+      template,
+      // A migration that failed half-way is for a person to look at.
+      backoffLimit: kind === 'run-once' ? 0 : 6,
+      podFailurePolicy: { rules: kind === 'run-once' ? [ignoreDisruption, failOnExit] : [ignoreDisruption] },
+      activeDeadlineSeconds: task.timeout === undefined ? undefined : Math.ceil(task.timeout / 1000),
+    },
+  };
+}
+
+/** Its unfinished pods. They are found by label, which outlasts the Job. */
+export function podsOfJob({ namespace, name }: Pick<Identity, 'namespace' | 'name'>, { cluster }: View): Pod[] {
+  return [...cluster.byLabel.get('batch.kubernetes.io/job-name', name)].filter((pod) => pod.namespace === namespace);
+}
+
+export function hasSucceeded(job: TaskJob | undefined): boolean {
+  return (job?.conditions.Complete ?? job?.conditions.SuccessCriteriaMet)?.met ?? false;
+}
+
+export function failureOf({ conditions: { Failed } }: TaskJob): string | undefined {
+  if (!Failed?.met) return undefined;
+  if (Failed.reason === 'DeadlineExceeded') return 'timed out';
+  const [, container, code = ''] = /^Container (\S+) .* exit code (-?\d+)/.exec(Failed.message) ?? [];
+  return `failed (${container === undefined ? Failed.reason : `container ${container} exited with code ${code}`})`;
+}
+
+/** A Job's Events outlive it, so they tell of a success that Berth did not see. */
+export function showsSuccess(events: readonly RawEvent[]): boolean {
+  return events.some(({ reason }) => reason === 'Completed');
+}
+
+/** A Job tells why it has no pod only in its Events. */
+export function whenPodRefused(job: TaskJob, next: (cause: string) => readonly Action[]): Action {
+  return {
+    kind: 'read-events',
+    ref: job,
+    next(events) {
+      // An earlier try had the same name.
+      const words = events
+        .findLast(({ reason, lastTimestamp }) => reason === 'FailedCreate' && timeOf(lastTimestamp) >= job.created)
+        ?.message?.replace(/^\(combined from similar events\): /, '');
+      return words === undefined ? [] : next(`cannot create its pod: ${explainRefusal(words, job.namespace)}`);
+    },
+  };
+}
