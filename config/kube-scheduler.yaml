@@ -7,6 +7,7 @@ leaderElection:
   leaderElect: true
   resourceNamespace: kube-system
   resourceName: berth-scheduler
+  retryPeriod: 1s
 podInitialBackoffSeconds: 1
 podMaxBackoffSeconds: 1
 profiles:

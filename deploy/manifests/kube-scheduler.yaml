@@ -8,6 +8,7 @@ leaderElection:
   leaderElect: true
   resourceNamespace: "berth-system"
   resourceName: berth-scheduler
+  retryPeriod: 1s
 podInitialBackoffSeconds: 1
 podMaxBackoffSeconds: 1
 profiles:

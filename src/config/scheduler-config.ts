@@ -24,6 +24,8 @@ export function schedulerConfig(config: Config, options: SchedulerOptions): Reco
       leaderElect: true,
       resourceNamespace: config.namespace,
       resourceName: `${config.schedulerName}-scheduler`,
+      // Half the default, so that a standby usually takes a released Lease before its last holder has restarted.
+      retryPeriod: '1s',
     },
     // Waking a pod does not skip its backoff, so a longer one would leave a freed node idle.
     podInitialBackoffSeconds: 1,

@@ -4,7 +4,7 @@ import { berth, isServing, nodes, pod, podTemplate, throughout, until, useCluste
 
 /** Berth's default, and kube-scheduler's. */
 const LEASE_MS = 15_000;
-/** kube-scheduler looks at its Lease at most every 4.4 s, so it can be that late twice: to see it, and to take it. */
+/** kube-scheduler looks at its Lease at most every 2.2 s, so it can be that late twice: to see it, and to take it. */
 const SLACK_MS = 12_000;
 
 const c = useCluster({

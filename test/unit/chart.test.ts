@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import type { V1Deployment, V1PodTemplateSpec } from '@kubernetes/client-node';
+import type { V1Deployment, V1PodTemplateSpec, V1Probe } from '@kubernetes/client-node';
 import { parse } from 'yaml';
 import { manifests, valuesSchema } from '../../deploy/generate.js';
 import { parseConfig } from '../../src/config/load.js';
@@ -119,6 +119,43 @@ describe('the chart', () => {
   test("points kube-scheduler's liveness probe at Berth", () => {
     const [berth, scheduler] = template(render())?.spec?.containers ?? [];
     expect(scheduler?.livenessProbe?.httpGet).toEqual({ path: '/healthz', port: berth?.ports?.[0]?.containerPort });
+  });
+});
+
+describe('a hung Berth', () => {
+  const objects = render();
+  const [berth, scheduler] = template(objects)?.spec?.containers ?? [];
+  const { data } = find<{ data: Record<string, string> }>(objects, 'ConfigMap');
+
+  /** Seconds from the start of a hang until a probe has failed. The hang starts just before an attempt, or just after. */
+  function failsAfter({ periodSeconds = 10, timeoutSeconds = 1, failureThreshold = 3 }: V1Probe = {}) {
+    const earliest = (failureThreshold - 1) * Math.max(periodSeconds, timeoutSeconds) + timeoutSeconds;
+    return { earliest, latest: earliest + periodSeconds };
+  }
+
+  const { retryPeriod = '2s' } = parse(data['kube-scheduler.yaml'] ?? '').leaderElection as { retryPeriod?: string };
+  // client-go adds up to 120% of jitter to a standby's wait between two looks at the Lease.
+  const look = parseFloat(retryPeriod) * 2.2;
+  const round = failsAfter(scheduler?.livenessProbe).latest + look;
+  // The first restart is immediate, and can win the Lease back before the standby looks. The second is backed off.
+  const takeover = round + (scheduler?.livenessProbe?.initialDelaySeconds ?? 0) + round;
+
+  test('loses placement to the other replica within 30 s, even if its kube-scheduler wins the Lease back once', () => {
+    expect(scheduler?.startupProbe).toBeUndefined();
+    expect(takeover).toBeLessThan(30);
+  });
+
+  test('is killed only after that, so that the kubelet is free to stop kube-scheduler, and within 40 s', () => {
+    const { earliest, latest } = failsAfter(berth?.livenessProbe);
+    expect(earliest).toBeGreaterThan(takeover);
+    expect(latest + (berth?.livenessProbe?.terminationGracePeriodSeconds ?? 30)).toBeLessThan(40);
+  });
+
+  test('is not mistaken for a pause of under 10 s or for an outage of the API server', () => {
+    for (const probe of [berth?.startupProbe, berth?.livenessProbe, scheduler?.livenessProbe]) {
+      expect(failsAfter(probe).earliest).toBeGreaterThanOrEqual(10);
+      expect(probe?.httpGet?.path).toBe('/healthz');
+    }
   });
 });
 

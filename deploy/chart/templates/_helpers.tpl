@@ -47,6 +47,7 @@ leaderElection:
   leaderElect: true
   resourceNamespace: {{ .Release.Namespace | quote }}
   resourceName: {{ $name }}-scheduler
+  retryPeriod: 1s
 podInitialBackoffSeconds: 1
 podMaxBackoffSeconds: 1
 profiles:

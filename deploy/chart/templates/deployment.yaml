@@ -76,11 +76,15 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 60
+          # Fails only after the other replica has taken over: a kubelet stops a pod's containers one at a time,
+          # so stopping a hung Berth would delay stopping kube-scheduler.
           livenessProbe:
             httpGet: { path: /healthz, port: metrics }
-            periodSeconds: 10
+            periodSeconds: 5
             timeoutSeconds: 5
-            failureThreshold: 3
+            failureThreshold: 6
+            # A hung process does not act on SIGTERM.
+            terminationGracePeriodSeconds: 2
           readinessProbe:
             httpGet: { path: /readyz, port: metrics }
             periodSeconds: 5
@@ -105,14 +109,14 @@ spec:
             {{- range .Values.kubeScheduler.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          # This asks Berth: a kube-scheduler whose Berth stays down must give up its Lease.
+          # This asks Berth: a kube-scheduler whose Berth hangs or stays down must give up its Lease.
           # Not /readyz, or an outage of the API server would put every replica into CrashLoopBackOff.
+          # No initial delay: restarted at once, kube-scheduler can win the Lease back and must then be stopped again.
           livenessProbe:
             httpGet: { path: /healthz, port: 9090 }
-            initialDelaySeconds: 30
-            periodSeconds: 5
-            timeoutSeconds: 5
-            failureThreshold: 4
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 5
           readinessProbe:
             httpGet: { path: /healthz, port: 10259, scheme: HTTPS }
             periodSeconds: 5
