@@ -54,10 +54,25 @@ function narrow(schema: Schema, written: unknown, parsed: unknown): Schema {
 }
 
 export async function valuesSchema(): Promise<string> {
-  const image = object({ repository: text, tag: text, pullPolicy: { enum: ['Always', 'IfNotPresent', 'Never'] } });
+  const digest = { type: 'string', pattern: '^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})?$' };
+  const image = object({
+    repository: text,
+    tag: text,
+    digest,
+    pullPolicy: { enum: ['Always', 'IfNotPresent', 'Never'] },
+  });
   const amounts = { type: 'object', additionalProperties: { type: ['string', 'number'] } };
   const resources = object({ requests: amounts, limits: amounts });
   const anyObject = { type: 'object' };
+  // The API server checks the other fields of Kubernetes' own types.
+  const named = { type: 'object', required: ['name'], properties: { name: filled } };
+  const container = {
+    resources,
+    securityContext: anyObject,
+    extraEnv: list(named),
+    extraVolumeMounts: list({ ...named, required: ['name', 'mountPath'] }),
+  };
+  const peer = object({ podSelector: anyObject, namespaceSelector: anyObject, ipBlock: anyObject });
   const schema = object({
     global: anyObject,
     image,
@@ -66,8 +81,10 @@ export async function valuesSchema(): Promise<string> {
     config: configValues(),
     createWorkloads: object({ enabled: flag, namespaces: { ...list(filled), uniqueItems: true } }),
     aggregatePodTemplateRoles: flag,
-    resources,
-    kubeScheduler: object({ image, extraArgs: list(filled), resources }),
+    ...container,
+    kubeScheduler: object({ image, extraArgs: list(filled), ...container }),
+    podSecurityContext: anyObject,
+    extraVolumes: list({ ...named, properties: { name: { ...filled, not: { const: 'config' } } } }),
     priorityClassName: text,
     nodeSelector: strings,
     tolerations: list(
@@ -76,6 +93,12 @@ export async function valuesSchema(): Promise<string> {
     affinity: object({ nodeAffinity: anyObject, podAffinity: anyObject, podAntiAffinity: anyObject }),
     podAnnotations: strings,
     podLabels: strings,
+    commonLabels: strings,
+    networkPolicy: object({
+      enabled: flag,
+      metricsFrom: list(peer),
+      egress: list(object({ to: list(peer), ports: list(anyObject) })),
+    }),
     monitoring: object({
       host: { enum: ['0.0.0.0', '[::]'] },
       scrapeAnnotations: flag,

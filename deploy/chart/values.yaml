@@ -3,6 +3,8 @@ image:
   repository: ''
   # The chart's appVersion when empty.
   tag: ''
+  # Such as sha256:0123...; it decides which image runs, whatever the tag.
+  digest: ''
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -27,16 +29,41 @@ resources:
   requests: { cpu: 100m, memory: 256Mi }
   limits: { memory: 1Gi }
 
+# For Berth's container. Set a field to null to drop it.
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+extraEnv: []
+extraVolumeMounts: []
+
 kubeScheduler:
   image:
     repository: registry.k8s.io/kube-scheduler
-    # The cluster's version when empty, without a vendor's suffix.
+    # When empty, the upstream release that matches the cluster's version.
     tag: ''
+    # Set the tag too: the chart picks flags and probes by it.
+    digest: ''
     pullPolicy: IfNotPresent
   # Such as --v=2, or the --feature-gates that the control plane runs with.
   extraArgs: []
   resources:
     requests: { cpu: 100m, memory: 256Mi }
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: { drop: [ALL] }
+  extraEnv: []
+  extraVolumeMounts: []
+
+# Where the platform assigns the IDs, as OpenShift does, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: { type: RuntimeDefault }
+# For either container's extraVolumeMounts. The name config is taken.
+extraVolumes: []
 
 # An existing PriorityClass. When empty the chart makes one, just below the system's own.
 priorityClassName: ''
@@ -47,6 +74,15 @@ tolerations: []
 affinity: {}
 podAnnotations: {}
 podLabels: {}
+# On every object and on the pods, and in no selector.
+commonLabels: {}
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach the two metrics ports. Empty means anyone.
+  metricsFrom: []
+  # Egress rules, which must allow the API server. Empty allows everything.
+  egress: []
 
 monitoring:
   # Where /metrics and the probes are served, on port 9090. Use '[::]' in an IPv6 cluster.

@@ -5,8 +5,8 @@ kind: PriorityClass
 metadata:
   name: berth
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 value: 1000000000
 description: For Berth's own pods.
 ---
@@ -16,8 +16,8 @@ metadata:
   namespace: "berth-system"
   name: berth
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -32,8 +32,8 @@ metadata:
   namespace: "berth-system"
   name: berth
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 spec:
   replicas: 2
   strategy:
@@ -81,10 +81,11 @@ spec:
                     app.kubernetes.io/name: berth
                     app.kubernetes.io/instance: "berth"
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: { type: RuntimeDefault }
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: berth
           image: "berth:0.1.0"
@@ -122,11 +123,14 @@ spec:
               memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+                - ALL
             readOnlyRootFilesystem: true
-            capabilities: { drop: [ ALL ] }
           volumeMounts:
             - { name: config, mountPath: /etc/berth, readOnly: true }
         - name: kube-scheduler
+          # Assumes Kubernetes v1.34.3. `helm template` asks no cluster: give it --kube-version.
           image: "registry.k8s.io/kube-scheduler:v1.34.3"
           imagePullPolicy: IfNotPresent
           command: [ kube-scheduler ]
@@ -142,8 +146,9 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 5
+          # /readyz fails until kube-scheduler has synced, and so while it lacks a right to list. 1.30 has only /healthz.
           readinessProbe:
-            httpGet: { path: /healthz, port: 10259, scheme: HTTPS }
+            httpGet: { path: /readyz, port: 10259, scheme: HTTPS }
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
@@ -152,8 +157,10 @@ spec:
               memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+                - ALL
             readOnlyRootFilesystem: true
-            capabilities: { drop: [ ALL ] }
           volumeMounts:
             - { name: config, mountPath: /etc/berth, readOnly: true }
       volumes:

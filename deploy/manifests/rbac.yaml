@@ -6,16 +6,16 @@ metadata:
   namespace: "berth-system"
   name: berth
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: berth
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 rules:
   - apiGroups: [ '' ]
     resources: [ pods ]
@@ -60,8 +60,8 @@ kind: ClusterRole
 metadata:
   name: berth-kube-scheduler
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 rules:
   - apiGroups: [ '' ]
     resources: [ pods ]
@@ -90,15 +90,29 @@ rules:
   - apiGroups: [ storage.k8s.io ]
     resources: [ csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments ]
     verbs: [ get, list, watch ]
-  # Dynamic resource allocation.
+  # Dynamic resource allocation. A rule for a resource that the cluster does not serve is harmless.
   - apiGroups: [ resource.k8s.io ]
-    resources: [ deviceclasses, resourceslices ]
+    resources: [ deviceclasses, devicetaintrules, resourceslices ]
     verbs: [ get, list, watch ]
   - apiGroups: [ resource.k8s.io ]
-    resources: [ resourceclaims ]
+    resources: [ resourceclaims/status ]
     verbs: [ get, list, watch, patch, update ]
   - apiGroups: [ resource.k8s.io ]
-    resources: [ resourceclaims/status ]
+    resources: [ resourceclaims/binding ]
+    verbs: [ patch, update ]
+  # It creates a claim, owned by the pod, when a DeviceClass serves an extended resource.
+  - apiGroups: [ resource.k8s.io ]
+    resources: [ resourceclaims ]
+    verbs: [ get, list, watch, create, patch, update, delete ]
+  - apiGroups: [ '' ]
+    resources: [ pods/finalizers ]
+    verbs: [ get, list, watch, patch, update ]
+  # Kubernetes' own gang scheduling, behind feature gates from 1.35.
+  - apiGroups: [ scheduling.k8s.io ]
+    resources: [ compositepodgroups, podgroups, workloads ]
+    verbs: [ get, list, watch ]
+  - apiGroups: [ scheduling.k8s.io ]
+    resources: [ compositepodgroups/status, podgroups/status ]
     verbs: [ patch, update ]
   # To check who reads kube-scheduler's own /metrics.
   - apiGroups: [ authentication.k8s.io ]
@@ -114,8 +128,8 @@ kind: ClusterRole
 metadata:
   name: berth-create-workloads
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 rules:
   - apiGroups: [ '' ]
     resources: [ pods ]
@@ -129,10 +143,10 @@ kind: ClusterRole
 metadata:
   name: berth-podtemplates-edit
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
-    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
-    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [ '' ]
     resources: [ podtemplates ]
@@ -143,9 +157,9 @@ kind: ClusterRole
 metadata:
   name: berth-podtemplates-view
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
-    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [ '' ]
     resources: [ podtemplates ]
@@ -156,8 +170,8 @@ kind: ClusterRoleBinding
 metadata:
   name: berth
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth }
 subjects:
   - kind: ServiceAccount
@@ -169,8 +183,8 @@ kind: ClusterRoleBinding
 metadata:
   name: berth-kube-scheduler
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-kube-scheduler }
 subjects:
   - kind: ServiceAccount
@@ -182,8 +196,8 @@ kind: ClusterRoleBinding
 metadata:
   name: berth-create-workloads
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-create-workloads }
 subjects:
   - kind: ServiceAccount
@@ -197,8 +211,8 @@ metadata:
   namespace: "berth-system"
   name: berth
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 rules:
   - apiGroups: [ coordination.k8s.io ]
     resources: [ leases ]
@@ -214,8 +228,8 @@ metadata:
   namespace: "berth-system"
   name: berth
   labels:
+    app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth }
 subjects:
   - kind: ServiceAccount

@@ -38,6 +38,8 @@ export class ControlPlane {
   readonly tokens = Object.fromEntries(USERS.map((user) => [user, randomBytes(24).toString('hex')])) as Readonly<
     Record<User, string>
   >;
+  /** More flags for the API server's next start, such as feature gates. */
+  readonly apiServerFlags: string[] = [];
   private readonly connections: Api[] = [];
 
   static async create(workspace: Workspace, binaries: Binaries): Promise<ControlPlane> {
@@ -194,6 +196,7 @@ export class ControlPlane {
         '--disable-admission-plugins=TaintNodesByCondition',
         '--shutdown-watch-termination-grace-period=1s',
         '--profiling=false',
+        ...this.apiServerFlags,
       ],
       ready: async () =>
         (await this.statusOf(port, '/readyz', { authorization: `Bearer ${this.tokens.admin}` })) === 200,

@@ -56,3 +56,15 @@ test('a pod that is told to stop hands over before its Leases run out', async ()
   expect(performance.now() - stopped).toBeLessThan((LEASE_MS * 2) / 3);
   expect(await leads(standby)).toBe(true);
 });
+
+test('when Berth hangs, stopping its kube-scheduler in the middle of a call hands placement over at once', async () => {
+  await addStandby();
+  c.berth.pause();
+  await c.create(pod('plain'));
+  await throughout('nothing is placed', () => !c.nodeOf('plain'));
+  // As the kubelet does when the liveness probe fails.
+  const stopped = performance.now();
+  await c.scheduler.stop();
+  await until('the other pod places it', () => c.nodeOf('plain'));
+  expect(performance.now() - stopped).toBeLessThan((LEASE_MS * 2) / 3);
+});

@@ -1,22 +1,53 @@
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
-import type { V1Container, V1Deployment } from '@kubernetes/client-node';
+import type { V1ClusterRole, V1Container, V1Deployment } from '@kubernetes/client-node';
 import { parse } from 'yaml';
+import { findBinaries } from '../../src/sandbox/binaries.js';
+import { parseManifests } from '../../src/sandbox/client.js';
 import { Component } from '../../src/sandbox/component.js';
 import { freePort, LOOPBACK } from '../../src/sandbox/ports.js';
 import { probe } from '../../src/sandbox/probe.js';
-import { CHART, docsBlock, HELM, IMAGE, repoPath } from '../support/deploy.js';
+import { CHART, docsBlock, find, HELM, IMAGE, render, repoPath } from '../support/deploy.js';
 import { berth, isServing, nodes, pod, podTemplate, until, useCluster } from '../support/harness.js';
 import { MAIN, output } from '../support/tools.js';
 
+const MINOR = Number(/v1\.(\d+)/.exec(await output((await findBinaries())['kube-scheduler'], ['--version']))?.[1]);
+/** Off in 1.34, and on by default by 1.37. */
+const NEWER_GATES = '--feature-gates=DRADeviceTaints=true,DRAExtendedResource=true';
+
 const c = useCluster({
+  apiServerFlags: MINOR === 34 ? [NEWER_GATES, '--runtime-config=resource.k8s.io/v1alpha3=true'] : [],
   berth: false,
   stockScheduler: true,
   nodes: [...nodes('linux', 2, { gpus: 1 }), ...nodes('windows', 2, { os: 'windows', cpu: 64, taints: [] })],
 });
 
 const OWN_PODS = { 'app.kubernetes.io/name': 'berth' };
+
+/** Two devices that a DeviceClass serves as an extended resource. A rule taints the first. */
+const DEVICES = `
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata: { name: fpga.example.com }
+spec: { extendedResourceName: example.com/fpga }
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceSlice
+metadata: { name: fpgas }
+spec:
+  driver: fpga.example.com
+  nodeName: linux-1
+  pool: { name: linux-1, generation: 1, resourceSliceCount: 1 }
+  devices: [{ name: faulty }, { name: sound }]
+---
+apiVersion: resource.k8s.io/v1alpha3
+kind: DeviceTaintRule
+metadata: { name: faulty }
+spec:
+  deviceSelector: { device: faulty }
+  taint: { key: example.com/faulty, effect: NoSchedule }
+`;
 
 describe('helm', () => {
   // The sandbox already has the roles of a release named berth.
@@ -35,7 +66,7 @@ describe('helm', () => {
   }
 
   /** Does a kubelet's work for one installed pod: its files, commands and probes, on free loopback ports. */
-  async function runPod(): Promise<{ scheduler: Component; probes: () => Promise<number[]> }> {
+  async function launchPod() {
     const { plane } = c;
     const deployment = await c.get<V1Deployment>('Deployment', NAME, home);
     const spec = deployment?.spec?.template.spec;
@@ -85,8 +116,19 @@ describe('helm', () => {
       ),
     ] as const;
     processes.push(...started);
-    await Promise.all(started.map((each) => each.start()));
-    return { scheduler: started[1], probes: async () => [...(await statuses(server)), ...(await statuses(scheduler))] };
+    await Promise.all(started.map((each) => each.launch()));
+    return {
+      scheduler: started[1],
+      ready: () => Promise.all(started.map((each) => each.start())),
+      probes: async () => [...(await statuses(server)), ...(await statuses(scheduler))],
+      schedulerHealth: () => plane.statusOf(ports[10259] ?? 0, '/healthz'),
+    };
+  }
+
+  async function runPod() {
+    const launched = await launchPod();
+    await launched.ready();
+    return launched;
   }
 
   const stopPod = () => Promise.all(processes.splice(0).map((each) => each.stop()));
@@ -114,7 +156,9 @@ describe('helm', () => {
     const first = serving();
     expect(first.map(({ spec }) => spec.nodeName).sort()).toEqual(['linux-1', 'linux-2']);
 
-    await helm('upgrade', 'trial', CHART, '--reset-then-reuse-values', '--set', 'config.scoring=pack');
+    const changes = 'config.scoring=pack,commonLabels.team=infra,networkPolicy.enabled=true';
+    await helm('upgrade', 'trial', CHART, '--reset-then-reuse-values', '--set', changes);
+    expect(await c.kubectl('get', 'networkpolicies', '-n', home, '-l', 'team=infra', '-o', 'name')).toContain(NAME);
     const old = new Set(first.map(({ metadata }) => metadata.uid));
     await until('both are replaced', () => serving().filter(({ metadata }) => !old.has(metadata.uid)).length === 2);
   });
@@ -140,6 +184,55 @@ describe('helm', () => {
     expect(await c.kubectl('get', 'pods', '-o', 'jsonpath={..finalizers}')).toBe('');
     const kinds = 'clusterroles,clusterrolebindings,priorityclasses';
     expect(await c.kubectl('get', kinds, '-l', 'app.kubernetes.io/instance=trial', '-o', 'name')).toBe('');
+  });
+
+  if (MINOR === 34) {
+    test('with the newer feature gates, kube-scheduler is ready and allocates a device only with its rights', async () => {
+      await install({ kubeScheduler: { extraArgs: [NEWER_GATES] } });
+      const role = `${NAME}-kube-scheduler`;
+      const { rules = [] } = (await c.get<V1ClusterRole>('ClusterRole', role)) ?? {};
+      const withhold = (resource: string, verb: string) =>
+        c.patch('ClusterRole', role, {
+          rules: rules.flatMap((rule) =>
+            (rule.resources ?? []).map((name) => ({
+              ...rule,
+              resources: [name],
+              verbs: rule.verbs.filter((each) => name !== resource || each !== verb),
+            })),
+          ),
+        });
+      await c.kubectl('apply', '-f', c.plane.workspace.write('devices.yaml', DEVICES));
+      await c.create(pod('synth', { container: { resources: { limits: { 'example.com/fpga': '1' } } } }));
+
+      await withhold('devicetaintrules', 'list');
+      const { scheduler, probes, schedulerHealth, ready } = await launchPod();
+      await until('the list is refused', () => scheduler.logs.includes('cannot list resource \\"devicetaintrules'));
+      await until('all but its readiness pass', async () => (await probes()).join() === '200,200,200,200,500');
+      expect(await schedulerHealth()).toBe(200);
+
+      await withhold('resourceclaims', 'create');
+      await ready();
+      await until('the claim is refused', () => c.whyPending('synth').includes('cannot create resource'));
+
+      await c.patch('ClusterRole', role, { rules });
+      await until('the pod is bound', () => c.nodeOf('synth'));
+      expect(await c.kubectl('get', 'resourceclaims', '-o', 'jsonpath={..results[*].device}')).toBe('sound');
+    });
+  }
+
+  test("kube-scheduler has every right that this cluster's own needs to schedule", async () => {
+    const rightsOf = async (name: string): Promise<string[]> => {
+      const { rules = [] } = (await c.get<V1ClusterRole>('ClusterRole', name)) ?? {};
+      return rules.flatMap(({ apiGroups = [], resources = [], verbs }) =>
+        apiGroups.flatMap((group) => resources.flatMap((kind) => verbs.map((verb) => `${verb} ${group}/${kind}`))),
+      );
+    };
+    const granted = await rightsOf('berth-kube-scheduler');
+    const stock = [...(await rightsOf('system:kube-scheduler')), ...(await rightsOf('system:volume-scheduler'))];
+    // The control plane's own election, and old names of what is granted.
+    const unused = / coordination\.k8s\.io\/| extensions\/| \/bindings$/;
+    expect(stock).toContain('create /pods/binding');
+    expect(stock.filter((right) => !granted.includes(right) && !unused.test(right))).toEqual([]);
   });
 
   test('createWorkloads limited to a namespace starts servers there, and tells a client elsewhere why not', async () => {
@@ -197,6 +290,18 @@ describe('kubectl', () => {
     const mounted = await c.get<{ data: Record<string, string> }>('ConfigMap', name, 'berth-system');
     expect(parse(mounted?.data['berth.yaml'] ?? '')).toMatchObject({ scoring: 'pack' });
     await c.kubectl('delete', 'deployment', 'berth', '-n', 'berth-system');
+  });
+
+  test("the docs' patch for 1.30 gives kube-scheduler a readiness probe that it has", async () => {
+    const top = c.plane.workspace.folder(c.plane.workspace.root);
+    const overlay = join(top, 'mine');
+    cpSync(repoPath('deploy/manifests'), join(top, 'deploy/manifests'), { recursive: true });
+    mkdirSync(overlay);
+    const blocks = ['kustomization.yaml', 'kustomization.yaml, on 1.30'];
+    writeFileSync(join(overlay, 'kustomization.yaml'), blocks.map((title) => docsBlock('install.md', title)).join(''));
+    const readiness = (objects) =>
+      find<V1Deployment>(objects, 'Deployment').spec?.template.spec?.containers.map((each) => each.readinessProbe);
+    expect(readiness(parseManifests(await c.kubectl('kustomize', overlay)))).toEqual(readiness(render({}, '1.30.3')));
   });
 
   test('an edit user applies the examples, and a view user can read their PodTemplates but write none', async () => {

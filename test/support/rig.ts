@@ -21,6 +21,8 @@ export interface ClusterOptions {
   readonly scheduler?: SchedulerOptions;
   /** Also runs a default-scheduler. */
   readonly stockScheduler?: boolean | SchedulerOptions;
+  /** More flags for the API server, such as feature gates. */
+  readonly apiServerFlags?: readonly string[];
   /** False saves the memory and time of keeping every pod, and leaves `pods` and `onPod` empty. */
   readonly watchPods?: boolean;
 }
@@ -59,6 +61,7 @@ export class Rig {
   protected async startProcesses(): Promise<void> {
     const { scheduler, stockScheduler } = this.options;
     this.sandbox = await Sandbox.create(await findBinaries());
+    this.plane.apiServerFlags.push(...(this.options.apiServerFlags ?? []));
     await this.sandbox.start();
     this.berth = await this.defineBerth({});
     this.scheduler = await this.sandbox.scheduler(this.berth, { leaderElect: false, ...scheduler });

@@ -68,6 +68,11 @@ describe('the chart', () => {
     [{ config: { scoring: 'binpack' } }, /scoring/],
     [{ config: { namespace: 'other' } }, /namespace/],
     [{ config: { schedulerName: 'default-scheduler' } }, /schedulerName/],
+    [{ image: { digest: 'abc' } }, /digest/],
+    [{ extraEnv: [{ value: 'a' }] }, /extraEnv/],
+    [{ extraVolumes: [{ name: 'config', emptyDir: {} }] }, /extraVolumes/],
+    [{ kubeScheduler: { extraVolumeMounts: [{ name: 'ca' }] } }, /mountPath/],
+    [{ networkPolicy: { metricsFrom: [{ namespace: 'monitoring' }] } }, /metricsFrom/],
   ])('refuses %j and names the key', (values, key) => {
     expect(() => render(values)).toThrow(new RegExp(`specifications of the schema.*${key.source}`, 's'));
   });
@@ -82,8 +87,31 @@ describe('the chart', () => {
     ['v1.32.3-eks-abc', 'v1.32.3'],
     ['v1.31.6-gke.1020000', 'v1.31.6'],
     ['v1.33.1+k3s1', 'v1.33.1'],
+    ['v1.30.101-akslts', 'v1.30.14'],
+    ['v1.32.100', 'v1.32.13'],
+    ['v1.31.20+vendor.1', 'v1.31.14'],
+    ['v1.36.100-akslts', 'v1.36.0'],
+    ['v1.36.20-eks-abc', 'v1.36.20'],
+    ['v1.33.13', 'v1.33.13'],
   ])('runs the stock kube-scheduler of a cluster that reports %s', (version, tag) => {
     expect(template(render({}, version))?.spec?.containers[1]?.image).toBe(`registry.k8s.io/kube-scheduler:${tag}`);
+  });
+
+  test('renders without a cluster, and says which version it assumed', () => {
+    const text = execFileSync(HELM, ['template', 'berth', CHART, ...IMAGE], { encoding: 'utf8' });
+    expect(text).toMatch(/# Assumes Kubernetes (v1\.\d+\.\d+)\. .*--kube-version.*\n.*kube-scheduler:\1"/);
+  });
+
+  test.each([
+    ['v1.30.101-akslts', '', '/healthz'],
+    ['v1.31.0', '', '/readyz'],
+    ['v1.37.0', '', '/readyz'],
+    ['v1.31.0', 'v1.30.14-eks-1-30-40', '/healthz'],
+    ['v1.30.3', 'patched', '/healthz'],
+    ['v1.34.3', 'patched', '/readyz'],
+  ])('on %s with the tag "%s", kube-scheduler is ready when %s says so', (version, tag, path) => {
+    const scheduler = template(render({ kubeScheduler: { image: { tag } } }, version))?.spec?.containers[1];
+    expect(scheduler?.readinessProbe?.httpGet).toEqual({ path, port: 10259, scheme: 'HTTPS' });
   });
 
   test('turns off queueing hints for kube-scheduler 1.32 alone', () => {
@@ -119,6 +147,87 @@ describe('the chart', () => {
   test("points kube-scheduler's liveness probe at Berth", () => {
     const [berth, scheduler] = template(render())?.spec?.containers ?? [];
     expect(scheduler?.livenessProbe?.httpGet).toEqual({ path: '/healthz', port: berth?.ports?.[0]?.containerPort });
+  });
+});
+
+describe("an operator's values", () => {
+  const on = { enabled: true };
+  const everything = { networkPolicy: on, monitoring: { serviceMonitor: on, prometheusRule: on, dashboard: on } };
+  const selector = { 'app.kubernetes.io/name': 'berth', 'app.kubernetes.io/instance': 'berth' };
+
+  test('a digest pins each image', () => {
+    const [own, stock] = ['a', 'b'].map((digit) => `sha256:${digit.repeat(64)}`);
+    const values = { image: { tag: '1', digest: own }, kubeScheduler: { image: { digest: stock } } };
+    expect(template(render(values))?.spec?.containers.map(({ image }) => image)).toEqual([
+      `example.com/berth:1@${own}`,
+      `registry.k8s.io/kube-scheduler:v1.34.3@${stock}`,
+    ]);
+  });
+
+  test('a security context adds to the default, and null drops a field', () => {
+    const spec = template(
+      render({
+        podSecurityContext: { runAsUser: null, runAsGroup: null, fsGroup: 7 },
+        securityContext: { readOnlyRootFilesystem: false },
+        kubeScheduler: { securityContext: { runAsUser: 8 } },
+      }),
+    )?.spec;
+    const kept = { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } };
+    expect(spec?.securityContext).toEqual({
+      runAsNonRoot: true,
+      seccompProfile: { type: 'RuntimeDefault' },
+      fsGroup: 7,
+    });
+    expect(spec?.containers.map(({ securityContext }) => securityContext)).toEqual([
+      { ...kept, readOnlyRootFilesystem: false },
+      { ...kept, readOnlyRootFilesystem: true, runAsUser: 8 },
+    ]);
+  });
+
+  test('environment and mounts go to the container that they are set for', () => {
+    const volume = { name: 'ca', secret: { secretName: 'ca' } };
+    const extras = (name) => ({
+      extraEnv: [{ name, value: '1' }],
+      extraVolumeMounts: [{ name: 'ca', mountPath: `/${name}` }],
+    });
+    const spec = template(render({ ...extras('A'), kubeScheduler: extras('B'), extraVolumes: [volume] }))?.spec;
+    expect(spec?.volumes).toEqual([{ name: 'config', configMap: { name: 'berth' } }, volume]);
+    expect(spec?.containers).toMatchObject(
+      ['A', 'B'].map(extras).map(({ extraEnv, extraVolumeMounts }) => ({
+        env: extraEnv,
+        volumeMounts: [{ name: 'config' }, ...extraVolumeMounts],
+      })),
+    );
+  });
+
+  test("common labels are on every object and pod, in no selector, and give way to an object's own", () => {
+    const commonLabels = { team: 'infra', grafana_dashboard: '0', 'app.kubernetes.io/name': 'other' };
+    const objects = render({ ...everything, commonLabels, podLabels: { team: 'pods' } });
+    expect(objects.filter(({ metadata }) => metadata.labels?.team !== 'infra')).toEqual([]);
+    expect(template(objects)?.metadata?.labels).toEqual({ ...selector, team: 'pods', grafana_dashboard: '0' });
+    expect(find(objects, 'ConfigMap', 'berth-dashboard').metadata.labels).toEqual({
+      ...selector,
+      team: 'infra',
+      grafana_dashboard: '1',
+    });
+    const selectors = objects.flatMap(({ spec }) => spec?.selector ?? spec?.podSelector ?? []);
+    expect(selectors.map((each) => each.matchLabels ?? each)).toEqual(Array(5).fill(selector));
+  });
+
+  test('the NetworkPolicy opens the metrics ports, and limits peers and egress only when told to', () => {
+    const policy = (values) => find(render({ networkPolicy: { ...on, ...values } }), 'NetworkPolicy').spec;
+    const ports = [9090, 10259].map((port) => ({ protocol: 'TCP', port }));
+    const base = { podSelector: { matchLabels: selector }, policyTypes: ['Ingress', 'Egress'] };
+    const { metricsFrom, egress } = parse(docsBlock('security.md', 'network-policy.yaml')).networkPolicy;
+    expect(render().map(({ kind }) => kind)).not.toContain('NetworkPolicy');
+    expect(policy({})).toEqual({ ...base, ingress: [{ ports }], egress: [{}] });
+    expect(policy({ metricsFrom, egress })).toEqual({ ...base, ingress: [{ ports, from: metricsFrom }], egress });
+  });
+
+  test('values that lack these keys, as after --reuse-values, render the defaults', () => {
+    const container = { image: { digest: null }, securityContext: null, extraEnv: null, extraVolumeMounts: null };
+    const pod = { podSecurityContext: null, extraVolumes: null, commonLabels: null, networkPolicy: null };
+    expect(render({ ...container, ...pod, kubeScheduler: container })).toEqual(render());
   });
 });
 

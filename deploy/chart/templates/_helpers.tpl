@@ -8,15 +8,16 @@ app.kubernetes.io/name: berth
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
-{{/* The metadata of a cluster-wide object. Takes the root and a suffix for the name. */}}
+{{/* The metadata of a cluster-wide object. Takes the root, a suffix for the name and, optionally, more labels. */}}
 {{- define "berth.clusterMetadata" -}}
 {{- $root := index . 0 -}}
+{{- $more := slice . 2 | first | default dict -}}
 name: {{ include "berth.name" $root }}{{ index . 1 }}
 labels:
-  {{- include "berth.selector" $root | nindent 2 }}
+  {{- merge (dict) $more (include "berth.selector" $root | fromYaml) ($root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
 {{- end -}}
 
-{{/* The same in the release's namespace. Both end with the labels, so a caller can add some. */}}
+{{/* The same in the release's namespace. */}}
 {{- define "berth.metadata" -}}
 namespace: {{ (index . 0).Release.Namespace | quote }}
 {{ include "berth.clusterMetadata" . }}
@@ -81,15 +82,53 @@ extenders:
     httpTimeout: 168h
 {{- end -}}
 
-{{/* Managed clusters report versions such as v1.32.3-eks-abc, for which there is no stock image. */}}
-{{- define "berth.kubeSchedulerTag" -}}
+{{/*
+The stock kube-scheduler for the cluster's version. Vendors add suffixes (v1.32.3-eks-abc) and number their own
+patches, from 100 or on from upstream's last (v1.30.101-akslts). No stock image has such a tag.
+$lastPatch is known for the versions that upstream no longer maintains; every other has at least a patch 0.
+*/}}
+{{- define "berth.stockTag" -}}
 {{- $version := semver .Capabilities.KubeVersion.Version -}}
-{{- .Values.kubeScheduler.image.tag | default (printf "v%d.%d.%d" $version.Major $version.Minor $version.Patch) -}}
+{{- $minor := printf "%d.%d" $version.Major $version.Minor -}}
+{{- $lastPatch := get (dict "1.30" 14 "1.31" 14 "1.32" 13 "1.33" 13) $minor | default 0 -}}
+{{- $patch := int $version.Patch -}}
+{{- if or (ge $patch 100) (and $lastPatch (gt $patch $lastPatch)) -}}
+{{- $patch = $lastPatch -}}
+{{- end -}}
+v{{ $minor }}.{{ $patch }}
 {{- end -}}
 
-{{- define "berth.containerSecurity" -}}
+{{- define "berth.kubeSchedulerTag" -}}
+{{- .Values.kubeScheduler.image.tag | default (include "berth.stockTag" .) -}}
+{{- end -}}
+
+{{/* Such as 1.32: that of the image's tag, or the cluster's if the tag names no version. */}}
+{{- define "berth.kubeSchedulerMinor" -}}
+{{- $pattern := "^v?1\\.[0-9]+" -}}
+{{- regexFind $pattern (include "berth.kubeSchedulerTag" .) | default (regexFind $pattern (include "berth.stockTag" .)) | trimPrefix "v" -}}
+{{- end -}}
+
+{{/* Repeats values.yaml, because `helm upgrade --reuse-values` ignores a chart's new defaults. */}}
+{{- define "berth.podSecurity" -}}
+{{- $default := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") -}}
 securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: { drop: [ALL] }
+  {{- . | default $default | toYaml | nindent 2 }}
+{{- end -}}
+
+{{/* What both containers take from the values. Takes the root's values or kubeScheduler's. Repeats values.yaml too. */}}
+{{- define "berth.containerSettings" -}}
+{{- $default := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+resources:
+  {{- toYaml .resources | nindent 2 }}
+securityContext:
+  {{- .securityContext | default $default | toYaml | nindent 2 }}
+{{- with .extraEnv }}
+env:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+volumeMounts:
+  - { name: config, mountPath: /etc/berth, readOnly: true }
+  {{- with .extraVolumeMounts }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 {{- end -}}

@@ -1,5 +1,6 @@
 {{- $name := include "berth.name" . -}}
 {{- $image := required "set image.repository to where you pushed Berth's image; see docs/install.md" .Values.image.repository -}}
+{{- $minor := include "berth.kubeSchedulerMinor" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,7 +16,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "berth.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "berth.selector" . | fromYaml) .Values.podLabels (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         {{- $annotations := dict "kubectl.kubernetes.io/default-container" "berth" }}
         {{- $_ := set $annotations "checksum/config" (print (include "berth.config" .) (include "berth.schedulerConfig" .) | sha256sum) }}
@@ -55,14 +56,10 @@ spec:
                     {{- include "berth.selector" $ | nindent 20 }}
             {{- end }}
         {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: { type: RuntimeDefault }
+      {{- include "berth.podSecurity" .Values.podSecurityContext | nindent 6 }}
       containers:
         - name: berth
-          image: "{{ $image }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ $image }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
@@ -89,20 +86,17 @@ spec:
             httpGet: { path: /readyz, port: metrics }
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          {{- include "berth.containerSecurity" . | nindent 10 }}
-          volumeMounts:
-            - { name: config, mountPath: /etc/berth, readOnly: true }
+          {{- include "berth.containerSettings" .Values | nindent 10 }}
         - name: kube-scheduler
-          image: "{{ .Values.kubeScheduler.image.repository }}:{{ include "berth.kubeSchedulerTag" . }}"
+          # Assumes Kubernetes {{ .Capabilities.KubeVersion.Version }}. `helm template` asks no cluster: give it --kube-version.
+          image: "{{ .Values.kubeScheduler.image.repository }}:{{ include "berth.kubeSchedulerTag" . }}{{ with .Values.kubeScheduler.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.kubeScheduler.image.pullPolicy }}
           command: [kube-scheduler]
           args:
             - --config=/etc/berth/kube-scheduler.yaml
             # The lookup would need a role in kube-system. Tokens work without it.
             - --authentication-skip-lookup=true
-            {{- if hasPrefix "v1.32." (include "berth.kubeSchedulerTag" .) }}
+            {{- if eq $minor "1.32" }}
             # With hints, 1.32 leaves a pod waiting after another pod's nomination has kept it out.
             - --feature-gates=SchedulerQueueingHints=false
             {{- end }}
@@ -117,18 +111,18 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 5
+          # /readyz fails until kube-scheduler has synced, and so while it lacks a right to list. 1.30 has only /healthz.
           readinessProbe:
-            httpGet: { path: /healthz, port: 10259, scheme: HTTPS }
+            httpGet: { path: {{ eq $minor "1.30" | ternary "/healthz" "/readyz" }}, port: 10259, scheme: HTTPS }
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            {{- toYaml .Values.kubeScheduler.resources | nindent 12 }}
-          {{- include "berth.containerSecurity" . | nindent 10 }}
-          volumeMounts:
-            - { name: config, mountPath: /etc/berth, readOnly: true }
+          {{- include "berth.containerSettings" .Values.kubeScheduler | nindent 10 }}
       volumes:
         - name: config
           configMap: { name: {{ $name }} }
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -157,3 +151,7 @@ kind: Lease
 metadata:
   namespace: {{ .Release.Namespace | quote }}
   name: {{ .Values.config.schedulerName | default "berth" }}-scheduler
+  {{- with .Values.commonLabels }}
+  labels:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}

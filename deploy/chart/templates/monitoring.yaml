@@ -17,8 +17,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "berth.metadata" (list $ "") | nindent 2 }}
-    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  {{- include "berth.metadata" (list $ "" .labels) | nindent 2 }}
 spec:
   selector:
     matchLabels:
@@ -33,8 +32,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "berth.metadata" (list $ "") | nindent 2 }}
-    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  {{- include "berth.metadata" (list $ "" .labels) | nindent 2 }}
 spec:
   {{- $.Files.Get "monitoring/alerts.yaml" | nindent 2 }}
 {{- end }}
@@ -45,8 +43,7 @@ spec:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "berth.metadata" (list $ "-dashboard") | nindent 2 }}
-    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  {{- include "berth.metadata" (list $ "-dashboard" .labels) | nindent 2 }}
 data:
   berth.json: |
     {{- $.Files.Get "monitoring/dashboard.json" | nindent 4 }}

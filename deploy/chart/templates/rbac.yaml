@@ -87,15 +87,29 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [get, list, watch]
-  # Dynamic resource allocation.
+  # Dynamic resource allocation. A rule for a resource that the cluster does not serve is harmless.
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
     verbs: [get, list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims]
+    resources: [resourceclaims/status]
     verbs: [get, list, watch, patch, update]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims/status]
+    resources: [resourceclaims/binding]
+    verbs: [patch, update]
+  # It creates a claim, owned by the pod, when a DeviceClass serves an extended resource.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, create, patch, update, delete]
+  - apiGroups: ['']
+    resources: [pods/finalizers]
+    verbs: [get, list, watch, patch, update]
+  # Kubernetes' own gang scheduling, behind feature gates from 1.35.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [compositepodgroups, podgroups, workloads]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [compositepodgroups/status, podgroups/status]
     verbs: [patch, update]
   # To check who reads kube-scheduler's own /metrics.
   - apiGroups: [authentication.k8s.io]
@@ -170,9 +184,7 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $nam
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "berth.clusterMetadata" (list . "-podtemplates-edit") | nindent 2 }}
-    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
-    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+  {{- include "berth.clusterMetadata" (list . "-podtemplates-edit" (dict "rbac.authorization.k8s.io/aggregate-to-admin" "true" "rbac.authorization.k8s.io/aggregate-to-edit" "true")) | nindent 2 }}
 rules:
   - apiGroups: ['']
     resources: [podtemplates]
@@ -181,8 +193,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "berth.clusterMetadata" (list . "-podtemplates-view") | nindent 2 }}
-    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+  {{- include "berth.clusterMetadata" (list . "-podtemplates-view" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) | nindent 2 }}
 rules:
   - apiGroups: ['']
     resources: [podtemplates]
