@@ -1,21 +1,16 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import express, { type NextFunction, type Request, type Response } from 'express';
 import { messageOf } from '../api/errors.js';
+import { errorFields } from '../api/failures.js';
 import { Refusal, SIGNATURE, type Hooks } from '../api/hooks.js';
 import type { Log } from '../telemetry/log.js';
 import type { Metrics } from '../telemetry/metrics.js';
-import {
-  BadRequest,
-  filterReply,
-  parseBindCall,
-  parseNodeCall,
-  parsePreemptCall,
-  preemptReply,
-  prioritizeReply,
-} from './wire.js';
+import { bindBody, podBody } from './body.js';
+import { parseBody } from './json.js';
+import { BadRequest } from './limits.js';
+import { filterReply, parseBindCall, parseNodeCall, parsePreemptCall, preemptReply, prioritizeReply } from './wire.js';
 
-/** A full Node with its list of images is about 15 kB. */
-export const BODY_LIMIT_MIB = 64;
+export { BODY_LIMIT_MIB } from './limits.js';
 
 interface Answer {
   readonly body: object;
@@ -55,12 +50,13 @@ export function extenderApp(hooks: Hooks, metrics: Metrics, log: Log): RequestLi
   };
 
   const router = express.Router();
-  const json = express.json({ limit: BODY_LIMIT_MIB * 2 ** 20, inflate: false });
+  const [readBind, readPod] = [bindBody(), podBody()];
   for (const [hook, handler] of Object.entries(handlers)) {
-    const answer = async (request: IncomingMessage & { body?: unknown }, response: ServerResponse): Promise<void> => {
+    const answer = async (request: IncomingMessage & { body?: Buffer }, response: ServerResponse): Promise<void> => {
       if (request.body === undefined) throw new BadRequest('expected a JSON body, with Content-Type: application/json');
+      const call = parseBody(request.body);
       const stop = metrics.hookSeconds.startTimer({ hook });
-      const { body, rejected } = await Promise.resolve(handler(request.body, response)).finally(stop);
+      const { body, rejected } = await Promise.resolve(handler(call, response)).finally(stop);
       metrics.hookRequests.inc({ hook, result: rejected ? 'rejected' : 'ok' });
       reply(response, 200, body);
     };
@@ -69,15 +65,15 @@ export function extenderApp(hooks: Hooks, metrics: Metrics, log: Log): RequestLi
         next(error);
         return;
       }
-      const fault = requestFault(error);
+      const fault = error instanceof BadRequest ? error : undefined;
       const result = fault ? 'invalid' : error instanceof Refusal ? 'rejected' : 'error';
       metrics.hookRequests.inc({ hook, result });
-      log[result === 'rejected' ? 'debug' : 'warn']({ hook, error: messageOf(error) }, 'call not granted');
+      log[result === 'rejected' ? 'debug' : 'warn']({ hook, ...errorFields(error) }, 'call not granted');
       // kube-scheduler drops the body of any other status than 200. Only filter and bind have a field for an error.
       const status = fault?.status ?? (hook === 'filter' || hook === 'bind' ? 200 : 500);
-      reply(response, status, { Error: SIGNATURE + (fault?.message ?? messageOf(error)) });
+      reply(response, status, { Error: SIGNATURE + (fault ? 'bad request: ' : '') + messageOf(error) });
     };
-    router.post(`/${hook}`, json, answer, explain);
+    router.post(`/${hook}`, hook === 'bind' ? readBind : readPod, answer, explain);
   }
   return (request, response) => {
     router(request as Request, response as Response, () => {
@@ -91,14 +87,4 @@ function reply(response: ServerResponse, status: number, body: object): void {
   const text = JSON.stringify(body);
   response.writeHead(status, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) });
   response.end(text);
-}
-
-function requestFault(error: unknown): { status: number; message: string } | undefined {
-  if (error instanceof BadRequest) return { status: 400, message: `bad request: ${error.message}` };
-  // express.json marks its errors with a status.
-  const { status } = error as { status?: unknown };
-  if (status === 413) return { status, message: `the request is larger than the limit of ${BODY_LIMIT_MIB} MiB` };
-  return typeof status === 'number' && status < 500
-    ? { status, message: `the body is not valid JSON: ${messageOf(error)}` }
-    : undefined;
 }

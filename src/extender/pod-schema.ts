@@ -1,4 +1,4 @@
-// The types of the pod fields that Berth reads. Other fields are dropped.
+// The types of the pod fields that Berth reads. Other fields are kept, unchecked.
 import { z } from 'zod';
 import type { RawPod } from '../api/manifest.js';
 
@@ -6,7 +6,7 @@ const text = z.string().optional();
 const number = z.number().optional();
 const labels = z.record(z.string(), z.string()).optional();
 const quantities = z.record(z.string(), z.union([z.string(), z.number()])).optional();
-const resources = z.object({ requests: quantities, limits: quantities }).optional();
+const resources = z.looseObject({ requests: quantities, limits: quantities }).optional();
 
 /** Go writes an empty list as null. */
 function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
@@ -14,36 +14,41 @@ function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
 }
 
 const strings = z.array(z.string()).optional();
-const requirements = z.array(z.object({ key: z.string(), operator: z.string(), values: strings })).optional();
-const selector = z.object({ matchLabels: labels, matchExpressions: requirements }).optional();
-const nodeTerm = z.object({ matchExpressions: requirements, matchFields: requirements });
+const requirements = z.array(z.looseObject({ key: z.string(), operator: z.string(), values: strings })).optional();
+const selector = z.looseObject({ matchLabels: labels, matchExpressions: requirements }).optional();
+const nodeTerm = z.looseObject({ matchExpressions: requirements, matchFields: requirements });
 
 const podAffinity = z
-  .object({
+  .looseObject({
     requiredDuringSchedulingIgnoredDuringExecution: list(
-      z.object({ labelSelector: selector, namespaces: strings, namespaceSelector: selector, topologyKey: z.string() }),
+      z.looseObject({
+        labelSelector: selector,
+        namespaces: strings,
+        namespaceSelector: selector,
+        topologyKey: z.string(),
+      }),
     ),
     preferredDuringSchedulingIgnoredDuringExecution: list(z.unknown()),
   })
   .optional();
 
 const nodeAffinity = z
-  .object({
-    requiredDuringSchedulingIgnoredDuringExecution: z.object({ nodeSelectorTerms: list(nodeTerm) }).optional(),
-    preferredDuringSchedulingIgnoredDuringExecution: list(z.object({ weight: z.number(), preference: nodeTerm })),
+  .looseObject({
+    requiredDuringSchedulingIgnoredDuringExecution: z.looseObject({ nodeSelectorTerms: list(nodeTerm) }).optional(),
+    preferredDuringSchedulingIgnoredDuringExecution: list(z.looseObject({ weight: z.number(), preference: nodeTerm })),
   })
   .optional();
 
 const containers = list(
-  z.object({
+  z.looseObject({
     name: z.string().default(''),
     resources,
     restartPolicy: text,
-    ports: list(z.object({ hostPort: number, hostIP: text, protocol: text })),
+    ports: list(z.looseObject({ hostPort: number, hostIP: text, protocol: text })),
   }),
 );
 
-const spread = z.object({
+const spread = z.looseObject({
   maxSkew: z.number(),
   topologyKey: z.string(),
   whenUnsatisfiable: z.string(),
@@ -54,8 +59,8 @@ const spread = z.object({
   nodeTaintsPolicy: text,
 });
 
-export const podSchema: z.ZodType<RawPod> = z.object({
-  metadata: z.object({
+export const podSchema: z.ZodType<RawPod> = z.looseObject({
+  metadata: z.looseObject({
     name: z.string(),
     namespace: text,
     uid: text,
@@ -65,39 +70,41 @@ export const podSchema: z.ZodType<RawPod> = z.object({
     labels,
     annotations: labels,
     ownerReferences: list(
-      z.object({ kind: z.string(), name: z.string(), uid: z.string(), controller: z.boolean().optional() }),
+      z.looseObject({ kind: z.string(), name: z.string(), uid: z.string(), controller: z.boolean().optional() }),
     ),
   }),
-  spec: z.object({
+  spec: z.looseObject({
     containers,
     initContainers: containers,
     schedulerName: text,
     nodeName: text,
-    os: z.object({ name: z.string() }).optional(),
+    os: z.looseObject({ name: z.string() }).optional(),
     nodeSelector: labels,
-    affinity: z.object({ nodeAffinity, podAffinity, podAntiAffinity: podAffinity }).optional(),
-    tolerations: list(z.object({ key: text, operator: text, value: text, effect: text })),
+    affinity: z.looseObject({ nodeAffinity, podAffinity, podAntiAffinity: podAffinity }).optional(),
+    tolerations: list(z.looseObject({ key: text, operator: text, value: text, effect: text })),
     topologySpreadConstraints: list(spread),
     overhead: quantities,
     resources,
     volumes: list(
-      z.object({
+      z.looseObject({
         name: z.string(),
-        persistentVolumeClaim: z.object({ claimName: z.string() }).optional(),
+        persistentVolumeClaim: z.looseObject({ claimName: z.string() }).optional(),
         ephemeral: z.unknown().optional(),
       }),
     ),
     priority: number,
     preemptionPolicy: text,
-    schedulingGates: list(z.object({ name: z.string() })),
-    readinessGates: list(z.object({ conditionType: z.string() })),
+    schedulingGates: list(z.looseObject({ name: z.string() })),
+    readinessGates: list(z.looseObject({ conditionType: z.string() })),
+    resourceClaims: list(z.looseObject({ name: z.string(), resourceClaimName: text, resourceClaimTemplateName: text })),
   }),
   status: z
-    .object({
+    .looseObject({
       phase: text,
       nominatedNodeName: text,
+      resourceClaimStatuses: list(z.looseObject({ name: z.string(), resourceClaimName: text })),
       conditions: list(
-        z.object({
+        z.looseObject({
           type: z.string(),
           status: z.string(),
           reason: text,

@@ -1,4 +1,4 @@
-import { messageOf } from '../api/errors.js';
+import { errorFields } from '../api/failures.js';
 import { PREFIX } from '../api/keys.js';
 import type { Labels, RawLease } from '../api/manifest.js';
 import type { Log } from '../telemetry/log.js';
@@ -35,13 +35,15 @@ export class Election {
     while (!signal.aborted) {
       await this.campaign().catch((error: unknown) => {
         if (hasCode(error, 409)) this.leadsUntil = 0;
-        else this.log.warn({ lease: this.candidacy.lease, error: messageOf(error) }, 'cannot take or renew the Lease');
+        else this.log.warn({ lease: this.candidacy.lease, ...errorFields(error) }, 'cannot take or renew the Lease');
       });
       await pause(Math.min(this.candidacy.duration / 5, this.leading ? 3000 : 1000), signal);
     }
     if (!this.leading) return;
     this.leadsUntil = 0;
-    await this.write(this.seen?.lease, '').catch(() => undefined);
+    await this.write(this.seen?.lease, '').catch((error: unknown) => {
+      this.log.warn({ lease: this.candidacy.lease, ...errorFields(error) }, 'cannot give up the Lease');
+    });
   }
 
   private async campaign(): Promise<void> {
