@@ -1,6 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { messageOf } from '../api/errors.js';
+import { ExpectedError } from '../api/failures.js';
 import type { Credentials } from './credentials.js';
+import { Pauses } from './pauses.js';
 import { Transport, type Call } from './transport.js';
 
 const TIMEOUT_MS = 15_000;
@@ -10,11 +12,11 @@ export type Query = Readonly<Record<string, string | undefined>>;
 
 interface Status {
   readonly message?: string;
-  readonly details?: { readonly causes?: readonly { readonly message?: string }[] };
+  readonly details?: { readonly causes?: readonly { readonly reason?: string; readonly message?: string }[] };
 }
 
 /** A failed request. Code 0 means that no reply came, so a write may or may not have happened. */
-export class ApiError extends Error {
+export class ApiError extends ExpectedError {
   constructor(
     readonly code: number,
     message: string,
@@ -40,6 +42,7 @@ interface Page<T> {
 /** The API server as plain JSON. It never retries: only the caller knows whether that is safe. */
 export class Api {
   private readonly transport: Transport;
+  private readonly pauses = new Pauses();
 
   constructor(
     credentials: Credentials,
@@ -102,8 +105,10 @@ export class Api {
     return all;
   }
 
-  /** A response whose status is a success and whose body is unread. */
+  /** A response whose status is a success and whose body is unread. While a Retry-After runs, it fails as the last call did. */
   async open(call: Call): Promise<IncomingMessage> {
+    const paused = this.pauses.answerFor(call);
+    if (paused) throw paused;
     let response: IncomingMessage;
     try {
       response = await this.transport.send(call);
@@ -115,8 +120,17 @@ export class Api {
     this.observe?.(call.method, call.path, code);
     if (code < 300) return response;
     const status = statusOf(await readAll(response).catch(() => ''));
-    const causes = (status.details?.causes ?? []).map((cause) => cause.message ?? '');
-    throw new ApiError(code, status.message || `the API server answered ${code}`, causes);
+    const causes = status.details?.causes ?? [];
+    const error = new ApiError(
+      code,
+      status.message || `the API server answered ${code}`,
+      causes.map((cause) => cause.message ?? ''),
+    );
+    if (code === 429) {
+      const byBudget = causes.some(({ reason }) => reason === 'DisruptionBudget');
+      this.pauses.start(call, error, response.headers['retry-after'] ?? '', byBudget);
+    }
+    throw error;
   }
 
   close(): void {

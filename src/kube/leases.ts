@@ -35,7 +35,7 @@ export class Leases {
   ): Promise<RawLease> {
     // Without the UID, an update would bring a deleted Lease back.
     const identity = { name, uid: read?.uid, resourceVersion: read?.resourceVersion };
-    const lease = { metadata: { ...identity, ...content, ownerReferences: await this.ownerReferences() }, spec };
+    const lease = { metadata: { ...identity, ...content, ownerReferences: await this.ownerReferences(options) }, spec };
     return this.api.request(read ? 'PUT' : 'POST', this.path(read && name), lease, options);
   }
 
@@ -47,10 +47,15 @@ export class Leases {
     return pathOf({ kind: 'Lease', namespace: this.settings.namespace, name });
   }
 
-  private async ownerReferences(): Promise<readonly OwnerReference[]> {
+  private async ownerReferences(options?: CallOptions): Promise<readonly OwnerReference[]> {
     const { namespace, ownerServiceAccount: name } = this.settings;
     if (name === '' || this.owners) return this.owners ?? [];
-    const account = await this.api.request<Manifest>('GET', pathOf({ kind: 'ServiceAccount', namespace, name }));
+    const account = await this.api.request<Manifest>(
+      'GET',
+      pathOf({ kind: 'ServiceAccount', namespace, name }),
+      undefined,
+      options,
+    );
     return (this.owners = [{ apiVersion: 'v1', kind: 'ServiceAccount', name, uid: account.metadata.uid ?? '' }]);
   }
 }

@@ -1,6 +1,8 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
 import { CLAIM_LABEL } from '../../src/cache/objects.js';
 import { readRecord } from '../../src/api/records.js';
+import { Api } from '../../src/kube/api.js';
+import { loadCredentials } from '../../src/kube/credentials.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import { FaultProxy, type Injection } from '../support/fault-proxy.js';
 import {
@@ -201,6 +203,57 @@ describe('no slot leaks', () => {
     expect(c.nodeOf('first')).toBeUndefined();
     await c.scheduler.launch();
     await bound('first');
+  });
+});
+
+describe('after a 429 with Retry-After', () => {
+  test('Berth sends no Binding until the time has passed, says why, and stays ready and the leader', async () => {
+    const arrivals: number[] = [];
+    const when = () => arrivals.push(performance.now()) > 0;
+    const throttle = proxy.inject({ on: 'write', match: /\/binding$/, effect: 429, retryAfter: 3, when });
+    await c.create(pod('first'));
+    await until('the pod has the answer', () => c.whyPending('first').includes('answered 429'));
+    const names = Array.from({ length: 10 }, (_, n) => `next-${n}`);
+    await c.createAll(names.map((name) => pod(name)));
+    await until('Berth tries again', () => throttle.hits > 1);
+    expect(arrivals[1]! - arrivals[0]!).toBeGreaterThanOrEqual(3000);
+    expect([await c.berth.isReady(), await c.berth.metric('berth_leader')]).toEqual([true, 1]);
+    throttle.lift();
+    await until('all are bound', () => ['first', ...names].every((name) => c.nodeOf(name)));
+  });
+
+  test('from a disruption budget, only the eviction of that pod waits', async () => {
+    const codes: number[] = [];
+    const kubeconfig = proxy.kubeconfig('throttled', c.plane.tokens.admin);
+    const api = new Api(loadCredentials({ kubeconfig }), (_method, _path, code) => codes.push(code));
+    const pods = `/api/v1/namespaces/${c.namespace}/pods`;
+    const evict = (name: string) =>
+      api.create(`${pods}/${name}/eviction?dryRun=All`, {
+        apiVersion: 'policy/v1',
+        kind: 'Eviction',
+        metadata: { name },
+      });
+    const spec = { nodeName: 'cpu-1' };
+    await c.createAll([pod('guarded', { labels: { app: 'guarded' }, spec }), pod('free', { spec })]);
+    await until('it runs', () => isServing(c.pod('guarded')));
+    // The API server sends Retry-After for a budget that its controller has not yet seen.
+    c.plane.controllerManager.pause();
+    await c.create({
+      apiVersion: 'policy/v1',
+      kind: 'PodDisruptionBudget',
+      metadata: { name: 'guarded' },
+      spec: { minAvailable: 1, selector: { matchLabels: { app: 'guarded' } } },
+    });
+    try {
+      const refusal = { code: 429, causes: [expect.stringContaining('still being processed')] };
+      await expect(evict('guarded')).rejects.toMatchObject(refusal);
+      await expect(evict('guarded')).rejects.toMatchObject(refusal);
+      await evict('free');
+      await api.find(`${pods}/guarded`);
+      expect(codes).toEqual([429, 201, 200]);
+    } finally {
+      api.close();
+    }
   });
 });
 

@@ -18,6 +18,8 @@ export interface Fault {
    * `hold` keeps the request until the fault is lifted, and then forwards it even if its sender has gone.
    */
   readonly effect: 429 | 500 | 'lose-reply' | 'hold';
+  /** Seconds, sent as Retry-After with a numeric effect. */
+  readonly retryAfter?: number;
   /** How many requests it hits. By default, all. */
   readonly times?: number;
   /** Asked for each request that matches. */
@@ -151,6 +153,7 @@ export class FaultProxy {
     );
     if (fault) fault.hits++;
     if (typeof fault?.effect === 'number') {
+      if (fault.retryAfter !== undefined) response.setHeader('retry-after', fault.retryAfter);
       response
         .writeHead(fault.effect, { 'content-type': 'application/json' })
         .end(JSON.stringify(status(fault.effect)));
@@ -165,6 +168,7 @@ export class FaultProxy {
       response.destroy();
       return;
     }
+    if (reply.headers['retry-after']) response.setHeader('retry-after', reply.headers['retry-after']);
     response.writeHead(code, { 'content-type': reply.headers['content-type'] ?? 'application/json' });
     if (kind === 'watch' && code === 200) await this.relay(reply, { line, response, silent: false });
     else response.end(await buffer(reply));

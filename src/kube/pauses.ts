@@ -1,0 +1,38 @@
+// Obeys Retry-After. Nothing is queued: callers have their own retries, and a write must never be sent late.
+import { LRUCache } from 'lru-cache';
+import type { Call } from './transport.js';
+
+/** The API server asks for at most about half of this, but a proxy before it may ask for anything. */
+export const LONGEST_PAUSE_MS = 60_000;
+
+/** The kinds of call that are paused, each with the answer that paused it. */
+export class Pauses {
+  private readonly answers = new LRUCache<string, { readonly error: Error; readonly until: number }>({ max: 10_000 });
+
+  constructor(private readonly now: () => number = () => performance.now()) {}
+
+  /** What to fail the call with, if it may not be sent yet. */
+  answerFor(call: Call): Error | undefined {
+    const answers = [laneOf(call), resourceOf(call)].map((key) => this.answers.get(key));
+    return answers.find((answer) => answer && this.now() < answer.until)?.error;
+  }
+
+  /** Takes note of a 429. A disruption budget's refusal is about one pod, so it pauses only that pod's eviction. */
+  start(call: Call, error: Error, retryAfter: string, byBudget: boolean): void {
+    const ms = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now();
+    if (!(ms > 0)) return;
+    const key = byBudget ? resourceOf(call) : laneOf(call);
+    const until = Math.max(this.now() + Math.min(ms, LONGEST_PAUSE_MS), this.answers.get(key)?.until ?? 0);
+    this.answers.set(key, { error, until });
+  }
+}
+
+function resourceOf({ path }: Call): string {
+  return path.split('?', 1)[0] ?? path;
+}
+
+/** Calls that pause together. A flood of writes must cost neither the view of the cluster nor the leadership. */
+function laneOf(call: Call): string {
+  if (call.urgent) return call.path.includes('watch=true') ? `watch ${resourceOf(call)}` : 'election';
+  return call.method === 'POST' && resourceOf(call).endsWith('/eviction') ? 'evictions' : 'others';
+}
