@@ -4,14 +4,17 @@ import { messageOf } from '../api/errors.js';
 import type { Manifest, RawNode, RawPod } from '../api/manifest.js';
 import { keyOf, pathOf } from '../api/refs.js';
 import { createLog } from '../telemetry/log.js';
+import { boundPod, isFinished, type BoundPod } from './bound-pod.js';
 import { readyCondition } from './nodes.js';
-import { boundPod, isFinished, mainContainer, SimulatedPod, type BoundPod } from './simulated-pod.js';
+import type { SimulatedContainer } from './simulated-container.js';
+import { SimulatedPod } from './simulated-pod.js';
 import { waitFor } from './wait.js';
 
 const WRITERS = 16;
 const RETRY_MS = 250;
 const LONGEST_TIMER_MS = 3_600_000;
 const UNREACHABLE = 'node.kubernetes.io/unreachable';
+const STARTED = (): boolean => true;
 
 /** A pod, or the name of one in the kubelet's `namespace`. */
 export type PodRef = Manifest | string;
@@ -98,24 +101,51 @@ export class Kubelet {
     return this.nodes.has(name);
   }
 
-  /** Ends the pod, whatever its restart policy. Like the next two, it waits for the pod to run and for the write. */
+  /**
+   * Every main container exits, whatever the restart policy, and the phase follows.
+   * Like the next three, it waits until there is something to act on, and then until all that follows is written.
+   */
   finish(pod: PodRef, exitCode = 0): Promise<void> {
-    return this.control(pod, (life) => {
-      life.end({ at: Date.now(), exitCode });
+    return this.control(
+      pod,
+      (life) => life.initialized,
+      (life) => {
+        life.finish(exitCode, Date.now());
+      },
+    );
+  }
+
+  /** One container exits, which may be an init container. Its restart policy decides what follows. */
+  exitContainer(pod: PodRef, container: string, exitCode = 0): Promise<void> {
+    return this.controlContainer(pod, container, (life, found) => {
+      life.exit(found, exitCode, Date.now());
     });
   }
 
-  /** Restarts the named container, by default the first main one. */
+  /** The named container, by default the first main one, exits with 1 and runs again, whatever the restart policy. */
   restartContainer(pod: PodRef, container?: string): Promise<void> {
-    return this.control(pod, (life, bound) => {
-      life.restart(container ?? mainContainer(bound), Date.now());
+    return this.controlContainer(pod, container, (life, found) => {
+      life.restart(found, Date.now());
     });
   }
 
-  /** Decides the readiness probe from now on. Readiness gates still count. */
+  /** Decides the readiness probes from now on. Readiness gates still count. */
   setReady(pod: PodRef, ready: boolean): Promise<void> {
-    return this.control(pod, (life) => {
+    return this.control(pod, STARTED, (life) => {
       life.ready = ready;
+    });
+  }
+
+  /** Until `release`, the pod's exits show, but no restart and no final phase follows, as under a slow kubelet. */
+  holdBack(pod: PodRef): Promise<void> {
+    return this.control(pod, STARTED, (life) => {
+      life.held = true;
+    });
+  }
+
+  release(pod: PodRef): Promise<void> {
+    return this.control(pod, STARTED, (life) => {
+      life.held = false;
     });
   }
 
@@ -141,20 +171,41 @@ export class Kubelet {
     await this.api.patch(pathOf({ kind: 'Node', name }), { spec: { taints } });
   }
 
-  private async control(ref: PodRef, change: (life: SimulatedPod, pod: BoundPod) => void): Promise<void> {
+  private controlContainer(
+    pod: PodRef,
+    name: string | undefined,
+    change: (life: SimulatedPod, container: SimulatedContainer) => void,
+  ): Promise<void> {
+    return this.control(
+      pod,
+      (life) => life.container(name).running,
+      (life) => {
+        change(life, life.container(name));
+      },
+    );
+  }
+
+  private async control(
+    ref: PodRef,
+    possible: (life: SimulatedPod) => boolean,
+    change: (life: SimulatedPod) => void,
+  ): Promise<void> {
     const { namespace = this.namespace, name = '', uid } = typeof ref === 'string' ? { name: ref } : ref.metadata;
     const key = keyOf({ namespace, name });
     const started = (): [Entry, SimulatedPod] | undefined => {
       const entry = this.entries.get(key);
-      return entry?.life && entry.written && (uid ?? entry.pod.uid) === entry.pod.uid ? [entry, entry.life] : undefined;
+      if (!entry?.life || !entry.written || (uid ?? entry.pod.uid) !== entry.pod.uid) return undefined;
+      return possible(entry.life) ? [entry, entry.life] : undefined;
     };
     const [entry, life] = await waitFor(`pod ${key} has started`, started, { timeoutMs: 30_000 });
-    change(life, entry.pod);
+    change(life);
     this.enqueue(entry);
     await waitFor(`the status of pod ${key} is written`, () => {
       if (this.entries.get(key) !== entry) return true;
       if (entry.error !== undefined) throw new Error(messageOf(entry.error));
-      return !entry.busy && !this.queue.has(entry);
+      if (entry.busy || this.queue.has(entry)) return false;
+      if (this.stranded.has(entry) || isFinished(entry.pod)) return true;
+      return !life.lagging && entry.written === life.fingerprint();
     });
   }
 
@@ -238,8 +289,10 @@ export class Kubelet {
       return Infinity;
     }
     const now = Date.now();
-    const life = (entry.life ??= new SimulatedPod(now, this.nextAddress()));
-    const wakeAt = life.advance(pod, now);
+    const life = (entry.life ??= new SimulatedPod(pod, now, this.nextAddress()));
+    // Each step is written before the next is taken, so that a watcher sees them all.
+    const unwritten = entry.written !== undefined && entry.written !== life.fingerprint();
+    const wakeAt = unwritten ? now : life.advance(pod, now);
     const fingerprint = life.fingerprint();
     if (fingerprint === entry.written && life.changedConditions(pod, now).length === 0) return wakeAt;
     // The version keeps this write from bringing back a pod that someone else has just failed.

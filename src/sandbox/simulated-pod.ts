@@ -1,198 +1,189 @@
-import type { Container, RawCondition, RawPod } from '../api/manifest.js';
+import type { BoundPod } from './bound-pod.js';
+import { SimulatedContainer, timestamp } from './simulated-container.js';
 
-/** What a kubelet reads of a bound pod. */
-export interface BoundPod {
-  readonly uid: string;
-  readonly namespace: string;
-  readonly name: string;
-  readonly version: string;
-  readonly node: string;
-  readonly phase: string;
-  readonly conditions: readonly Pick<RawCondition, 'type' | 'status'>[];
-  readonly gates: readonly string[];
-  readonly containers: readonly { readonly name: string; readonly image: string; readonly role: Role }[];
-  /** What the command says it does. */
-  readonly script: { readonly runMs: number; readonly exitCode: number; readonly retried: boolean } | undefined;
-  readonly readyDelayMs: number;
-  readonly preStopMs: number;
-  readonly deadlineMs: number | undefined;
-  /** Set once the pod is being deleted. */
-  readonly graceMs: number | undefined;
-}
-
-type Role = 'main' | 'init' | 'sidecar';
-
-interface Ending {
-  readonly at: number;
-  readonly exitCode: number;
-  readonly reason?: string;
-  readonly message?: string;
-}
-
-const SIGTERM_EXIT = 143;
+/** From an exit to what follows it: a restart, the stop of the sidecars or the phase. A real kubelet takes a second or more. */
+export const LAG_MS = 20;
+/** Before a container that failed by itself runs again. */
 const RESTART_BACKOFF_MS = 1000;
+const SIGTERM_EXIT = 143;
+const SIGKILL_EXIT = 137;
 
-export function boundPod({ metadata, spec, status }: RawPod): BoundPod | undefined {
-  if (!spec.nodeName) return undefined;
-  const slim = (container: Container & { image?: string }, role: Role): BoundPod['containers'][number] => ({
-    name: container.name,
-    image: container.image ?? '',
-    role,
-  });
-  const longest = (seconds: (container: Container) => number | undefined): number =>
-    Math.max(0, ...spec.containers.map((container) => seconds(container) ?? 0)) * 1000;
-  const { deletionGracePeriodSeconds = 0 } = metadata as { deletionGracePeriodSeconds?: number };
-  return {
-    uid: metadata.uid ?? '',
-    namespace: metadata.namespace ?? '',
-    name: metadata.name ?? '',
-    version: metadata.resourceVersion ?? '',
-    node: spec.nodeName,
-    phase: status?.phase ?? 'Pending',
-    conditions: (status?.conditions ?? []).map((condition) => ({ type: condition.type, status: condition.status })),
-    gates: (spec.readinessGates ?? []).map((gate) => gate.conditionType),
-    containers: [
-      ...(spec.initContainers ?? []).map((each) => slim(each, each.restartPolicy === 'Always' ? 'sidecar' : 'init')),
-      ...spec.containers.map((each) => slim(each, 'main')),
-    ],
-    script: scriptOf(spec),
-    readyDelayMs: longest((container) => container.readinessProbe?.initialDelaySeconds),
-    preStopMs: longest((container) => container.lifecycle?.preStop?.sleep?.seconds),
-    deadlineMs: spec.activeDeadlineSeconds === undefined ? undefined : spec.activeDeadlineSeconds * 1000,
-    graceMs: metadata.deletionTimestamp === undefined ? undefined : deletionGracePeriodSeconds * 1000,
-  };
-}
+/** Whether this time has come. If not, the pod is looked at again then. */
+type Reached = (time: number) => boolean;
 
-export function isFinished(pod: BoundPod): boolean {
-  return pod.phase === 'Succeeded' || pod.phase === 'Failed';
-}
-
-function scriptOf({ containers, restartPolicy = 'Always' }: RawPod['spec']): BoundPod['script'] {
-  if (restartPolicy === 'Always') return undefined;
-  for (const { command = [], args = [] } of containers) {
-    const text = [...command, ...args].join(' ');
-    const seconds = /\bsleep (\d*\.?\d+)/.exec(text)?.[1];
-    if (seconds === undefined) continue;
-    const exitCode = Number(/\bexit (\d+)/.exec(text)?.[1] ?? 0);
-    return { runMs: Number(seconds) * 1000, exitCode, retried: exitCode !== 0 && restartPolicy === 'OnFailure' };
-  }
-  return undefined;
-}
-
-/** The life of one pod's containers, from the pod's own fields and a clock. It does no I/O. */
+/**
+ * The life of one pod's containers, from the pod's own fields and a clock. It does no I/O.
+ * Its statuses come in the order of a real kubelet's, which test/nodes/kubelet.test.ts checks.
+ */
 export class SimulatedPod {
-  /** Overrides the readiness probe. */
+  /** Overrides the readiness probes. */
   ready: boolean | undefined;
-  private ending: Ending | undefined;
-  private restartedAt: number;
-  private stopAt = Infinity;
-  private restarts: Readonly<Record<string, number>> = {};
+  /** While set, exits show but nothing follows from them. */
+  held = false;
+  private readonly containers: readonly SimulatedContainer[];
+  private readonly mains: readonly SimulatedContainer[];
+  /** Set once the pod is being stopped: when its last container will have gone, and when its grace ends. */
+  private stop: { readonly at: number; readonly graceEnd: number; readonly since: number } | undefined;
+  private expired = false;
+  private nextStepAt: number | undefined;
+  private ended = false;
 
   constructor(
+    pod: BoundPod,
     private readonly startedAt: number,
     private readonly ip: string,
   ) {
-    this.restartedAt = startedAt;
+    this.containers = pod.containers.map((spec) => new SimulatedContainer(spec));
+    this.mains = this.containers.filter(({ spec }) => spec.role === 'main');
   }
 
-  end(ending: Ending): void {
-    this.ending ??= ending;
+  /** Its init containers are done. */
+  get initialized(): boolean {
+    return this.mains.some(({ run }) => run);
   }
 
-  restart(container: string, now: number): void {
-    this.restarts = { ...this.restarts, [container]: (this.restarts[container] ?? 0) + 1 };
-    this.restartedAt = now;
+  /** Something is about to follow from an exit. */
+  get lagging(): boolean {
+    if (this.ended || this.held) return false;
+    return this.over || this.containers.some(({ restartAt }) => restartAt !== undefined);
+  }
+
+  /** The named container, by default the first main one. */
+  container(name?: string): SimulatedContainer {
+    const found = name === undefined ? this.mains[0] : this.containers.find(({ spec }) => spec.name === name);
+    if (!found) throw new Error(`the pod has no container ${name ?? ''}`);
+    return found;
+  }
+
+  /** Every main container exits, and none restarts. */
+  finish(exitCode: number, now: number): void {
+    for (const container of this.mains) container.exit(now, exitCode);
+  }
+
+  /** One container exits. Its restart policy decides whether it runs again. */
+  exit(container: SimulatedContainer, code: number, now: number): void {
+    container.exit(now, code, container.restartsAfter(code) && !this.stop && !this.over ? now + LAG_MS : undefined);
+  }
+
+  /** Under the policy Never, the API server refuses a start after an exit, so there the exit is not shown. */
+  restart(container: SimulatedContainer, now: number): void {
+    this.exit(container, 1, now);
+    if (!container.restartsAfter(1)) container.start(now);
   }
 
   /** Lets happen what is due, and returns when the next thing will be. */
   advance(pod: BoundPod, now: number): number {
-    const { script, graceMs } = pod;
-    if (graceMs !== undefined) this.stopAt = Math.min(this.stopAt, now + Math.min(pod.preStopMs, graceMs));
-    const exitAt = (): number =>
-      script ? this.restartedAt + script.runMs + (script.retried ? RESTART_BACKOFF_MS : 0) : Infinity;
+    let next = Infinity;
+    const reached: Reached = (time) => {
+      if (time > now) next = Math.min(next, time);
+      return time <= now;
+    };
     const deadline = this.startedAt + (pod.deadlineMs ?? Infinity);
-    if (script && exitAt() <= Math.min(now, deadline, this.stopAt)) {
-      if (!script.retried) this.end({ at: now, exitCode: script.exitCode });
-      else if (!this.ending) this.restart(mainContainer(pod), now);
-    }
-    if (deadline <= now) {
-      const message = 'Pod was active on the node longer than the specified deadline';
-      this.end({ at: now, exitCode: SIGTERM_EXIT, reason: 'DeadlineExceeded', message });
-    }
-    if (this.stopAt <= now) this.end({ at: now, exitCode: SIGTERM_EXIT });
-    if (this.ending) return Infinity;
-    const readyAt = this.restartedAt + pod.readyDelayMs;
-    return Math.min(exitAt(), deadline, this.stopAt, readyAt > now ? readyAt : Infinity);
+    if (!this.over) this.runContainers(now, this.stop?.at ?? deadline, reached);
+    if (!this.over) this.stopIfAsked(pod, now, deadline, reached);
+    if (this.over && !this.ended && !this.held) this.windDown(now, reached);
+    return this.ended ? Infinity : next;
   }
 
   /** Changes whenever the status has to be written again, apart from its conditions. */
   fingerprint(): string {
-    return JSON.stringify([this.ending, this.restarts]);
+    return JSON.stringify([this.phase, this.expired, this.containers.map((container) => container.status())]);
   }
 
   /** The kubelet's own conditions that differ from the pod's. A patch merges them by type and leaves the rest. */
   changedConditions(pod: BoundPod, now: number): object[] {
     const current = (type: string): string | undefined => pod.conditions.find((each) => each.type === type)?.status;
-    const containersReady = this.containersReady(pod, now);
+    const containersReady = !this.expired && this.containers.every(({ ready }) => ready);
     const gatesOpen = pod.gates.every((gate) => current(gate) === 'True');
-    const unready = this.ending ? (this.ending.exitCode === 0 ? 'PodCompleted' : 'PodFailed') : 'ContainersNotReady';
+    const unready = this.over || this.expired ? (this.failed ? 'PodFailed' : 'PodCompleted') : 'ContainersNotReady';
     const wanted: [string, boolean, string?][] = [
       ['PodScheduled', true],
-      ['Initialized', true],
+      ['Initialized', this.initialized, 'ContainersNotInitialized'],
       ['ContainersReady', containersReady, unready],
       ['Ready', containersReady && gatesOpen, containersReady ? 'ReadinessGatesNotReady' : unready],
     ];
     return wanted
       .map(([type, holds, reason]) => ({ type, status: holds ? 'True' : 'False', reason: holds ? null : reason }))
       .filter(({ type, status }) => current(type) !== status)
-      .map((condition) => ({ ...condition, lastTransitionTime: time(now) }));
+      .map((condition) => ({ ...condition, lastTransitionTime: timestamp(now) }));
   }
 
   status(pod: BoundPod, now: number): object {
-    const { ending } = this;
-    const statuses = pod.containers.map((container) => this.containerStatus(pod, container, now));
-    const firstMain = pod.containers.findIndex(({ role }) => role === 'main');
+    const statuses = this.containers.map((container) => container.status());
+    const firstMain = statuses.length - this.mains.length;
+    const expiry = {
+      reason: 'DeadlineExceeded',
+      message: 'Pod was active on the node longer than the specified deadline',
+    };
     return {
-      phase: ending ? (ending.exitCode === 0 ? 'Succeeded' : 'Failed') : 'Running',
-      reason: ending?.reason,
-      message: ending?.message,
+      phase: this.phase,
+      ...(this.ended && this.expired ? expiry : {}),
       podIP: this.ip,
       podIPs: [{ ip: this.ip }],
-      startTime: time(this.startedAt),
+      startTime: timestamp(this.startedAt),
       conditions: this.changedConditions(pod, now),
       initContainerStatuses: statuses.slice(0, firstMain),
       containerStatuses: statuses.slice(firstMain),
     };
   }
 
-  private containersReady(pod: BoundPod, now: number): boolean {
-    return !this.ending && (this.ready ?? now >= this.restartedAt + pod.readyDelayMs);
+  /** No main container runs, and none ever will. */
+  private get over(): boolean {
+    if (this.initialized) return this.mains.every(({ result }) => result !== undefined);
+    const inits = this.containers.filter(({ spec }) => spec.role === 'init');
+    return this.stop ? !inits.some(({ running }) => running) : inits.some(({ result }) => result);
   }
 
-  private containerStatus(pod: BoundPod, { name, image, role }: BoundPod['containers'][number], now: number): object {
-    const restartCount = this.restarts[name] ?? 0;
-    const startedAt = time(restartCount > 0 ? this.restartedAt : this.startedAt);
-    const terminated = ({ at, exitCode }: Ending): object => ({
-      terminated: { exitCode, reason: exitCode === 0 ? 'Completed' : 'Error', startedAt, finishedAt: time(at) },
-    });
-    const ending = role === 'init' ? { at: this.startedAt, exitCode: 0 } : this.ending;
-    return {
-      name,
-      image,
-      imageID: '',
-      restartCount,
-      ready: role === 'init' || this.containersReady(pod, now),
-      started: !ending,
-      state: ending ? terminated(ending) : { running: { startedAt } },
-      lastState: restartCount > 0 ? terminated({ at: this.restartedAt, exitCode: 1 }) : {},
-    };
+  private get failed(): boolean {
+    return this.expired || this.mains.some(({ result }) => result !== 0);
   }
-}
 
-export function mainContainer(pod: BoundPod): string {
-  return pod.containers.find(({ role }) => role === 'main')?.name ?? '';
-}
+  private get phase(): string {
+    if (this.ended) return this.failed ? 'Failed' : 'Succeeded';
+    return this.initialized ? 'Running' : 'Pending';
+  }
 
-function time(ms: number): string {
-  return new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
+  /** Starts them in order, and lets each follow its script unless that ends after `cutOff`. */
+  private runContainers(now: number, cutOff: number, reached: Reached): void {
+    for (const container of this.containers) {
+      const { script, role, readyDelayMs } = container.spec;
+      if (container.restartAt !== undefined && !this.held && reached(container.restartAt)) container.start(now);
+      if (!container.run && !this.stop) container.start(now);
+      if (container.run && container.running) {
+        const { startedAt } = container.run;
+        container.probePassed = this.ready ?? reached(startedAt + readyDelayMs);
+        if (script && startedAt + script.runMs <= cutOff && reached(startedAt + script.runMs)) {
+          const restarts = container.restartsAfter(script.exitCode) && !this.stop;
+          container.exit(now, script.exitCode, restarts ? now + RESTART_BACKOFF_MS : undefined);
+          if (restarts) reached(now + RESTART_BACKOFF_MS);
+        }
+      }
+      if (role === 'init' && container.result !== 0) return;
+    }
+  }
+
+  /** After a deletion or a deadline, the containers get their grace. Their ends then show together with the phase. */
+  private stopIfAsked(pod: BoundPod, now: number, deadline: number, reached: Reached): void {
+    if (!this.stop && reached(deadline)) this.expired = true;
+    if (!this.expired && pod.graceMs === undefined) return;
+
+    const since = this.stop?.since ?? now;
+    const graceEnd = Math.min(this.stop?.graceEnd ?? Infinity, now + (pod.graceMs ?? pod.terminationGraceMs));
+    const slowest = Math.max(0, ...this.containers.filter(({ running }) => running).map(({ spec }) => spec.stopMs));
+    // After a deadline, the pod first shows as not Ready.
+    const at = Math.max(Math.min(since + slowest, graceEnd), since + (this.expired ? LAG_MS : 0));
+    this.stop = { at, graceEnd, since };
+    for (const container of this.containers) container.restartAt = undefined;
+    if (!reached(at)) return;
+    for (const each of this.containers) each.exit(now, each.spec.stopMs === Infinity ? SIGKILL_EXIT : SIGTERM_EXIT);
+    this.nextStepAt = now;
+  }
+
+  /** First the sidecars stop, then the phase follows. */
+  private windDown(now: number, reached: Reached): void {
+    if (!reached((this.nextStepAt ??= now + LAG_MS))) return;
+    this.ended = !this.containers.some(({ running }) => running);
+    for (const container of this.containers) container.exit(now, SIGTERM_EXIT);
+    reached((this.nextStepAt = now + LAG_MS));
+  }
 }

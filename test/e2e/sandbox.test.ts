@@ -11,6 +11,7 @@ import {
   until,
   useCluster,
 } from '../support/harness.js';
+import { containersOf, play, STORIES } from '../support/kubelet-stories.js';
 import type { PodOptions } from '../support/manifests.js';
 
 // Every other end-to-end test trusts the sandbox, so it is tested here without Berth.
@@ -81,6 +82,30 @@ describe('the simulated kubelets', () => {
     await c.kubelet.setReady('app', false);
     await until('it is not Ready', () => !isServing(c.pod('app')));
     expect(c.pod('app')?.status.containerStatuses).toMatchObject([{ restartCount: 1, ready: false }]);
+  });
+
+  test('report what a real kubelet does, in the same order', async () => {
+    await Promise.all(
+      STORIES.map((story, index) =>
+        play(story, `story-${index}`, c, (container, code) =>
+          c.kubelet.exitContainer(`story-${index}`, container, code),
+        ),
+      ),
+    );
+  });
+
+  test('hold back the phase and the restart that follow an exit when told to', async () => {
+    await c.createAll([pod('ends', stock()), pod('restarts', stock({ spec: { restartPolicy: 'Always' } }))]);
+    const both = (act: (name: string) => Promise<unknown>) => Promise.all(['ends', 'restarts'].map(act));
+    const exited = (name: string) => containersOf(c.pod(name))[0]?.state.terminated?.exitCode === 4;
+    await both((name) => c.kubelet.holdBack(name));
+    await both((name) => c.kubelet.exitContainer(name, 'main', 4));
+    await both((name) => until(`${name} shows the exit`, () => exited(name)));
+    await both((name) => throughout('nothing follows', () => exited(name) && phase(name) === 'Running', 300));
+
+    await both((name) => c.kubelet.release(name));
+    await until('one has failed', () => phase('ends') === 'Failed');
+    await until('one has restarted', () => containersOf(c.pod('restarts'))[0]?.restartCount === 1);
   });
 
   test('do nothing on a node that is not Ready, and bring back no pod that failed meanwhile', async () => {
