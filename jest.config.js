@@ -1,4 +1,4 @@
-const project = (name) => ({
+export const project = (name) => ({
   displayName: name,
   roots: ['<rootDir>/test', '<rootDir>/src'],
   testMatch: [`<rootDir>/test/${name}/**/*.test.ts`],
@@ -10,6 +10,7 @@ const project = (name) => ({
 });
 
 export default {
+  // test/nodes needs root, and has a config of its own.
   projects: ['unit', 'http', 'e2e'].map(project),
   // Each end-to-end file runs a whole control plane, and two at once would upset each other's timing.
   maxWorkers: 1,

@@ -1,6 +1,6 @@
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { UserError } from '../api/errors.js';
-import { cached, condaInstaller, defaultSearch, missingFrom, type Search } from './cache.js';
+import { cached, condaInstaller, defaultSearch, isExecutable, missingFrom, type Search } from './cache.js';
 import { releaseInstaller } from './releases.js';
 
 export const DEFAULT_KUBERNETES_VERSION = '1.34';
@@ -12,18 +12,32 @@ export type Binaries = Readonly<Record<(typeof PROGRAMS)[number], string>>;
 
 /** The control plane's programs: from BERTH_BIN_DIR, else conda-forge, else the projects' own releases. */
 export async function findBinaries(version?: string, search: Search = defaultSearch()): Promise<Binaries> {
-  const folder = await findFolder(
-    version ?? (search.env.BERTH_KUBERNETES_VERSION || DEFAULT_KUBERNETES_VERSION),
-    search,
-  );
+  const folder = await findFolder(version, search);
   return Object.fromEntries(PROGRAMS.map((program) => [program, join(folder, program)])) as Binaries;
 }
 
-async function findFolder(wanted: string, search: Search): Promise<string> {
+/** A kubelet of the control plane's version. conda-forge installs one with the servers, so it is often there already. */
+export async function findKubelet(search: Search = defaultSearch()): Promise<string> {
+  const beside = join(await findFolder(undefined, search), 'kubelet');
+  if (isExecutable(beside)) return beside;
+  if (search.env.BERTH_BIN_DIR) throw new UserError(`BERTH_BIN_DIR: ${dirname(beside)} has no executable kubelet`);
+  const version = versionOf(undefined, search);
+  const install =
+    condaInstaller([`kubernetes-node=${version}`], search.env) ?? releaseInstaller(version, ['kubelet'], search);
+  return join(await cached(`kubelet-${version}-${process.arch}`, ['kubelet'], search, install), 'kubelet');
+}
+
+function versionOf(given: string | undefined, search: Search): string {
+  const wanted = given ?? (search.env.BERTH_KUBERNETES_VERSION || DEFAULT_KUBERNETES_VERSION);
   const version = /^v?(1\.\d+(\.\d+)?)$/.exec(wanted.trim())?.[1];
   if (version === undefined) {
     throw new UserError(`expected a Kubernetes version such as 1.34 or 1.32.3, found "${wanted}"`);
   }
+  return version;
+}
+
+async function findFolder(given: string | undefined, search: Search): Promise<string> {
+  const version = versionOf(given, search);
   const own = search.env.BERTH_BIN_DIR;
   if (own) {
     const missing = missingFrom(own, PROGRAMS);
@@ -31,6 +45,6 @@ async function findFolder(wanted: string, search: Search): Promise<string> {
     return resolve(own);
   }
   const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
-  const install = condaInstaller(packages, search.env) ?? releaseInstaller(version, KUBERNETES, search);
+  const install = condaInstaller(packages, search.env) ?? releaseInstaller(version, PROGRAMS, search);
   return cached(`kubernetes-${version}-${process.platform}-${process.arch}`, PROGRAMS, search, install);
 }

@@ -15,8 +15,7 @@ import type { Workspace } from './workspace.js';
 const USERS = ['admin', 'alice', 'bob', 'carol'] as const;
 export type User = (typeof USERS)[number];
 
-// Simulated nodes send no heartbeats, so the node lifecycle controller would declare them all dead.
-const CONTROLLERS_OFF = ['nodelifecycle', 'ttl', 'attachdetach', 'horizontalpodautoscaling', 'serviceaccount-token'];
+const CONTROLLERS_OFF = ['ttl', 'attachdetach', 'horizontalpodautoscaling', 'serviceaccount-token'];
 const SHARED_MEMORY = '/dev/shm';
 
 export interface KubeconfigOptions {
@@ -25,7 +24,13 @@ export interface KubeconfigOptions {
   readonly server?: string | undefined;
 }
 
-/** A real etcd, kube-apiserver and kube-controller-manager on loopback. */
+/** Where real kubelets and their pods reach the API server. */
+export interface NodeNetwork {
+  readonly address: string;
+  readonly port: number;
+}
+
+/** A real etcd, kube-apiserver and kube-controller-manager. Without a `NodeNetwork`, on loopback and for simulated nodes. */
 export class ControlPlane {
   readonly etcd: Component;
   readonly apiServer: Component;
@@ -42,30 +47,34 @@ export class ControlPlane {
   readonly apiServerFlags: string[] = [];
   private readonly connections: Api[] = [];
 
-  static async create(workspace: Workspace, binaries: Binaries): Promise<ControlPlane> {
+  static async create(workspace: Workspace, binaries: Binaries, network?: NodeNetwork): Promise<ControlPlane> {
     const [etcd, peer, api, controllers] = await Promise.all([freePort(), freePort(), freePort(), freePort()]);
-    return new ControlPlane(workspace, binaries, { etcd, peer, api, controllers });
+    return new ControlPlane(workspace, binaries, { etcd, peer, api: network?.port ?? api, controllers }, network);
   }
 
   private constructor(
     readonly workspace: Workspace,
     readonly binaries: Binaries,
     ports: Readonly<Record<'etcd' | 'peer' | 'api' | 'controllers', number>>,
+    private readonly network: NodeNetwork | undefined,
   ) {
     const etcdUrl = `http://${LOOPBACK}:${ports.etcd}`;
-    this.server = `https://${LOOPBACK}:${ports.api}`;
+    this.server = `https://${network?.address ?? LOOPBACK}:${ports.api}`;
     this.certFile = join(workspace.root, 'apiserver.crt');
     this.keyFile = join(workspace.root, 'apiserver.key');
     this.admin = new Client(this.connect(this.tokens.admin));
     this.etcd = this.defineEtcd(etcdUrl, `http://${LOOPBACK}:${ports.peer}`);
     this.apiServer = this.defineApiServer(etcdUrl, ports.api);
+    // Simulated nodes send no heartbeats, so the node lifecycle controller would declare them all dead.
+    const controllersOff = network ? CONTROLLERS_OFF : ['nodelifecycle', ...CONTROLLERS_OFF];
     this.controllerManager = new Component(workspace, {
       name: 'kube-controller-manager',
       command: () => [
         binaries['kube-controller-manager'],
         ...this.servingFlags(ports.controllers),
         `--kubeconfig=${this.kubeconfig('controller-manager', this.tokens.admin)}`,
-        `--controllers=*,${CONTROLLERS_OFF.map((name) => `-${name}`).join(',')}`,
+        `--controllers=*,${controllersOff.map((name) => `-${name}`).join(',')}`,
+        ...(network ? [`--root-ca-file=${this.certFile}`, '--node-monitor-grace-period=20s'] : []),
         `--flex-volume-plugin-dir=${join(workspace.root, 'volume-plugins')}`,
         '--leader-elect=false',
         '--kube-api-qps=2000',
@@ -136,8 +145,8 @@ export class ControlPlane {
     ];
   }
 
-  async statusOf(port: number, path: string, headers: Readonly<Record<string, string>> = {}): Promise<number> {
-    return (await probe(`https://${LOOPBACK}:${port}${path}`, { ca: readFileSync(this.certFile), headers })).status;
+  async statusOf(port: number, path: string): Promise<number> {
+    return (await probe(`https://${LOOPBACK}:${port}${path}`, { ca: readFileSync(this.certFile) })).status;
   }
 
   disconnect(): void {
@@ -181,7 +190,7 @@ export class ControlPlane {
       command: () => [
         this.binaries['kube-apiserver'],
         `--etcd-servers=${etcdUrl}`,
-        `--bind-address=${LOOPBACK}`,
+        `--bind-address=${this.network?.address ?? LOOPBACK}`,
         `--advertise-address=${LOOPBACK}`,
         '--endpoint-reconciler-type=none',
         `--secure-port=${port}`,
@@ -194,12 +203,15 @@ export class ControlPlane {
         '--service-cluster-ip-range=10.96.0.0/16',
         // Only the node lifecycle controller would remove the taint that this plugin puts on a new node.
         '--disable-admission-plugins=TaintNodesByCondition',
+        '--kubelet-preferred-address-types=InternalIP',
         '--shutdown-watch-termination-grace-period=1s',
         '--profiling=false',
         ...this.apiServerFlags,
       ],
-      ready: async () =>
-        (await this.statusOf(port, '/readyz', { authorization: `Bearer ${this.tokens.admin}` })) === 200,
+      ready: async () => {
+        const headers = { authorization: `Bearer ${this.tokens.admin}` };
+        return (await probe(`${this.server}/readyz`, { ca: readFileSync(this.certFile), headers })).status === 200;
+      },
     });
   }
 }

@@ -13,7 +13,7 @@ const ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ppc64: '
 const SILENCE_MS = 60_000;
 
 /** Installs from the Kubernetes and etcd projects' own releases, or from mirrors with the same layout. */
-export function releaseInstaller(version: string, kubernetesPrograms: readonly string[], search: Search): Installer {
+export function releaseInstaller(version: string, programs: readonly string[], search: Search): Installer {
   const kubernetes = search.env.BERTH_KUBERNETES_MIRROR || KUBERNETES_RELEASES;
   const etcd = `${search.env.BERTH_ETCD_MIRROR || ETCD_RELEASES}/${ETCD_VERSION}`;
   const arch = ARCHITECTURES[process.arch] ?? process.arch;
@@ -27,11 +27,12 @@ export function releaseInstaller(version: string, kubernetesPrograms: readonly s
 
     const tag = version.split('.').length === 3 ? `v${version}` : await read(`${kubernetes}/stable-${version}.txt`);
     if (!/^v\d+\.\d+\.\d+$/.test(tag)) throw new Error(`${kubernetes} names no release of Kubernetes ${version}`);
-    for (const program of kubernetesPrograms) {
+    for (const program of programs.filter((name) => name !== 'etcd')) {
       const url = `${kubernetes}/${tag}/bin/linux/${arch}/${program}`;
       await download(url, (await read(`${url}.sha256`)).split(/\s/)[0], join(bin, program), search);
     }
 
+    if (!programs.includes('etcd')) return;
     const name = `etcd-${ETCD_VERSION}-linux-${arch}`;
     const archive = join(folder, `${name}.tar.gz`);
     const sums = (await read(`${etcd}/SHA256SUMS`)).split('\n').map((line) => line.trim().split(/[\s*]+/));

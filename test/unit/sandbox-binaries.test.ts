@@ -6,7 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
-import { findBinaries } from '../../src/sandbox/binaries.js';
+import { findBinaries, findKubelet } from '../../src/sandbox/binaries.js';
 import { onPath } from '../../src/sandbox/cache.js';
 import { ETCD_VERSION } from '../../src/sandbox/releases.js';
 import { output } from '../support/tools.js';
@@ -116,6 +116,27 @@ describe('a package manager', () => {
   test('that leaves a program out has failed', async () => {
     executable('path', 'micromamba', install(KUBERNETES));
     await expect(find()).rejects.toThrow('the install has no etcd');
+  });
+});
+
+describe('a kubelet', () => {
+  const kubelet = () => findKubelet({ env, progress: () => undefined });
+
+  test('is taken from beside the control plane, and asked for if BERTH_BIN_DIR has none', async () => {
+    for (const name of ['etcd', ...KUBERNETES]) executable('own', name);
+    env.BERTH_BIN_DIR = join(root, 'own');
+    await expect(kubelet()).rejects.toThrow(/BERTH_BIN_DIR: .* has no executable kubelet$/);
+    executable('own', 'kubelet');
+    expect(await kubelet()).toBe(join(root, 'own', 'kubelet'));
+  });
+
+  test('is otherwise fetched by itself', async () => {
+    await find();
+    const path = `/kubernetes/v1.34.9/bin/linux/${ARCH}/kubelet`;
+    files.set(path, 'the real kubelet').set(`${path}.sha256`, sha256('the real kubelet'));
+    requests.length = 0;
+    expect(readFileSync(await kubelet(), 'utf8')).toBe('the real kubelet');
+    expect(requests).toEqual(['/kubernetes/stable-1.34.txt', `${path}.sha256`, path]);
   });
 });
 

@@ -1,0 +1,15 @@
+// The cluster that every test file shares.
+import type { RealNodeOptions } from './node.js';
+
+export const BERTH_NAMESPACE = 'berth-system';
+
+const FOR_BERTH = { images: ['berth', 'scheduler'], labels: { 'example.com/berth': 'true' } } as const;
+
+export const NODES: readonly RealNodeOptions[] = [
+  { name: 'node-1', ...FOR_BERTH },
+  { name: 'node-2', ...FOR_BERTH },
+  { name: 'node-3' },
+];
+
+/** Berth's defaults, but for two waits. */
+export const CONFIG = { pair: { nodeLossTimeout: '5s' }, evictor: { grace: '2s' } };
