@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { Command, Option } from 'commander';
 import { DEFAULT_URL } from '../config/scheduler-config.js';
@@ -48,6 +48,8 @@ program
   .option('--example <names...>', 'only these files of deploy/examples, without .yaml')
   .option('--kubernetes-version <version>', 'such as 1.32 (default: BERTH_KUBERNETES_VERSION, else 1.34)')
   .action(async (options: DemoOptions) => {
+    if (!existsSync(new URL('../sandbox', import.meta.url)))
+      throw new UserError('the demo is not in the container image; it is in the npm package berth-scheduler');
     await (await import('./demo.js')).runDemo(options);
   });
 

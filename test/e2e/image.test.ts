@@ -6,7 +6,7 @@ import { freePort, LOOPBACK } from '../../src/sandbox/ports.js';
 import { probe } from '../../src/sandbox/probe.js';
 import { readRepo, repoPath } from '../support/deploy.js';
 import { useCluster } from '../support/harness.js';
-import { output } from '../support/tools.js';
+import { output, run } from '../support/tools.js';
 
 const c = useCluster({ berth: false });
 
@@ -57,15 +57,20 @@ async function build(folder: string): Promise<Stage> {
   return stage;
 }
 
-test("the Dockerfile's steps give a non-root image without dev dependencies, whose entry point serves", async () => {
+test("the Dockerfile's steps give a non-root image without dev dependencies or the sandbox, whose entry point serves", async () => {
   const { workspace } = c.plane;
   const { root, workdir, env, settings } = await build(workspace.folder(workspace.root));
   expect(settings.USER).toMatch(/^[1-9]\d*:[1-9]\d*$/);
-  const unwanted = ['src', 'node_modules/typescript', 'node_modules/jest', 'node_modules/eslint'];
+  const unwanted = ['src', 'dist/sandbox', 'node_modules/typescript', 'node_modules/jest', 'node_modules/eslint'];
   expect(unwanted.filter((path) => existsSync(join(root, workdir, path)))).toEqual([]);
 
   const [program, main = ''] = JSON.parse(settings.ENTRYPOINT ?? '') as string[];
   expect(program).toBe('node');
+  expect(await run(process.execPath, [join(root, main), 'demo'], { env })).toEqual({
+    code: 1,
+    stdout: '',
+    stderr: 'berth: the demo is not in the container image; it is in the npm package berth-scheduler\n',
+  });
   const [listen, metrics] = [`${LOOPBACK}:${await freePort()}`, `${LOOPBACK}:${await freePort()}`];
   const container = new Component(workspace, {
     name: 'image',
