@@ -1,5 +1,6 @@
 import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
+import { urlToHttpOptions } from 'node:url';
 import type { Credentials } from './credentials.js';
 
 const REFRESH_MS = 60_000;
@@ -34,11 +35,15 @@ export class Transport {
   constructor(private readonly credentials: Credentials) {}
 
   async send(call: Call): Promise<IncomingMessage> {
-    const session = await this.current();
+    const [asked, opening] = [performance.now(), this.current()];
+    const session = await opening;
+    // A credential plugin may wait minutes for a person. That is fine for a read, but a write must not be sent late.
+    if (call.method !== 'GET' && performance.now() - asked > call.timeoutMs)
+      throw new Error(`no credentials within ${call.timeoutMs / 1000}s`);
     const { server } = this.credentials;
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const request = (server.protocol === 'http:' ? http : https).request({
-        hostname: server.hostname.replace(/^\[|\]$/g, ''),
+        hostname: urlToHttpOptions(server).hostname,
         port: server.port,
         method: call.method,
         path: server.pathname.replace(/\/$/, '') + call.path,
@@ -66,9 +71,20 @@ export class Transport {
       request.on('close', () => {
         clearTimeout(timer);
       });
-      request.on('response', resolve).on('error', reject).end(call.body);
+      // The proxy agent would pass on a proxy's 403 or 404 as if the API server had said it.
+      request.on('proxyConnect', ({ statusCode }: { statusCode: number }) => {
+        if (statusCode !== 200) reject(new Error(`the proxy answered ${statusCode}`));
+      });
+      // With a string for a body, Node would write the headers in the string's encoding.
+      request
+        .on('response', resolve)
+        .on('error', reject)
+        .end(call.body && Buffer.from(call.body));
     });
-    if (response.statusCode === 401) this.expires = 0;
+    if (response.statusCode === 401 && opening === this.session) {
+      this.expires = 0;
+      this.credentials.forget?.();
+    }
     return response;
   }
 
@@ -79,7 +95,8 @@ export class Transport {
 
   private current(): Promise<Session> {
     if (this.session && performance.now() < this.expires) return this.session;
-    this.expires = performance.now() + REFRESH_MS;
+    // Every call shares this attempt, however long it takes.
+    this.expires = Infinity;
     this.session = this.open().catch((error: unknown) => {
       this.expires = 0;
       throw error;
@@ -95,6 +112,7 @@ export class Transport {
       this.last?.identity === identity
         ? this.last
         : { pooled: keepAlive(options, MAX_SOCKETS), urgent: keepAlive(await this.credentials.resolve(), Infinity) };
+    this.expires = performance.now() + Math.min(REFRESH_MS, (options.expires ?? Infinity) - Date.now());
     this.last = { ...agents, identity, headers: options.headers, auth: options.auth };
     return this.last;
   }

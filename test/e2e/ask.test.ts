@@ -7,6 +7,7 @@ import type { Explanation } from '../../src/report/explain.js';
 import type { Status } from '../../src/report/status.js';
 import type { User } from '../../src/sandbox/control-plane.js';
 import { conditionOf, hasEnded, isServing, until, useCluster } from '../support/harness.js';
+import { describeKubeconfigs } from '../support/kubeconfigs.js';
 import { berth, deployment, nodes, pod, podTemplate } from '../support/manifests.js';
 import { kubectl, MAIN, output, ROOT, run } from '../support/tools.js';
 
@@ -190,6 +191,8 @@ test('a user who may read one namespace gets what is there, and is told what is 
   });
   expect(context).toMatchObject({ code: 1, stderr: expect.stringContaining('no context "other"') });
 });
+
+describe('kubeconfigs', () => describeKubeconfigs(c));
 
 test('--help and --version load neither a kubeconfig nor the Kubernetes client', async () => {
   const env = { KUBECONFIG: '/nonexistent', NODE_DEBUG: 'esm' };
