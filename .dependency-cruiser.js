@@ -12,6 +12,8 @@ const confined = (library, folder) => ({
   to: { path: `node_modules/${library}/` },
 });
 
+const PURE = ['api', 'config', 'cache', 'fit', 'framework'];
+
 export default {
   forbidden: [
     { name: 'no-cycles', severity: 'error', from: {}, to: { circular: true } },
@@ -27,19 +29,31 @@ export default {
       from: {},
       to: { dependencyTypes: ['npm-dev'], pathNot: 'node_modules/@types/' },
     },
+    {
+      name: 'only-the-registry-imports-a-plugin',
+      severity: 'error',
+      from: { pathNot: '^src/plugins/([^/]+/|registry\\.ts$)' },
+      to: { path: '^src/plugins/[^/]+/' },
+    },
+    {
+      name: 'no-plugin-imports-another',
+      severity: 'error',
+      from: { path: '^src/plugins/([^/]+)/' },
+      to: { path: '^src/plugins/', pathNot: '^src/plugins/$1/' },
+    },
     only('api', []),
-    only('cache', ['api']),
+    only('config', ['api']),
+    only('cache', ['api', 'config']),
     only('fit', ['api', 'cache']),
-    only('config', ['api', 'cache', 'fit']),
-    only('framework', ['api', 'cache', 'fit', 'config', 'plugins']),
-    only('plugins', ['api', 'cache', 'fit', 'config', 'framework']),
-    only('report', ['api', 'cache', 'fit', 'config', 'framework', 'plugins']),
-    only('telemetry', []),
-    only('kube', ['api', 'cache', 'fit', 'telemetry']),
-    only('extender', ['api', 'cache', 'fit', 'telemetry']),
-    only('scheduling', ['api', 'cache', 'fit', 'config', 'framework', 'plugins', 'controller', 'kube', 'telemetry']),
-    only('controller', ['api', 'cache', 'fit', 'config', 'framework', 'plugins', 'kube', 'telemetry']),
-    only('sandbox', ['api', 'cache', 'fit', 'config', 'kube', 'telemetry']),
+    only('framework', ['api', 'config', 'cache', 'fit']),
+    only('plugins', PURE),
+    only('report', PURE),
+    only('telemetry', ['api']),
+    only('kube', ['api', 'cache', 'telemetry']),
+    only('extender', ['api', 'telemetry']),
+    only('controller', [...PURE, 'kube', 'telemetry']),
+    only('scheduling', [...PURE, 'controller', 'kube', 'telemetry']),
+    only('sandbox', ['api', 'config', 'plugins', 'kube', 'telemetry']),
     confined('@kubernetes/client-node', 'kube'),
     confined('prom-client', 'telemetry'),
     confined('express', 'extender'),

@@ -1,5 +1,7 @@
 import type { RawCondition } from './manifest.js';
 
+export const DISRUPTION = 'DisruptionTarget';
+
 export interface Condition {
   readonly met: boolean;
   readonly reason: string;

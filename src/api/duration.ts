@@ -1,5 +1,6 @@
 const UNITS: Readonly<Record<string, number>> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 3.6e6 };
-const PART = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)/g;
+/** Sticky, so that the search ends at the first text that is no part, and takes linear time. */
+const PART = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)/gy;
 
 /** Milliseconds of a Go duration such as `1m30s`, or undefined if the text is not one. */
 export function parseDuration(text: string): number | undefined {
@@ -9,7 +10,7 @@ export function parseDuration(text: string): number | undefined {
     total += Number(amount) * (UNITS[unit] ?? 0);
     return '';
   });
-  return text !== '' && rest === '' ? total : undefined;
+  return text !== '' && rest === '' && Number.isFinite(total) ? total : undefined;
 }
 
 export function formatDuration(ms: number): string {

@@ -1,57 +1,32 @@
 export const PREFIX = 'berth.scheduler/';
 
-export const PEER_NAME = `${PREFIX}peer-name`;
-export const PEER_IP = `${PREFIX}peer-ip`;
 export const QUEUE_GATE = `${PREFIX}queue`;
-
-/** Labels on what Berth creates. */
-export const SERVER_OF = `${PREFIX}server-of`;
-export const TASK = `${PREFIX}task`;
-export const TASK_FOR = `${PREFIX}task-for`;
-
-/** Conditions that Berth writes. */
-export const PARTNER_FAILED = `${PREFIX}PartnerFailed`;
-export const CONFIGURED = `${PREFIX}configured`;
+/** The condition of a pod that is waiting on permit. */
 export const HELD = `${PREFIX}held`;
-export const PREEMPTOR = `${PREFIX}preemptor`;
-export const SERVER_REFUSED = `${PREFIX}server-refused`;
-export const RUN_ONCE = `${PREFIX}run-once`;
 
-export type Place = 'label' | 'annotation' | 'node label' | 'scheduling gate' | 'condition';
+export interface KeySpec {
+  readonly place: 'label' | 'annotation' | 'node label' | 'scheduling gate' | 'condition';
+  /** It also has an effect on the pods of other schedulers. */
+  readonly anyScheduler?: boolean;
+  /** The only workloads whose pods may have it, such as "Deployments". */
+  readonly onlyFor?: string;
+  /** The most characters of a value, in place of LONGEST_VALUE, and what to do about a longer one. */
+  readonly limit?: { readonly length: number; readonly fix: string };
+}
 
-/** Every key under the prefix, and where it belongs. */
-export const KEYS = {
-  'gpu-job': 'label',
-  pair: 'label',
-  role: 'label',
-  colocate: 'label',
-  'server-of': 'label',
-  task: 'label',
-  'task-for': 'label',
-  'server-template': 'annotation',
-  'start-timeout': 'annotation',
-  'peer-name': 'annotation',
-  'peer-ip': 'annotation',
-  'colocate-size': 'annotation',
-  'colocate-topology-key': 'annotation',
-  'required-during-execution': 'annotation',
-  'no-evict': 'annotation',
-  'run-once': 'annotation',
-  'run-after-ready': 'annotation',
-  'gpu-node': 'node label',
-  'gpu-slots': 'node label',
-  queue: 'scheduling gate',
-  PartnerFailed: 'condition',
-  configured: 'condition',
-  held: 'condition',
-  preemptor: 'condition',
-  'server-refused': 'condition',
-} as const satisfies Record<string, Place>;
+/** Keys by their names after the prefix. */
+export type Keys = Readonly<Record<string, KeySpec>>;
 
-export type Key = keyof typeof KEYS;
+export const LONGEST_VALUE = 512;
 
-export function isKey(name: string): name is Key {
-  return Object.hasOwn(KEYS, name);
+export const CORE_KEYS: Keys = {
+  queue: { place: 'scheduling gate' },
+  held: { place: 'condition' },
+  'no-evict': { place: 'annotation', anyScheduler: true },
+};
+
+export function specOf(name: string, keys: Keys): KeySpec | undefined {
+  return Object.hasOwn(keys, name) ? keys[name] : undefined;
 }
 
 export function parseBoolean(text: string): boolean | undefined {
@@ -61,23 +36,25 @@ export function parseBoolean(text: string): boolean | undefined {
 }
 
 /** The known key that a misspelt one is closest to, if any is close. */
-export function nearestKey(name: string): Key | undefined {
+export function nearestKey(name: string, keys: Keys): string | undefined {
   const letters = (text: string): string => text.toLowerCase().replace(/[-_.]/g, '');
-  return Object.keys(KEYS)
-    .filter(isKey)
+  return Object.keys(keys)
     .map((key) => ({ key, edits: editDistance(letters(name), letters(key)) }))
-    .filter(({ key, edits }) => edits <= Math.min(2, key.length / 3))
+    .filter(({ key, edits }) => edits <= Math.min(MOST_EDITS, key.length / 3))
     .sort((a, b) => a.edits - b.edits)[0]?.key;
 }
 
 /** The key that was probably meant by one whose prefix is nearly Berth's. */
-export function withPrefixCorrected(key: string): string | undefined {
+export function withPrefixCorrected(key: string, keys: Keys): string | undefined {
   const [prefix = '', name = ''] = key.split('/');
-  const near = `${prefix}/` !== PREFIX && editDistance(`${prefix}/`, PREFIX) <= 2;
-  return near && isKey(name) ? PREFIX + name : undefined;
+  const near = `${prefix}/` !== PREFIX && editDistance(`${prefix}/`, PREFIX) <= MOST_EDITS;
+  return near && specOf(name, keys) ? PREFIX + name : undefined;
 }
 
+const MOST_EDITS = 2;
+
 function editDistance(from: string, to: string): number {
+  if (Math.abs(from.length - to.length) > MOST_EDITS) return Infinity;
   let row = Array.from({ length: to.length + 1 }, (_, index) => index);
   for (let i = 0; i < from.length; i++) {
     const next = [i + 1];

@@ -151,7 +151,7 @@ export interface PodSpec {
   readonly terminationGracePeriodSeconds?: number;
   readonly schedulingGates?: readonly { readonly name: string }[];
   readonly readinessGates?: readonly { readonly conditionType: string }[];
-  readonly resourceClaims?: readonly unknown[];
+  readonly resourceClaims?: readonly { readonly name: string; readonly resourceClaimName?: string }[];
 }
 
 export interface RawCondition {
@@ -177,6 +177,7 @@ export interface RawPod extends Manifest {
     readonly nominatedNodeName?: string;
     readonly conditions?: readonly RawCondition[];
     readonly containerStatuses?: readonly ContainerStatus[];
+    readonly resourceClaimStatuses?: readonly { readonly name: string; readonly resourceClaimName?: string }[];
   };
 }
 

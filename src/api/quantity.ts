@@ -5,7 +5,7 @@ export type Amounts = Readonly<Record<string, number>>;
 
 const DECIMAL: Readonly<Record<string, number>> = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
 const BINARY = ['Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
-const QUANTITY = /^([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE]i)|[eE]([+-]?\d+)|([numkMGTPE]))?$/;
+const QUANTITY = /^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([KMGTPE]i)|[eE]([+-]?\d+)|([numkMGTPE]))?$/;
 
 /** The quantity times 10^scale, rounded up as Kubernetes does. Undefined if it is not a quantity. */
 export function parseQuantity(value: string | number, scale = 0): number | undefined {
@@ -34,11 +34,4 @@ export function formatAmount(name: string, amount: number): string {
   if (!/^(memory|ephemeral-storage|hugepages-)/.test(name) || amount < 1024) return String(amount);
   const power = Math.min(Math.floor(Math.log2(amount) / 10), BINARY.length);
   return `${Number((amount / 1024 ** power).toFixed(2))}${BINARY[power - 1] ?? ''}`;
-}
-
-/** Only an extended resource, whose name has a domain, can be a device, whatever the wildcard. */
-export function deviceMatcher(patterns: readonly string[]): (resource: string) => boolean {
-  const sources = patterns.map((pattern) => pattern.replaceAll('.', '\\.').replaceAll('*', '.*'));
-  const device = new RegExp(`^(?=.*/)(?:${sources.join('|')})$`);
-  return (resource) => device.test(resource);
 }

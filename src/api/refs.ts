@@ -17,6 +17,7 @@ export const KINDS = {
   StatefulSet: ['apps/v1', 'statefulsets'],
   ControllerRevision: ['apps/v1', 'controllerrevisions'],
   DaemonSet: ['apps/v1', 'daemonsets'],
+  ResourceClaim: ['resource.k8s.io/v1', 'resourceclaims'],
 } as const;
 
 export type Kind = keyof typeof KINDS;

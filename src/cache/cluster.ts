@@ -1,155 +1,113 @@
-import { Index, LabelIndex, SortedList } from './indexes.js';
-import { TASK_FOR } from '../api/keys.js';
-import type { Node } from './node.js';
-import type { Claim, Namespace, PodTemplate, Revision, StorageClass, TaskJob, Volume, VolumeClaim } from './objects.js';
-import {
-  byQueueOrder,
-  heldNodeOf,
-  isAlive,
-  isFinished,
-  isQueueGated,
-  isUnschedulable,
-  isWaiting,
-  type Pod,
-} from './pod.js';
 import { keyOf } from '../api/refs.js';
 import { labelOf } from '../api/selectors.js';
-import { Site } from './node-info.js';
+import { EventLog, Index, LabelIndex, SortedList } from './indexes.js';
+import { NodeInfo } from './node-info.js';
+import type { Node } from './node.js';
+import type { Claim, Namespace, PodTemplate, ResourceClaim, StorageClass, Volume, VolumeClaim } from './objects.js';
+import { byQueueOrder, hasData, isFinished, isQueueGated, isUnschedulable, isWaiting, type Pod } from './pod.js';
 import { Table } from './table.js';
 
-/** An object that was added, changed or removed. Listeners read the current state, not this. */
+/** An object that was added, changed or removed. A reconciler reads the current state, not this. */
 export type Change =
-  | { readonly kind: 'pod'; readonly pod: Pod }
+  | { readonly kind: 'pod'; readonly pod: Pod; readonly before?: Pod | undefined }
   | { readonly kind: 'node'; readonly node: Node }
   | { readonly kind: 'template'; readonly template: PodTemplate }
-  | { readonly kind: 'job'; readonly job: TaskJob }
-  | { readonly kind: 'revision'; readonly revision: Revision }
-  | { readonly kind: 'other' };
+  | { readonly kind: 'claim'; readonly claim: Claim }
+  | { readonly kind: 'other'; readonly source?: object; readonly object: object };
 
-interface Seat {
+export interface Assignment {
   readonly pod: Pod;
   readonly node: string;
 }
 
 const byName = ({ name }: { readonly name: string }): string => name;
-const byUid = ({ uid }: { readonly uid: string }): string => uid;
 
-function waitingList(belongs: (pod: Pod) => boolean): SortedList<Pod> {
-  return new SortedList(byQueueOrder, (pod) => pod.ours && isWaiting(pod) && belongs(pod));
-}
-
-export function groupKeyOf({ namespace, intent }: Pod): string | undefined {
-  return intent.group && `${namespace}/${intent.group.name}`;
-}
-
-export function pairKeyOf({ namespace, intent }: Pod): string | undefined {
-  return intent.pair?.form === 'labels' ? `${namespace}/${intent.pair.name}` : undefined;
-}
-
-/** Everything that Berth knows of the cluster, indexed so that no hook has to look at every pod. */
+/** Everything that Berth knows of the cluster, indexed so that no call has to look at every pod. */
 export class Cluster {
-  readonly pods = new Table<Pod>(byUid, (before, after) => {
-    this.podChanged(before, after);
+  /** Grows with every change. */
+  revision = 0;
+  /** The nodes that may take a pod which they would not before. */
+  readonly freed = new EventLog<string>();
+  /** The pods that came to a node or left one, for affinities. Undefined stands for a change of topology. */
+  readonly moved = new EventLog<Pod | undefined>();
+  /** The namespaces in which a volume may have become usable. Undefined stands for all of them. */
+  readonly storageChanged = new EventLog<string | undefined>();
+
+  readonly pods = new Table<Pod>(({ uid }) => uid, this.podChanged.bind(this));
+  readonly nodes = new Table<Node>(byName, this.nodeChanged.bind(this));
+  readonly namespaces = this.table<Namespace>(byName, (object) => {
+    this.moved.push(undefined);
+    return { kind: 'other', object };
   });
-  readonly nodes = new Table<Node>(byName, (before, after) => {
-    this.nodeChanged(before, after);
-  });
-  readonly namespaces = this.table<Namespace>(byName);
-  readonly volumeClaims = this.table<VolumeClaim>(keyOf);
-  readonly volumes = this.table<Volume>(byName);
-  readonly storageClasses = this.table<StorageClass>(byName);
-  readonly claims = this.table<Claim>(({ node }) => node);
+  readonly volumeClaims = this.storageTable<VolumeClaim>(keyOf);
+  readonly volumes = this.storageTable<Volume>(byName);
+  readonly storageClasses = this.storageTable<StorageClass>(byName);
+  readonly resourceClaims = this.table<ResourceClaim>(keyOf, (object) => ({ kind: 'other', object }));
   readonly templates = this.table<PodTemplate>(keyOf, (template) => ({ kind: 'template', template }));
-  readonly jobsByOwner = new Index<TaskJob>(({ owner }) => owner);
-  readonly jobs = this.table<TaskJob>(keyOf, (job) => ({ kind: 'job', job }), this.jobsByOwner);
-  readonly revisions = this.table<Revision>(byUid, (revision) => ({ kind: 'revision', revision }));
+  /** By node. A damaged one may not say which. */
+  readonly claims = this.table<Claim>(
+    ({ node, uid }) => node || uid,
+    (claim, before, after) => {
+      const kept = before?.holders?.every(({ uid }) => after?.holders?.some((holder) => holder.uid === uid));
+      if (before && !kept) this.freed.push(claim.node);
+      return { kind: 'claim', claim };
+    },
+  );
 
   /** Berth's pods that need a node, in the order of the queue. */
-  readonly waiting = waitingList(() => true);
-  readonly waitingGpuJobs = waitingList((pod) => pod.gpuJob);
-  readonly preemptors = waitingList((pod) => pod.records.preempted !== undefined);
+  readonly waiting = this.waitingList(() => true);
+  /** Those that take a slot, or may be in a pod group with one that does. */
+  readonly queued = this.waitingList((pod) => pod.takesSlot || hasData(pod));
+  readonly waitingForSlot = this.waitingList((pod) => pod.takesSlot);
   /** Those that kube-scheduler will not get to by itself. In a burst these are few, however many wait. */
-  readonly stalled = waitingList((pod) => isQueueGated(pod) || isUnschedulable(pod));
-  readonly stalledWithHold = waitingList((pod) => isUnschedulable(pod) && heldNodeOf(pod) !== undefined);
-  readonly gpuHoldersByPriority = new Index<Pod>((pod) =>
-    pod.gpuJob && pod.nodeName !== undefined && isAlive(pod) ? String(pod.priority) : undefined,
+  readonly stalled = this.waitingList((pod) => isQueueGated(pod) || isUnschedulable(pod));
+  readonly byNamespace = this.podIndex((pod) => pod.namespace);
+  readonly byLabel = this.pods.index(
+    (pods) =>
+      new LabelIndex<Pod>(pods.values.bind(pods), (pod, key) =>
+        isFinished(pod) ? undefined : labelOf(pod.labels, key),
+      ),
   );
-  readonly byNamespace = new Index<Pod>((pod) => (isFinished(pod) ? undefined : pod.namespace));
-  readonly byLabel = new LabelIndex<Pod>(
-    () => this.pods.values(),
-    (pod, key) => (isFinished(pod) ? undefined : labelOf(pod.labels, key)),
-  );
-  readonly byGroup = new Index<Pod>((pod) => (isFinished(pod) ? undefined : groupKeyOf(pod)));
-  readonly byPair = new Index<Pod>((pod) => (isWaiting(pod) ? pairKeyOf(pod) : undefined));
-  /** Pods under the UID of the partner that their match names. */
-  readonly byPartner = new Index<Pod>((pod) => pod.records.match?.uid);
-  readonly byTaskOwner = new Index<Pod>((pod) => (pod.ours ? pod.labels[TASK_FOR] : undefined));
   /** Pods of one set share their namespace and their anti-affinity. */
-  readonly repelling = new Index<Pod>((pod) =>
-    pod.needs.antiAffinity.length > 0 && !isFinished(pod)
-      ? pod.namespace + JSON.stringify(pod.needs.antiAffinity)
-      : undefined,
+  readonly repelling = this.podIndex(({ needs, namespace }) =>
+    needs.antiAffinity.length > 0 ? namespace + JSON.stringify(needs.antiAffinity) : undefined,
   );
-  /** Pods whose affinities must keep holding. Pods of one set share their namespace and their pod affinities. */
-  readonly enforcing = new Index<Pod>((pod) =>
-    pod.intent.requiredDuringExecution && !isFinished(pod)
-      ? pod.namespace + JSON.stringify([pod.needs.affinity, pod.needs.antiAffinity])
-      : undefined,
+  readonly terminating = this.podIndex((pod) => (pod.deletesAt === undefined ? undefined : pod.nodeName));
+  readonly nodesByLabel = this.nodes.index(
+    (nodes) => new LabelIndex<Node>(nodes.values.bind(nodes), (node, key) => labelOf(node.labels, key)),
   );
 
-  readonly sites = new Map<string, Site>();
-  readonly sitesByLabel = new LabelIndex<Site>(
-    () => this.sites.values(),
-    (site, key) => labelOf(site.node.labels, key),
-  );
-  readonly sitesByOs = new Index<Site>((site) => site.node.os);
-  readonly gpuSites = new Set<Site>();
-  /** GPU nodes with fewer jobs than slots. A claim may still close one. */
-  readonly openGpuSites = new Set<Site>();
+  readonly nodeInfos = new Map<string, NodeInfo>();
+  /** The nodes with fewer slot holders than slots. A claim may still close one. */
+  readonly openNodes = new Set<NodeInfo>();
 
-  private readonly podIndexes = [
-    this.waiting,
-    this.waitingGpuJobs,
-    this.preemptors,
-    this.stalled,
-    this.stalledWithHold,
-    this.gpuHoldersByPriority,
-    this.byNamespace,
-    this.byLabel,
-    this.byGroup,
-    this.byPair,
-    this.byPartner,
-    this.byTaskOwner,
-    this.repelling,
-    this.enforcing,
-  ];
-  /** Where each pod counts: its node, or the one that is promised to it. */
-  private readonly seats = new Map<string, Seat>();
-  private readonly reservations = new Map<string, Seat>();
-  /** Seats on nodes that are gone or not seen yet. */
-  private readonly homeless = new Index<Seat>(({ node }) => node);
+  /** Where each pod counts: the node that it is bound to, or else assumed on. */
+  private readonly assignments = new Map<string, Assignment>();
+  private readonly assumed = new Map<string, Assignment>();
+  /** Assignments to nodes that are gone or not seen yet. */
+  private readonly homeless = new Index<Assignment>(({ node }) => node);
+  private readonly pluginTables = new Map<object, Table<never>>();
   private readonly listeners: ((change: Change) => void)[] = [];
 
   subscribe(listener: (change: Change) => void): void {
     this.listeners.push(listener);
   }
 
-  seatOf(uid: string): string | undefined {
-    return this.seats.get(uid)?.node;
+  nodeOf(uid: string): string | undefined {
+    return this.assignments.get(uid)?.node;
   }
 
   podsOn(node: string): Iterable<Pod> {
-    return this.sites.get(node)?.pods.values() ?? [...this.homeless.get(node)].map(({ pod }) => pod);
+    return this.nodeInfos.get(node)?.pods.values() ?? [...this.homeless.get(node)].map(({ pod }) => pod);
   }
 
-  /** Counts a pod on a node that this process has promised it. The watch may not have shown the pod yet. */
-  reserve(pod: Pod, node: string): void {
-    this.reservations.set(pod.uid, { pod, node });
-    this.reseat(pod.uid);
-  }
-
-  release(uid: string): void {
-    if (this.reservations.delete(uid)) this.reseat(uid);
+  /** Counts a waiting pod on a node that this process has chosen for it, or on none. The watch may not have shown it yet. */
+  assume(pod: Pod, node: string | undefined): void {
+    if (this.assumed.get(pod.uid)?.node === node) return;
+    if (node === undefined) this.assumed.delete(pod.uid);
+    else this.assumed.set(pod.uid, { pod, node });
+    this.revision++;
+    this.reassign(pod.uid);
   }
 
   /** Whether the pod can never again run on the node. Each fact used is final, so a stale view cannot mislead. */
@@ -159,90 +117,109 @@ export class Cluster {
     return isFinished(pod) || (pod.nodeName !== undefined && pod.nodeName !== node);
   }
 
-  /** One change for each object that a reconciler follows. */
+  /** The table of a kind that a plugin follows. */
+  watched<T extends { readonly uid: string }>(source: { keyOf(object: T): string }): Table<T> {
+    const known = this.pluginTables.get(source) as Table<T> | undefined;
+    const table = known ?? this.table<T>(source.keyOf.bind(source), (object) => ({ kind: 'other', source, object }));
+    if (!known) this.pluginTables.set(source, table as unknown as Table<never>);
+    return table;
+  }
+
+  /** One change for each object that a reconciler may follow. */
   *everything(): Iterable<Change> {
     for (const pod of this.pods.values()) yield { kind: 'pod', pod };
     for (const node of this.nodes.values()) yield { kind: 'node', node };
-    for (const revision of this.revisions.values()) yield { kind: 'revision', revision };
-    for (const job of this.jobs.values()) yield { kind: 'job', job };
+    for (const claim of this.claims.values()) yield { kind: 'claim', claim };
+    for (const [source, table] of this.pluginTables)
+      for (const object of table.values()) yield { kind: 'other', source, object };
   }
 
   private table<T extends { readonly uid: string }>(
     key: (object: T) => string,
-    describe?: (object: T) => Change,
-    index?: Index<T>,
+    note: (object: T, before: T | undefined, after: T | undefined) => Change,
   ): Table<T> {
     return new Table<T>(key, (before, after) => {
-      if (before) index?.delete(before);
-      if (after) index?.add(after);
       const object = after ?? before;
-      if (object) this.announce(describe?.(object) ?? { kind: 'other' });
+      if (object) this.announce(note(object, before, after));
     });
+  }
+
+  private storageTable<T extends Volume | VolumeClaim>(key: (object: T) => string): Table<T> {
+    return this.table(key, (object) => {
+      this.storageChanged.push(object.namespace || undefined);
+      return { kind: 'other', object };
+    });
+  }
+
+  private waitingList(belongs: (pod: Pod) => boolean): SortedList<Pod> {
+    return this.pods.index(() => new SortedList(byQueueOrder, (pod) => pod.ours && isWaiting(pod) && belongs(pod)));
+  }
+
+  private podIndex(key: (pod: Pod) => string | undefined): Index<Pod> {
+    return this.pods.index(() => new Index<Pod>((pod) => (isFinished(pod) ? undefined : key(pod))));
   }
 
   private podChanged(before: Pod | undefined, after: Pod | undefined): void {
     const pod = after ?? before;
     if (!pod) return;
-    for (const index of this.podIndexes) {
-      if (before) index.delete(before);
-      if (after) index.add(after);
-    }
-    if (!after || !isWaiting(after)) this.reservations.delete(pod.uid);
-    this.reseat(pod.uid);
-    this.announce({ kind: 'pod', pod });
+    if (!after || !isWaiting(after)) this.assumed.delete(pod.uid);
+    const nominated = before?.nominatedNode;
+    if (nominated !== undefined && nominated !== (after?.nodeName ?? after?.nominatedNode)) this.freed.push(nominated);
+    this.reassign(pod.uid);
+    this.announce({ kind: 'pod', pod, before });
   }
 
-  private reseat(uid: string): void {
-    const old = this.seats.get(uid);
+  private reassign(uid: string): void {
+    const old = this.assignments.get(uid);
+    const assumed = this.assumed.get(uid);
+    const pod = this.pods.get(uid) ?? assumed?.pod;
+    const node = pod && !isFinished(pod) ? (pod.nodeName ?? assumed?.node ?? pod.heldNode) : undefined;
     if (old) {
-      this.seats.delete(uid);
+      this.assignments.delete(uid);
       this.homeless.delete(old);
-      this.onSite(old.node, (site) => {
-        site.remove(uid);
-      });
+      this.nodeInfos.get(old.node)?.remove(uid);
+      this.reopen(old.node);
     }
-    const reservation = this.reservations.get(uid);
-    const pod = this.pods.get(uid) ?? reservation?.pod;
-    const node = pod && !isFinished(pod) ? (pod.nodeName ?? reservation?.node ?? heldNodeOf(pod)) : undefined;
-    if (!pod || node === undefined) return;
-    const seat = { pod, node };
-    this.seats.set(uid, seat);
-    if (
-      !this.onSite(node, (site) => {
-        site.add(pod);
-      })
-    )
-      this.homeless.add(seat);
+    if (pod && node !== undefined) {
+      const assignment = { pod, node };
+      this.assignments.set(uid, assignment);
+      const info = this.nodeInfos.get(node);
+      if (info) info.add(pod);
+      else this.homeless.add(assignment);
+      this.reopen(node);
+    }
+    const alike = old?.node === node && old?.pod.needs === pod?.needs && old?.pod.takesSlot === pod?.takesSlot;
+    if (old && !alike) this.freed.push(old.node);
+    if (alike && old?.pod.labels === pod?.labels && old?.pod.deletesAt === pod?.deletesAt) return;
+    if (old) this.moved.push(old.pod);
+    if (node !== undefined) this.moved.push(pod);
   }
 
-  private onSite(name: string, change: (site: Site) => void): boolean {
-    const site = this.sites.get(name);
-    if (!site) return false;
-    change(site);
-    if (site.gpuJobs.size < site.node.slots) this.openGpuSites.add(site);
-    else this.openGpuSites.delete(site);
-    return true;
+  private reopen(name: string): void {
+    const info = this.nodeInfos.get(name);
+    if (!info) return;
+    if (info.slotHolders.size < info.node.slots) this.openNodes.add(info);
+    else this.openNodes.delete(info);
   }
 
   private nodeChanged(before: Node | undefined, after: Node | undefined): void {
     const node = after ?? before;
-    // Most updates of a node are heartbeats.
-    if (!node || (before && after && JSON.stringify(before) === JSON.stringify(after))) return;
-    const site = this.sites.get(node.name) ?? new Site(node);
-    const siteIndexes = [this.sitesByLabel, this.sitesByOs];
+    if (!node) return;
+    const info = this.nodeInfos.get(node.name) ?? new NodeInfo(node);
     const moving = before && after ? [] : [...this.podsOn(node.name)];
-    for (const index of [...siteIndexes, this.gpuSites, this.openGpuSites]) index.delete(site);
-    if (after) {
-      this.sites.set(node.name, site);
-      this.onSite(node.name, () => (site.node = after));
-      for (const index of siteIndexes) index.add(site);
-      if (after.hasGpu) this.gpuSites.add(site);
-    } else this.sites.delete(node.name);
-    for (const pod of moving) this.reseat(pod.uid);
+    info.node = node;
+    if (after) this.nodeInfos.set(node.name, info);
+    else this.nodeInfos.delete(node.name);
+    this.openNodes.delete(info);
+    this.reopen(node.name);
+    for (const pod of moving) this.reassign(pod.uid);
+    this.freed.push(node.name);
+    this.moved.push(undefined);
     this.announce({ kind: 'node', node });
   }
 
   private announce(change: Change): void {
+    this.revision++;
     for (const listener of this.listeners) listener(change);
   }
 }

@@ -77,6 +77,11 @@ export class SortedList<T> {
     return this.list;
   }
 
+  /** Those that sort before the object, which need not be in the list. */
+  before(object: T): T[] {
+    return this.list.slice(0, this.position(object));
+  }
+
   add(object: T): void {
     if (this.belongs(object)) this.list.splice(this.position(object), 0, object);
   }
@@ -94,4 +99,41 @@ export class SortedList<T> {
     }
     return low;
   }
+}
+
+const LOG_LENGTH = 1024;
+
+/** The latest events of one kind, for readers that each remember how far they have read. */
+export class EventLog<T> {
+  private events: T[] = [];
+  private dropped = 0;
+
+  get position(): number {
+    return this.dropped + this.events.length;
+  }
+
+  push(event: T): void {
+    if (this.events.push(event) < 2 * LOG_LENGTH) return;
+    this.events = this.events.slice(LOG_LENGTH);
+    this.dropped += LOG_LENGTH;
+  }
+
+  /** Whether any event since that position matters. One that has been dropped may have. */
+  some(position: number, matters: (event: T) => boolean): boolean {
+    if (position < this.dropped) return true;
+    for (let index = position - this.dropped; index < this.events.length; index++) {
+      if (matters(this.events[index] as T)) return true;
+    }
+    return false;
+  }
+}
+
+const ids = new WeakMap<object, number>();
+let lastId = 0;
+
+/** A number that stands for the object's identity, for use in a key. */
+export function idOf(object: object): number {
+  let id = ids.get(object);
+  if (id === undefined) ids.set(object, (id = ++lastId));
+  return id;
 }

@@ -2,23 +2,23 @@ import type { Node } from './node.js';
 import type { Pod } from './pod.js';
 import { addAmounts } from '../api/quantity.js';
 
-/** A node with the pods that are on it or are promised to it. */
-export class Site {
+/** A node with the pods that are on it or are assumed there. */
+export class NodeInfo {
   readonly pods: Map<string, Pod>;
   readonly used: Record<string, number>;
-  /** UIDs of the GPU jobs among the pods. */
-  readonly gpuJobs: Set<string>;
+  /** UIDs of the pods that take a slot. */
+  readonly slotHolders: Set<string>;
   /** How many of the pods are not bound yet. kube-scheduler may not know of those. */
-  promised: number;
+  assumed: number;
 
   constructor(
     public node: Node,
-    from?: Site,
+    from?: NodeInfo,
   ) {
     this.pods = new Map(from?.pods);
     this.used = { ...from?.used };
-    this.gpuJobs = new Set(from?.gpuJobs);
-    this.promised = from?.promised ?? 0;
+    this.slotHolders = new Set(from?.slotHolders);
+    this.assumed = from?.assumed ?? 0;
   }
 
   get name(): string {
@@ -29,8 +29,8 @@ export class Site {
     this.remove(pod.uid);
     this.pods.set(pod.uid, pod);
     addAmounts(this.used, pod.needs.requests);
-    if (pod.gpuJob) this.gpuJobs.add(pod.uid);
-    if (pod.nodeName === undefined) this.promised++;
+    if (pod.takesSlot) this.slotHolders.add(pod.uid);
+    if (pod.nodeName === undefined) this.assumed++;
   }
 
   remove(uid: string): void {
@@ -38,8 +38,8 @@ export class Site {
     if (!pod) return;
     this.pods.delete(uid);
     addAmounts(this.used, pod.needs.requests, -1);
-    this.gpuJobs.delete(uid);
-    if (pod.nodeName === undefined) this.promised--;
+    this.slotHolders.delete(uid);
+    if (pod.nodeName === undefined) this.assumed--;
   }
 
   free(resource: string): number {

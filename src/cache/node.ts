@@ -11,10 +11,11 @@ export interface Node {
   readonly allocatable: Amounts;
   readonly os: string;
   readonly notReadySince: number | undefined;
-  readonly hasGpu: boolean;
-  /** Devices advertised, which can be none on a GPU node. */
-  readonly gpus: number;
+  /** How many pods that take a slot may run here at once. */
   readonly slots: number;
+  /** What the plugins have read from it. See `nodeData`. */
+  readonly data: Readonly<Record<string, unknown>>;
+  /** Each names a bad label and its fix. */
   readonly problems: readonly string[];
 }
 

@@ -1,6 +1,5 @@
 // The slim forms of everything that Berth watches besides pods and nodes.
-import { conditionsOf, timeOf, type Conditions } from '../api/conditions.js';
-import { PREFIX, RUN_ONCE } from '../api/keys.js';
+import { PREFIX } from '../api/keys.js';
 import type {
   Labels,
   Manifest,
@@ -10,14 +9,19 @@ import type {
   RawStorageClass,
   RawVolume,
   RawVolumeClaim,
-  RawWorkload,
   Template,
 } from '../api/manifest.js';
-import { decode, readRecord, type RecordOf } from '../api/records.js';
+import { derivedName } from '../api/names.js';
+import { claimRecord, type RecordOf } from '../api/records.js';
 import type { Identity, Kind } from '../api/refs.js';
 
 export interface Versioned extends Identity {
   readonly version: string;
+}
+
+/** Versions are decimal counters on every API server that is backed by etcd. No promise rests on this comparison. */
+export function isAsNew(version: string, other: string): boolean {
+  return version.length === other.length ? version >= other : version.length > other.length;
 }
 
 export function identify(kind: Kind, { metadata }: Manifest): Versioned {
@@ -42,6 +46,7 @@ export function slimPodTemplate(raw: RawPodTemplate): PodTemplate {
 }
 
 export interface VolumeClaim extends Identity {
+  readonly deleting: boolean;
   readonly volume: string | undefined;
   readonly storageClass: string | undefined;
   /** Set while a volume is being made for that node. */
@@ -51,6 +56,7 @@ export interface VolumeClaim extends Identity {
 export function slimVolumeClaim(raw: RawVolumeClaim): VolumeClaim {
   return {
     ...identify('PersistentVolumeClaim', raw),
+    deleting: raw.metadata.deletionTimestamp !== undefined,
     volume: raw.spec.volumeName || undefined,
     storageClass: raw.spec.storageClassName,
     selectedNode: raw.metadata.annotations?.['volume.kubernetes.io/selected-node'],
@@ -88,52 +94,36 @@ export function slimStorageClass(raw: RawStorageClass): StorageClass {
   };
 }
 
-/** A Job that Berth made for a task. */
-export interface TaskJob extends Versioned {
-  readonly owner: string;
-  readonly created: number;
+export interface ResourceClaim extends Identity {
   readonly deleting: boolean;
-  readonly hasPod: boolean;
-  readonly conditions: Conditions;
 }
 
-export function slimJob(raw: RawWorkload): TaskJob {
-  const { active = 0, succeeded = 0, failed = 0, conditions } = raw.status ?? {};
-  return {
-    ...identify('Job', raw),
-    owner: raw.metadata.ownerReferences?.[0]?.uid ?? '',
-    created: timeOf(raw.metadata.creationTimestamp),
-    deleting: raw.metadata.deletionTimestamp !== undefined,
-    hasPod: active + succeeded + failed > 0,
-    conditions: conditionsOf(conditions),
-  };
-}
-
-/** A ReplicaSet whose pods have a run-once task. */
-export interface Revision extends Versioned {
-  readonly deployment: string | undefined;
-  readonly run: RecordOf<'run'> | 'unreadable' | undefined;
-}
-
-export function slimRevision(raw: RawWorkload): Revision | undefined {
-  if (raw.spec.template.metadata?.annotations?.[RUN_ONCE] === undefined) return undefined;
-  const stored = conditionsOf(raw.status?.conditions)[RUN_ONCE];
-  return {
-    ...identify('ReplicaSet', raw),
-    deployment: raw.metadata.ownerReferences?.find(({ kind, controller }) => controller && kind === 'Deployment')?.name,
-    run: stored && (decode('run', stored.message) ?? 'unreadable'),
-  };
+export function slimResourceClaim(raw: Manifest): ResourceClaim {
+  return { ...identify('ResourceClaim', raw), deleting: raw.metadata.deletionTimestamp !== undefined };
 }
 
 export const CLAIM_LABEL = `${PREFIX}claim`;
 export const CLAIM_NODE = `${PREFIX}node`;
 
-export type Holder = RecordOf<'claim'>['holders'][number];
+export type Holder = RecordOf<typeof claimRecord>['holders'][number];
 
+/** The Lease that lists who may take a node's slots. */
 export interface Claim extends Versioned {
   readonly node: string;
   /** Undefined if the record cannot be read, which closes the node. */
   readonly holders: readonly Holder[] | undefined;
+}
+
+export function claimName(node: string, slotsId: string): string {
+  return derivedName(node, slotsId, node);
+}
+
+/** What to tell the operator of a claim that cannot be read. */
+export function damageOf(node: string, { name, namespace }: Claim): string {
+  return (
+    `Node ${node} takes no new job, because its claim is damaged or from a later release of Berth. Upgrade again, or ` +
+    `delete the claim, which ends no job: kubectl delete lease ${name} -n ${namespace}`
+  );
 }
 
 export function slimClaim(raw: RawLease): Claim {
@@ -141,6 +131,6 @@ export function slimClaim(raw: RawLease): Claim {
   return {
     ...identify('Lease', raw),
     node: annotations?.[CLAIM_NODE] ?? '',
-    holders: readRecord('claim', annotations)?.holders,
+    holders: claimRecord.read(annotations)?.holders,
   };
 }

@@ -1,9 +1,8 @@
 import type { Conditions } from '../api/conditions.js';
-import type { Intent } from './intent.js';
-import { HELD, QUEUE_GATE } from '../api/keys.js';
+import { QUEUE_GATE } from '../api/keys.js';
 import type { Labels, OwnerReference } from '../api/manifest.js';
 import type { Needs } from './needs.js';
-import type { PodRecords } from '../api/records.js';
+import type { RecordOf, wakeRecord } from '../api/records.js';
 import type { Identity } from '../api/refs.js';
 
 export interface Pod extends Identity {
@@ -26,20 +25,36 @@ export interface Pod extends Identity {
   readonly gates: readonly string[];
   readonly needs: Needs;
   readonly volumeClaims: readonly string[];
-  readonly gpuJob: boolean;
-  readonly intent: Intent;
-  readonly records: PodRecords;
+  /** The names of its ResourceClaims. Undefined stands for one that is still to be made from its template. */
+  readonly resourceClaims: readonly (string | undefined)[];
+  /** It needs one of a node's slots, and queues for it. */
+  readonly takesSlot: boolean;
+  /** What the plugins have read from it. See `podData`. */
+  readonly data: Readonly<Record<string, unknown>>;
+  /** Each names a bad key or record, and its fix. A pod with any is neither placed nor evicted. */
+  readonly problems: readonly string[];
+  /** One of its records is damaged or from a later release. Berth leaves such a pod alone. */
+  readonly unreadable: boolean;
+  /** Keys that do nothing because another scheduler has the pod. */
+  readonly inert: readonly string[];
+  /** The node whose room is on record for it while it is waiting on permit. */
+  readonly heldNode: string | undefined;
+  readonly wake: RecordOf<typeof wakeRecord> | undefined;
   /** Why it must never be evicted, if so. */
   readonly immunity: string | undefined;
-  /** Empty for a bound pod that uses no rule. */
+  /** Empty for a bound pod that no plugin follows. */
   readonly conditions: Conditions;
   readonly ip: string | undefined;
-  readonly peerIp: string | undefined;
   /** Of its main containers together. */
   readonly restarts: number;
   readonly deadlineSeconds: number | undefined;
-  /** It lists Berth's condition as a readiness gate. */
-  readonly awaitsConfiguration: boolean;
+}
+
+export const NO_DATA: Pod['data'] = {};
+
+/** Whether any plugin has read something from the pod. */
+export function hasData(pod: Pod): boolean {
+  return pod.data !== NO_DATA;
 }
 
 export function isFinished(pod: Pod): boolean {
@@ -61,8 +76,8 @@ export function isUnschedulable(pod: Pod): boolean {
 }
 
 /** The node that the pod is nominated for, if that was Berth's doing and not kube-scheduler's. */
-export function steeredNodeOf({ nominatedNode, records }: Pod): string | undefined {
-  return nominatedNode === records.wake?.node ? nominatedNode : undefined;
+export function ownNominationOf({ nominatedNode, wake }: Pod): string | undefined {
+  return nominatedNode === wake?.node ? nominatedNode : undefined;
 }
 
 export function isQueueGated(pod: Pod): boolean {
@@ -72,16 +87,6 @@ export function isQueueGated(pod: Pod): boolean {
 /** Someone else's gate keeps it from kube-scheduler. */
 export function hasOtherGate(pod: Pod): boolean {
   return pod.gates.some((gate) => gate !== QUEUE_GATE);
-}
-
-export function problemsOf({ intent, records }: Pod): readonly string[] {
-  if (records.unreadable === undefined) return intent.problems;
-  return [...intent.problems, `the annotation ${records.unreadable} is damaged or from a later release of Berth`];
-}
-
-/** The record counts only beside the condition, which users cannot write. */
-export function heldNodeOf(pod: Pod): string | undefined {
-  return pod.conditions[HELD]?.met && isWaiting(pod) ? pod.records.held?.node : undefined;
 }
 
 export function deploymentOf({ controller, labels }: Pod): string | undefined {

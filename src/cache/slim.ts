@@ -1,19 +1,24 @@
 import { LRUCache } from 'lru-cache';
 import { conditionsOf, timeOf, type Conditions } from '../api/conditions.js';
-import { NO_INTENT, parseIntent } from './intent.js';
-import { CONFIGURED, isKey, KEYS, parseBoolean, PEER_IP, PREEMPTOR, PREFIX } from '../api/keys.js';
-import type { Labels, RawNode, RawPod } from '../api/manifest.js';
+import { HELD, parseBoolean, PREFIX, specOf, type Keys } from '../api/keys.js';
+import type { RawNode, RawPod } from '../api/manifest.js';
+import { parseAmounts } from '../api/quantity.js';
+import { heldRecord, wakeRecord } from '../api/records.js';
+import type { Config } from '../config/schema.js';
+import {
+  keysOf,
+  slotsOf,
+  type CacheExtension,
+  type Data,
+  type NodeSource,
+  type PodSource,
+  type Slots,
+} from './extensions.js';
+import { KeyReader } from './key-reader.js';
 import { needsOf } from './needs.js';
 import { CORDON, type Node } from './node.js';
 import { OS_LABEL } from './os.js';
-import type { Pod } from './pod.js';
-import { deviceMatcher, parseAmounts, type Amounts } from '../api/quantity.js';
-import { readPodRecords, type PodRecords } from '../api/records.js';
-
-export interface SlimSettings {
-  readonly schedulerName: string;
-  readonly gpu: { readonly resources: readonly string[]; readonly defaultSlots: number | 'auto' };
-}
+import { NO_DATA, type Pod } from './pod.js';
 
 const NONE: readonly never[] = [];
 const NO_CONDITIONS: Conditions = {};
@@ -33,23 +38,37 @@ export class Slimmer {
     maxSize: 16_000_000,
     sizeCalculation: (_value, key) => key.length,
   });
-  private readonly isGpuResource: (name: string) => boolean;
+  private readonly keys: Keys;
+  private readonly podData: readonly Data<PodSource, Pod>[];
+  private readonly nodeData: readonly Data<NodeSource, Node>[];
+  private readonly slots: Slots | undefined;
 
-  constructor(private readonly settings: SlimSettings) {
-    this.isGpuResource = deviceMatcher(settings.gpu.resources);
+  constructor(
+    private readonly config: Config,
+    plugins: readonly CacheExtension[],
+  ) {
+    this.keys = keysOf(plugins);
+    this.podData = plugins.flatMap(({ podData = [] }) => podData);
+    this.nodeData = plugins.flatMap(({ nodeData = [] }) => nodeData);
+    this.slots = slotsOf(plugins);
   }
 
   pod(raw: RawPod): Pod {
     const { metadata, spec, status = {} } = raw;
     const name = metadata.name ?? '';
-    const ours = spec.schedulerName === this.settings.schedulerName;
+    const ours = spec.schedulerName === this.config.schedulerName;
     const needs = this.share(needsOf(spec));
-    const intent = parseIntent(raw, ours);
-    const owner = metadata.ownerReferences?.find(({ controller }) => controller);
-    const records = recordsOf(raw, ours);
+    const keys = new KeyReader(raw, ours, this.keys);
+    const source = { raw, ours, needs, keys, config: this.config };
+    const takesSlot = this.slots?.takes(source) ?? false;
+    const data = readData(this.podData, source);
+    const noEvict = keys.read('no-evict', parseBoolean, '"true" or "false"');
+    const [held, wake] = [keys.record(heldRecord), keys.record(wakeRecord)];
     const followed =
-      intent !== NO_INTENT || records.match !== undefined || (ours && (!spec.nodeName || !!records.wake));
-    const claims = (spec.volumes ?? NONE).flatMap((volume) =>
+      data !== NO_DATA || (ours && (!spec.nodeName || status.conditions?.some(({ type }) => type === HELD)));
+    const conditions = followed ? conditionsOf(status.conditions) : NO_CONDITIONS;
+    const owner = metadata.ownerReferences?.find(({ controller }) => controller);
+    const volumeClaims = (spec.volumes ?? NONE).flatMap((volume) =>
       volume.ephemeral ? `${name}-${volume.name}` : (volume.persistentVolumeClaim?.claimName ?? NONE),
     );
     return {
@@ -69,31 +88,34 @@ export class Slimmer {
       phase: status.phase ?? 'Pending',
       priority: spec.priority ?? 0,
       mayPreempt: spec.preemptionPolicy !== 'Never',
-      gates: spec.schedulingGates?.map((gate) => gate.name) ?? NONE,
+      gates: orNone(spec.schedulingGates?.map((gate) => gate.name)),
       needs,
-      volumeClaims: claims.length > 0 ? claims : NONE,
-      gpuJob: owner?.kind !== 'DaemonSet' && (intent.gpuJob ?? this.countGpus(needs.requests) > 0),
-      intent,
-      records,
-      immunity: intent.noEvict ? `it is marked ${PREFIX}no-evict` : immunityOf(raw, owner?.kind),
-      conditions: followed ? conditionsOf(status.conditions) : NO_CONDITIONS,
+      volumeClaims: orNone(volumeClaims),
+      resourceClaims: orNone(resourceClaimsOf(raw)),
+      takesSlot,
+      data,
+      problems: orNone(keys.problems),
+      unreadable: keys.unreadable,
+      inert: orNone(keys.inert),
+      // The record counts only beside the condition, which users cannot write.
+      heldNode: conditions[HELD]?.met && !spec.nodeName && !metadata.deletionTimestamp ? held?.node : undefined,
+      wake,
+      immunity: noEvict ? `it is marked ${PREFIX}no-evict` : immunityOf(raw, owner?.kind),
+      conditions,
       ip: followed ? status.podIP : undefined,
-      peerIp: metadata.annotations?.[PEER_IP],
       restarts: (status.containerStatuses ?? NONE).reduce((sum, { restartCount = 0 }) => sum + restartCount, 0),
       deadlineSeconds: spec.activeDeadlineSeconds,
-      awaitsConfiguration: spec.readinessGates?.some(({ conditionType }) => conditionType === CONFIGURED) ?? false,
     };
   }
 
-  node({ metadata, spec = {}, status = {} }: RawNode): Node {
+  node(raw: RawNode): Node {
+    const { metadata, spec = {}, status = {} } = raw;
     const labels = metadata.labels ?? {};
     const allocatable = this.share(parseAmounts(status.allocatable));
     const ready = conditionsOf(status.conditions).Ready;
-    const gpus = this.countGpus(allocatable);
-    const { hasGpu = gpus > 0 || labels['nvidia.com/gpu.present'] === 'true', slots, problems } = readGpuLabels(labels);
-    const wanted = slots ?? this.settings.gpu.defaultSlots;
     const taints = (spec.taints ?? NONE).map(({ key, value, effect }) => ({ key, value, effect }));
-    return {
+    const problems = Object.keys(labels).flatMap((label) => this.strayLabel(label) ?? []);
+    const node = {
       name: metadata.name ?? '',
       uid: metadata.uid ?? '',
       labels,
@@ -102,15 +124,19 @@ export class Slimmer {
       allocatable,
       os: labels[OS_LABEL] ?? 'linux',
       notReadySince: ready && !ready.met ? ready.since : undefined,
-      hasGpu,
-      gpus,
-      slots: !hasGpu ? 0 : wanted === 'auto' ? Math.max(gpus, 1) : wanted,
-      problems,
+      slots: 0,
+      data: this.share(readData(this.nodeData, { raw, allocatable, config: this.config, problems })),
+      problems: orNone(problems),
     };
+    node.slots = this.slots?.count(node) ?? 0;
+    return node;
   }
 
-  private countGpus(amounts: Amounts): number {
-    return Object.entries(amounts).reduce((sum, [name, amount]) => (this.isGpuResource(name) ? sum + amount : sum), 0);
+  private strayLabel(label: string): string | undefined {
+    const isNodeLabel = (name: string): boolean => specOf(name, this.keys)?.place === 'node label';
+    if (!label.startsWith(PREFIX) || isNodeLabel(label.slice(PREFIX.length))) return undefined;
+    const known = Object.keys(this.keys).filter(isNodeLabel);
+    return `the label ${label} means nothing on a node; use ${known.map((name) => PREFIX + name).join(' or ')}`;
   }
 
   private share<T extends object>(value: T): T {
@@ -121,11 +147,25 @@ export class Slimmer {
   }
 }
 
-/** A preemption moves a pod to the head of the queue, so its record counts only beside a condition, which users cannot write. */
-function recordsOf({ metadata, status }: RawPod, ours: boolean): PodRecords {
-  const records = readPodRecords(ours ? metadata.annotations : undefined);
-  const forged = records.preempted && !status?.conditions?.some(({ type }) => type === PREEMPTOR);
-  return forged ? { ...records, preempted: undefined } : records;
+function orNone<T>(items: readonly T[] | undefined): readonly T[] {
+  return items?.length ? items : NONE;
+}
+
+function readData<Source>(readers: readonly Data<Source, never>[], source: Source): Pod['data'] {
+  let data = NO_DATA;
+  for (const reader of readers) {
+    const value = reader.read(source);
+    if (value !== undefined) data = { ...data, [reader.key]: value };
+  }
+  return data;
+}
+
+function resourceClaimsOf({ spec, status }: RawPod): (string | undefined)[] | undefined {
+  return spec.resourceClaims?.flatMap(({ name, resourceClaimName }) => {
+    const made = status?.resourceClaimStatuses?.find((each) => each.name === name);
+    // A status without a name means that no claim was needed.
+    return resourceClaimName ?? (made ? (made.resourceClaimName ?? []) : [undefined]);
+  });
 }
 
 function immunityOf({ metadata, spec }: RawPod, ownerKind: string | undefined): string | undefined {
@@ -138,22 +178,4 @@ function immunityOf({ metadata, spec }: RawPod, ownerKind: string | undefined): 
     if (value !== undefined && optsOut(value)) return `it is marked ${key}`;
   }
   return undefined;
-}
-
-function readGpuLabels(labels: Labels): { hasGpu?: boolean; slots?: number | 'auto'; problems: readonly string[] } {
-  const found: { hasGpu?: boolean; slots?: number | 'auto' } = {};
-  const problems: string[] = [];
-  for (const [key, value] of Object.entries(labels)) {
-    if (!key.startsWith(PREFIX)) continue;
-    const name = key.slice(PREFIX.length);
-    if (!isKey(name) || KEYS[name] !== 'node label') {
-      problems.push(`the label ${key} means nothing on a node; use ${PREFIX}gpu-node or ${PREFIX}gpu-slots`);
-    } else if (name === 'gpu-node') {
-      found.hasGpu = parseBoolean(value);
-      if (found.hasGpu === undefined) problems.push(`the label ${key} is "${value}"; set it to "true" or "false"`);
-    } else if (value.toLowerCase() === 'auto') found.slots = 'auto';
-    else if (/^\d+$/.test(value)) found.slots = Number(value);
-    else problems.push(`the label ${key} is "${value}"; set it to a whole number or auto`);
-  }
-  return { ...found, problems: problems.length > 0 ? problems : NONE };
 }

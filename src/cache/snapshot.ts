@@ -1,30 +1,84 @@
+import { labelOf } from '../api/selectors.js';
 import type { Cluster } from './cluster.js';
+import { NodeInfo } from './node-info.js';
+import type { Node } from './node.js';
 import type { Pod } from './pod.js';
-import { Site } from './node-info.js';
 
-/** The cluster with some pods moved, for asking "what if". The cluster itself is never changed. */
-export class Seating {
+/** Anything that names a node, such as a Node or its NodeInfo in another snapshot. */
+export interface NodeRef {
+  readonly name: string;
+}
+
+/** The pods that pass a test, under the topology domains that they are in. */
+export class Tally {
+  readonly domains = new Map<string, Map<string, Pod>>();
+  readonly domainByPod = new Map<string, string>();
+
+  constructor(
+    private readonly topologyKey: string,
+    private readonly counts: (pod: Pod, node: Node) => boolean,
+  ) {}
+
+  /** Those in the node's domain. */
+  around(node: Node): ReadonlyMap<string, Pod> | undefined {
+    const domain = labelOf(node.labels, this.topologyKey);
+    return domain === undefined ? undefined : this.domains.get(domain);
+  }
+
+  add(pod: Pod, node: Node | undefined): void {
+    const domain = node && labelOf(node.labels, this.topologyKey);
+    if (!node || domain === undefined || !this.counts(pod, node)) return;
+    this.domainByPod.set(pod.uid, domain);
+    this.domains.set(domain, (this.domains.get(domain) ?? new Map<string, Pod>()).set(pod.uid, pod));
+  }
+
+  delete({ uid }: Pod): void {
+    const domain = this.domainByPod.get(uid);
+    if (domain === undefined) return;
+    this.domainByPod.delete(uid);
+    const pods = this.domains.get(domain);
+    if (pods?.delete(uid) && pods.size === 0) this.domains.delete(domain);
+  }
+}
+
+/**
+ * The cluster with some pods moved, for asking "what if". It copies only the nodes that it changes, and reads all else
+ * from the live cluster. So an answer that was found across a yield must be checked again before it is acted on.
+ */
+export class Snapshot {
   private readonly moved = new Map<string, string | undefined>();
-  private readonly sites = new Map<string, Site>();
+  private readonly copies = new Map<string, NodeInfo>();
+  private readonly tallies = new Map<string, Tally>();
+  private readonly memos = new Map<string, unknown>();
+  private memoRevision = -1;
 
   constructor(
     readonly cluster: Cluster,
-    private readonly parent?: Seating,
+    private readonly parent?: Snapshot,
   ) {}
 
-  site(name: string): Site | undefined {
-    const own = this.sites.size > 0 ? this.sites.get(name) : undefined;
-    return own ?? (this.parent ? this.parent.site(name) : this.cluster.sites.get(name));
+  nodeInfo(name: string): NodeInfo | undefined {
+    const own = this.copies.size > 0 ? this.copies.get(name) : undefined;
+    return own ?? (this.parent ? this.parent.nodeInfo(name) : this.cluster.nodeInfos.get(name));
   }
 
-  seatOf(pod: Pod): string | undefined {
+  /** The node that the pod is bound to or assumed on. */
+  nodeOf(pod: Pod): string | undefined {
     if (this.moved.has(pod.uid)) return this.moved.get(pod.uid);
-    return this.parent ? this.parent.seatOf(pod) : this.cluster.seatOf(pod.uid);
+    return this.parent ? this.parent.nodeOf(pod) : this.cluster.nodeOf(pod.uid);
   }
 
-  siteOf(pod: Pod): Site | undefined {
-    const seat = this.seatOf(pod);
-    return seat === undefined ? undefined : this.site(seat);
+  nodeInfoOf(pod: Pod): NodeInfo | undefined {
+    const node = this.nodeOf(pod);
+    return node === undefined ? undefined : this.nodeInfo(node);
+  }
+
+  /** These nodes as they are here. By default, all. */
+  *nodeInfos(nodes: Iterable<NodeRef> = this.cluster.nodeInfos.values()): Iterable<NodeInfo> {
+    for (const { name } of nodes) {
+      const info = this.nodeInfo(name);
+      if (info) yield info;
+    }
   }
 
   isMoved(uid: string): boolean {
@@ -34,34 +88,48 @@ export class Seating {
   /** The names of the nodes that differ from the cluster's. */
   *touched(): Iterable<string> {
     if (this.parent) yield* this.parent.touched();
-    yield* this.sites.keys();
+    yield* this.copies.keys();
   }
 
-  /** These sites as they are here. */
-  *resolve(sites: Iterable<Site>): Iterable<Site> {
-    for (const site of sites) yield this.site(site.name) ?? site;
+  assume(pod: Pod, node: string): void {
+    this.forget(pod);
+    const info = this.move(pod, node, node);
+    info?.add(pod);
+    for (const tally of this.tallies.values()) tally.add(pod, info?.node);
   }
 
-  allSites(): Iterable<Site> {
-    return this.resolve(this.cluster.sites.values());
+  /** Takes the pod off its node, whether it is bound or assumed. */
+  forget(pod: Pod): void {
+    const node = this.nodeOf(pod);
+    if (node === undefined) return;
+    this.move(pod, undefined, node)?.remove(pod.uid);
+    for (const tally of this.tallies.values()) tally.delete(pod);
   }
 
-  seat(pod: Pod, node: string): void {
-    this.unseat(pod);
-    this.moved.set(pod.uid, node);
-    this.own(node)?.add(pod);
+  /** One tally for each key, which follows the moves that are made in this snapshot from then on. */
+  tally(key: string, create: () => readonly [Tally, candidates: Iterable<Pod>]): Tally {
+    const known = this.tallies.get(key);
+    if (known) return known;
+    const [tally, candidates] = create();
+    for (const pod of candidates) tally.add(pod, this.nodeInfoOf(pod)?.node);
+    this.tallies.set(key, tally);
+    return tally;
   }
 
-  unseat(pod: Pod): void {
-    const seat = this.seatOf(pod);
-    if (seat === undefined) return;
-    this.moved.set(pod.uid, undefined);
-    this.own(seat)?.remove(pod.uid);
+  /** Computes a value once for each key, until this snapshot or the cluster changes. */
+  memo<T>(key: string, compute: () => T): T {
+    if (this.memoRevision !== this.cluster.revision) this.memos.clear();
+    this.memoRevision = this.cluster.revision;
+    if (!this.memos.has(key)) this.memos.set(key, compute());
+    return this.memos.get(key) as T;
   }
 
-  private own(name: string): Site | undefined {
-    const site = this.site(name);
-    if (site && !this.sites.has(name)) this.sites.set(name, new Site(site.node, site));
-    return this.sites.get(name);
+  /** Notes the pod's new node, and returns this snapshot's own copy of the node that changes. */
+  private move(pod: Pod, to: string | undefined, changed: string): NodeInfo | undefined {
+    this.moved.set(pod.uid, to);
+    this.memoRevision = -1;
+    const info = this.nodeInfo(changed);
+    if (info && !this.copies.has(changed)) this.copies.set(changed, new NodeInfo(info.node, info));
+    return this.copies.get(changed);
   }
 }

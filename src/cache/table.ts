@@ -1,13 +1,21 @@
 import { LRUCache } from 'lru-cache';
 
+interface Indexer<T> {
+  add(object: T): void;
+  delete(object: T): void;
+}
+
 /** The current objects of one kind. */
 export class Table<T extends { readonly uid: string }> {
   private readonly objects = new Map<string, T>();
   private readonly deleted = new LRUCache<string, T>({ max: 4000 });
+  private readonly indexes = new Map<unknown, Indexer<T>>();
+  /** False for a kind that the cluster does not serve, or that may not be read. An absent object then proves nothing. */
+  available = true;
 
   constructor(
     private readonly keyOf: (object: T) => string,
-    private readonly changed: (before: T | undefined, after: T | undefined) => void,
+    private readonly listener: (before: T | undefined, after: T | undefined) => void,
   ) {}
 
   get size(): number {
@@ -25,6 +33,16 @@ export class Table<T extends { readonly uid: string }> {
 
   values(): Iterable<T> {
     return this.objects.values();
+  }
+
+  /** The index that `create` makes. It is filled when it is first asked for, and kept current from then on. */
+  index<I extends Indexer<T>>(create: (table: Table<T>) => I): I {
+    let index = this.indexes.get(create) as I | undefined;
+    if (!index) {
+      this.indexes.set(create, (index = create(this)));
+      for (const object of this.objects.values()) index.add(object);
+    }
+    return index;
   }
 
   set(object: T): void {
@@ -46,6 +64,14 @@ export class Table<T extends { readonly uid: string }> {
     const keys = new Set(objects.map(this.keyOf));
     for (const [key, object] of this.objects) if (!keys.has(key)) this.drop(object);
     for (const object of objects) this.set(object);
+  }
+
+  private changed(before: T | undefined, after: T | undefined): void {
+    for (const index of this.indexes.values()) {
+      if (before) index.delete(before);
+      if (after) index.add(after);
+    }
+    this.listener(before, after);
   }
 
   private drop(object: T): void {

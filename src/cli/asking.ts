@@ -2,12 +2,13 @@
 import { loadConfig } from '../config/load.js';
 import { Api, ApiError } from '../kube/api.js';
 import { loadCredentials, type CredentialOptions } from '../kube/credentials.js';
-import { readElections, Snapshot } from '../kube/listing.js';
+import { readElections, Listing } from '../kube/listing.js';
 import { UserError } from '../api/errors.js';
 import { Slimmer } from '../cache/slim.js';
+import type { Plugin } from '../framework/plugin.js';
 import { runningSettings, type Settings } from '../report/settings.js';
 import { gapNotes } from '../report/sight.js';
-import { printable } from '../report/text.js';
+import { printable } from '../api/text.js';
 
 export interface AskOptions extends CredentialOptions {
   readonly config?: string;
@@ -19,20 +20,24 @@ export interface Session {
   readonly api: Api;
   readonly namespace: string;
   /** The cluster as the Berth of that name sees it. */
-  look(schedulerName?: string): Promise<Settings & { readonly snapshot: Snapshot; readonly slimmer: Slimmer }>;
+  look(schedulerName?: string): Promise<Settings & { readonly listing: Listing; readonly slimmer: Slimmer }>;
 }
 
-export async function ask(options: AskOptions, question: (session: Session) => Promise<void>): Promise<void> {
-  const given = options.config === undefined ? undefined : { config: loadConfig(options.config), notes: [] };
+export async function ask(
+  options: AskOptions,
+  plugins: readonly Plugin[],
+  question: (session: Session) => Promise<void>,
+): Promise<void> {
+  const given = options.config === undefined ? undefined : { config: loadConfig(options.config, plugins), notes: [] };
   const credentials = loadCredentials(options);
   const api = new Api(credentials);
   // An empty name would mean every namespace to the API server.
   const namespace = options.namespace || credentials.namespace;
   const look: Session['look'] = async (schedulerName = 'berth') => {
-    const { config, notes } = given ?? runningSettings(await readElections(api), schedulerName, Date.now());
-    const slimmer = new Slimmer(config);
-    const snapshot = await Snapshot.take(api, slimmer, { namespace, berthNamespace: config.namespace });
-    return { config, slimmer, snapshot, notes: [...notes, ...gapNotes(snapshot.gaps, namespace)] };
+    const { config, notes } = given ?? runningSettings(await readElections(api), schedulerName, plugins, Date.now());
+    const slimmer = new Slimmer(config, plugins);
+    const listing = await Listing.take(api, slimmer, plugins, { namespace, berthNamespace: config.namespace });
+    return { config, slimmer, listing, notes: [...notes, ...gapNotes(listing.gaps, namespace)] };
   };
   // A reader such as `head` may leave early.
   process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -1,6 +1,7 @@
 import { stringify } from 'yaml';
 import { loadConfig } from '../config/load.js';
 import { schedulerConfig, type SchedulerOptions } from '../config/scheduler-config.js';
+import { PLUGINS } from '../plugins/registry.js';
 
 export interface SchedulerConfigOptions extends SchedulerOptions {
   readonly config?: string;
@@ -8,7 +9,7 @@ export interface SchedulerConfigOptions extends SchedulerOptions {
 }
 
 export function printSchedulerConfig(options: SchedulerConfigOptions): void {
-  const document = schedulerConfig(loadConfig(options.config), options);
+  const document = schedulerConfig(loadConfig(options.config, PLUGINS), options);
   const text =
     options.output === 'json'
       ? `${JSON.stringify(document, null, 2)}\n`

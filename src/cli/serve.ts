@@ -8,6 +8,7 @@ import { Executor } from '../controller/executor.js';
 import { observeCluster } from '../controller/observer.js';
 import { Reconcilers } from '../controller/reconcilers.js';
 import type { Runtime } from '../controller/runtime.js';
+import { Timers } from '../controller/timers.js';
 import { extenderApp } from '../extender/app.js';
 import { healthApp } from '../extender/health.js';
 import { close, guard, listen, parseAddress } from '../extender/listen.js';
@@ -19,7 +20,8 @@ import { Leases } from '../kube/leases.js';
 import { feedsOf } from '../kube/sources.js';
 import { Cluster } from '../cache/cluster.js';
 import { Slimmer } from '../cache/slim.js';
-import { Placer } from '../scheduling/placer.js';
+import { PLUGINS } from '../plugins/registry.js';
+import { Scheduler } from '../scheduling/scheduler.js';
 import { createLog } from '../telemetry/log.js';
 import { Metrics } from '../telemetry/metrics.js';
 
@@ -33,18 +35,18 @@ export interface ServeOptions {
 const TICK_MS = 100;
 const DRAIN_MS = 5000;
 
-export async function serve(options: ServeOptions): Promise<void> {
-  const config = loadConfig(options.config);
+export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<void> {
+  const config = loadConfig(options.config, plugins);
   const address = parseAddress('--listen', options.listen);
   const metricsAddress = parseAddress('--metrics-listen', options.metricsListen);
   const tls = guard(address, config.tls);
   const log = createLog(config.logLevel);
-  const metrics = new Metrics();
+  const metrics = new Metrics(plugins);
   const api = new Api(loadCredentials(options), countReplies(metrics));
   const leases = new Leases(api, config);
   const cluster = new Cluster();
-  const slimmer = new Slimmer(config);
-  const cache = new Cache(api, feedsOf(cluster, slimmer), config, log);
+  const slimmer = new Slimmer(config, plugins);
+  const cache = new Cache(api, feedsOf(cluster, slimmer, plugins), config, log);
   const [stopping, drained] = [new AbortController(), new AbortController()];
   setMaxListeners(0, drained.signal);
 
@@ -52,6 +54,8 @@ export async function serve(options: ServeOptions): Promise<void> {
   const runtime: Runtime = {
     config,
     cluster,
+    plugins,
+    timers: new Timers(log, stopping.signal),
     api,
     leases,
     log,
@@ -62,9 +66,9 @@ export async function serve(options: ServeOptions): Promise<void> {
     isLeader: () => election?.leading ?? false,
   };
   const executor = new Executor(runtime);
-  const placer = new Placer(runtime, slimmer, executor);
+  const scheduler = new Scheduler(runtime, slimmer, executor);
   const parts = [
-    placer,
+    scheduler,
     new Reconcilers(runtime, executor),
     new Evictor(runtime, executor),
     stateReporter(runtime, cache),
@@ -73,13 +77,13 @@ export async function serve(options: ServeOptions): Promise<void> {
   metrics.includeProcess();
 
   const unready = (): string | undefined => cache.stale && `the view of ${cache.stale} is not up to date`;
-  const extender = await listen(extenderApp(placer, metrics, log), address, tls);
+  const extender = await listen(extenderApp(scheduler, metrics, log), address, tls);
   const health = await listen(healthApp(metrics, unready), metricsAddress);
   const [bound, metricsBound] = [extender, health].map((server) => server.address() as AddressInfo);
   // No two running processes share a host and an address.
   const identity = `${hostname()}_${bound?.address ?? ''}_${bound?.port ?? 0}`;
   const candidacy = { lease: `${config.schedulerName}-controller`, identity, duration: config.election.leaseDuration };
-  election = new Election(leases, { ...candidacy, annotations: publishedConfig(config) }, log);
+  election = new Election(leases, { ...candidacy, annotations: publishedConfig(config, plugins) }, log);
   const loops = [cache.run(drained.signal), election.run(drained.signal)];
   const clock = setInterval(() => {
     for (const part of parts) part.tick();

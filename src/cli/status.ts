@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import { pause } from '../kube/reflector.js';
-import type { Snapshot } from '../kube/listing.js';
-import { statusText } from '../report/status-text.js';
-import { statusOf, type Status } from '../report/status.js';
-import { toJson } from '../report/text.js';
+import type { Listing } from '../kube/listing.js';
+import { PLUGINS } from '../plugins/registry.js';
+import { statusJson, statusOf, statusText, type Status } from '../report/status.js';
+import { toJson } from '../api/text.js';
 import { viewOf } from '../framework/view.js';
 import { ask, print, type AskOptions } from './asking.js';
 
@@ -16,25 +16,28 @@ const REFRESH_MS = 1000;
 const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 
 export function status(options: StatusOptions): Promise<void> {
-  return ask(options, async (session) => {
-    const { config, snapshot, notes } = await session.look();
+  return ask(options, PLUGINS, async (session) => {
+    const { config, listing, notes } = await session.look();
     const namespace = options.allNamespaces ? undefined : session.namespace;
     const current = (): Status => {
-      const found = statusOf(viewOf(snapshot.cluster, config, Date.now()), snapshot.gaps, namespace);
-      const stale = snapshot.fault === undefined ? [] : [`This may be out of date: ${snapshot.fault}`];
+      const found = statusOf(viewOf({ cluster: listing.cluster, config, plugins: PLUGINS }, Date.now()), {
+        gaps: listing.gaps,
+        namespace,
+      });
+      const stale = listing.fault === undefined ? [] : [`This may be out of date: ${listing.fault}`];
       return { ...found, notes: [...notes, ...found.notes, ...stale] };
     };
     const json = options.output === 'json';
     const render = (report: Status): string =>
-      json ? toJson(report, options.watch ? undefined : 2) : statusText(report, namespace, Date.now());
-    if (options.watch) await watch(snapshot, current, render, json);
+      json ? toJson(statusJson(report), options.watch ? undefined : 2) : statusText(report);
+    if (options.watch) await watch(listing, current, render, json);
     else print(render(current()));
   });
 }
 
 /** A terminal is redrawn, so that waiting times advance. A pipe gets a report only when something has changed. */
 async function watch(
-  snapshot: Snapshot,
+  listing: Listing,
   current: () => Status,
   render: (report: Status) => string,
   json: boolean,
@@ -46,11 +49,11 @@ async function watch(
     stopping.abort();
   };
   process.once('SIGINT', stop).once('SIGTERM', stop);
-  const following = snapshot.follow(signal);
+  const following = listing.follow(signal);
   let last: string | undefined;
   while (!signal.aborted) {
     const report = current();
-    const content = JSON.stringify(report);
+    const content = JSON.stringify(statusJson(report));
     if (process.stdout.isTTY && !json) print(CLEAR_SCREEN + render(report));
     else if (content !== last) print((json || last === undefined ? '' : '\n---\n\n') + render(report));
     last = content;

@@ -2,17 +2,17 @@ import { readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import type { z } from 'zod';
 import { messageOf, UserError } from '../api/errors.js';
-import { configSchema, type Config } from './schema.js';
+import { configSchema, type Config, type Configurable } from './schema.js';
 
-export function loadConfig(file: string | undefined): Config {
-  if (file === undefined) return configSchema.parse({});
+export function loadConfig(file: string | undefined, plugins: readonly Configurable[]): Config {
+  if (file === undefined) return configSchema(plugins).parse({});
   let bytes: Buffer;
   try {
     bytes = readFileSync(file);
   } catch (error) {
     throw new UserError(`cannot read the config file ${file}: ${messageOf(error)}`);
   }
-  return parseConfig(decode(bytes), file);
+  return parseConfig(decode(bytes), file, plugins);
 }
 
 /** Windows PowerShell writes UTF-16. Each decoder drops its byte order mark. */
@@ -21,8 +21,8 @@ function decode(bytes: Buffer): string {
   return new TextDecoder(mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8').decode(bytes);
 }
 
-export function parseConfig(text: string, source: string): Config {
-  const result = configSchema.safeParse(parseYaml(text, source), { reportInput: true });
+export function parseConfig(text: string, source: string, plugins: readonly Configurable[]): Config {
+  const result = configSchema(plugins).safeParse(parseYaml(text, source), { reportInput: true });
   if (result.success) return result.data;
   throw new UserError(result.error.issues.flatMap((issue) => describe(issue, source)).join('\n'));
 }

@@ -1,22 +1,28 @@
 // The leader puts the settings that decide placement on its Lease, so that `status` and `explain` reason as it does.
+import { z } from 'zod';
 import { formatDuration } from '../api/duration.js';
 import type { Labels } from '../api/manifest.js';
-import { readRecord, record } from '../api/records.js';
-import { configSchema, type Config } from './schema.js';
+import { RecordFormat } from '../api/records.js';
+import { configSchema, sectionsOf, type Config, type Configurable } from './schema.js';
 
-export function publishedConfig({ schedulerName, namespace, scoring, gpu, pair, evictor }: Config): Labels {
+export const configRecord = new RecordFormat('config', z.object({ settings: z.unknown() }));
+
+export function publishedConfig(config: Config, plugins: readonly Configurable[]): Labels {
+  const { schedulerName, namespace, scoring, evictor } = config;
   const settings = {
     schedulerName,
     namespace,
     scoring,
-    gpu,
-    pair: { startTimeout: formatDuration(pair.startTimeout), nodeLossTimeout: formatDuration(pair.nodeLossTimeout) },
+    ...Object.fromEntries(sectionsOf(plugins).map((section) => [section.key, section.written(config)])),
     evictor: { grace: formatDuration(evictor.grace), dryRun: evictor.dryRun },
   };
-  return record('config', { settings });
+  return configRecord.write({ settings });
 }
 
-export function readPublishedConfig(annotations: Labels | undefined): Config | undefined {
-  const published = readRecord('config', annotations);
-  return published && configSchema.safeParse(published.settings).data;
+export function readPublishedConfig(
+  annotations: Labels | undefined,
+  plugins: readonly Configurable[],
+): Config | undefined {
+  const published = configRecord.read(annotations);
+  return published && configSchema(plugins).safeParse(published.settings).data;
 }

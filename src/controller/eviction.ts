@@ -2,12 +2,12 @@
 import { hasCode } from '../kube/api.js';
 import { formatDuration } from '../api/duration.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
-import { readRecord, record } from '../api/records.js';
+import { ExpectedError } from '../api/failures.js';
 import { keyOf, pathOf } from '../api/refs.js';
 import { inform, warn, type Action } from '../framework/actions.js';
 import type { Eviction, Finding } from '../framework/plugin.js';
 import type { Executor } from './executor.js';
-import { charge, EMPTY_LEDGER, givenUp, spentLimit, type Onset } from './limits.js';
+import { charge, EMPTY_LEDGER, givenUp, ledgerRecord, spentLimit, type Onset } from './limits.js';
 import { mayReconcile, type Runtime } from './runtime.js';
 
 export type Outcome = 'evicted' | 'dry-run' | 'budget' | 'limited' | 'gave-up' | 'outdated';
@@ -17,7 +17,7 @@ export interface Attempt {
   readonly eviction: Eviction;
   readonly onset: Onset | undefined;
   /** Whether current state still calls for this eviction. */
-  stillWanted(): boolean;
+  stillWanted(): Promise<boolean>;
   evicted(victim: Pod): void;
 }
 
@@ -37,9 +37,9 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
 
   const name = `${config.schedulerName}-evictions`;
   const lease = await leases.read(name);
-  const ledger = lease ? readRecord('ledger', lease.metadata.annotations) : EMPTY_LEDGER;
+  const ledger = lease ? ledgerRecord.read(lease.metadata.annotations) : EMPTY_LEDGER;
   if (!ledger)
-    throw new Error(`the Lease ${name} is damaged or from a later release of Berth; delete it to start afresh`);
+    throw new ExpectedError(`the Lease ${name} is damaged or from a later release of Berth; delete it to start afresh`);
   const hopeless = attempt.onset && givenUp(ledger, victims, config.evictor, runtime.now());
   if (hopeless) {
     const { giveUpAfter, giveUpFor } = config.evictor;
@@ -56,10 +56,10 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
   if (config.evictor.dryRun)
     return end('dry-run', ...[...victims, ...later].map((victim) => inform(victim, 'WouldEvict', `Dry run: ${why}`)));
 
-  if (!attempt.stillWanted()) return 'outdated';
+  if (!(await attempt.stillWanted())) return 'outdated';
   await executor.perform(attempt.eviction.record ?? [], allowed);
   // Written first and by compare-and-swap, so that neither a crash nor a second leader gets round a limit.
-  const annotations = record('ledger', charge(ledger, victims, attempt.onset, config.evictor, runtime.now()));
+  const annotations = ledgerRecord.write(charge(ledger, victims, attempt.onset, config.evictor, runtime.now()));
   await leases.swap(name, lease?.metadata, { annotations });
   const notices: Action[] = [];
   try {

@@ -1,37 +1,44 @@
 import { messageOf } from '../api/errors.js';
-import { isAlive, type Pod } from '../cache/pod.js';
+import { errorFields } from '../api/failures.js';
 import { keyOf } from '../api/refs.js';
+import { isAlive, type Pod } from '../cache/pod.js';
 import { warn } from '../framework/actions.js';
-import { VIOLATIONS, type Eviction, type Finding, type View } from '../framework/plugin.js';
+import type { Eviction, Finding, View } from '../framework/plugin.js';
+import type { Unfit } from '../framework/unfit.js';
 import { viewOf } from '../framework/view.js';
+import type { Work } from '../framework/work.js';
 import { attemptEviction, type Outcome } from './eviction.js';
 import { isOutdated, type Executor } from './executor.js';
 import type { Onset } from './limits.js';
 import { mayReconcile, type Runtime } from './runtime.js';
-import { Ticker } from './ticker.js';
+import { Pass, type RunInSlices } from './timers.js';
 
 const SWEEP_MS = 10_000;
 const RECHECK_MS = 250;
 const LONGEST_RETRY_MS = 5000;
 
+/** A fault that the evictor is following. */
 interface Case extends Onset {
-  reason: Finding['reason'];
+  reason: string;
+  /** A violation has a grace, and counts against a workload that keeps coming back wrong. A preemption does not. */
+  readonly isViolation: boolean;
   notBefore: number;
   refusals: number;
-  /** The count of changes when it was last found to have no cure. */
-  examinedAt: number | undefined;
+  /** Set when it was found to have no cure. It is judged again only when this says that something has changed. */
+  incurable: { readonly revision: number; readonly pod: Pod; readonly unfit: Unfit | undefined } | undefined;
   outcome: Outcome | 'error' | undefined;
   /** In a dry run, the pods that would be gone by now. */
   pretended: readonly Pod[];
 }
 
-/** Makes every eviction. Rules find the faults and plan the cures; this decides whether and when. */
+/** Makes every eviction. Plugins find the faults and plan the cures; this decides whether and when. */
 export class Evictor {
   private readonly cases = new Map<string, Case>();
   /** Evicted pods that the cache still shows alive. Nothing more is planned until it has caught up. */
   private readonly unseen = new Set<string>();
-  private readonly ticker: Ticker;
-  private changes = 0;
+  private readonly pass: Pass;
+  /** Grows with each change to the cluster and with each sweep, since some cures come with time alone. */
+  private revision = 0;
   private watching = false;
   private sweptAt = 0;
 
@@ -39,14 +46,14 @@ export class Evictor {
     private readonly runtime: Runtime,
     private readonly executor: Executor,
   ) {
-    this.ticker = new Ticker('evictor', () => this.pass(), runtime, 50);
+    this.pass = new Pass('evictor', (inSlices) => this.run(inSlices), runtime.timers, 50);
     runtime.cluster.subscribe(() => {
-      this.changes++;
-      this.ticker.poke();
+      this.revision++;
+      this.pass.request();
     });
     runtime.metrics.onScrape(() => {
       const cases = [...this.cases.values()];
-      for (const reason of VIOLATIONS)
+      for (const reason of runtime.plugins.flatMap(({ violations }) => violations?.reasons ?? []))
         runtime.metrics.violations.set({ reason }, cases.filter((c) => c.reason === reason).length);
     });
   }
@@ -55,11 +62,11 @@ export class Evictor {
   tick(): void {
     if (this.watching === mayReconcile(this.runtime) && performance.now() < this.sweptAt + SWEEP_MS) return;
     this.sweptAt = performance.now();
-    this.changes++;
-    this.ticker.poke();
+    this.revision++;
+    this.pass.request();
   }
 
-  private async pass(): Promise<void> {
+  private async run(inSlices: RunInSlices): Promise<void> {
     const { runtime } = this;
     if (!mayReconcile(runtime)) {
       this.watching = false;
@@ -67,11 +74,17 @@ export class Evictor {
       this.cases.clear();
       return;
     }
-    for (const [finding, known] of this.survey()) {
+    for (const [finding, known] of await inSlices(this.find())) {
       if (this.isBehind() || !mayReconcile(runtime)) return;
-      if (runtime.now() < known.notBefore) this.ticker.poke(known.notBefore - runtime.now());
-      else if (known.examinedAt !== this.changes) await this.treat(finding, known);
+      if (runtime.now() < known.notBefore) this.pass.request(known.notBefore - runtime.now());
+      else if (!this.isIncurable(finding, known)) await this.treat(finding, known, inSlices);
     }
+  }
+
+  private isIncurable({ pod }: Finding, { incurable }: Case): boolean {
+    if (!incurable || incurable.revision === this.revision) return !!incurable;
+    const now = this.runtime.now();
+    return incurable.pod === pod && (incurable.unfit?.holds(viewOf(this.runtime, now), now) ?? false);
   }
 
   private isBehind(): boolean {
@@ -82,27 +95,33 @@ export class Evictor {
     return this.unseen.size > 0;
   }
 
-  private survey(): [Finding, Case][] {
-    const { cluster, config, metrics } = this.runtime;
-    const view = viewOf(cluster, config, this.runtime.now());
-    const findings = view.rules.flatMap((rule) => rule.findings?.(view) ?? []);
-    const current = new Set(findings.map(({ key }) => key));
-    for (const [key, { reason, since }] of this.cases) {
+  /** What the plugins find now, each with its case. */
+  private *find(): Work<[Finding, Case][]> {
+    const { runtime } = this;
+    const view = viewOf(runtime, runtime.now());
+    const found: [Finding, isViolation: boolean][] = [];
+    for (const plugin of runtime.plugins) {
+      for (const finding of plugin.violations ? yield* plugin.violations.find(view) : []) found.push([finding, true]);
+      for (const finding of plugin.postFilter ? yield* plugin.postFilter(view) : []) found.push([finding, false]);
+    }
+    const current = new Set(found.map(([{ key }]) => key));
+    for (const [key, { isViolation, since }] of this.cases) {
       if (current.has(key)) continue;
       this.cases.delete(key);
-      if (reason !== 'preemption') metrics.repair.observe((view.now - since) / 1000);
+      if (isViolation) runtime.metrics.repair.observe((view.now - since) / 1000);
     }
     const inherited = !this.watching;
     this.watching = true;
-    return findings.map((finding) => {
+    return found.map(([finding, isViolation]) => {
       const { key, reason } = finding;
-      const notBefore = view.now + (reason === 'preemption' ? 0 : config.evictor.grace);
+      const notBefore = view.now + (isViolation ? runtime.config.evictor.grace : 0);
       const opened = {
         since: view.now,
         inherited,
+        isViolation,
         notBefore,
         refusals: 0,
-        examinedAt: undefined,
+        incurable: undefined,
         outcome: undefined,
         pretended: [],
       };
@@ -112,23 +131,25 @@ export class Evictor {
     });
   }
 
-  private async treat(finding: Finding, known: Case): Promise<void> {
+  private async treat(finding: Finding, known: Case, inSlices: RunInSlices): Promise<void> {
     const { runtime } = this;
-    const examinedAt = this.changes;
+    const { revision } = this;
+    let unfit: Unfit | undefined;
     let outcome: Case['outcome'];
     known.pretended = [];
     try {
-      const { actions = [], evictions = [] } = finding.remedy(this.view());
+      const { actions = [], evictions = [], ...rest } = await inSlices(finding.remedy(this.view()));
+      unfit = rest.unfit;
       await this.executor.perform(actions, () => mayReconcile(runtime));
       for (const eviction of evictions) {
-        outcome = await this.attempt(finding, known, eviction);
+        outcome = await this.attempt(finding, known, eviction, inSlices);
         if (outcome === 'dry-run') known.pretended = eviction.victims;
         if (outcome !== 'budget' && outcome !== 'limited') break;
       }
     } catch (error) {
       outcome = isOutdated(error) ? 'outdated' : 'error';
       if (outcome === 'error') {
-        runtime.log.warn({ pod: keyOf(finding.pod), error: messageOf(error) }, 'cannot evict');
+        runtime.log.warn({ pod: keyOf(finding.pod), ...errorFields(error) }, 'cannot evict');
         // An admission policy's refusal, say, is for the pod's owner to read.
         await this.executor.perform([warn(finding.pod, 'EvictionBlocked', `An eviction failed: ${messageOf(error)}`)]);
       }
@@ -140,19 +161,20 @@ export class Evictor {
     const refused = outcome !== undefined && outcome !== 'evicted' && outcome !== 'outdated';
     known.outcome = outcome;
     known.refusals = refused ? known.refusals + 1 : 0;
-    known.examinedAt = outcome === undefined ? examinedAt : undefined;
+    known.incurable = outcome === undefined ? { revision, pod: finding.pod, unfit } : undefined;
     known.notBefore = runtime.now() + (refused ? Math.min(1000 * known.refusals, LONGEST_RETRY_MS) : RECHECK_MS);
-    if (outcome !== undefined) this.ticker.poke(known.notBefore - runtime.now());
+    if (outcome !== undefined) this.pass.request(known.notBefore - runtime.now());
   }
 
-  private attempt(finding: Finding, known: Case, eviction: Eviction): Promise<Outcome> {
+  private attempt(finding: Finding, known: Case, eviction: Eviction, inSlices: RunInSlices): Promise<Outcome> {
     const uids = ({ victims }: Eviction): string => victims.map(({ uid }) => uid).join();
     const attempt = {
       finding,
       eviction,
-      onset: finding.reason === 'preemption' ? undefined : known,
-      stillWanted: () =>
-        finding.remedy(this.view()).evictions?.some((other) => uids(other) === uids(eviction)) ?? false,
+      onset: known.isViolation ? known : undefined,
+      stillWanted: async () =>
+        (await inSlices(finding.remedy(this.view()))).evictions?.some((other) => uids(other) === uids(eviction)) ??
+        false,
       evicted: ({ uid }: Pod) => {
         this.unseen.add(uid);
         this.runtime.metrics.evictions.inc({ reason: finding.reason, result: 'evicted' });
@@ -162,8 +184,8 @@ export class Evictor {
   }
 
   private view(): View {
-    const view = viewOf(this.runtime.cluster, this.runtime.config, this.runtime.now());
-    for (const { pretended } of this.cases.values()) for (const pod of pretended) view.unseat(pod);
+    const view = viewOf(this.runtime, this.runtime.now());
+    for (const { pretended } of this.cases.values()) for (const pod of pretended) view.forget(pod);
     return view;
   }
 }

@@ -1,19 +1,26 @@
 import { LRUCache } from 'lru-cache';
-import { ApiError, hasCode } from '../kube/api.js';
+import { hasCode, type ApiError } from '../kube/api.js';
 import { Events } from '../kube/events.js';
-import { messageOf } from '../api/errors.js';
+import { errorFields, ExpectedError } from '../api/failures.js';
 import { QUEUE_GATE } from '../api/keys.js';
 import type { Manifest } from '../api/manifest.js';
 import { keyOf, pathOf } from '../api/refs.js';
 import type { Action, Mark } from '../framework/actions.js';
 import type { Runtime } from './runtime.js';
 
-/** The plan was made from a view that has been overtaken. Planning again is the remedy. */
+/** An action was planned from a view that has been overtaken. Planning again is the remedy. */
+class Outdated extends ExpectedError {}
+
+/** Whether Berth or the API server has found that the plan's view was overtaken. */
 export function isOutdated(error: unknown): boolean {
-  return hasCode(error, 404, 409) || (hasCode(error, 422) && error.message.includes('metadata.uid'));
+  return (
+    error instanceof Outdated ||
+    hasCode(error, 404, 409) ||
+    (hasCode(error, 422) && error.message.includes('metadata.uid'))
+  );
 }
 
-/** Carries out what the rules plan. */
+/** Carries out what the plugins plan. */
 export class Executor {
   private readonly events: Events;
   /** The last version of each object that a write of ours replaced. A write against it could only fail. */
@@ -26,7 +33,7 @@ export class Executor {
   /** `allowed` is asked before every action, since leadership or the view can be lost half-way. */
   async perform(actions: readonly Action[], allowed: () => boolean = () => true): Promise<void> {
     for (const action of actions) {
-      if (!allowed()) throw new ApiError(409, 'no longer allowed to act');
+      if (!allowed()) throw new Outdated('no longer allowed to act');
       await this.perform(await this.one(action), allowed);
     }
   }
@@ -37,14 +44,19 @@ export class Executor {
       case 'event':
         await this.events.write(action).catch((error: unknown) => {
           log.warn(
-            { object: keyOf(action.target), reason: action.reason, error: messageOf(error) },
+            { object: keyOf(action.target), reason: action.reason, ...errorFields(error) },
             'cannot write an Event',
           );
         });
         return [];
       case 'mark':
-        await this.mark(action);
-        return [];
+        return this.mark(action).then(
+          () => action.done?.() ?? [],
+          (error: unknown) => {
+            if (action.refused && isRefusal(error) && !isOutdated(error)) return action.refused(error.message);
+            throw error;
+          },
+        );
       case 'expire':
         await api.patch(pathOf(action.target), {
           metadata: { uid: action.target.uid },
@@ -73,19 +85,21 @@ export class Executor {
         return action.next(await api.find<Manifest>(pathOf(action.ref)));
       case 'read-events':
         return action.next(await this.events.about(action.ref));
-      case 'count-task':
-        metrics.taskRuns.inc({ kind: action.task, result: action.result });
+      case 'sample':
+        metrics.record(action);
         return [];
     }
   }
 
-  private async mark({ target, annotations, conditions, phase }: Mark): Promise<void> {
-    if (this.replaced.get(target.uid) === target.version)
-      throw new ApiError(409, 'the cache is behind an earlier write');
-    const { metadata } = await this.runtime.api.patch<Manifest>(pathOf(target, 'status'), {
-      metadata: { resourceVersion: target.version, annotations },
-      status: { conditions, phase },
-    });
+  private async mark({ target, annotations, conditions, phase, dryRun }: Mark): Promise<void> {
+    if (this.replaced.get(target.uid) === target.version) throw new Outdated('the cache is behind an earlier write');
+    const { metadata } = await this.runtime.api.patch<Manifest>(
+      pathOf(target, 'status') + (dryRun ? '?dryRun=All' : ''),
+      {
+        metadata: { resourceVersion: target.version, annotations },
+        status: { conditions, phase },
+      },
+    );
     if (metadata.resourceVersion !== target.version) this.replaced.set(target.uid, target.version);
     if (phase) this.runtime.log.info({ pod: keyOf(target) }, 'failed a pod');
   }

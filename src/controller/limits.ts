@@ -1,9 +1,19 @@
 // The evictor's limits, as pure functions of its ledger.
+import { z } from 'zod';
 import type { Config } from '../config/schema.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
-import type { RecordOf } from '../api/records.js';
+import { RecordFormat, type RecordOf } from '../api/records.js';
 
-export type Ledger = RecordOf<'ledger'>;
+/** On the evictor's Lease. */
+export const ledgerRecord = new RecordFormat(
+  'ledger',
+  z.object({
+    recent: z.array(z.object({ at: z.number(), node: z.string(), workload: z.string() })),
+    rounds: z.record(z.string(), z.object({ at: z.number(), count: z.number() })),
+  }),
+);
+
+export type Ledger = RecordOf<typeof ledgerRecord>;
 type Limits = Config['evictor'];
 
 export const EMPTY_LEDGER: Ledger = { recent: [], rounds: {} };

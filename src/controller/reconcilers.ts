@@ -1,17 +1,19 @@
+import { errorFields } from '../api/failures.js';
 import type { Change } from '../cache/cluster.js';
-import { messageOf } from '../api/errors.js';
-import { RULES } from '../plugins/registry.js';
 import type { Reconciler } from '../framework/plugin.js';
 import { viewOf } from '../framework/view.js';
+import type { Work } from '../framework/work.js';
 import { isOutdated, type Executor } from './executor.js';
 import { mayReconcile, type Runtime } from './runtime.js';
+import { Pass } from './timers.js';
 import { WorkQueue } from './work-queue.js';
 
 const SWEEP_MS = 60_000;
 
-/** Runs the rules' reconcilers while this replica leads and its view is fresh. */
+/** Runs the plugins' reconcilers while this replica leads and its view is fresh. */
 export class Reconcilers {
-  private readonly all = RULES.flatMap(({ reconcilers = [] }) => reconcilers);
+  private readonly all: readonly Reconciler[];
+  private readonly sweeper: Pass;
   private readonly queue: WorkQueue;
   private sweptAt = -Infinity;
 
@@ -19,8 +21,10 @@ export class Reconcilers {
     private readonly runtime: Runtime,
     private readonly executor: Executor,
   ) {
-    this.queue = new WorkQueue((key, error) => {
-      runtime.log[isOutdated(error) ? 'debug' : 'warn']({ key, error: messageOf(error) }, 'reconcile failed');
+    this.all = runtime.plugins.flatMap(({ reconcilers = [] }) => reconcilers);
+    this.sweeper = new Pass('reconcilers', (inSlices) => inSlices(this.sweep()), runtime.timers);
+    this.queue = new WorkQueue(runtime.timers, (key, error) => {
+      runtime.log[isOutdated(error) ? 'debug' : 'warn']({ key, ...errorFields(error) }, 'reconcile failed');
     });
     runtime.cluster.subscribe((change) => {
       if (this.isActive()) this.enqueue(change);
@@ -31,7 +35,14 @@ export class Reconcilers {
   tick(): void {
     if (!this.isActive() || performance.now() < this.sweptAt + SWEEP_MS) return;
     this.sweptAt = performance.now();
-    for (const change of this.runtime.cluster.everything()) this.enqueue(change);
+    this.sweeper.request();
+  }
+
+  private *sweep(): Work<void> {
+    for (const change of this.runtime.cluster.everything()) {
+      this.enqueue(change);
+      yield;
+    }
   }
 
   private isActive(): boolean {
@@ -51,7 +62,7 @@ export class Reconcilers {
   private reconcile(reconciler: Reconciler, key: string): Promise<number | undefined> | undefined {
     if (!this.isActive()) return undefined;
     const { runtime } = this;
-    const { actions, recheckAt } = reconciler.reconcile(key, viewOf(runtime.cluster, runtime.config, runtime.now()));
+    const { actions, recheckAt } = reconciler.reconcile(key, viewOf(runtime, runtime.now()));
     if (actions.length === 0 && recheckAt === undefined) return undefined;
     return this.executor
       .perform(actions, () => this.isActive())

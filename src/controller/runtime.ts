@@ -1,18 +1,17 @@
-import type { Config } from '../config/schema.js';
+import type { Basis } from '../framework/view.js';
 import type { Api } from '../kube/api.js';
 import type { Leases } from '../kube/leases.js';
-import type { Cluster } from '../cache/cluster.js';
 import type { Log } from '../telemetry/log.js';
 import type { Metrics } from '../telemetry/metrics.js';
+import type { Timers } from './timers.js';
 
 /** What the parts that do I/O have in common. */
-export interface Runtime {
-  readonly config: Config;
-  readonly cluster: Cluster;
+export interface Runtime extends Basis {
   readonly api: Api;
   readonly leases: Leases;
   readonly log: Log;
   readonly metrics: Metrics;
+  readonly timers: Timers;
   /** Aborted when the process stops. */
   readonly signal: AbortSignal;
   now(): number;

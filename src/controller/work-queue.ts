@@ -1,22 +1,26 @@
+import type { Timers } from './timers.js';
+
 const WORKERS = 16;
-const BATCH_MS = 10;
+const BATCH_MS = 2;
 
 /** Resolves to the time in which the key wants another turn, if it does. Undefined means that there was nothing to do. */
-export type Work = () => Promise<number | undefined> | undefined;
+type Task = () => Promise<number | undefined> | undefined;
 
 /** Runs each key when asked, never twice at once, and again with backoff after a failure. */
 export class WorkQueue {
-  private readonly ready = new Map<string, Work>();
-  private readonly running = new Map<string, { again: boolean }>();
-  private readonly timers = new Map<string, NodeJS.Timeout>();
+  private readonly ready = new Map<string, Task>();
+  private readonly running = new Map<string, { again?: Task }>();
   private readonly failures = new Map<string, number>();
   private scheduled = false;
 
-  constructor(private readonly failed: (key: string, error: unknown) => void) {}
+  constructor(
+    private readonly timers: Timers,
+    private readonly failed: (key: string, error: unknown) => void,
+  ) {}
 
-  add(key: string, work: Work): void {
+  add(key: string, work: Task): void {
     const turn = this.running.get(key);
-    if (turn) turn.again = true;
+    if (turn) turn.again = work;
     else this.ready.set(key, work);
     this.schedule();
   }
@@ -37,10 +41,9 @@ export class WorkQueue {
     });
   }
 
-  private async run(key: string, work: Work): Promise<void> {
-    clearTimeout(this.timers.get(key));
-    this.timers.delete(key);
-    const turn = { again: false };
+  private async run(key: string, work: Task): Promise<void> {
+    this.timers.clear(key);
+    const turn: { again?: Task } = {};
     let delay: number | undefined;
     try {
       const pending = work();
@@ -56,18 +59,11 @@ export class WorkQueue {
       this.failed(key, error);
     }
     this.running.delete(key);
-    if (turn.again) this.ready.set(key, work);
+    if (turn.again) this.ready.set(key, turn.again);
     else if (delay !== undefined) {
-      // setTimeout fires at once when given more than 24 days.
-      this.timers.set(
-        key,
-        setTimeout(
-          () => {
-            this.add(key, work);
-          },
-          Math.min(delay, 3_600_000),
-        ).unref(),
-      );
+      this.timers.set(key, delay, () => {
+        this.add(key, work);
+      });
     }
     this.schedule();
   }

@@ -1,9 +1,11 @@
-// Required pod affinity and anti-affinity, with the meaning that kube-scheduler gives them.
+// Required pod affinity and anti-affinity, with the meaning that kube-scheduler gives them. Each check follows
+// the moves that are made in its snapshot, and serves any `twin`: a pod of the same namespace with the same terms.
 import type { Cluster } from '../cache/cluster.js';
 import type { AffinityTerm, LabelSelector } from '../api/manifest.js';
 import type { Node } from '../cache/node.js';
 import type { Pod } from '../cache/pod.js';
-import type { Seating } from '../cache/snapshot.js';
+import { idOf } from '../cache/indexes.js';
+import { Tally, type Snapshot } from '../cache/snapshot.js';
 import { labelOf, selects } from '../api/selectors.js';
 
 /** Which of the other pods count. kube-scheduler counts all, the terminating ones too. */
@@ -44,94 +46,86 @@ function candidates(term: AffinityTerm, owner: Pod, cluster: Cluster): Iterable<
   return podsNear(term.labelSelector, local ? owner.namespace : undefined, cluster);
 }
 
-/** Pods under the topology domains that they are in. */
-class Domains {
-  private readonly byKey = new Map<string, Map<string, Pod[]>>();
-  private readonly uids = new Set<string>();
-
-  hasOtherThan(pod: Pod): boolean {
-    return this.uids.size > Number(this.uids.has(pod.uid));
-  }
-
-  add(key: string, pod: Pod, seating: Seating): void {
-    const value = labelOf(seating.siteOf(pod)?.node.labels ?? {}, key);
-    if (value === undefined) return;
-    const domains = this.byKey.get(key) ?? new Map<string, Pod[]>();
-    const pods = domains.get(value) ?? [];
-    pods.push(pod);
-    this.uids.add(pod.uid);
-    this.byKey.set(key, domains.set(value, pods));
-  }
-
-  at(key: string, node: Node): readonly Pod[] {
-    const value = labelOf(node.labels, key);
-    return (value === undefined ? undefined : this.byKey.get(key)?.get(value)) ?? [];
-  }
-
-  around(node: Node): readonly Pod[] {
-    return this.uids.size === 0 ? [] : [...this.byKey.keys()].flatMap((key) => this.at(key, node));
-  }
+function otherThan({ uid }: Pod, pods: ReadonlyMap<string, Pod> | undefined): Pod | undefined {
+  for (const other of pods?.values() ?? []) if (other.uid !== uid) return other;
+  return undefined;
 }
 
-function anchorsOf(pod: Pod, seating: Seating, counts: Counts): Domains {
-  const terms = pod.needs.affinity;
-  const anchors = new Domains();
-  for (const other of terms[0] ? candidates(terms[0], pod, seating.cluster) : []) {
-    if (!counts(other) || !attracts(pod, other, seating.cluster)) continue;
-    for (const { topologyKey } of terms) anchors.add(topologyKey, other, seating);
+function firstAround(tallies: readonly Tally[], node: Node, pod: Pod): Pod | undefined {
+  for (const tally of tallies) {
+    const other = otherThan(pod, tally.around(node));
+    if (other) return other;
   }
-  return anchors;
+  return undefined;
 }
 
-function isAnchored({ needs, uid }: Pod, node: Node, anchors: Domains): boolean {
-  return needs.affinity.every(({ topologyKey }) => anchors.at(topologyKey, node).some((other) => other.uid !== uid));
+/** For each affinity term, the pods that meet all of them. */
+function anchorsOf(pod: Pod, snapshot: Snapshot, counts: Counts): Tally[] {
+  const { cluster } = snapshot;
+  return pod.needs.affinity.map((term) =>
+    snapshot.tally(`anchors ${idOf(term)} ${idOf(counts)} ${pod.namespace}`, () => [
+      new Tally(term.topologyKey, (other) => counts(other) && attracts(pod, other, cluster)),
+      candidates(term, pod, cluster),
+    ]),
+  );
 }
 
-/**
- * Whether a node meets the pod's affinity. A pod is never its own anchor, so this serves a running pod too.
- * The check can be reused for a `twin`: a pod of the same namespace with the same terms.
- */
-export function affinityCheck(pod: Pod, seating: Seating, counts = all): (node: Node, twin?: Pod) => boolean {
+/** Whether a node meets the pod's affinity. A pod is never its own anchor, so this serves a running pod too. */
+export function affinityCheck(pod: Pod, snapshot: Snapshot, counts = all): (node: Node, twin?: Pod) => boolean {
   const terms = pod.needs.affinity;
   if (terms.length === 0) return () => true;
-  const anchors = anchorsOf(pod, seating, counts);
+  const anchors = anchorsOf(pod, snapshot, counts);
   return (node, twin = pod) => {
     // The first of a set of pods that attract each other may go to any node that has the topology labels.
-    if (!anchors.hasOtherThan(twin) && attracts(twin, twin, seating.cluster)) {
+    const isFirst = anchors.every(({ domainByPod }) => domainByPod.size === Number(domainByPod.has(twin.uid)));
+    if (isFirst && attracts(twin, twin, snapshot.cluster)) {
       return terms.every(({ topologyKey }) => labelOf(node.labels, topologyKey) !== undefined);
     }
-    return isAnchored(twin, node, anchors);
+    return anchors.every((tally) => otherThan(twin, tally.around(node)));
   };
 }
 
 /** The same without the exception for the first of a set, which ends as soon as a second pod is placed. */
-export function anchorCheck(pod: Pod, seating: Seating, counts = all): (node: Node, twin: Pod) => boolean {
-  const anchors = anchorsOf(pod, seating, counts);
-  return (node, twin) => isAnchored(twin, node, anchors);
+export function anchorCheck(pod: Pod, snapshot: Snapshot, counts = all): (node: Node, twin: Pod) => boolean {
+  const anchors = anchorsOf(pod, snapshot, counts);
+  return (node, twin) => anchors.every((tally) => otherThan(twin, tally.around(node)));
 }
 
-/** The pods that the pod's own anti-affinity objects to at a node. Reusable for a twin, as above. */
-export function avoided(pod: Pod, seating: Seating, counts = all): (node: Node, twin?: Pod) => readonly Pod[] {
-  const found = new Domains();
-  for (const term of pod.needs.antiAffinity) {
-    for (const other of candidates(term, pod, seating.cluster)) {
-      if (counts(other) && termSelects(term, pod, other, seating.cluster)) found.add(term.topologyKey, other, seating);
-    }
-  }
-  return (node, twin = pod) => found.around(node).filter(({ uid }) => uid !== twin.uid);
+/** A pod that the pod's own anti-affinity objects to at a node. */
+export function avoided(pod: Pod, snapshot: Snapshot, counts = all): (node: Node, twin?: Pod) => Pod | undefined {
+  const { cluster } = snapshot;
+  const tallies = pod.needs.antiAffinity.map((term) =>
+    snapshot.tally(`avoided ${idOf(term)} ${idOf(counts)} ${pod.namespace}`, () => [
+      new Tally(term.topologyKey, (other) => counts(other) && termSelects(term, pod, other, cluster)),
+      candidates(term, pod, cluster),
+    ]),
+  );
+  return (node, twin = pod) => firstAround(tallies, node, twin);
 }
 
-/** The pods whose anti-affinity objects to the pod at a node. */
-export function objectors(pod: Pod, seating: Seating, counts = all): (node: Node) => readonly Pod[] {
-  const found = new Domains();
-  for (const [, alike] of seating.cluster.repelling.entries()) {
+/** A pod whose anti-affinity objects to the pod at a node. This check does not serve a twin. */
+export function objector(pod: Pod, snapshot: Snapshot, counts = all): (node: Node) => Pod | undefined {
+  const { cluster } = snapshot;
+  const tallies: Tally[] = [];
+  for (const [, alike] of cluster.repelling.entries()) {
     const [sample] = alike;
-    if (!sample) continue;
-    for (const term of sample.needs.antiAffinity) {
-      if (!termSelects(term, sample, pod, seating.cluster)) continue;
-      for (const other of alike)
-        if (other.uid !== pod.uid && counts(other)) found.add(term.topologyKey, other, seating);
+    for (const { topologyKey } of sample?.needs.antiAffinity.filter((term) =>
+      termSelects(term, sample, pod, cluster),
+    ) ?? []) {
+      const belongs = (other: Pod): boolean => counts(other) && alike.has(cluster.pods.get(other.uid) ?? other);
+      const key = `objectors ${idOf(alike)} ${idOf(counts)} ${topologyKey}`;
+      tallies.push(snapshot.tally(key, () => [new Tally(topologyKey, belongs), alike]));
     }
   }
-  return (node) => found.around(node);
+  return (node) => firstAround(tallies, node, pod);
+}
+
+/** Whether where the other pod is can bear on where the pod may go, by affinity or topology spread. */
+export function bearsOn(other: Pod, pod: Pod, cluster: Cluster): boolean {
+  const { affinity, antiAffinity, spread } = pod.needs;
+  return (
+    [...affinity, ...antiAffinity].some((term) => termSelects(term, pod, other, cluster)) ||
+    other.needs.antiAffinity.some((term) => termSelects(term, other, pod, cluster)) ||
+    spread.some(({ labelSelector }) => selects(labelSelector, other.labels))
+  );
 }

@@ -3,7 +3,8 @@ import type { Port } from '../api/manifest.js';
 import type { Needs } from '../cache/needs.js';
 import type { Node } from '../cache/node.js';
 import { hasLabels, selectsNode, tolerates } from '../api/selectors.js';
-import type { Site } from '../cache/node-info.js';
+import type { NodeInfo } from '../cache/node-info.js';
+import { MISFITS, notEnough, type Misfit } from './misfits.js';
 
 export function matchesNode(needs: Needs, node: Node): boolean {
   return hasLabels(node.labels, needs.nodeSelector) && selectsNode(needs.nodeAffinity, node);
@@ -23,18 +24,17 @@ function collide(a: Port, b: Port): boolean {
 }
 
 /** What the node lacks for one more pod of these needs, if anything. */
-export function shortage({ requests, ports }: Needs, site: Site): string | undefined {
-  if (site.pods.size >= (site.node.allocatable.pods ?? 0)) return 'too many pods';
-  for (const name in requests) if ((requests[name] ?? 0) > site.free(name)) return `not enough ${name}`;
+export function shortage({ requests, ports }: Needs, info: NodeInfo): Misfit | undefined {
+  if (info.pods.size >= (info.node.allocatable.pods ?? 0)) return MISFITS.pods;
+  for (const name in requests) if ((requests[name] ?? 0) > info.free(name)) return notEnough(name);
   if (ports.length === 0) return undefined;
-  for (const other of site.pods.values()) {
-    if (other.needs.ports.some((taken) => ports.some((port) => collide(port, taken)))) return 'host port in use';
+  for (const other of info.pods.values()) {
+    if (other.needs.ports.some((taken) => ports.some((port) => collide(port, taken)))) return MISFITS.port;
   }
   return undefined;
 }
 
-export function nodeMisfit(needs: Needs, site: Site): string | undefined {
-  if (!toleratesNode(needs, site.node)) return site.node.cordoned ? 'cordoned' : 'untolerated taint';
-  if (!matchesNode(needs, site.node)) return 'node selector or affinity not met';
-  return shortage(needs, site);
+export function nodeMisfit(needs: Needs, info: NodeInfo): Misfit | undefined {
+  if (!toleratesNode(needs, info.node)) return info.node.cordoned ? MISFITS.cordon : MISFITS.taint;
+  return matchesNode(needs, info.node) ? shortage(needs, info) : MISFITS.selector;
 }

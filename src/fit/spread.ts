@@ -1,40 +1,55 @@
-import { podsNear } from './affinity.js';
 import type { SpreadConstraint } from '../api/manifest.js';
-import { matchesNode, toleratesNode } from './node-fit.js';
+import { labelOf, selects } from '../api/selectors.js';
+import { idOf } from '../cache/indexes.js';
+import type { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
 import type { Pod } from '../cache/pod.js';
-import type { Seating } from '../cache/snapshot.js';
-import { labelOf, selects } from '../api/selectors.js';
+import { Tally, type Snapshot } from '../cache/snapshot.js';
+import { podsNear } from './affinity.js';
+import { MISFITS, type Misfit } from './misfits.js';
+import { matchesNode, toleratesNode } from './node-fit.js';
 
 /** Whether a node keeps the pod within its DoNotSchedule topology spread constraints. */
-export function spreadCheck(pod: Pod, seating: Seating): (node: Node) => boolean {
-  const checks = pod.needs.spread.map((constraint) => constraintCheck(constraint, pod, seating));
-  return (node) => checks.every((check) => check(node));
+export function spreadCheck(pod: Pod, snapshot: Snapshot): (info: NodeInfo) => Misfit | undefined {
+  const checks = pod.needs.spread.map((constraint) => constraintCheck(constraint, pod, snapshot));
+  return ({ node }) => (checks.every((check) => check(node)) ? undefined : MISFITS.spread);
 }
 
-function constraintCheck(constraint: SpreadConstraint, pod: Pod, seating: Seating): (node: Node) => boolean {
+/** For each tally, how many domains have a node that the pod could use. */
+const domainCounts = new WeakMap<Tally, number>();
+
+function constraintCheck(constraint: SpreadConstraint, pod: Pod, snapshot: Snapshot): (node: Node) => boolean {
   const { topologyKey, labelSelector, matchLabelKeys = [], maxSkew, minDomains = 1 } = constraint;
   const eligible = (node: Node): boolean =>
     pod.needs.spread.every((other) => labelOf(node.labels, other.topologyKey) !== undefined) &&
     (constraint.nodeAffinityPolicy === 'Ignore' || matchesNode(pod.needs, node)) &&
     (constraint.nodeTaintsPolicy !== 'Honor' || toleratesNode(pod.needs, node));
-  const counts = new Map<string | undefined, number>();
-  for (const { node } of seating.cluster.sites.values()) if (eligible(node)) counts.set(node.labels[topologyKey], 0);
-
   const keys = matchLabelKeys.filter((key) => labelOf(pod.labels, key) !== undefined);
   // Unlike in affinity, a selector that asks for nothing counts no pod.
   const asks =
     keys.length + Object.keys(labelSelector?.matchLabels ?? {}).length + (labelSelector?.matchExpressions?.length ?? 0);
-  for (const other of asks > 0 ? podsNear(labelSelector, pod.namespace, seating.cluster) : []) {
-    if (other.uid === pod.uid || other.namespace !== pod.namespace || other.deletesAt !== undefined) continue;
-    if (!selects(labelSelector, other.labels) || keys.some((key) => other.labels[key] !== pod.labels[key])) continue;
-    const node = seating.siteOf(other)?.node;
-    if (node && eligible(node)) counts.set(node.labels[topologyKey], (counts.get(node.labels[topologyKey]) ?? 0) + 1);
-  }
-  const least = counts.size < minDomains ? 0 : [...counts.values()].reduce((a, b) => Math.min(a, b), Infinity);
+  const counts = (other: Pod, node: Node): boolean =>
+    asks > 0 &&
+    other.namespace === pod.namespace &&
+    other.deletesAt === undefined &&
+    selects(labelSelector, other.labels) &&
+    keys.every((key) => other.labels[key] === pod.labels[key]) &&
+    eligible(node);
+
+  const key = `spread ${idOf(constraint)} ${pod.namespace} ${keys.map((name) => `${name}=${pod.labels[name] ?? ''}`).join()}`;
+  const tally = snapshot.tally(key, () => [
+    new Tally(topologyKey, counts),
+    podsNear(labelSelector, pod.namespace, snapshot.cluster),
+  ]);
+  const domains =
+    domainCounts.get(tally) ??
+    new Set([...snapshot.cluster.nodes.values()].filter(eligible).map(({ labels }) => labels[topologyKey])).size;
+  domainCounts.set(tally, domains);
+  const least = (): number =>
+    domains < minDomains || tally.domains.size < domains
+      ? 0
+      : snapshot.memo(key, () => [...tally.domains.values()].reduce((low, { size }) => Math.min(low, size), Infinity));
   const itself = Number(selects(labelSelector, pod.labels));
-  return (node) => {
-    const domain = labelOf(node.labels, topologyKey);
-    return domain !== undefined && (counts.get(domain) ?? 0) + itself - least <= maxSkew;
-  };
+  return (node) =>
+    labelOf(node.labels, topologyKey) !== undefined && (tally.around(node)?.size ?? 0) + itself - least() <= maxSkew;
 }

@@ -1,37 +1,15 @@
 import type { Manifest, RawCondition, RawEvent } from '../api/manifest.js';
+import type { Sample } from '../api/metrics.js';
 import type { Versioned } from '../cache/objects.js';
 import type { Identity, Ref } from '../api/refs.js';
 
 export type Annotations = Readonly<Record<string, string | null>>;
 
-/** The reasons of all the Events that Berth writes. */
-export const EVENT_REASONS = [
-  'BadKey',
-  'MissingSchedulerName',
-  'ServerCreated',
-  'ServerRefused',
-  'ServerStopped',
-  'PartnerFailed',
-  'RolloutBlocked',
-  'CannotRepair',
-  'Evicted',
-  'WouldEvict',
-  'EvictionBlocked',
-  'GaveUp',
-  'TaskStarted',
-  'TaskSucceeded',
-  'TaskFailed',
-  'TaskBlocked',
-  'UnsafeStrategy',
-] as const;
-
-export type EventReason = (typeof EVENT_REASONS)[number];
-
 export interface Notice {
   readonly kind: 'event';
   readonly target: Identity;
   readonly type: 'Normal' | 'Warning';
-  readonly reason: EventReason;
+  readonly reason: string;
   readonly message: string;
 }
 
@@ -42,12 +20,17 @@ export interface Mark {
   readonly annotations?: Annotations;
   readonly conditions?: readonly RawCondition[];
   readonly phase?: 'Failed';
+  readonly dryRun?: boolean;
+  readonly done?: () => readonly Action[];
+  /** Without this, a refusal by the API server ends the plan, like any failure. */
+  readonly refused?: (message: string) => readonly Action[];
 }
 
-/** What a rule wants done. The functions in an action are pure: they say what follows from its outcome. */
+/** What a plugin wants done. The functions in an action are pure: they say what follows from its outcome. */
 export type Action =
   | Notice
   | Mark
+  | Sample
   | { readonly kind: 'expire'; readonly target: Identity }
   | { readonly kind: 'ungate'; readonly target: Identity }
   | { readonly kind: 'delete'; readonly target: Identity }
@@ -63,11 +46,6 @@ export type Action =
       readonly kind: 'read-events';
       readonly ref: Ref;
       readonly next: (events: readonly RawEvent[]) => readonly Action[];
-    }
-  | {
-      readonly kind: 'count-task';
-      readonly task: 'run-once' | 'run-after-ready';
-      readonly result: 'started' | 'succeeded' | 'failed';
     };
 
 /** Actions run in order, and the first that fails ends the plan. */
@@ -82,10 +60,10 @@ export function act(...actions: Action[]): Plan {
   return { actions };
 }
 
-export function inform(target: Identity, reason: EventReason, message: string): Notice {
+export function inform(target: Identity, reason: string, message: string): Notice {
   return { kind: 'event', target, type: 'Normal', reason, message };
 }
 
-export function warn(target: Identity, reason: EventReason, message: string): Notice {
+export function warn(target: Identity, reason: string, message: string): Notice {
   return { kind: 'event', target, type: 'Warning', reason, message };
 }

@@ -1,129 +1,148 @@
 // The answers to kube-scheduler's filter and preempt calls.
-import { hasUnboundVolume } from '../fit/fit.js';
 import type { Preemption } from '../api/hooks.js';
-import { shortage } from '../fit/node-fit.js';
+import type { Assignment } from '../cache/cluster.js';
+import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
-import type { Site } from '../cache/node-info.js';
-import { admit, first, type Admitted } from './admission.js';
-import { serveQueueAhead } from '../plugins/gpu/queue.js';
-import { preferenceFor, ranked, rankerOf } from './ranking.js';
-import type { View, Wait } from './plugin.js';
-import { plansFrom, planUnit, unitOf, type Seats, type Unit } from './unit.js';
+import { shortage } from '../fit/node-fit.js';
+import { hasUnboundVolume } from '../fit/volumes.js';
+import { afterTerminations } from './eviction.js';
+import { plan, planQuickly, type Outcome } from './planner.js';
+import type { View } from './plugin.js';
+import { ask } from './question.js';
+import { reasonOf, standingOf, type Standing } from './pod-group.js';
+import { WhatIfQueue } from './queue.js';
+import { preferenceFor } from './ranking.js';
+import { finish, type Work } from './work.js';
 
 /** Nodes to rank for a pod that states no preference. It is the least that kube-scheduler itself samples. */
-const SHORTLIST = 100;
+export const SHORTLIST = 100;
+/** A larger pod group is planned in the background, and never while kube-scheduler waits for an answer. */
+export const LARGE_GROUP = 100;
+/** What one call may spend, in the planner's steps, on each of the nodes that it could leave to kube-scheduler's choice. */
+const STEPS_PER_CHOICE = 200;
 
 export type Decision =
-  | { readonly kind: 'reject'; readonly reason: string }
+  | { readonly kind: 'reject' }
   /** kube-scheduler chooses among these. */
   | { readonly kind: 'choice'; readonly nodes: readonly string[]; readonly contested: boolean }
-  /** The pod's seat first, then those of the companions that had none. */
-  | { readonly kind: 'seats'; readonly seats: Seats; readonly company: readonly Pod[] };
+  /** The pod's own assignment comes first, then those of the other members that had no node. */
+  | { readonly kind: 'assign'; readonly assignments: readonly [Assignment, ...Assignment[]] };
 
-/** One text for all nodes, which does not depend on which of them were offered. */
-export function reasonOf(admitted: Wait | Admitted, unit: Unit): string {
-  if (admitted.kind === 'wait') return admitted.reason;
-  const special = admitted.constraints.filter(({ routine }) => !routine);
-  const reasons = [
-    ...unit.reasons,
-    ...(special.length > 0 ? special : admitted.constraints).map(({ reason }) => reason),
-  ];
-  return `waiting for ${reasons.join(', and ')}`;
-}
+const REJECT: Decision = { kind: 'reject' };
 
-/** The pod's standing with the rules, leaving out its own seat. */
-export function standingOf(pod: Pod, base: View): { view: View; admitted: Wait | Admitted; unit: Unit } {
-  const view = base.fork();
-  view.unseat(pod);
-  return { view, admitted: admit(pod, view), unit: unitOf(pod, view) };
-}
-
-/** Which of the offered nodes the pod may take. They have passed kube-scheduler's own filters. */
-export function decide(pod: Pod, offered: readonly string[], base: View): Decision {
-  const { view, admitted, unit } = standingOf(pod, base);
-  const reject = (): Decision => ({ kind: 'reject', reason: reasonOf(admitted, unit) });
-  if (admitted.kind === 'wait') return reject();
-  const allowed = (names: readonly string[]): Iterable<Site> => allowedAmong(names, admitted, view);
-  if (!admitted.contested) {
-    const nodes = offered.filter((name) => {
-      const site = view.site(name);
-      return site !== undefined && admitted.allows(site);
-    });
-    return nodes.length > 0 ? { kind: 'choice', nodes, contested: false } : reject();
-  }
-  if (!first(allowed(offered))) return reject();
-
+/**
+ * Which of the offered nodes the pod may take. They have passed kube-scheduler's own filters. `own` is the node that
+ * was planned for the pod, if any, and the entries ahead of it in the queue must have theirs in the view.
+ */
+export function decide(
+  { view, verdict, group }: Standing,
+  offered: readonly string[],
+  own: string | undefined,
+): Decision {
+  if (verdict.kind === 'wait' || group.unplaced.length > LARGE_GROUP) return REJECT;
+  const { lead: pod, members, unplaced } = group;
+  const contested = verdict.contested || members.length > 1 || pod.takesSlot;
+  const isAllowed = (name: string): boolean => {
+    const info = view.nodeInfo(name);
+    return info !== undefined && verdict.allows(info);
+  };
   // A volume is pinned before the bind call, so a refusal there would come too late.
-  const leaveChoice = pod.needs.hasPreferences && offered.length > 1 && !hasUnboundVolume(pod, view.cluster);
-  const only = (name: string | undefined): Iterable<Site> =>
-    allowed(name !== undefined && offered.includes(name) ? [name] : []);
-  const kept = base.seatOf(pod);
-  if (kept !== undefined && unit.members.length === 1 && !leaveChoice && first(only(kept))) {
-    return { kind: 'seats', seats: [{ pod, node: kept }], company: unit.company };
+  const mayChoose = pod.needs.hasPreferences && offered.length > 1 && !hasUnboundVolume(pod, view.cluster);
+  const leaveChoice =
+    !contested || (mayChoose && !(offered.includes(verdict.prefer ?? '') && isAllowed(verdict.prefer ?? '')));
+  if (unplaced.length === 1 && leaveChoice) {
+    const nodes = offered.filter(isAllowed);
+    return nodes.length > 0 ? { kind: 'choice', nodes, contested } : REJECT;
   }
-  if (unit.members.some(({ gpuJob }) => gpuJob)) {
-    if (kept !== undefined) view.seat(pod, kept);
-    serveQueueAhead(unit, view);
-    view.unseat(pod);
+  if (unplaced.length === 1 && own !== undefined && offered.includes(own) && isAllowed(own)) {
+    return { kind: 'assign', assignments: [{ pod, node: own }] };
   }
-  const planFrom = (starts: Iterable<Site>): Seats | undefined =>
-    first(plansFrom(pod, starts, unit, view, { best: true }));
-  const followers = unit.domainOf ? unit.company : [];
-  const shortlist = [pod, ...followers].some(({ needs }) => needs.hasPreferences) ? Infinity : SHORTLIST;
-  const seats =
-    planFrom(only(admitted.prefer)) ??
-    (leaveChoice ? undefined : planFrom(ranked(allowed(offered), rankerOf(pod, followers, view), shortlist)));
-  if (seats) return { kind: 'seats', seats, company: unit.company };
-  const workable = leaveChoice ? workableNodes(unit, allowed(offered), view) : [];
-  return workable.length > 0 ? { kind: 'choice', nodes: workable, contested: true } : reject();
-}
-
-function* allowedAmong(names: readonly string[], admitted: Admitted, view: View): Iterable<Site> {
-  for (const name of names) {
-    const site = view.site(name);
-    if (site && admitted.allows(site)) yield site;
-  }
+  const nodes = offered.map((name) => ({ name }));
+  const outcome = planQuickly(unplaced, view, { offered: { pod, nodes }, shortlist: SHORTLIST });
+  const [chosen, ...others] = outcome.kind === 'placement' ? outcome.assignments : [];
+  if (!chosen) return REJECT;
+  const workable = leaveChoice ? workableNodes(group, [...view.nodeInfos(nodes)], view) : [];
+  return workable.length > 1
+    ? { kind: 'choice', nodes: workable, contested }
+    : { kind: 'assign', assignments: [chosen, ...others] };
 }
 
 /** kube-scheduler scores for the lead alone, so the preferences of those who must follow it narrow the choice first. */
-function workableNodes(unit: Unit, sites: Iterable<Site>, view: View): string[] {
-  const starts = [...plansFrom(unit.lead, sites, unit, view, {})].flatMap(([seat]) => view.site(seat.node) ?? []);
-  const followers = unit.domainOf ? unit.members.slice(1) : [];
-  const pods = followers.some(({ needs }) => needs.preferredNodes.length > 0) ? unit.members : [];
-  const most = starts.reduce((best, site) => Math.max(best, preferenceFor(pods, site)), 0);
-  return starts.filter((site) => preferenceFor(pods, site) === most).map(({ name }) => name);
+function workableNodes({ lead: pod, unplaced }: Standing['group'], nodes: readonly NodeInfo[], view: View): string[] {
+  const pods = unplaced.some((other) => other !== pod && other.needs.preferredNodes.length > 0) ? unplaced : [];
+  const best = nodes
+    .map((info) => ({ info, points: preferenceFor(pods, info), own: preferenceFor([pod], info) }))
+    .sort((a, b) => b.points - a.points || b.own - a.own)
+    .slice(0, Math.ceil((4 * SHORTLIST) / unplaced.length))
+    .filter(
+      ({ info }) =>
+        planQuickly(unplaced, view, { offered: { pod, nodes: [info] }, effort: STEPS_PER_CHOICE }).kind === 'placement',
+    );
+  return best.filter(({ points }) => points === best[0]?.points).map(({ info }) => info.name);
 }
 
-/** Whether the rules would let the pod onto the node once the victims are gone. */
-export function allowsPreemption(pod: Pod, { node, victims, budgetViolations }: Preemption, base: View): boolean {
-  const view = base.fork();
-  const pods = victims.flatMap((uid) => view.cluster.pods.get(uid) ?? []);
-  if (pods.length < victims.length || view.rules.some((rule) => rule.protects?.(pod, pods, budgetViolations > 0, view)))
-    return false;
-  for (const victim of pods) view.unseat(victim);
-  return decide(pod, [node], view).kind !== 'reject';
+/** The reason that the pod is given while it has no node, short of what only a search would find. */
+export function whyWaiting(pod: Pod, view: View): string {
+  const standing = standingOf(pod, view);
+  const asked = finish(ask(standing.group.unplaced, standing.view));
+  return reasonOf(standing, asked.kind === 'member' ? asked : undefined);
 }
 
-/** Whether the pod could be placed as things are, on any node. */
-export function fitsSomewhere(pod: Pod, base: View): boolean {
-  const { view, unit } = standingOf(pod, base);
-  return (
-    (unit.members.some(({ gpuJob }) => gpuJob) ? serveQueueAhead(unit, view).serve(unit) : planUnit(unit, view)) !==
-    undefined
+/** Where the pod's group would go as things are, once the queue ahead of it has been served. It changes the standing's view. */
+export function* whatIfPlaced({ view, group }: Standing): Work<Outcome> {
+  yield* new WhatIfQueue(view).serveAhead(group);
+  return yield* plan(group.unplaced, view);
+}
+
+/** Adds to `allowed` each candidate that is not vetoed, so that a caller who stops early has those found so far. */
+export function* allowedPreemptions(
+  pod: Pod,
+  candidates: readonly Preemption[],
+  view: View,
+  allowed: Preemption[],
+): Work<void> {
+  // kube-scheduler preempts again whenever an attempt fails, even if that is only because Berth has yet to see the last victim go.
+  const { terminating, pods } = view.cluster;
+  const mayWait = pod.takesSlot && terminating.size > 0;
+  const needsNone = mayWait && (yield* whatIfPlaced(standingOf(pod, afterTerminations(view)))).kind === 'placement';
+  for (const candidate of candidates) {
+    if (needsNone && candidate.victims.some((uid) => pods.get(uid)?.deletesAt === undefined)) continue;
+    if (yield* allowsPreemption(pod, candidate, view)) allowed.push(candidate);
+    yield;
+  }
+}
+
+/** Whether the plugins would let the pod onto the node once the victims are gone. */
+export function* allowsPreemption(
+  pod: Pod,
+  { node, victims, budgetViolations }: Preemption,
+  base: View,
+): Work<boolean> {
+  const later = base.fork();
+  const pods = victims.flatMap((uid) => later.cluster.pods.get(uid) ?? []);
+  if (pods.length < victims.length) return false;
+  if (later.plugins.some((plugin) => plugin.vetoPreemption?.(pod, pods, budgetViolations > 0, later))) return false;
+  for (const victim of pods) later.forget(victim);
+  const standing = standingOf(pod, later);
+  const only = [{ name: node }];
+  // A job that is ahead in the queue would take the slot.
+  yield* new WhatIfQueue(standing.view, { among: ({ takesSlot }) => (takesSlot ? only : undefined) }).serveAhead(
+    standing.group,
   );
+  const outcome = yield* plan(standing.group.unplaced, standing.view, { offered: { pod, nodes: only } });
+  return outcome.kind === 'placement';
 }
 
 /** Every node, by whether preemption could help there. The answer does not depend on which known nodes were offered. */
 export function sortRejected(
-  pod: Pod,
+  { view, verdict, group }: Standing,
   offered: readonly string[],
-  view: View,
 ): { resolvable: string[]; unresolvable: string[] } {
-  const admitted = admit(pod, view);
-  const sorted = { resolvable: [] as string[], unresolvable: offered.filter((name) => !view.site(name)) };
-  for (const site of view.cluster.sites.values()) {
-    const lacksRoom = admitted.kind === 'nodes' && admitted.allows(site) && shortage(pod.needs, site) !== undefined;
-    sorted[lacksRoom ? 'resolvable' : 'unresolvable'].push(site.name);
+  const sorted = { resolvable: [] as string[], unresolvable: offered.filter((name) => !view.nodeInfo(name)) };
+  for (const info of view.cluster.nodeInfos.values()) {
+    const lacksRoom =
+      verdict.kind === 'nodes' && shortage(group.lead.needs, info) !== undefined && verdict.allows(info);
+    sorted[lacksRoom ? 'resolvable' : 'unresolvable'].push(info.name);
   }
   return sorted;
 }

@@ -1,4 +1,5 @@
-import { problemsOf, type Pod } from '../cache/pod.js';
+import type { Pod } from '../cache/pod.js';
+import type { View } from './plugin.js';
 
 /** How far past its grace period a terminating pod is still waited for. */
 const OVERRUN_MS = 10_000;
@@ -9,11 +10,20 @@ export function isLeaving({ deletesAt }: Pod, now: number): boolean {
 }
 
 /** Why the pod may not be evicted for any cause, if so. */
-export function shieldOf(pod: Pod): string | undefined {
-  return pod.immunity ?? (problemsOf(pod).length > 0 ? 'it has a bad Berth key' : undefined);
+export function whyProtected(pod: Pod): string | undefined {
+  return pod.immunity ?? (pod.problems.length > 0 ? 'it has a bad Berth key' : undefined);
 }
 
 /** Why the pod may not be evicted to move it, if so. */
-export function anchorOf(pod: Pod): string | undefined {
-  return shieldOf(pod) ?? (pod.controller ? undefined : 'no controller would replace it');
+export function whyImmovable(pod: Pod): string | undefined {
+  return whyProtected(pod) ?? (pod.controller ? undefined : 'no controller would replace it');
+}
+
+export const SURGE_REMEDY = "set maxSurge: 0 and maxUnavailable: 1 in the Deployment's strategy";
+
+/** A view in which the terminating pods have gone. */
+export function afterTerminations(view: View): View {
+  const later = view.fork();
+  for (const [, pods] of view.cluster.terminating.entries()) for (const pod of pods) later.forget(pod);
+  return later;
 }

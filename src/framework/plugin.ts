@@ -1,19 +1,55 @@
-import type { Config } from '../config/schema.js';
-import type { Change, Cluster } from '../cache/cluster.js';
+// What a plugin is, and what it may read and answer. CONTRIBUTING.md walks through writing one.
 import type { Labels } from '../api/manifest.js';
+import type { MetricSpec, Sample } from '../api/metrics.js';
+import type { Kind } from '../api/refs.js';
+import type { Change, Cluster } from '../cache/cluster.js';
+import type { CacheExtension } from '../cache/extensions.js';
+import type { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
 import type { Pod } from '../cache/pod.js';
-import type { Seating } from '../cache/snapshot.js';
-import type { Site } from '../cache/node-info.js';
+import type { NodeRef, Snapshot } from '../cache/snapshot.js';
+import type { Config, Configurable } from '../config/schema.js';
 import type { Action, Plan } from './actions.js';
+import type { Cause, Gaps, Scope, Section } from './report.js';
+import type { Unfit } from './unfit.js';
+import type { Work } from './work.js';
 
-/** All that a rule may read. */
-export interface View extends Seating {
+/** A plugin does no I/O, and every part of it but the name is optional. */
+export interface Plugin extends CacheExtension, Configurable {
+  readonly name: string;
+
+  /** Reorders the queue for slots. `pods` is its head, by priority and then age. */
+  queueSort?(pods: Iterable<Pod>, view: View): Iterable<Pod>;
+  /** The pods that must be placed all or none with this one. */
+  podGroup?(pod: Pod, view: View): Companions | undefined;
+  /** Does the work for a pod once, and returns a cheap filter for each node. The pod has no node in the view. */
+  preFilter?(pod: Pod, view: View): Wait | Filter | undefined;
+  /** Whether `preFilter` looks at other pods for this one, although the pod itself has no data of any plugin. */
+  readsOtherPods?(pod: Pod, cluster: Cluster): boolean;
+  /** From 0 to 10. */
+  score?(pod: Pod, view: View): ((node: Node) => number) | undefined;
+  /** Asked when the pod has its node: may it be bound now? While it waits, its room is kept. */
+  permit?(pod: Pod, view: View): Wait | undefined;
+  /** Annotations that the Binding puts on the pod. */
+  preBind?(pod: Pod, view: View): Labels | undefined;
+  /** Waiting pods that an eviction would make room for. */
+  postFilter?(view: View): Work<Finding[]>;
+  /** Whether kube-scheduler must not preempt these pods for this one. */
+  vetoPreemption?(pod: Pod, victims: readonly Pod[], breaksBudget: boolean, view: View): boolean;
+
+  /** Running pods that are in the wrong place. They are evicted only after `evictor.grace`. */
+  readonly violations?: { readonly reasons: readonly string[]; find(view: View): Work<Finding[]> };
+  readonly reconcilers?: readonly Reconciler[];
+  readonly metrics?: PluginMetrics;
+  readonly report?: PluginReport;
+}
+
+export interface View extends Snapshot {
   readonly config: Config;
   readonly now: number;
-  readonly rules: readonly Rule[];
-  /** Whether kube-scheduler has refused the node for a cause that Berth does not model. */
-  doubts(pod: Pod, node: string): boolean;
+  readonly plugins: readonly Plugin[];
+  /** The nodes that kube-scheduler will not give the pod, for a cause that Berth does not model. Mostly there are none. */
+  rejectedByScheduler(pod: Pod): ((node: string) => boolean) | undefined;
   /** A view whose moves leave this one as it is. */
   fork(): View;
 }
@@ -26,28 +62,46 @@ export interface Wait {
   readonly brief?: boolean;
 }
 
-export interface Constraint {
+export function wait(reason: string): Wait {
+  return { kind: 'wait', reason };
+}
+
+export interface Filter {
   readonly kind: 'nodes';
+  /** Follows "waiting for". */
   readonly reason: string;
-  readonly allows: (site: Site) => boolean;
+  /** It may read the node and the pods on it, which include those that are planned with this pod. */
+  readonly allows: (info: NodeInfo) => boolean;
+  /**
+   * With the reason and the pod's needs, this decides what `allows` answers. Pods that agree in all three are planned
+   * as one question, and the question is asked again when one changes. The default is the pod's UID.
+   */
+  readonly key?: string;
   /** A superset of the allowed nodes, to spare a search of the whole cluster. */
-  readonly within?: () => Iterable<Site>;
+  readonly within?: () => Iterable<NodeRef>;
   readonly prefer?: string | undefined;
-  /** It applies to every pod, so its reason is given only when there is no other. */
+  readonly topology?: Topology;
+  /** It applies to every pod. Its reason is given only when there is no other, and kube-scheduler chooses the node. */
   readonly routine?: boolean;
+  /** It is dropped if another plugin gives the pod a topology. */
+  readonly yieldsToTopology?: boolean;
 }
 
-export type Verdict = Wait | Constraint;
+/** The pods that are planned together and have one `id` all go to one domain. */
+export interface Topology {
+  readonly id: string;
+  domainOf(node: Node): string | undefined;
+  nodesIn(domain: string): Iterable<NodeRef>;
+}
 
-export interface Company {
-  /** Unbound pods that must each have a node before this one is bound. */
+export interface Companions {
+  /** Unbound pods, among which may be the one that was asked about. Give all of a large group the same array. */
   readonly pods: readonly Pod[];
+  /** Follows "waiting for". */
   readonly reason: string;
-  /** The domain that they all go to, if they do. */
-  readonly domainOf?: ((node: Node) => string | undefined) | undefined;
+  /** What to call one of them in a message. */
+  readonly nameOf?: (pod: Pod) => string;
 }
-
-export type Release = { readonly kind: 'bind'; readonly annotations: Labels } | Wait;
 
 export interface Reconciler {
   readonly name: string;
@@ -56,7 +110,26 @@ export interface Reconciler {
   reconcile(key: string, view: View): Plan;
 }
 
-export const VIOLATIONS = ['node-affinity', 'pod-affinity', 'pod-anti-affinity', 'group-split', 'group-move'] as const;
+/** Something that an eviction may cure. */
+export interface Finding {
+  /** The same for as long as the fault lasts. */
+  readonly key: string;
+  readonly reason: string;
+  readonly pod: Pod;
+  readonly message: string;
+  /** Whether `explain` should show it for this other pod too. */
+  concerns?(pod: Pod): boolean;
+  /** Checks the fault again in the given view, and plans its cure. */
+  remedy(view: View): Work<Remedy>;
+}
+
+/** With no eviction to try, only the actions are done. Otherwise the first eviction that is allowed is made. */
+export interface Remedy {
+  readonly evictions?: readonly Eviction[];
+  readonly actions?: readonly Action[];
+  /** The failed search that rules out a cure. While it holds, the fault is not judged again. */
+  readonly unfit?: Unfit | undefined;
+}
 
 export interface Eviction {
   /** All of them go, or none. */
@@ -68,37 +141,27 @@ export interface Eviction {
   readonly record?: readonly Action[];
 }
 
-/** With no eviction to try, only the actions are done. Otherwise the first eviction that is allowed is made. */
-export interface Remedy {
-  readonly evictions?: readonly Eviction[];
-  readonly actions?: readonly Action[];
+export interface PluginMetrics {
+  readonly specs: readonly MetricSpec[];
+  /** Gauges are read from current state at each scrape, so they cannot drift. */
+  scrape?(view: View): Iterable<Sample>;
+  /** Asked in the replica that has bound the pod. */
+  postBind?(pod: Pod, now: number): Sample | undefined;
+  /** Asked in the leader alone, so that each change counts once. `after` is undefined for a deletion. */
+  podChanged?(before: Pod, after: Pod | undefined): Sample | undefined;
 }
 
-/** Something that an eviction may cure. */
-export interface Finding {
-  /** The same for as long as the fault lasts. */
-  readonly key: string;
-  readonly reason: (typeof VIOLATIONS)[number] | 'preemption';
-  readonly pod: Pod;
-  readonly message: string;
-  /** Checks the fault again in the given view, and plans its cure. */
-  remedy(view: View): Remedy;
-}
-
-/** Each part is optional. The pod given to `constrain` has no seat in the view. */
-export interface Rule {
-  constrain?(pod: Pod, view: View): Verdict | undefined;
-  company?(pod: Pod, view: View): Company | undefined;
-  /** From 0 to 10. */
-  score?(pod: Pod, view: View): ((node: Node) => number) | undefined;
-  /** Asked when the pod has its node: may it be bound now? */
-  release?(pod: Pod, view: View): Release | undefined;
-  /** Whether kube-scheduler must not preempt these pods for this one. */
-  protects?(pod: Pod, victims: readonly Pod[], breaksBudget: boolean, view: View): boolean;
-  readonly reconcilers?: readonly Reconciler[];
-  findings?(view: View): Finding[];
-}
-
-export function wait(reason: string): Wait {
-  return { kind: 'wait', reason };
+/** The plugin's words for `berth status` and `berth explain`. */
+export interface PluginReport {
+  status?(view: View, scope: Scope): Section;
+  /** What it has to say of any pod. A cause with the code `held` or `ended` replaces the general one. */
+  explain?(pod: Pod, view: View, gaps: Gaps): Cause[];
+  /** Adds to the causes for which a pod fits no node. */
+  obstacles?(pod: Pod, view: View, causes: readonly Cause[]): Cause[];
+  /** Why the node could not take the pod even if it were empty. */
+  unsuited?(pod: Pod, node: Node): string | undefined;
+  /** The kinds that it reads to judge the pod, besides pods and nodes. */
+  reads?(pod: Pod): Kind[];
+  /** The reasons of its Events that tell why a pod was ended. */
+  readonly endings?: readonly string[];
 }

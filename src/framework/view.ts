@@ -1,31 +1,35 @@
-import type { Config } from '../config/schema.js';
 import type { Cluster } from '../cache/cluster.js';
-import type { Pod } from '../cache/pod.js';
-import { Seating } from '../cache/snapshot.js';
-import { RULES } from '../plugins/registry.js';
-import type { View } from './plugin.js';
+import { Snapshot } from '../cache/snapshot.js';
+import type { Config } from '../config/schema.js';
+import type { Plugin, View } from './plugin.js';
 
-type Doubts = (pod: Pod, node: string) => boolean;
+/** What stays the same from one view to the next. */
+export interface Basis {
+  readonly cluster: Cluster;
+  readonly config: Config;
+  readonly plugins: readonly Plugin[];
+}
 
-class ClusterView extends Seating implements View {
-  readonly rules = RULES;
+class ClusterView extends Snapshot implements View {
+  readonly config: Config;
+  readonly plugins: readonly Plugin[];
 
   constructor(
-    cluster: Cluster,
-    readonly config: Config,
+    { cluster, config, plugins }: Basis,
     readonly now: number,
-    readonly doubts: Doubts,
-    parent?: Seating,
+    readonly rejectedByScheduler: View['rejectedByScheduler'],
+    parent?: Snapshot,
   ) {
     super(cluster, parent);
+    this.config = config;
+    this.plugins = plugins;
   }
 
   fork(): View {
-    return new ClusterView(this.cluster, this.config, this.now, this.doubts, this);
+    return new ClusterView(this, this.now, this.rejectedByScheduler, this);
   }
 }
 
-/** A view reads the live cluster, so it must not be kept across an `await`. */
-export function viewOf(cluster: Cluster, config: Config, now: number, doubts: Doubts = () => false): View {
-  return new ClusterView(cluster, config, now, doubts);
+export function viewOf(basis: Basis, now: number, rejected: View['rejectedByScheduler'] = () => undefined): View {
+  return new ClusterView(basis, now, rejected);
 }

@@ -1,9 +1,18 @@
-// Making pods from templates, for pairs and for tasks.
+// Making pods from templates, for the plugins that create workloads.
+import { PREFIX, type Keys } from '../api/keys.js';
 import type { Config } from '../config/schema.js';
 import type { Cluster } from '../cache/cluster.js';
 import type { Labels, OwnerReference, Template } from '../api/manifest.js';
 import { OS_LABEL, systemsOf } from '../cache/os.js';
 import { KINDS, type Identity } from '../api/refs.js';
+import type { Pod } from '../cache/pod.js';
+import { Slimmer } from '../cache/slim.js';
+import type { View } from './plugin.js';
+
+/** On a pod that works with another one: that pod's name and address. */
+export const PEER_NAME = `${PREFIX}peer-name`;
+export const PEER_IP = `${PREFIX}peer-ip`;
+export const PEER_KEYS: Keys = { 'peer-name': { place: 'annotation' }, 'peer-ip': { place: 'annotation' } };
 
 /** How soon a creation that the API server refused is tried again. No event tells when a quota has room. */
 export const RETRY_MS = 3000;
@@ -26,6 +35,16 @@ export function podFrom({ metadata, spec }: Template, labels: Labels, annotation
     metadata: { labels: { ...metadata?.labels, ...labels }, annotations: { ...metadata?.annotations, ...annotations } },
     spec: { ...spec, nodeSelector, schedulerName: config.schedulerName, restartPolicy: 'Never' },
   };
+}
+
+const previews = new WeakMap<Template, Pod>();
+
+/** The template as the plugins would read a pod that Berth made from it. */
+export function previewOf(template: Template, { config, plugins }: View): Pod {
+  const raw = { metadata: template.metadata ?? {}, spec: { ...template.spec, schedulerName: config.schedulerName } };
+  const pod = previews.get(template) ?? new Slimmer(config, plugins).pod(raw);
+  previews.set(template, pod);
+  return pod;
 }
 
 export function ownedBy({ kind, name, uid }: Identity): OwnerReference[] {

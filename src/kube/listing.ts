@@ -3,6 +3,7 @@ import { Cluster } from '../cache/cluster.js';
 import { messageOf, UserError } from '../api/errors.js';
 import type { Manifest, RawLease } from '../api/manifest.js';
 import { KINDS, pathOf, type Kind } from '../api/refs.js';
+import type { CacheExtension } from '../cache/extensions.js';
 import type { Slimmer } from '../cache/slim.js';
 import { createLog } from '../telemetry/log.js';
 import { hasCode, type Api } from './api.js';
@@ -65,7 +66,7 @@ function isWorkload(kind: string | undefined): kind is Kind {
 }
 
 /** As much of the cluster as the caller may list. */
-export class Snapshot {
+export class Listing {
   readonly cluster = new Cluster();
   /** Kinds that could not be read at all, or only in the one namespace. */
   readonly gaps = new Map<Kind, 'everywhere' | 'elsewhere'>();
@@ -74,15 +75,15 @@ export class Snapshot {
 
   private constructor(private readonly api: Api) {}
 
-  static async take(api: Api, slimmer: Slimmer, scope: Scope): Promise<Snapshot> {
-    const snapshot = new Snapshot(api);
-    await Promise.all(feedsOf(snapshot.cluster, slimmer).map((feed) => snapshot.fill(feed, scope)));
-    if (snapshot.gaps.get('Pod') === 'everywhere')
+  static async take(api: Api, slimmer: Slimmer, plugins: readonly CacheExtension[], scope: Scope): Promise<Listing> {
+    const listing = new Listing(api);
+    await Promise.all(feedsOf(listing.cluster, slimmer, plugins).map((feed) => listing.fill(feed, scope)));
+    if (listing.gaps.get('Pod') === 'everywhere')
       throw new UserError(`you may not list pods in namespace ${scope.namespace}; choose another with -n`);
-    return snapshot;
+    return listing;
   }
 
-  /** Why the snapshot has stopped following the cluster, if it has. */
+  /** Why the listing has stopped following the cluster, if it has. */
   get fault(): string | undefined {
     const error = this.reflectors.find((reflector) => reflector.error !== undefined)?.error;
     return error === undefined ? undefined : messageOf(error);
@@ -99,6 +100,14 @@ export class Snapshot {
   }
 
   private async fill(feed: Feed, { namespace, berthNamespace }: Scope): Promise<void> {
+    const { unavailable } = feed.sink;
+    if (unavailable) {
+      const found = await this.list(feed, undefined).catch((error: unknown) => {
+        if (!hasCode(error, 404)) throw error;
+      });
+      if (!found) unavailable();
+      return;
+    }
     if (await this.list(feed, feed.scope === 'own-namespace' ? berthNamespace : undefined)) return;
     const partly = feed.scope === 'namespaced' && (await this.list(feed, namespace));
     this.gaps.set(feed.kind, partly ? 'elsewhere' : 'everywhere');

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../api/errors.js';
+import { errorFields } from '../api/failures.js';
 import type { Log } from '../telemetry/log.js';
 import { ApiError, hasCode, withQuery, type Api, type Query } from './api.js';
 
@@ -12,6 +12,8 @@ export interface Sink<Raw, Slim> {
   remove(object: Slim): void;
   /** Gets everything that exists, after a list. */
   replace(objects: Slim[]): void;
+  /** Makes the kind optional. It is called when the cluster does not serve the kind, or it may not be read. */
+  readonly unavailable?: (() => void) | undefined;
 }
 
 export interface Source {
@@ -65,10 +67,19 @@ export class Reflector<Raw, Slim> {
         if (performance.now() - started < 500) await pause(200, signal);
       } catch (error) {
         if (stopped()) break;
-        await pause(this.fail(error), signal);
+        await pause(this.doWithout(error) ?? this.fail(error), signal);
       }
     }
     this.connected = false;
+  }
+
+  /** An optional kind that is not there counts as confirmed to be so. Returns when to ask again. */
+  private doWithout(error: unknown): number | undefined {
+    if (!this.sink.unavailable || !hasCode(error, 403, 404)) return undefined;
+    this.sink.unavailable();
+    [this.version, this.connected] = [undefined, true];
+    this.confirm();
+    return this.source.watchSeconds * 1000;
   }
 
   private fail(error: unknown): number {
@@ -76,7 +87,7 @@ export class Reflector<Raw, Slim> {
     this.error = error;
     // 504 here means that our version is ahead of the server's, as after a restore of etcd.
     if (hasCode(error, 410, 504)) this.version = undefined;
-    this.log[hasCode(error, 410) ? 'info' : 'warn']({ path: this.source.path, error: messageOf(error) }, 'watch ended');
+    this.log[hasCode(error, 410) ? 'info' : 'warn']({ path: this.source.path, ...errorFields(error) }, 'watch ended');
     return Math.min(50 * 2 ** this.failures++, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
   }
 

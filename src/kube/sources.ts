@@ -1,19 +1,19 @@
-import type { Cluster } from '../cache/cluster.js';
-import { TASK } from '../api/keys.js';
 import type { RawNode, RawPod } from '../api/manifest.js';
+import type { Kind } from '../api/refs.js';
+import type { Cluster } from '../cache/cluster.js';
+import type { CacheExtension } from '../cache/extensions.js';
+import type { Node } from '../cache/node.js';
 import {
   CLAIM_LABEL,
   slimClaim,
-  slimJob,
   slimNamespace,
   slimPodTemplate,
-  slimRevision,
+  slimResourceClaim,
   slimStorageClass,
   slimVolume,
   slimVolumeClaim,
 } from '../cache/objects.js';
 import type { Pod } from '../cache/pod.js';
-import type { Kind } from '../api/refs.js';
 import type { Slimmer } from '../cache/slim.js';
 import type { Table } from '../cache/table.js';
 import type { Query } from './api.js';
@@ -26,24 +26,31 @@ export interface Feed {
   readonly sink: Sink<never, never>;
 }
 
-/** Everything that the model of the cluster is made from. */
-export function feedsOf(cluster: Cluster, slimmer: Slimmer): Feed[] {
+/** Everything that the cache is made from. */
+export function feedsOf(cluster: Cluster, slimmer: Slimmer, plugins: readonly CacheExtension[]): Feed[] {
   // Most pods of a second list are unchanged. Keeping those spares a second copy, and indexing them again.
   const slimPod = (raw: RawPod): Pod => {
     const known = cluster.pods.get(raw.metadata.uid ?? '');
     return known && known.version === raw.metadata.resourceVersion ? known : slimmer.pod(raw);
   };
+  // Most updates of a node are heartbeats.
+  const slimNode = (raw: RawNode): Node => {
+    const [known, node] = [cluster.nodes.get(raw.metadata.name ?? ''), slimmer.node(raw)];
+    return known && JSON.stringify(known) === JSON.stringify(node) ? known : node;
+  };
   return [
     feed('Pod', 'namespaced', cluster.pods, slimPod),
-    feed('Node', 'cluster', cluster.nodes, (raw: RawNode) => slimmer.node(raw)),
+    feed('Node', 'cluster', cluster.nodes, slimNode),
     feed('Namespace', 'cluster', cluster.namespaces, slimNamespace),
     feed('PersistentVolumeClaim', 'namespaced', cluster.volumeClaims, slimVolumeClaim),
     feed('PersistentVolume', 'cluster', cluster.volumes, slimVolume),
     feed('StorageClass', 'cluster', cluster.storageClasses, slimStorageClass),
+    feed('ResourceClaim', 'namespaced', cluster.resourceClaims, slimResourceClaim, { optional: true }),
     feed('PodTemplate', 'namespaced', cluster.templates, slimPodTemplate),
-    feed('ReplicaSet', 'namespaced', cluster.revisions, slimRevision),
-    feed('Job', 'namespaced', cluster.jobs, slimJob, { labelSelector: TASK }),
     feed('Lease', 'own-namespace', cluster.claims, slimClaim, { labelSelector: CLAIM_LABEL }),
+    ...plugins
+      .flatMap(({ watches = [] }) => watches)
+      .map((watch) => feed(watch.kind, watch.scope, watch(cluster) as Table<never>, watch.slim as () => never, watch)),
   ];
 }
 
@@ -52,13 +59,22 @@ function feed<Slim extends { readonly uid: string }>(
   scope: Feed['scope'],
   table: Table<Slim>,
   slim: (raw: never) => Slim | undefined,
-  query: Query = {},
+  { labelSelector, optional }: { readonly labelSelector?: string; readonly optional?: boolean } = {},
 ): Feed {
   const sink: Sink<never, Slim> = {
     slim,
     set: table.set.bind(table),
     remove: table.remove.bind(table),
-    replace: table.replace.bind(table),
+    replace(objects) {
+      table.available = true;
+      table.replace(objects);
+    },
+    unavailable: optional
+      ? () => {
+          table.available = false;
+          table.replace([]);
+        }
+      : undefined,
   };
-  return { kind, scope, query, sink: sink as unknown as Feed['sink'] };
+  return { kind, scope, query: { labelSelector }, sink: sink as unknown as Feed['sink'] };
 }

@@ -1,21 +1,23 @@
-import { affinityRule } from './affinity/plugin.js';
-import { colocationRule } from './colocation/plugin.js';
-import { gpuRule } from './gpu/plugin.js';
-import { keysRule } from './keys/plugin.js';
-import { osRule } from './os/plugin.js';
-import { pairRule } from './pair/plugin.js';
-import { roomRule } from './room/plugin.js';
-import type { Rule } from '../framework/plugin.js';
-import { tasksRule } from './tasks/plugin.js';
+import type { Plugin } from '../framework/plugin.js';
+import { affinityPlugin } from './affinity/plugin.js';
+import { colocationPlugin } from './colocation/plugin.js';
+import { gpuPlugin } from './gpu/plugin.js';
+import { keysPlugin } from './keys/plugin.js';
+import { osPlugin } from './os/plugin.js';
+import { pairPlugin } from './pair/plugin.js';
+import { rolloutsPlugin } from './rollouts/plugin.js';
+import { roomPlugin } from './room/plugin.js';
+import { tasksPlugin } from './tasks/plugin.js';
 
-/** A pod shows the reason of the first rule that makes it wait. */
-export const RULES: readonly Rule[] = [
-  keysRule,
-  osRule,
-  tasksRule,
-  pairRule,
-  colocationRule,
-  affinityRule,
-  gpuRule,
-  roomRule,
+/** A pod shows the reason of the first plugin that makes it wait. */
+export const PLUGINS: readonly Plugin[] = [
+  keysPlugin,
+  osPlugin,
+  tasksPlugin,
+  pairPlugin,
+  colocationPlugin,
+  affinityPlugin,
+  gpuPlugin,
+  roomPlugin,
+  rolloutsPlugin,
 ];

@@ -1,7 +1,7 @@
 import { keyOf } from '../api/refs.js';
 import type { Explanation } from './explain.js';
-import { noteLines } from './status-text.js';
-import { age, printable, table } from './text.js';
+import { noteLines, paragraphs } from './status.js';
+import { age, printable, table } from '../api/text.js';
 
 const STATES: Readonly<Record<Explanation['state'], string>> = {
   waiting: 'is waiting for a node',
@@ -13,9 +13,10 @@ const STATES: Readonly<Record<Explanation['state'], string>> = {
   gone: 'no longer exists',
 };
 
-/** The rules' reasons are written to follow kube-scheduler's own words. One that starts with a name is left alone. */
+/** The plugins' reasons are written to follow kube-scheduler's own words. One that starts with a name is left alone. */
 function sentence(message: string): string {
-  return message.replace(/^(waiting|the|its?) /, (word) => word.charAt(0).toUpperCase() + word.slice(1));
+  const isWord = ['waiting ', 'the ', 'it ', 'its '].some((word) => message.startsWith(word));
+  return isWord ? message.charAt(0).toUpperCase() + message.slice(1) : message;
 }
 
 export function explanationText(explanation: Explanation, now: number): string {
@@ -31,5 +32,5 @@ export function explanationText(explanation: Explanation, now: number): string {
     rows.length > 0 ? ["Berth's Events:", ...table(['AGE', 'REASON', 'MESSAGE'], rows)] : [],
     noteLines(notes),
   ];
-  return blocks.flatMap((lines) => (lines.length > 0 ? lines.join('\n') : [])).join('\n\n');
+  return paragraphs(blocks);
 }

@@ -1,25 +1,19 @@
 // What `berth explain` knows. `Explanation` is the JSON that it prints, which docs/cli.md promises to users.
-import { groupKeyOf } from '../cache/cluster.js';
-import { conditionsOf } from '../api/conditions.js';
+import { conditionsOf, DISRUPTION } from '../api/conditions.js';
 import { formatDuration } from '../api/duration.js';
-import { HELD, PARTNER_FAILED, QUEUE_GATE } from '../api/keys.js';
+import { HELD, QUEUE_GATE } from '../api/keys.js';
 import type { RawEvent, RawPod } from '../api/manifest.js';
-import { isAlive, isFinished, isQueueGated, isWaiting, problemsOf, type Pod } from '../cache/pod.js';
-import { DISRUPTION } from '../plugins/pair/failure.js';
-import { partnerOf } from '../plugins/pair/state.js';
-import type { Finding, View } from '../framework/plugin.js';
-import { podsOfJob } from '../plugins/tasks/job.js';
-import { cause, type Cause } from './cause.js';
-import type { Named } from './gpus.js';
+import { isAlive, isFinished, isQueueGated, type Pod } from '../cache/pod.js';
+import type { Plugin, View } from '../framework/plugin.js';
+import { cause, type Cause, type Gaps, type Named } from '../framework/report.js';
+import { finish } from '../framework/work.js';
 import { mistakesOf, type Owner } from './mistakes.js';
 import { obstaclesOf } from './obstacles.js';
-import { canJudge, type Gaps } from './sight.js';
-import { findingsOf } from './status.js';
-import { tasksOf } from './tasks.js';
+import { canJudge, findingsOf } from './sight.js';
 
 const MOST_EVENTS = 5;
 /** The Events that tell why a pod that no longer exists was ended. */
-const ENDINGS = ['Evicted', 'Preempted', 'PartnerFailed', 'ServerStopped'];
+const ENDINGS = ['Evicted', 'Preempted'];
 
 export interface Explanation extends Named {
   readonly state: 'waiting' | 'held' | 'placed' | 'terminating' | 'succeeded' | 'failed' | 'gone';
@@ -44,16 +38,21 @@ export interface Dossier {
 export function explainPod(pod: Pod, { raw, owners, events }: Dossier, view: View, gaps: Gaps): Explanation {
   const state = stateOf(pod);
   const situation = !isAlive(pod) ? endingOf(raw) : state === 'placed' ? [] : whyWaiting(pod, raw, view, gaps);
+  const own = view.plugins.flatMap(({ report }) => report?.explain?.(pod, view, gaps) ?? []);
+  const isReplaced = ({ code }: Cause): boolean =>
+    ['held', 'ended'].includes(code) && own.some((other) => other.code === code);
   return {
     namespace: pod.namespace,
     name: pod.name,
     state,
-    node: pod.nodeName ?? view.seatOf(pod) ?? null,
+    node: pod.nodeName ?? view.nodeOf(pod) ?? null,
     causes: [
-      ...mistakesOf(pod, raw, owners, view.config),
-      ...situation,
-      ...taskCauses(pod, view, gaps),
-      ...(isAlive(pod) ? violationsOf(pod, view, gaps) : []),
+      ...mistakesOf(pod, raw, owners, view),
+      ...situation.filter((each) => !isReplaced(each)),
+      ...own,
+      ...(isAlive(pod) ? (['violations', 'preemptions'] as const) : []).flatMap((kind) =>
+        evictionsFor(kind, pod, view, gaps),
+      ),
     ],
     events: recent(events.filter(({ involvedObject }) => involvedObject?.uid === pod.uid)),
     notes: [],
@@ -61,11 +60,16 @@ export function explainPod(pod: Pod, { raw, owners, events }: Dossier, view: Vie
 }
 
 /** From the Events of the last pod of that name. Undefined if none is left. */
-export function explainGone({ namespace, name }: Named, all: readonly PodEvent[]): Explanation | undefined {
+export function explainGone(
+  { namespace, name }: Named,
+  all: readonly PodEvent[],
+  plugins: readonly Plugin[],
+): Explanation | undefined {
   const last = all.at(-1);
   if (!last) return undefined;
   const own = all.filter(({ involvedObject }) => involvedObject?.uid === last.involvedObject?.uid);
-  const ending = own.findLast(({ reason = '' }) => ENDINGS.includes(reason));
+  const endings = [...ENDINGS, ...plugins.flatMap(({ report }) => report?.endings ?? [])];
+  const ending = own.findLast(({ reason = '' }) => endings.includes(reason));
   const causes = [cause('ended', ending?.message ?? 'It was deleted, and no Event says that Berth did it')];
   return { namespace, name, state: 'gone', node: null, causes, events: recent(own), notes: [] };
 }
@@ -85,9 +89,8 @@ function stateOf(pod: Pod): Explanation['state'] {
 }
 
 function endingOf({ status }: RawPod): Cause[] {
-  const conditions = conditionsOf(status?.conditions);
-  const ending = [conditions[PARTNER_FAILED], conditions[DISRUPTION]].find((each) => each?.met);
-  if (ending) return [cause('ended', `${ending.message} (${ending.reason})`)];
+  const ending = conditionsOf(status?.conditions)[DISRUPTION];
+  if (ending?.met) return [cause('ended', `${ending.message} (${ending.reason})`)];
   if (status?.phase !== 'Failed') return [];
   const containers = (status.containerStatuses ?? []) as readonly {
     name: string;
@@ -101,14 +104,10 @@ function endingOf({ status }: RawPod): Cause[] {
 
 function whyWaiting(pod: Pod, raw: RawPod, view: View, gaps: Gaps): Cause[] {
   const held = pod.conditions[HELD];
-  if (held?.met) {
-    const server = partnerOf(pod, view.cluster);
-    const fix = server && `see how it is doing: kubectl describe pod ${server.name} -n ${pod.namespace}`;
-    return [cause('held', held.message, fix)];
-  }
+  if (held?.met) return [cause('held', held.message)];
   const gates = gateCauses(pod);
-  if (pod.ours && problemsOf(pod).length > 0) return gates;
-  const judged = canJudge(pod, gaps);
+  if (pod.ours && pod.problems.length > 0) return gates;
+  const judged = canJudge(pod, view, gaps);
   const obstacles = judged ? obstaclesOf(pod, view) : [];
   if (obstacles.length > 0 || gates.length > 0) return [...gates, ...obstacles];
   const said = conditionsOf(raw.status?.conditions).PodScheduled?.message;
@@ -127,31 +126,13 @@ function gateCauses(pod: Pod): Cause[] {
   return [cause('gated', `It has the gate ${QUEUE_GATE}, which Berth lifts ${when}`)];
 }
 
-function taskCauses(pod: Pod, view: View, gaps: Gaps): Cause[] {
-  return tasksOf(pod, view, gaps).flatMap(({ kind, job, state, message, namespace }) => {
-    if (state === 'succeeded' || (kind === 'run-after-ready' && isWaiting(pod))) return [];
-    const stuck = podsOfJob({ namespace, name: job }, view).find(isWaiting);
-    const fix = stuck
-      ? `its pod has no node yet: berth explain ${stuck.name} -n ${namespace}`
-      : state === 'running' || state === 'failed'
-        ? `read its output: kubectl logs job/${job} -n ${namespace}`
-        : undefined;
-    const unready = kind === 'run-after-ready' && state === 'waiting';
-    const detail = message ?? (unready ? 'it starts when the pod is ready' : undefined);
-    return cause('task', `Its ${kind} task, Job ${job}, is in state ${state}${detail ? `: ${detail}` : ''}`, fix);
-  });
-}
-
-function violationsOf(pod: Pod, view: View, gaps: Gaps): Cause[] {
-  const group = groupKeyOf(pod);
-  const concerns = ({ pod: other, reason }: Finding): boolean =>
-    other.uid === pod.uid || (reason.startsWith('group-') && groupKeyOf(other) === group);
-  return findingsOf(view, gaps)
-    .filter(concerns)
+function evictionsFor(kind: 'violations' | 'preemptions', pod: Pod, view: View, gaps: Gaps): Cause[] {
+  const preempts = kind === 'preemptions';
+  return findingsOf(kind, view, gaps)
+    .filter((finding) => finding.pod.uid === pod.uid || finding.concerns?.(pod))
     .flatMap((finding) => {
-      const { evictions: [eviction] = [], actions = [] } = finding.remedy(view);
+      const { evictions: [eviction] = [], actions = [] } = finish(finding.remedy(view));
       const refusal = actions.find((action) => action.kind === 'event');
-      const preempts = finding.reason === 'preemption';
       if (preempts && !eviction) return [];
       const { dryRun, grace } = view.config.evictor;
       const victims = eviction?.victims.map(({ name }) => name).join(', ');

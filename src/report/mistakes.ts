@@ -1,49 +1,53 @@
 // Mistakes in a manifest. Finding them needs no more than the pod and its owners.
-import type { Config } from '../config/schema.js';
-import { isKey, KEYS, PREFIX, withPrefixCorrected } from '../api/keys.js';
+import { PREFIX, specOf, withPrefixCorrected, type Keys } from '../api/keys.js';
 import type { Manifest, Metadata, RawPod, Template } from '../api/manifest.js';
-import { problemsOf, type Pod } from '../cache/pod.js';
-import { cause, type Cause } from './cause.js';
+import { keysOf } from '../cache/extensions.js';
+import { hasData, type Pod } from '../cache/pod.js';
+import type { Config } from '../config/schema.js';
+import type { View } from '../framework/plugin.js';
+import { cause, type Cause } from '../framework/report.js';
 
 export interface Owner extends Manifest {
   readonly kind?: string;
   readonly spec?: { readonly template?: Template };
 }
 
-function keysOf(metadata: Metadata | undefined): string[] {
+function allKeys(metadata: Metadata | undefined): string[] {
   return Object.keys({ ...metadata?.labels, ...metadata?.annotations });
 }
 
 function berthKeys(metadata: Metadata | undefined): string[] {
-  return keysOf(metadata).filter((key) => key.startsWith(PREFIX));
+  return allKeys(metadata).filter((key) => key.startsWith(PREFIX));
 }
 
 /** `owners` starts with the pod's controller. */
-export function mistakesOf(pod: Pod, raw: RawPod, owners: readonly Owner[], config: Config): Cause[] {
+export function mistakesOf(pod: Pod, raw: RawPod, owners: readonly Owner[], { config, plugins }: View): Cause[] {
+  const keys = keysOf(plugins);
   return [
     ...otherScheduler(pod, raw, config),
-    ...misplacedKeys(raw, owners),
-    ...mistypedPrefixes(raw),
-    ...problemsOf(pod).map((problem) => cause('bad-key', problem)),
+    ...misplacedKeys(raw, owners, keys),
+    ...mistypedPrefixes(raw, keys),
+    ...pod.problems.map((problem) => cause('bad-key', problem)),
   ];
 }
 
-function otherScheduler({ ours, intent, gpuJob }: Pod, { spec }: RawPod, { schedulerName }: Config): Cause[] {
-  const { inert, requiredDuringExecution } = intent;
-  if (ours || (requiredDuringExecution && inert.length === 0 && !gpuJob)) return [];
+function otherScheduler(pod: Pod, { spec }: RawPod, { schedulerName }: Config): Cause[] {
+  const { ours, inert, takesSlot } = pod;
+  // It may use only keys that work under any scheduler.
+  if (ours || (hasData(pod) && inert.length === 0 && !takesSlot)) return [];
   const effect = inert.length > 0 ? `, so ${inert.join(', ')} has no effect` : '';
   const message = `Its scheduler is "${spec.schedulerName ?? 'default-scheduler'}", not "${schedulerName}"${effect}`;
   return [cause('other-scheduler', message, `set "schedulerName: ${schedulerName}" in the pod's spec or pod template`)];
 }
 
-function mistypedPrefixes({ metadata }: RawPod): Cause[] {
-  return keysOf(metadata).flatMap((key) => {
-    const meant = withPrefixCorrected(key);
+function mistypedPrefixes({ metadata }: RawPod, keys: Keys): Cause[] {
+  return allKeys(metadata).flatMap((key) => {
+    const meant = withPrefixCorrected(key, keys);
     return meant ? cause('bad-key', `${key} is not a key of Berth's, so it has no effect`, `write ${meant}`) : [];
   });
 }
 
-function misplacedKeys(pod: RawPod, owners: readonly Owner[]): Cause[] {
+function misplacedKeys(pod: RawPod, owners: readonly Owner[], keys: Keys): Cause[] {
   const settled = new Set(
     [pod, ...owners.map(({ spec }) => spec?.template)].flatMap((each) => berthKeys(each?.metadata)),
   );
@@ -53,7 +57,7 @@ function misplacedKeys(pod: RawPod, owners: readonly Owner[]): Cause[] {
   return [...holders].flatMap(([key, { kind = 'owner', metadata }]) => {
     if (settled.has(key)) return [];
     const name = key.slice(PREFIX.length);
-    const field = isKey(name) && KEYS[name] === 'label' ? 'labels' : 'annotations';
+    const field = specOf(name, keys)?.place === 'label' ? 'labels' : 'annotations';
     const path = `${fromCronJob ? "the CronJob's spec.jobTemplate." : ''}spec.template.metadata.${field}`;
     const message = `${key} is on the ${kind} ${metadata.name ?? ''} instead of its pod template, so it has no effect`;
     return cause('misplaced-key', message, `move it to ${path}`);

@@ -1,119 +1,79 @@
-// What keeps a waiting pod off the nodes, by the rules and the fit that `serve` itself uses.
-import { misfitOf } from '../fit/fit.js';
-import { PREFIX } from '../api/keys.js';
-import { matchesNode, toleratesNode } from '../fit/node-fit.js';
-import type { Pod } from '../cache/pod.js';
+// What keeps a waiting pod off the nodes, by the plugins and the planner that `serve` itself uses.
 import { formatAmount } from '../api/quantity.js';
 import { keyOf } from '../api/refs.js';
-import type { Site } from '../cache/node-info.js';
-import { admit, first, usableSites, type Admitted } from '../framework/admission.js';
-import { fitsSomewhere, reasonOf, standingOf } from '../framework/decision.js';
-import { queueEntries } from '../plugins/gpu/queue.js';
-import { gpuRule } from '../plugins/gpu/plugin.js';
-import { hasFreeSlot } from '../plugins/gpu/slots.js';
+import { age, count, some } from '../api/text.js';
+import { slotsOf } from '../cache/extensions.js';
+import type { NodeInfo } from '../cache/node-info.js';
+import type { Pod } from '../cache/pod.js';
+import { misfitOf } from '../fit/fit.js';
+import { whatIfPlaced } from '../framework/decision.js';
+import { preFilter, suitableNodes, whyUnsuited, type Filters } from '../framework/filter.js';
+import { blockerOf, plan } from '../framework/planner.js';
 import type { View } from '../framework/plugin.js';
-import { cause, type Cause } from './cause.js';
-import { holdersOf, idleGpus } from './gpus.js';
-import { age, count, some } from './text.js';
+import { reasonOf, standingOf } from '../framework/pod-group.js';
+import { queueEntries } from '../framework/queue.js';
+import { cause, type Cause } from '../framework/report.js';
+import { finish } from '../framework/work.js';
 
 const MOST_PARTNERS = 3;
 
-const FIXES: readonly (readonly [RegExp, string])[] = [
-  [/^cordoned/, 'uncordon a node'],
-  [/^untolerated taint/, 'add a toleration, if the pod belongs on these nodes'],
-  [/^node selector/, "change the pod's node selector or affinity, or label a node to match"],
-  [/^(not enough|too many pods)/, 'request less, wait for pods there to end, or add a node'],
-  [/^host port/, 'use another host port, or none'],
-  [/affinity not met/, 'relax the affinity, or move the pods that it names'],
-  [/^volume/, "check that the pod's volume claims exist and can be bound where it may run"],
-  [/^topology spread/, 'raise maxSkew, or add a node in the emptiest domain'],
-];
-
-/** The fixes above lead to the template, and from there to deleting the server, which would fail the pair. */
-const STALE_COPY = cause(
-  'rule',
-  'It is a copy of its PodTemplate, and does not follow later changes',
-  "after a change to the template, create the client's Job again; deleting the server fails the client",
-);
-
 /** Nothing, if the pod could be placed now. */
 export function obstaclesOf(pod: Pod, base: View): Cause[] {
-  const { view, admitted, unit } = standingOf(pod, base);
-  if (admitted.kind === 'wait') return [cause('rule', admitted.reason), ...tooLarge(pod, view)];
-  if (pod.ours ? fitsSomewhere(pod, base) : first(usableSites(pod, view))) return [];
-  const partners = unit.members.filter((member) => member !== pod && !first(usableSites(member, view)));
+  const standing = standingOf(pod, base);
+  const { view, verdict, group } = standing;
+  if (verdict.kind === 'wait') return [cause('rule', verdict.reason), ...tooLarge(pod, view)];
+  const outcome = finish(pod.ours ? whatIfPlaced(standingOf(pod, base)) : plan([pod], view));
+  if (outcome.kind === 'placement') return [];
+  const blocker = blockerOf(outcome);
+  const partners: Cause[][] = [];
+  for (const partner of group.unplaced.slice(1)) {
+    if (partners.length === MOST_PARTNERS) break;
+    const causes = ownObstacles(partner, view);
+    if (causes.length > 0)
+      partners.push(
+        causes.map(({ message, fix }) => ({
+          code: 'partner',
+          message: `For ${partner.name}, which goes with it: ${message}`,
+          fix,
+        })),
+      );
+  }
   return [
-    ...(admitted.contested || unit.reasons.length > 0 ? [cause('rule', reasonOf(admitted, unit))] : []),
+    ...(verdict.contested || group.ties.length > 0 || blocker ? [cause('rule', reasonOf(standing, blocker))] : []),
     ...queuePlace(pod, view),
     ...ownObstacles(pod, view),
-    ...partners.slice(0, MOST_PARTNERS).flatMap((partner) =>
-      ownObstacles(partner, view).map(({ message, fix }): Cause => ({
-        code: 'partner',
-        message: `For ${partner.name}, which goes with it: ${message}`,
-        fix,
-      })),
-    ),
+    ...partners.flat(),
   ];
 }
 
 function ownObstacles(pod: Pod, view: View): Cause[] {
-  const admitted = admit(pod, view);
-  if (admitted.kind === 'wait') return [cause('rule', admitted.reason)];
-  if (first(usableSites(pod, view))) return [];
-  const size = tooLarge(pod, view);
-  const unsuitedServer = pod.intent.pair?.form === 'made' && (size.length > 0 || candidates(pod, view).length === 0);
-  return [...takenSlots(pod, view), ...size, ...refusals(pod, admitted, view), ...(unsuitedServer ? [STALE_COPY] : [])];
+  const verdict = preFilter(pod, view);
+  if (verdict.kind === 'wait') return [cause('rule', verdict.reason)];
+  if (finish(plan([pod], view)).kind === 'placement') return [];
+  const general = [...tooLarge(pod, view), ...refusals(pod, verdict, view)];
+  return view.plugins.reduce((causes, { report }) => report?.obstacles?.(pod, view, causes) ?? causes, general);
 }
 
 function queuePlace(pod: Pod, view: View): Cause[] {
   const entries = [...queueEntries(view)];
-  const index = entries.findIndex(({ members }) => members.some(({ uid }) => uid === pod.uid));
+  const index = entries.findIndex(({ unplaced }) => unplaced.some(({ uid }) => uid === pod.uid));
   if (index < 0) return [];
   const ahead = entries.slice(0, index).map(({ lead }) => keyOf(lead));
-  const place = `It is number ${index + 1} of ${entries.length} in the GPU queue, after ${age(view.now - pod.created)}`;
+  const queue = `the ${slotsOf(view.plugins)?.noun ?? ''} queue`;
+  const place = `It is number ${index + 1} of ${entries.length} in ${queue}, after ${age(view.now - pod.created)}`;
   if (index === 0) return [cause('queue', place)];
   return [cause('queue', `${place}, behind ${some(ahead)}`, 'wait, or give it a higher priorityClassName')];
 }
 
-/** The nodes that the pod could use if they were empty and large enough. */
-function candidates({ needs, ours, gpuJob }: Pod, view: View): Site[] {
-  return [...view.allSites()].filter(
-    ({ node }) =>
-      toleratesNode(needs, node) &&
-      matchesNode(needs, node) &&
-      (!ours || (needs.systems.includes(node.os) && (!gpuJob || node.hasGpu))),
-  );
-}
-
-function takenSlots(pod: Pod, view: View): Cause[] {
-  const full = pod.ours && pod.gpuJob ? candidates(pod, view).filter((site) => !hasFreeSlot(site, view, pod.uid)) : [];
-  const holders = full.flatMap((site) => holdersOf(site, view).map((holder) => `${keyOf(holder)} on ${site.name}`));
-  const among = full.filter((site) => idleGpus(site, view) > 0);
-  const idle = [...usableSites(pod, view, { among, except: gpuRule })];
-  const causes: Cause[] = [];
-  if (holders.length > 0)
-    causes.push(
-      cause('slots-taken', `GPU slots are held by ${some(holders, 5)}`, 'wait for one to end, or add a GPU node'),
-    );
-  if (idle[0]) {
-    const nodes = idle.map(
-      (site) => `${site.name} (${idleGpus(site, view)} of ${site.node.gpus} idle, ${count(site.node.slots, 'slot')})`,
-    );
-    const fix = `let the node run more jobs: kubectl label node ${idle[0].name} ${PREFIX}gpu-slots=auto --overwrite`;
-    causes.push(cause('idle-gpus', `The slot limit leaves GPUs idle that it could use, on ${some(nodes)}`, fix));
-  }
-  return causes;
-}
-
 /** Resources of which no single node has enough, although all together have or no node ever could. */
 function tooLarge(pod: Pod, view: View): Cause[] {
-  const sites = candidates(pod, view);
+  const nodes = suitableNodes(pod, view);
   return Object.entries(pod.needs.requests).flatMap(([resource, request]) => {
-    const free = (site: Site): number => Math.max(0, site.free(resource));
-    const [largest] = sites.toSorted((a, b) => free(b) - free(a));
+    const free = (info: NodeInfo): number => Math.max(0, info.free(resource));
+    const [largest] = nodes.toSorted((a, b) => free(b) - free(a));
     if (!largest || free(largest) >= request) return [];
-    const total = sites.reduce((sum, site) => sum + free(site), 0);
-    const everFits = sites.some(({ node }) => (node.allocatable[resource] ?? 0) >= request);
+    const total = nodes.reduce((sum, info) => sum + free(info), 0);
+    const everFits = nodes.some(({ node }) => (node.allocatable[resource] ?? 0) >= request);
     if (total < request && everFits) return [];
     const show = (amount: number): string => `${formatAmount(resource, amount)} ${resource}`;
     const message =
@@ -128,26 +88,22 @@ function tooLarge(pod: Pod, view: View): Cause[] {
 }
 
 /** The nodes, grouped by the first reason that each has to refuse the pod. */
-function refusals(pod: Pod, { constraints }: Admitted, view: View): Cause[] {
+function refusals(pod: Pod, { filters }: Filters, view: View): Cause[] {
   const misfit = misfitOf(pod, view);
-  const unmet = (site: Site): string | undefined => {
-    if (pod.ours && pod.gpuJob && !site.node.hasGpu) return 'no GPU';
-    const constraint = constraints.find(({ allows }) => !allows(site));
-    return constraint && `it needs ${constraint.reason}`;
+  const unmet = (info: NodeInfo): { reason: string; fix?: string } | undefined => {
+    const filter = filters.find(({ allows }) => !allows(info));
+    const reason = whyUnsuited(pod, info.node, view) ?? (filter && `it needs ${filter.reason}`);
+    return reason === undefined ? misfit(info) : { reason };
   };
-  const byReason = new Map<string, string[]>();
-  for (const site of view.allSites()) {
-    const reason = unmet(site) ?? misfit(site);
-    if (reason === undefined) continue;
-    const names = byReason.get(reason) ?? [];
-    names.push(site.name);
-    byReason.set(reason, names);
+  const byReason = new Map<string, { fix?: string; names: string[] }>();
+  for (const info of view.nodeInfos()) {
+    const found = unmet(info);
+    if (!found) continue;
+    const group = byReason.get(found.reason) ?? { fix: found.fix, names: [] };
+    group.names.push(info.name);
+    byReason.set(found.reason, group);
   }
-  return [...byReason].map(([reason, names]) =>
-    cause(
-      'nodes',
-      `${count(names.length, 'node')} (${some(names.sort())}): ${reason}`,
-      FIXES.find(([pattern]) => pattern.test(reason))?.[1],
-    ),
+  return [...byReason].map(([reason, { fix, names }]) =>
+    cause('nodes', `${count(names.length, 'node')} (${some(names.sort())}): ${reason}`, fix),
   );
 }

@@ -1,9 +1,9 @@
 // Which config to reason with, when the caller names none.
 import { readPublishedConfig } from '../config/published.js';
-import { configSchema, type Config } from '../config/schema.js';
+import { configSchema, type Config, type Configurable } from '../config/schema.js';
 import { timeOf } from '../api/conditions.js';
 import type { RawLease } from '../api/manifest.js';
-import { age } from './text.js';
+import { age } from '../api/text.js';
 
 /** Far more than a renewal takes, because the caller's clock is compared with another machine's. */
 const SILENCE_MS = 120_000;
@@ -14,9 +14,14 @@ export interface Settings {
 }
 
 /** `leases` is undefined if the caller may not read them. Of several Berths, the one named `wanted` is taken. */
-export function runningSettings(leases: readonly RawLease[] | undefined, wanted: string, now: number): Settings {
+export function runningSettings(
+  leases: readonly RawLease[] | undefined,
+  wanted: string,
+  plugins: readonly Configurable[],
+  now: number,
+): Settings {
   const running = (leases ?? []).flatMap((lease) => {
-    const config = readPublishedConfig(lease.metadata.annotations);
+    const config = readPublishedConfig(lease.metadata.annotations, plugins);
     return config ? [{ config, lease }] : [];
   });
   const chosen = running.find(({ config }) => config.schedulerName === wanted) ?? running[0];
@@ -27,7 +32,7 @@ export function runningSettings(leases: readonly RawLease[] | undefined, wanted:
         ? "The config on Berth's Lease is from another release"
         : 'No Lease of a running Berth was found';
     const note = `${cause}, so the default config is assumed; pass --config to use another.`;
-    return { config: configSchema.parse({}), notes: [note] };
+    return { config: configSchema(plugins).parse({}), notes: [note] };
   }
   const { config, lease } = chosen;
   const { holderIdentity, renewTime } = (lease.spec ?? {}) as { holderIdentity?: string; renewTime?: string };

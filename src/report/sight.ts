@@ -1,24 +1,31 @@
-// What the caller could not read. To the rules, unread is the same as absent, so they are not asked about it.
+// What the caller could not read. To the plugins, unread is the same as absent, so they are not asked about it.
 import type { Pod } from '../cache/pod.js';
 import { KINDS, type Kind } from '../api/refs.js';
-
-/** Kinds that could not be read at all, or only in the one namespace. */
-export type Gaps = ReadonlyMap<Kind, 'everywhere' | 'elsewhere'>;
+import type { Finding, View } from '../framework/plugin.js';
+import type { Gaps } from '../framework/report.js';
+import { finish } from '../framework/work.js';
 
 export function seesAllNodesAndPods(gaps: Gaps): boolean {
   return !gaps.has('Pod') && !gaps.has('Node');
 }
 
-/** Whether everything that the rules would look at for this pod was read. */
-export function canJudge({ intent, needs, volumeClaims }: Pod, gaps: Gaps): boolean {
-  const tasks = [intent.runOnce, intent.runAfterReady];
-  const needed: Kind[] = [];
+/** Whether everything that the plugins would look at for this pod was read. */
+export function canJudge(pod: Pod, view: View, gaps: Gaps): boolean {
+  const { needs, volumeClaims } = pod;
+  const needed: Kind[] = view.plugins.flatMap(({ report }) => report?.reads?.(pod) ?? []);
   if (volumeClaims.length > 0) needed.push('PersistentVolumeClaim', 'PersistentVolume', 'StorageClass');
-  if (intent.pair?.form === 'template' || tasks.some((task) => task?.source.kind === 'template'))
-    needed.push('PodTemplate');
-  if (intent.runOnce) needed.push('ReplicaSet');
   if ([...needs.affinity, ...needs.antiAffinity].some((term) => term.namespaceSelector)) needed.push('Namespace');
   return seesAllNodesAndPods(gaps) && !needed.some((kind) => gaps.has(kind));
+}
+
+/** What the evictor would find, as far as the caller can judge it. */
+export function findingsOf(kind: 'violations' | 'preemptions', view: View, gaps: Gaps): Finding[] {
+  return (seesAllNodesAndPods(gaps) ? view.plugins : [])
+    .flatMap((plugin) => {
+      const work = kind === 'violations' ? plugin.violations?.find(view) : plugin.postFilter?.(view);
+      return work ? finish(work) : [];
+    })
+    .filter(({ pod }) => canJudge(pod, view, gaps));
 }
 
 export function gapNotes(gaps: Gaps, namespace: string): string[] {

@@ -1,30 +1,21 @@
-// What `berth status` knows. These types are the JSON that it prints, which docs/cli.md promises to users.
-import { compareText, hasOtherGate, isAlive, isQueueGated, type Pod } from '../cache/pod.js';
-import { keyOf } from '../api/refs.js';
-import { Group } from '../plugins/colocation/group.js';
-import { reasonOf, standingOf } from '../framework/decision.js';
-import { queueEntries } from '../plugins/gpu/queue.js';
-import { hasFreeSlot, slotsTaken } from '../plugins/gpu/slots.js';
-import { isClient, pairStateOf, partnerOf, type PAIR_STATES } from '../plugins/pair/state.js';
-import type { Finding, View, VIOLATIONS } from '../framework/plugin.js';
-import { holdersOf, idleGpus, type Named } from './gpus.js';
-import { canJudge, seesAllNodesAndPods, type Gaps } from './sight.js';
-import { tasksOf, type TaskStatus } from './tasks.js';
-import { count, timestamp } from './text.js';
+// What `berth status` shows. docs/cli.md promises users its JSON.
+import { age, count, printable, timestamp } from '../api/text.js';
+import { slotsOf } from '../cache/extensions.js';
+import { hasOtherGate, isQueueGated, type Pod } from '../cache/pod.js';
+import { whyWaiting } from '../framework/decision.js';
+import type { View } from '../framework/plugin.js';
+import { queueEntries } from '../framework/queue.js';
+import { section, type Named, type Scope, type Section } from '../framework/report.js';
+import { canJudge, findingsOf } from './sight.js';
 
-/** A number is null where the caller may not read all that it depends on. */
-export interface GpuNodeStatus {
-  readonly name: string;
-  readonly slots: number | null;
-  readonly freeSlots: number | null;
-  readonly gpus: number | null;
-  readonly idleGpus: number | null;
-  readonly holders: readonly Named[];
+export interface Status {
+  readonly sections: readonly Section[];
+  readonly notes: readonly string[];
 }
 
-export interface QueueStatus extends Named {
+interface QueueStatus extends Named {
   readonly position: number | null;
-  /** The other pods of its pair or group. */
+  /** The other pods of its pod group. */
   readonly with: readonly string[];
   readonly priority: number;
   readonly since: string;
@@ -32,95 +23,40 @@ export interface QueueStatus extends Named {
   readonly message: string | null;
 }
 
-export interface PairStatus {
-  readonly namespace: string;
-  readonly state: (typeof PAIR_STATES)[number];
-  readonly client: string | null;
-  readonly clientNode: string | null;
-  readonly server: string | null;
-  readonly serverNode: string | null;
-}
-
-export interface GroupStatus extends Named {
-  readonly state: 'waiting' | 'together' | 'split' | 'moving' | 'unknown';
-  readonly members: number;
-  readonly placed: number;
-  readonly nodes: readonly string[];
-}
-
-export interface ViolationStatus {
+interface ViolationStatus {
   readonly namespace: string;
   readonly pod: string;
-  readonly reason: (typeof VIOLATIONS)[number];
+  readonly reason: string;
   readonly message: string;
 }
 
-export interface Status {
-  readonly gpuNodes: readonly GpuNodeStatus[];
-  readonly queue: readonly QueueStatus[];
-  readonly pairs: readonly PairStatus[];
-  readonly groups: readonly GroupStatus[];
-  readonly violations: readonly ViolationStatus[];
-  readonly tasks: readonly TaskStatus[];
-  readonly notes: readonly string[];
+export function statusOf(view: View, scope: Scope): Status {
+  const ofPlugins = view.plugins.flatMap(({ report }) => report?.status?.(view, scope) ?? []);
+  const sections = [queueSection(view, scope), violationsSection(view, scope), ...ofPlugins].sort(
+    (a, b) => a.order - b.order,
+  );
+  return { sections, notes: sections.flatMap(({ notes }) => notes) };
 }
 
-/** Without a namespace, all of them. GPU nodes and queue positions are the whole cluster's either way. */
-export function statusOf(view: View, gaps: Gaps, namespace: string | undefined): Status {
-  const shown = (item: { readonly namespace: string }): boolean => (namespace ?? item.namespace) === item.namespace;
-  const pods = [...view.cluster.pods.values()].filter(shown).sort((a, b) => compareText(keyOf(a), keyOf(b)));
-  const queue = queueOf(view, gaps);
-  const elsewhere = queue.filter((entry) => !shown(entry)).length;
-  const tasks = pods.flatMap((pod) => tasksOf(pod, view, gaps));
-  const groups = [...view.cluster.byGroup.entries()].map(([key]) => key).sort(compareText);
-  return {
-    gpuNodes: gpuNodesOf(view, gaps).sort((a, b) => compareText(a.name, b.name)),
-    queue: queue.filter(shown),
-    pairs: pods.flatMap((pod) => pairOf(pod, view) ?? []),
-    groups: groups.flatMap((key) => groupOf(new Group(key, view), gaps) ?? []).filter(shown),
-    violations: findingsOf(view, gaps)
-      .flatMap(({ pod, reason, message }) =>
-        reason === 'preemption' ? [] : { namespace: pod.namespace, pod: pod.name, reason, message },
-      )
-      .filter(shown),
-    tasks: [...new Map(tasks.map((task) => [`${task.namespace}/${task.job}`, task])).values()],
-    notes: elsewhere > 0 ? [`The queue also has ${count(elsewhere, 'job')} of other namespaces; -A shows them.`] : [],
-  };
+export function statusJson({ sections, notes }: Status): object {
+  return { ...Object.fromEntries(sections.map(({ field, rows }) => [field, rows])), notes };
 }
 
-export function findingsOf(view: View, gaps: Gaps): Finding[] {
-  if (!seesAllNodesAndPods(gaps)) return [];
-  return view.rules.flatMap((rule) => rule.findings?.(view) ?? []).filter(({ pod }) => canJudge(pod, gaps));
+export function statusText({ sections, notes }: Status): string {
+  return paragraphs([...sections.map((each) => each.lines()), noteLines(notes)]);
 }
 
-function gpuNodesOf(view: View, gaps: Gaps): GpuNodeStatus[] {
-  const { cluster } = view;
-  if (gaps.has('Node')) {
-    const byNode = new Map<string, Named[]>();
-    for (const { uid, gpuJob, namespace, name } of cluster.pods.values()) {
-      const node = gpuJob ? cluster.seatOf(uid) : undefined;
-      if (node !== undefined) byNode.set(node, [...(byNode.get(node) ?? []), { namespace, name }]);
-    }
-    return [...byNode].map(([name, holders]) => ({
-      name,
-      slots: null,
-      freeSlots: null,
-      gpus: null,
-      idleGpus: null,
-      holders,
-    }));
-  }
-  return [...cluster.gpuSites].map((site) => ({
-    name: site.name,
-    slots: site.node.slots,
-    freeSlots: gaps.has('Pod') ? null : hasFreeSlot(site, view) ? site.node.slots - slotsTaken(site, view) : 0,
-    gpus: site.node.gpus,
-    idleGpus: gaps.has('Pod') ? null : idleGpus(site, view),
-    holders: holdersOf(site, view),
-  }));
+export function noteLines(notes: readonly string[]): string[] {
+  return notes.map((note) => `Note: ${printable(note)}`);
 }
 
-function queueOf(view: View, gaps: Gaps): QueueStatus[] {
+export function paragraphs(blocks: readonly (readonly string[])[]): string {
+  return blocks.flatMap((lines) => (lines.length > 0 ? lines.join('\n') : [])).join('\n\n');
+}
+
+/** Positions are those in the whole cluster's queue, whatever the namespace. */
+function queueSection(view: View, scope: Scope): Section {
+  const { gaps, namespace } = scope;
   const entry = (pod: Pod, members: readonly Pod[], position: number | null, message: string | null): QueueStatus => ({
     position,
     namespace: pod.namespace,
@@ -131,48 +67,57 @@ function queueOf(view: View, gaps: Gaps): QueueStatus[] {
     gated: pod.gates.length > 0 || members.some(isQueueGated),
     message,
   });
-  const queued = [...queueEntries(view)].map(({ lead, members }, index) => {
-    const standing = canJudge(lead, gaps) ? standingOf(lead, view) : undefined;
-    const message = standing ? reasonOf(standing.admitted, standing.unit) : lead.conditions.PodScheduled?.message;
-    return entry(lead, members, gaps.has('Pod') ? null : index + 1, message ?? null);
+  const queued = [...queueEntries(view)].map(({ lead, unplaced }, index) => {
+    const message = canJudge(lead, view, gaps) ? whyWaiting(lead, view) : lead.conditions.PodScheduled?.message;
+    return entry(lead, unplaced, gaps.has('Pod') ? null : index + 1, message ?? null);
   });
   // These have no place until their owner lifts the gate, but whoever looks for them looks here.
-  const outside = view.cluster.waiting.items.filter((pod) => pod.gpuJob && hasOtherGate(pod));
-  return [...queued, ...outside.map((pod) => entry(pod, [], null, `has the scheduling gate ${pod.gates.join(', ')}`))];
+  const outside = view.cluster.waitingForSlot.items.filter(hasOtherGate);
+  const rows = [
+    ...queued,
+    ...outside.map((pod) => entry(pod, [], null, `has the scheduling gate ${pod.gates.join(', ')}`)),
+  ];
+  const elsewhere = rows.filter((row) => row.namespace !== (namespace ?? row.namespace)).length;
+  return section<QueueStatus>(
+    {
+      field: 'queue',
+      order: 20,
+      title: `${slotsOf(view.plugins)?.noun ?? 'The'} queue`,
+      columns: {
+        POSITION: (row) => row.position,
+        NAMESPACE: (row) => row.namespace,
+        POD: (row) => row.name + (row.with.length > 0 ? ` (+${row.with.length})` : ''),
+        PRIORITY: (row) => row.priority,
+        WAITED: (row) => age(view.now - Date.parse(row.since)),
+        GATED: (row) => (row.gated ? 'yes' : 'no'),
+        MESSAGE: (row) => row.message,
+      },
+    },
+    rows,
+    scope,
+    elsewhere > 0 ? [`The queue also has ${count(elsewhere, 'job')} of other namespaces; -A shows them.`] : [],
+  );
 }
 
-/** A pair is listed under its client, and a server that has none yet by itself. */
-function pairOf(pod: Pod, { cluster }: View): PairStatus | undefined {
-  const { namespace, name, nodeName = null, records, intent } = pod;
-  if (!isClient(pod)) {
-    if (intent.pair?.form !== 'labels' || records.match || !isAlive(pod)) return undefined;
-    return { namespace, state: 'waiting', client: null, clientNode: null, server: name, serverNode: nodeName };
-  }
-  const state = pairStateOf(pod, cluster);
-  if (state === 'ended') return undefined;
-  const serverNode = cluster.seatOf(partnerOf(pod, cluster)?.uid ?? '') ?? null;
-  const clientNode = nodeName ?? cluster.seatOf(pod.uid) ?? null;
-  return { namespace, state, client: name, clientNode, server: records.match?.name ?? null, serverNode };
-}
-
-function groupOf(group: Group, gaps: Gaps): GroupStatus | undefined {
-  const { members, name } = group;
-  if (!members[0]) return undefined;
-  const placed = members.flatMap(({ nodeName }) => nodeName ?? []);
-  const nodes = [...new Set(placed)].sort(compareText);
-  const state = (): GroupStatus['state'] => {
-    if (group.move) return 'moving';
-    if (nodes.length > 1 && group.topologyKey === undefined) return 'split';
-    if (nodes.length > 1 && gaps.has('Node')) return 'unknown';
-    if (group.occupied().length > 1) return 'split';
-    return placed.length < members.length ? 'waiting' : 'together';
-  };
-  return {
-    namespace: members[0].namespace,
-    name,
-    state: state(),
-    members: members.length,
-    placed: placed.length,
-    nodes,
-  };
+function violationsSection(view: View, scope: Scope): Section {
+  return section<ViolationStatus>(
+    {
+      field: 'violations',
+      order: 50,
+      title: 'Violations',
+      columns: {
+        NAMESPACE: (row) => row.namespace,
+        POD: (row) => row.pod,
+        REASON: (row) => row.reason,
+        MESSAGE: (row) => row.message,
+      },
+    },
+    findingsOf('violations', view, scope.gaps).map(({ pod, reason, message }) => ({
+      namespace: pod.namespace,
+      pod: pod.name,
+      reason,
+      message,
+    })),
+    scope,
+  );
 }

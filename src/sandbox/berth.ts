@@ -1,6 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { parseConfig } from '../config/load.js';
 import type { Config } from '../config/schema.js';
+import { PLUGINS } from '../plugins/registry.js';
 import { Component } from './component.js';
 import { LOOPBACK } from './ports.js';
 import { probe } from './probe.js';
@@ -68,7 +69,7 @@ export class Berth extends Component {
   }
 
   get config(): Config {
-    return parseConfig(JSON.stringify(this.current.settings), `${this.name}'s config`);
+    return parseConfig(JSON.stringify(this.current.settings), `${this.name}'s config`, PLUGINS);
   }
 
   /** `changes` go on top of the first config, and hold for later starts. Other settings than now mean a restart. */

@@ -1,23 +1,28 @@
-import type { Api } from '../kube/api.js';
+import { messageOf } from '../api/errors.js';
 import { Refusal, type BindRequest } from '../api/hooks.js';
 import type { Labels, RawPod } from '../api/manifest.js';
-import type { Pod } from '../cache/pod.js';
 import { pathOf } from '../api/refs.js';
-import { addHolder, admitBeside, isLostRace, readClaim, type ClaimStore } from './claims.js';
+import type { Assignment } from '../cache/cluster.js';
+import type { Pod } from '../cache/pod.js';
+import { hasCode, type Api } from '../kube/api.js';
+import { isLostRace, type Claims } from './claims.js';
+import type { Event } from './state.js';
+import { BINDING_TRIES } from './timing.js';
 
-const ATTEMPTS = 10;
+const DRY_RUNS_AT_ONCE = 16;
 
-export interface BindingStore extends ClaimStore {
-  readonly api: Pick<Api, 'find' | 'patch' | 'create'>;
+export interface Binder {
+  readonly api: Pick<Api, 'find' | 'create'>;
+  readonly claims: Claims;
   isFresh(): boolean;
 }
 
 export async function postBinding(
   { namespace, name, uid, node }: BindRequest,
   api: Pick<Api, 'create'>,
-  more: { resourceVersion?: string | undefined; annotations?: Labels } = {},
+  { dryRun, ...more }: { resourceVersion?: string | undefined; annotations?: Labels; dryRun?: boolean } = {},
 ): Promise<void> {
-  await api.create(pathOf({ kind: 'Pod', namespace, name }, 'binding'), {
+  await api.create(pathOf({ kind: 'Pod', namespace, name }, 'binding') + (dryRun ? '?dryRun=All' : ''), {
     apiVersion: 'v1',
     kind: 'Binding',
     metadata: { namespace, name, uid, ...more },
@@ -25,26 +30,50 @@ export async function postBinding(
   });
 }
 
+/** Makes the Bindings as a dry run, and gives the first that fails. */
+export async function tryBindings(
+  assignments: readonly Assignment[],
+  api: Pick<Api, 'create'>,
+): Promise<{ pod: Pod; error: unknown } | undefined> {
+  const left = assignments.toReversed();
+  let failure: { pod: Pod; error: unknown } | undefined;
+  const work = async (): Promise<void> => {
+    for (let next = left.pop(); next && !failure; next = left.pop()) {
+      const { pod, node } = next;
+      await postBinding({ ...pod, node }, api, { dryRun: true }).catch(
+        (error: unknown) => (failure ??= { pod, error }),
+      );
+    }
+  };
+  await Promise.all(Array.from({ length: DRY_RUNS_AT_ONCE }, work));
+  return failure;
+}
+
+/** `what` is as in "its Binding". */
+export function failureOf(error: unknown, what: string): Event {
+  const lasting = hasCode(error, 400, 403, 422);
+  return { type: 'bind-failed', cause: `${what} ${lasting ? 'was refused' : 'failed'}: ${messageOf(error)}`, lasting };
+}
+
 /**
  * Binds the pod only at a version that was read before its claim was written. Any other error than a lost race
  * leaves the claim in place, since the Binding may have gone through.
  */
-export async function bindGuarded(pod: Pod, node: string, annotations: Labels, store: BindingStore): Promise<void> {
-  const { api, cluster } = store;
-  // The cached copies serve for the first try. If either is out of date, the API server refuses the write.
+export async function bindGuarded(pod: Pod, node: string, annotations: Labels, binder: Binder): Promise<void> {
+  const { api, claims } = binder;
+  // The cached copy serves for the first try. If it is out of date, the API server refuses the write.
   let resourceVersion: string | undefined = pod.version;
-  let claim = cluster.claims.get(node);
   for (let attempt = 1; ; attempt++) {
     try {
-      if (pod.gpuJob) admitBeside(pod, node, await addHolder(pod, node, claim, store), cluster);
-      if (!store.isFresh()) throw new Refusal("Berth's view of the cluster is stale");
+      if (pod.takesSlot) await claims.add(pod, node, attempt > 1);
+      if (!binder.isFresh()) throw new Refusal("Berth's view of the cluster is stale");
       await postBinding({ namespace: pod.namespace, name: pod.name, uid: pod.uid, node }, api, {
         resourceVersion,
         annotations,
       });
       return;
     } catch (error) {
-      if (!isLostRace(error) || attempt === ATTEMPTS) throw error;
+      if (!isLostRace(error) || attempt === BINDING_TRIES) throw error;
     }
     const live = await api.find<RawPod>(pathOf(pod));
     if (live?.metadata.uid !== pod.uid || live.metadata.deletionTimestamp) throw new Refusal('the pod was deleted');
@@ -52,6 +81,5 @@ export async function bindGuarded(pod: Pod, node: string, annotations: Labels, s
     if (live.spec.nodeName) throw new Refusal(`the pod is bound to node ${live.spec.nodeName} already`);
     if (live.status?.phase === 'Failed') throw new Refusal('the pod has failed');
     resourceVersion = live.metadata.resourceVersion;
-    if (pod.gpuJob) claim = await readClaim(node, store);
   }
 }

@@ -1,39 +1,39 @@
-import { mayReconcile, type Runtime } from '../controller/runtime.js';
-import { Ticker } from '../controller/ticker.js';
-import { messageOf } from '../api/errors.js';
+import { errorFields } from '../api/failures.js';
 import { isFinished } from '../cache/pod.js';
-import { isLostRace, releaseHolders } from './claims.js';
-import type { Flights } from './flights.js';
+import { mayReconcile, type Runtime } from '../controller/runtime.js';
+import { Pass } from '../controller/timers.js';
+import { isLostRace, type Claims } from './claims.js';
+import { nodeOf, type Store } from './store.js';
+import { CLAIM_SWEEP_MS } from './timing.js';
 
-/** Long enough for most binds to end, and for the next job to take a finished one's place in a single write. */
-const INTERVAL_MS = 750;
 const AT_ONCE = 8;
 
 /** Frees the claims of pods that have ended or were never bound. Time only decides when to look; it frees nothing. */
 export class ClaimSweeper {
   /** The holders that the last pass did not find running on their node. */
   private suspected = new Set<string>();
-  private readonly ticker: Ticker;
+  private readonly pass: Pass;
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly flights: Flights,
+    private readonly store: Store,
+    private readonly claims: Claims,
   ) {
-    this.ticker = new Ticker('claims', () => this.pass(), runtime, INTERVAL_MS);
+    this.pass = new Pass('claims', () => this.sweep(), runtime.timers, CLAIM_SWEEP_MS);
   }
 
   /** Call often. */
   tick(): void {
-    if (this.runtime.cluster.claims.size > 0) this.ticker.poke();
+    if (this.runtime.cluster.claims.size > 0) this.pass.request();
   }
 
-  private async pass(): Promise<void> {
+  private async sweep(): Promise<void> {
     const due = [...this.findSuspects()];
     const work = async (): Promise<void> => {
       for (let next = due.pop(); next && mayReconcile(this.runtime); next = due.pop()) {
         const [node, suspects] = next;
-        await releaseHolders(node, suspects, this.runtime).catch((error: unknown) => {
-          if (!isLostRace(error)) this.runtime.log.warn({ node, error: messageOf(error) }, 'cannot release a claim');
+        await this.claims.release(node, suspects).catch((error: unknown) => {
+          if (!isLostRace(error)) this.runtime.log.warn({ node, ...errorFields(error) }, 'cannot release a claim');
         });
       }
     };
@@ -47,7 +47,9 @@ export class ClaimSweeper {
     for (const { node, holders = [], version } of mayReconcile(this.runtime) ? cluster.claims.values() : []) {
       for (const { uid } of holders) {
         const pod = cluster.pods.get(uid);
-        if ((pod?.nodeName === node && !isFinished(pod)) || this.flights.get(uid)?.node === node) continue;
+        const phase = this.store.get(uid)?.state.phase;
+        const isComing = phase && phase.name !== 'Nominated' && nodeOf(phase) === node;
+        if ((pod?.nodeName === node && !isFinished(pod)) || isComing) continue;
         const key = `${uid}@${version}`;
         suspected.add(key);
         if (this.suspected.has(key)) due.set(node, (due.get(node) ?? new Set<string>()).add(uid));

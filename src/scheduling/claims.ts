@@ -1,14 +1,24 @@
 // Claim, then bind. docs/architecture.md gives the argument for why the order of these steps is safe.
 import { randomUUID } from 'node:crypto';
-import { hasCode, type Api } from '../kube/api.js';
-import type { Leases } from '../kube/leases.js';
-import type { Cluster } from '../cache/cluster.js';
+import { LRUCache } from 'lru-cache';
 import { Refusal } from '../api/hooks.js';
 import type { RawPod } from '../api/manifest.js';
-import { derivedName } from '../api/names.js';
-import { CLAIM_LABEL, CLAIM_NODE, slimClaim, type Claim, type Holder } from '../cache/objects.js';
-import { record } from '../api/records.js';
+import { claimRecord, wakeRecord } from '../api/records.js';
 import { pathOf } from '../api/refs.js';
+import type { Cluster } from '../cache/cluster.js';
+import type { Slots } from '../cache/extensions.js';
+import {
+  CLAIM_LABEL,
+  CLAIM_NODE,
+  claimName,
+  damageOf,
+  isAsNew,
+  slimClaim,
+  type Claim,
+  type Holder,
+} from '../cache/objects.js';
+import { hasCode, type Api } from '../kube/api.js';
+import type { Leases } from '../kube/leases.js';
 
 export interface ClaimStore {
   readonly api: Pick<Api, 'find' | 'patch'>;
@@ -16,81 +26,125 @@ export interface ClaimStore {
   readonly cluster: Cluster;
 }
 
-export function claimName(node: string): string {
-  return derivedName(node, 'gpu', node);
-}
-
-export async function readClaim(node: string, { leases }: ClaimStore): Promise<Claim | undefined> {
-  const lease = await leases.read(claimName(node));
-  return lease && slimClaim(lease);
-}
-
-/** The claimed holders that may still run on the node. Throws unless the pod fits beside them and the observed ones. */
-export function admitBeside(
-  pod: Holder,
-  node: string,
-  claimed: readonly Holder[] | undefined,
-  cluster: Cluster,
-): Holder[] {
-  const site = cluster.sites.get(node);
-  if (!claimed) throw new Refusal(`the claim on node ${node} is damaged or from a later release of Berth`);
-  const others = claimed.filter(({ uid }) => uid !== pod.uid && !cluster.hasLeft(uid, node));
-  const observed = [...(site?.gpuJobs ?? [])].filter(
-    (uid) => uid !== pod.uid && site?.pods.get(uid)?.nodeName !== undefined,
-  );
-  if (new Set([...others.map(({ uid }) => uid), ...observed]).size >= (site?.node.slots ?? 0)) {
-    throw new Refusal(`the GPU slots of node ${node} are taken`);
-  }
-  return others;
-}
-
-/** Adds the pod to the claim as it was read, and returns the other holders. A lost race is a 409 or a 404. */
-export async function addHolder(
-  pod: Holder,
-  node: string,
-  read: Claim | undefined,
-  store: ClaimStore,
-): Promise<Holder[]> {
-  const others = admitBeside(pod, node, read ? read.holders : [], store.cluster);
-  await writeClaim(node, read, [...others, { uid: pod.uid, namespace: pod.namespace, name: pod.name }], store);
-  return others;
-}
-
-/** Removes the suspects that can no longer run on the node. One that is still unbound is fenced first. */
-export async function releaseHolders(node: string, suspects: ReadonlySet<string>, store: ClaimStore): Promise<void> {
-  const read = await readClaim(node, store);
-  if (!read?.holders) return;
-  const staying: Holder[] = [];
-  for (const holder of read.holders)
-    if (!suspects.has(holder.uid) || !(await ensureGone(holder, node, store))) staying.push(holder);
-  if (staying.length === 0) await store.leases.remove(read.name, { uid: read.uid, resourceVersion: read.version });
-  else if (staying.length < read.holders.length) await writeClaim(node, read, staying, store);
-}
-
-async function ensureGone({ uid, namespace, name }: Holder, node: string, { api }: ClaimStore): Promise<boolean> {
-  const ref = { kind: 'Pod', namespace, name } as const;
-  // Absent from the cache is not gone.
-  const pod = await api.find<RawPod>(pathOf(ref));
-  if (pod?.metadata.uid !== uid || pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return true;
-  if (pod.spec.nodeName) return pod.spec.nodeName !== node;
-  // A Binding may be on its way. It names the pod's present version, so this write makes it fail.
-  const annotations = record('wake', { nonce: randomUUID() });
-  await api.patch(pathOf(ref, 'status'), { metadata: { resourceVersion: pod.metadata.resourceVersion, annotations } });
-  return true;
-}
-
-async function writeClaim(
-  node: string,
-  read: Claim | undefined,
-  holders: Holder[],
-  { leases }: ClaimStore,
-): Promise<void> {
-  // A write that changed nothing would keep its version, and a release that had read it earlier would still succeed.
-  const annotations = { [CLAIM_NODE]: node, ...record('claim', { nonce: randomUUID(), holders }) };
-  const base = read && { uid: read.uid, resourceVersion: read.version };
-  await leases.swap(claimName(node), base, { labels: { [CLAIM_LABEL]: 'gpu' }, annotations });
+interface Request {
+  readonly holder: Holder;
+  readonly reread: boolean;
+  resolve(): void;
+  reject(error: unknown): void;
 }
 
 export function isLostRace(error: unknown): boolean {
   return hasCode(error, 404, 409);
+}
+
+/** The Leases that guard the nodes' slots. */
+export class Claims {
+  /** For each node whose claim is being written, the pods that have come since. They share the next write. */
+  private readonly batches = new Map<string, Request[]>();
+  /** What this process last wrote, which the watch may not have shown yet. */
+  private readonly written = new LRUCache<string, Claim>({ max: 1000 });
+
+  constructor(
+    private readonly store: ClaimStore,
+    private readonly slots: Pick<Slots, 'id' | 'noun'>,
+  ) {}
+
+  /** Adds the pod to the node's claim, with a write that begins after this call. A lost race is a 409 or a 404. */
+  add({ uid, namespace, name }: Holder, node: string, reread: boolean): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const request = { holder: { uid, namespace, name }, reread, resolve, reject };
+      const next = this.batches.get(node);
+      if (next) next.push(request);
+      else void this.drain(node, [request]);
+    });
+  }
+
+  /** Removes the suspects that can no longer run on the node. One that is still unbound is fenced first. */
+  async release(node: string, suspects: ReadonlySet<string>): Promise<void> {
+    const read = await this.read(node);
+    if (!read?.holders) return;
+    const staying: Holder[] = [];
+    for (const holder of read.holders)
+      if (!suspects.has(holder.uid) || !(await this.ensureGone(holder, node))) staying.push(holder);
+    if (staying.length === 0)
+      await this.store.leases.remove(read.name, { uid: read.uid, resourceVersion: read.version });
+    else if (staying.length < read.holders.length) await this.write(node, read, staying);
+  }
+
+  private async drain(node: string, first: Request[]): Promise<void> {
+    for (let batch = first; batch.length > 0; batch = this.batches.get(node) ?? []) {
+      const requests = batch;
+      this.batches.set(node, []);
+      await this.addAll(node, requests).catch((error: unknown) => {
+        for (const request of requests) request.reject(error);
+      });
+    }
+    this.batches.delete(node);
+  }
+
+  private async addAll(node: string, requests: readonly Request[]): Promise<void> {
+    const read = requests.some(({ reread }) => reread) ? await this.read(node) : this.latest(node);
+    if (read && !read.holders) throw new Refusal(damageOf(node, read));
+    const holders = new Map(
+      read?.holders?.filter(({ uid }) => !this.store.cluster.hasLeft(uid, node)).map((each) => [each.uid, each]),
+    );
+    const taken = new Refusal(`the ${this.slots.noun} slots of node ${node} are taken`);
+    const admitted = requests.filter((request) => {
+      const fits = this.fits(request.holder, holders, node);
+      if (fits) holders.set(request.holder.uid, request.holder);
+      else request.reject(taken);
+      return fits;
+    });
+    if (admitted.length === 0) return;
+    await this.write(node, read, [...holders.values()]);
+    // Another scheduler may have put a pod there meanwhile.
+    for (const request of admitted) {
+      if (this.fits(request.holder, holders, node)) request.resolve();
+      else request.reject(taken);
+    }
+  }
+
+  /** Whether the pod fits beside the claimed holders and the observed ones, united by UID. */
+  private fits({ uid }: Holder, claimed: ReadonlyMap<string, Holder>, node: string): boolean {
+    const info = this.store.cluster.nodeInfos.get(node);
+    const observed = [...(info?.slotHolders ?? [])].filter((other) => info?.pods.get(other)?.nodeName !== undefined);
+    return new Set([uid, ...claimed.keys(), ...observed]).size <= (info?.node.slots ?? 0);
+  }
+
+  /** A copy that is out of date only fails its precondition. */
+  private latest(node: string): Claim | undefined {
+    const { claims } = this.store.cluster;
+    const [cached, own] = [claims.get(node), this.written.get(node)];
+    const seen = cached ?? claims.lastSeen(node);
+    return own && !(seen && isAsNew(seen.version, own.version)) ? own : cached;
+  }
+
+  private async read(node: string): Promise<Claim | undefined> {
+    const lease = await this.store.leases.read(claimName(node, this.slots.id));
+    this.written.delete(node);
+    return lease && slimClaim(lease);
+  }
+
+  private async write(node: string, read: Claim | undefined, holders: Holder[]): Promise<void> {
+    // A write that changed nothing would keep its version, and a release that had read it earlier would still succeed.
+    const annotations = { [CLAIM_NODE]: node, ...claimRecord.write({ nonce: randomUUID(), holders }) };
+    const base = read && { uid: read.uid, resourceVersion: read.version };
+    const content = { labels: { [CLAIM_LABEL]: this.slots.id }, annotations };
+    this.written.set(node, slimClaim(await this.store.leases.swap(claimName(node, this.slots.id), base, content)));
+  }
+
+  private async ensureGone({ uid, namespace, name }: Holder, node: string): Promise<boolean> {
+    const { api } = this.store;
+    const ref = { kind: 'Pod', namespace, name } as const;
+    // Absent from the cache is not gone.
+    const pod = await api.find<RawPod>(pathOf(ref));
+    if (pod?.metadata.uid !== uid || pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return true;
+    if (pod.spec.nodeName) return pod.spec.nodeName !== node;
+    // A Binding may be on its way. It names the pod's present version, so this write makes it fail.
+    const annotations = wakeRecord.write({ nonce: randomUUID() });
+    await api.patch(pathOf(ref, 'status'), {
+      metadata: { resourceVersion: pod.metadata.resourceVersion, annotations },
+    });
+    return true;
+  }
 }

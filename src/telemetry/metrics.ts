@@ -1,4 +1,5 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { MetricSpec, Sample } from '../api/metrics.js';
 
 const FAST = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600];
 const SLOW = [1, 2.5, 5, 10, 15, 30, 60, 120, 300, 600, 1200, 3600, 14_400, 86_400];
@@ -19,38 +20,21 @@ export class Metrics {
     'Calls from kube-scheduler. The result is ok, rejected, error or invalid.',
     ['hook', 'result'],
   );
-  readonly heldBinds = this.gauge('held_binds', 'Bind calls that wait for a partner.');
+  readonly heldBinds = this.gauge('held_binds', 'Bind calls that are waiting on permit.');
   readonly steers = this.counter(
     'steers_total',
     'Requests to retry a pod on a node. The result is sent, or lapsed when kube-scheduler would not take the node.',
     ['result'],
   );
-  readonly gpuSlots = this.gauge('gpu_slots', 'GPU slots by state: used or free.', ['state']);
-  readonly gpuQueueLength = this.gauge('gpu_queue_length', 'GPU jobs that wait for a node.');
-  readonly gpuQueueOldest = this.gauge('gpu_queue_oldest_seconds', 'Age of the oldest waiting GPU job.');
-  readonly gpuQueueWait = this.histogram('gpu_queue_wait_seconds', "Time from a GPU job's creation to its bind.", SLOW);
-  readonly pairs = this.gauge('pairs', 'Pairs by state: waiting, starting, running or ending.', ['state']);
-  readonly pairOutcomes = this.counter('pair_outcomes_total', 'Pairs that ended: succeeded, failed or deleted.', [
-    'outcome',
+  readonly violations = this.gauge('violations', 'Pods in the wrong place, by the reason that berth status gives.', [
+    'reason',
   ]);
-  readonly pairStart = this.histogram('pair_start_seconds', "Time from a client's creation to its bind.", SLOW);
-  readonly violations = this.gauge(
-    'violations',
-    'Pods in the wrong place, by reason: node-affinity, pod-affinity, pod-anti-affinity, group-split or group-move.',
-    ['reason'],
-  );
   readonly evictions = this.counter(
     'evictions_total',
     'Evictions by reason (those of violations, or preemption) and result: evicted, dry-run, budget, limited, gave-up or error.',
     ['reason', 'result'],
   );
   readonly repair = this.histogram('repair_seconds', 'Time from first seeing a violation until it is gone.', SLOW);
-  readonly taskRuns = this.counter(
-    'task_runs_total',
-    'Task Jobs by kind (run-once, run-after-ready) and result: started, succeeded or failed.',
-    ['kind', 'result'],
-  );
-  readonly tasksWaiting = this.gauge('task_waiting_pods', 'Pods whose task has not succeeded yet.', ['kind']);
   readonly cacheAge = this.gauge('cache_age_seconds', 'Time since the API server last confirmed a watch.', [
     'resource',
   ]);
@@ -65,6 +49,26 @@ export class Metrics {
     'Requests to the API server that got no reply, 401, 403, 429 or 5xx. A refused eviction does not count.',
     ['code'],
   );
+
+  private readonly ofPlugins = new Map<MetricSpec, Counter | Gauge | Histogram>();
+
+  constructor(plugins: readonly { readonly metrics?: { readonly specs: readonly MetricSpec[] } }[] = []) {
+    for (const spec of plugins.flatMap(({ metrics }) => metrics?.specs ?? [])) {
+      const { name, type, help, labels = [] } = spec;
+      this.ofPlugins.set(
+        spec,
+        type === 'histogram' ? this.histogram(name, help, SLOW, [...labels]) : this[type](name, help, [...labels]),
+      );
+    }
+  }
+
+  record(sample: Sample | undefined): void {
+    const metric = sample && this.ofPlugins.get(sample.metric);
+    if (!sample) return;
+    if (metric instanceof Histogram) metric.observe(sample.labels, sample.value);
+    else if (metric instanceof Gauge) metric.set(sample.labels, sample.value);
+    else metric?.inc(sample.labels, sample.value);
+  }
 
   includeProcess(): void {
     collectDefaultMetrics({ register: this.registry, prefix: 'berth_' });

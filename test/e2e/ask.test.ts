@@ -4,7 +4,6 @@ import { chmodSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { Explanation } from '../../src/report/explain.js';
-import type { Status } from '../../src/report/status.js';
 import type { User } from '../../src/sandbox/control-plane.js';
 import { conditionOf, hasEnded, isServing, until, useCluster } from '../support/harness.js';
 import { describeKubeconfigs } from '../support/kubeconfigs.js';
@@ -62,7 +61,7 @@ describe('berth status', () => {
     symlinkSync(MAIN, join(bin, 'kubectl-berth'));
     const env = { PATH: [bin, dirname(process.execPath)].join(delimiter), KUBECONFIG: c.kubeconfig() };
     const [status, all, help, held] = await Promise.all([
-      json<Status>('admin', 'status'),
+      json('admin', 'status'),
       output(await kubectl(), ['berth', 'status', '-A'], { env }),
       output(await kubectl(), ['berth', '--help'], { env }),
       text('admin', 'explain', 'client'),
@@ -90,7 +89,7 @@ describe('berth status', () => {
     const exit = once(child, 'exit');
     let printed = '';
     child.stdout.on('data', (chunk: Buffer) => (printed += chunk.toString()));
-    const holder = () => (JSON.parse(printed.trimEnd().split('\n').at(-1)!) as Status).gpuNodes[0]?.holders[0]?.name;
+    const holder = () => JSON.parse(printed.trimEnd().split('\n').at(-1)!).gpuNodes[0]?.holders[0]?.name;
     try {
       await until('it shows the first holder', () => holder() === 'holder');
       await c.kubelet.finish('holder');
@@ -171,7 +170,7 @@ test('a user who may read one namespace gets what is there, and is told what is 
   await fillQueue();
   const config = c.plane.workspace.write('asked.json', { gpu: { resources: [DEVICE] } });
   const [status, explanation, stranger, context] = await Promise.all([
-    json<Status>('alice', 'status', '-A', '--config', config),
+    json('alice', 'status', '-A', '--config', config),
     text('alice', 'explain', 'wait-1'),
     c.cliAs('alice', 'status', '-n', 'kube-system'),
     c.cli('status', '--context', 'other'),

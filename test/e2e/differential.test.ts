@@ -112,14 +112,14 @@ test.each(SEEDS)('Berth and kube-scheduler agree on every node for every random 
     const slim = cluster.pods.get(probe.metadata.uid!)!;
     if (Number(minor) >= 34 && hasNegativeNamespaceSelector(slim)) continue;
     const misfit = misfitOf(slim, view);
-    for (const site of cluster.sites.values()) {
-      const verdict = misfit(site) ?? 'fits';
+    for (const info of cluster.nodeInfos.values()) {
+      const verdict = misfit(info)?.reason ?? 'fits';
       seen.add(verdict);
-      const fits = passed.get(probe.metadata.uid)?.includes(site.name) ?? false;
+      const fits = passed.get(probe.metadata.uid)?.includes(info.name) ?? false;
       if (fits === (verdict === 'fits')) continue;
       disagreements.set(
         slim.name,
-        `only Berth says "${verdict}" of ${slim.name} on ${site.name}: ${JSON.stringify(slim.needs)}`,
+        `only Berth says "${verdict}" of ${slim.name} on ${info.name}: ${JSON.stringify(slim.needs)}`,
       );
     }
   }

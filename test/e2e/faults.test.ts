@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
 import { CLAIM_LABEL } from '../../src/cache/objects.js';
-import { readRecord } from '../../src/api/records.js';
+import { readRecord } from '../support/records.js';
 import { Api } from '../../src/kube/api.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';

@@ -14,6 +14,7 @@ import {
   until,
   useCluster,
 } from '../support/harness.js';
+import { deny } from '../support/policy.js';
 
 const c = useCluster({ config: { gpu: { preemption: false }, placement: { offerTimeout: '2s' } } });
 
@@ -233,33 +234,8 @@ test.each(['PreemptLowerPriority', 'Never'])(
 test('a head that never gets as far as a Binding does not keep the slot', async () => {
   await c.configure({ placement: { offerTimeout: '1s' } });
   await c.addNodes(['denied', 'volume', 'gate'].map((name) => ({ name, ...LABELLED })));
-  const admission = 'admissionregistration.k8s.io/v1';
-  const resourceRules = [
-    { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE', 'UPDATE'], resources: ['pods', 'pods/binding'] },
-  ];
   // One head's Binding is refused, and another's gate cannot be lifted, so kube-scheduler never sees it.
-  const expression =
-    "request.name != (request.?subResource.orValue('') == 'binding' ? 'a-denied' : request.operation == 'UPDATE' ? 'a-gate' : 'probe')";
-  const validations = [{ expression }];
-  await c.create({
-    apiVersion: admission,
-    kind: 'ValidatingAdmissionPolicy',
-    metadata: { name: 'deny' },
-    spec: { matchConstraints: { resourceRules }, validations },
-  });
-  await c.create({
-    apiVersion: admission,
-    kind: 'ValidatingAdmissionPolicyBinding',
-    metadata: { name: 'deny' },
-    spec: { policyName: 'deny', validationActions: ['Deny'] },
-  });
-  const probe = () => c.api.create(`/api/v1/namespaces/${c.namespace}/pods?dryRun=All`, pod('probe'));
-  await until('the policy is in force', () =>
-    probe().then(
-      () => false,
-      ({ code }) => code === 422,
-    ),
-  );
+  await deny(c, { 'CREATE pods/binding': 'a-denied', 'UPDATE pods': 'a-gate' });
   await c.create({
     apiVersion: 'storage.k8s.io/v1',
     kind: 'StorageClass',

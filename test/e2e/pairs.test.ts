@@ -13,6 +13,7 @@ import {
   until,
   useCluster,
 } from '../support/harness.js';
+import { deny } from '../support/policy.js';
 import { HELD, member, pairsIn, peerOf, SLOW, using } from '../support/pairs.js';
 
 const c = useCluster();
@@ -128,11 +129,12 @@ describe('starting', () => {
 
   test('a client gives its room up when kube-scheduler never tries its server', async () => {
     await c.addNodes({ name: 'linux', cpu: 1 }, { name: 'windows', os: 'windows' });
-    // kube-scheduler does not queue a pod whose claim is missing. Releases without DRA drop the field and run the pair.
-    const resourceClaims = [{ name: 'gpu', resourceClaimName: 'missing' }];
-    const server = pod('server', member('dra', 'server', { spec: { resourceClaims } }));
-    await c.api.create(`/api/v1/namespaces/${c.namespace}/pods`, server);
-    await c.create(pod('client', member('dra', 'client', { cpu: 1, seconds: 0 })));
+    // Its gate cannot be lifted, so kube-scheduler never sees it.
+    await deny(c, { 'UPDATE pods': 'server' });
+    await c.create(
+      pod('server', member('stuck', 'server', { spec: { schedulingGates: [{ name: 'berth.scheduler/queue' }] } })),
+    );
+    await c.create(pod('client', member('stuck', 'client', { cpu: 1, seconds: 0 })));
     await until('the client has had the node', () => conditionOf(c.pod('client'), HELD) ?? c.nodeOf('client'));
     const isOut = () => p.phaseOf('client') === 'Succeeded' || c.whyPending('client').includes('room for both');
     await until('the client is out of the way', isOut, 12_000);

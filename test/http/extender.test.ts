@@ -5,12 +5,12 @@ import { BODY_LIMIT_MIB, extenderApp } from '../../src/extender/app.js';
 import { healthApp } from '../../src/extender/health.js';
 import { close, listen } from '../../src/extender/listen.js';
 import { Leases } from '../../src/kube/leases.js';
-import { Placer } from '../../src/scheduling/placer.js';
+import { Scheduler } from '../../src/scheduling/scheduler.js';
 import { nodeManifest } from '../../src/sandbox/nodes.js';
 import { createLog } from '../../src/telemetry/log.js';
-import { Metrics } from '../../src/telemetry/metrics.js';
 import { nodes } from '../support/manifests.js';
 import { MemoryApi } from '../support/memory-api.js';
+import { runtimeOf } from '../support/runtime.js';
 import { World } from '../support/world.js';
 
 const LOOPBACK = { flag: '--listen', host: '127.0.0.1', port: 0 };
@@ -28,23 +28,16 @@ beforeEach(async () => {
     find: (path) => call('GET', path, undefined),
     create: (path, body) => call('POST', path, body),
   };
-  const [metrics, log] = [new Metrics(), createLog('silent')];
-  const { config, cluster, slimmer } = world;
-  const leases = new Leases(api, config);
-  runtime = {
-    config,
-    cluster,
-    api,
-    leases,
-    log,
-    metrics,
-    signal: stop.signal,
-    now: Date.now,
-    isFresh: () => fresh,
-    isLeader: () => false,
-  };
-  const placer = new Placer(runtime, slimmer, new Executor(runtime));
-  extender = await listen(extenderApp(placer, metrics, log), LOOPBACK);
+  const { config, slimmer } = world;
+  const log = createLog('silent');
+  runtime = runtimeOf(
+    world,
+    { api, leases: new Leases(api, config), log, isFresh: () => fresh, isLeader: () => false },
+    stop.signal,
+  );
+  const { metrics } = runtime;
+  const scheduler = new Scheduler(runtime, slimmer, new Executor(runtime));
+  extender = await listen(extenderApp(scheduler, metrics, log), LOOPBACK);
   health = await listen(
     healthApp(metrics, () => (fresh ? undefined : 'the view is stale')),
     LOOPBACK,

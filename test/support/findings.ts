@@ -1,5 +1,6 @@
 // What the evictor would be asked to do in a World.
 import type { Action } from '../../src/framework/actions.js';
+import { finish } from '../../src/framework/work.js';
 import type { PodState, World } from './world.js';
 
 /** An action in one line, with the pod that it is for. */
@@ -14,10 +15,11 @@ export function describeAction(action: Action): string {
 
 /** `evict` has the victims of each alternative, and `record` is that of the first. */
 export function findingsOf({ view }: World) {
-  return view.rules
-    .flatMap((rule) => rule.findings?.(view) ?? [])
+  return view.plugins
+    .flatMap((plugin) => [plugin.violations?.find(view), plugin.postFilter?.(view)])
+    .flatMap((work) => (work ? finish(work) : []))
     .map(({ pod, reason, remedy }) => {
-      const { evictions = [], actions = [] } = remedy(view);
+      const { evictions = [], actions = [] } = finish(remedy(view));
       return {
         pod: pod.name,
         reason,
@@ -31,7 +33,7 @@ export function findingsOf({ view }: World) {
 
 /** What the named reconciler does about a change to the pod. */
 export function reconciled({ view, cluster }: World, name: string, uid: string): string {
-  const reconciler = view.rules.flatMap(({ reconcilers = [] }) => reconcilers).find((one) => one.name === name)!;
+  const reconciler = view.plugins.flatMap(({ reconcilers = [] }) => reconcilers).find((one) => one.name === name)!;
   const keys = [...reconciler.keys({ kind: 'pod', pod: cluster.pods.get(uid)! }, cluster)];
   return keys.flatMap((key) => reconciler.reconcile(key, view).actions.map(describeAction)).join();
 }

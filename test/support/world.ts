@@ -1,12 +1,16 @@
-// A cluster in memory, for tests of the pure rules.
+// A cluster in memory, for tests of the pure plugins.
 import { configSchema } from '../../src/config/schema.js';
 import { Cluster } from '../../src/cache/cluster.js';
 import type { RawNode, RawPod } from '../../src/api/manifest.js';
 import type { Pod } from '../../src/cache/pod.js';
 import { Slimmer } from '../../src/cache/slim.js';
-import { decide } from '../../src/framework/decision.js';
+import { decide, whyWaiting } from '../../src/framework/decision.js';
+import { standingOf } from '../../src/framework/pod-group.js';
+import { WhatIfQueue } from '../../src/framework/queue.js';
+import { finish } from '../../src/framework/work.js';
 import { viewOf } from '../../src/framework/view.js';
 import { nodeManifest, type NodeOptions } from '../../src/sandbox/nodes.js';
+import { PLUGINS } from '../../src/plugins/registry.js';
 import { pod, type PodOptions } from './manifests.js';
 
 export interface PodState extends PodOptions {
@@ -26,13 +30,16 @@ export class World {
   now = Date.parse('2030-01-01T00:00:00Z');
   private version = 0;
 
-  constructor(config: object = {}) {
-    this.config = configSchema.parse(config);
-    this.slimmer = new Slimmer(this.config);
+  constructor(
+    config: object = {},
+    readonly plugins = PLUGINS,
+  ) {
+    this.config = configSchema(plugins).parse(config);
+    this.slimmer = new Slimmer(this.config, plugins);
   }
 
   get view() {
-    return viewOf(this.cluster, this.config, this.now);
+    return viewOf(this, this.now);
   }
 
   addNodes(...options: (NodeOptions | NodeOptions[])[]) {
@@ -59,9 +66,12 @@ export class World {
   }
 
   /** The nodes that filter would pass, or its reason for passing none. */
-  filter(name: string, offered = [...this.cluster.sites.keys()]): readonly string[] | string {
-    const decision = decide(this.cluster.pods.get(name)!, offered, this.view);
-    if (decision.kind === 'reject') return decision.reason;
-    return decision.kind === 'choice' ? decision.nodes : [decision.seats[0].node];
+  filter(name: string, offered = [...this.cluster.nodeInfos.keys()]): readonly string[] | string {
+    const pod = this.cluster.pods.get(name)!;
+    const standing = standingOf(pod, this.view);
+    finish(new WhatIfQueue(standing.view).serveAhead(standing.group));
+    const decision = decide(standing, offered, this.cluster.nodeOf(name));
+    if (decision.kind === 'reject') return whyWaiting(pod, this.view);
+    return decision.kind === 'choice' ? decision.nodes : [decision.assignments[0].node];
   }
 }

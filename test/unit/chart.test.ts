@@ -4,10 +4,13 @@ import { describe, expect, test } from '@jest/globals';
 import type { V1Deployment, V1PodTemplateSpec, V1Probe } from '@kubernetes/client-node';
 import { parse } from 'yaml';
 import { manifests, valuesSchema } from '../../deploy/generate.js';
-import { parseConfig } from '../../src/config/load.js';
+import * as loader from '../../src/config/load.js';
+import { PLUGINS } from '../../src/plugins/registry.js';
 import { DEFAULT_URL, schedulerConfig } from '../../src/config/scheduler-config.js';
 import type { KubeObject } from '../../src/sandbox/client.js';
 import { CHART, docsBlock, find, HELM, IMAGE, readRepo, render, repoPath } from '../support/deploy.js';
+
+const parseConfig = (text, source) => loader.parseConfig(text, source, PLUGINS);
 
 const files = (values: object): Record<string, string> =>
   find<{ data: Record<string, string> }>(render(values), 'ConfigMap').data;

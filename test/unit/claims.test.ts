@@ -3,17 +3,17 @@ import fc from 'fast-check';
 import { ApiError } from '../../src/kube/api.js';
 import { Leases } from '../../src/kube/leases.js';
 import { Refusal } from '../../src/api/hooks.js';
-import { slimClaim } from '../../src/cache/objects.js';
+import { claimName, slimClaim } from '../../src/cache/objects.js';
 import { pathOf } from '../../src/api/refs.js';
 import { bindGuarded } from '../../src/scheduling/binding.js';
-import { claimName, releaseHolders } from '../../src/scheduling/claims.js';
+import { Claims } from '../../src/scheduling/claims.js';
 import { berth } from '../support/manifests.js';
 import { MemoryApi } from '../support/memory-api.js';
 import { World } from '../support/world.js';
 
 const JOBS = ['a', 'b', 'c'];
 const pathOfJob = (name) => pathOf({ kind: 'Pod', namespace: 'test', name });
-const LEASE = pathOf({ kind: 'Lease', namespace: 'kube-system', name: claimName('gpu') });
+const LEASE = pathOf({ kind: 'Lease', namespace: 'kube-system', name: claimName('gpu', 'gpu') });
 const settle = () => new Promise(setImmediate);
 
 /** Two Berth processes with caches that lag, and a network that delivers their requests in any order. */
@@ -40,10 +40,14 @@ class Race {
     };
     this.processes = [0, 1].map(() => {
       const world = new World().addNodes({ name: 'gpu', gpus: 8, labels: berth({ 'gpu-slots': String(slots) }) });
+      const claims = new Claims(
+        { api, cluster: world.cluster, leases: new Leases(api, world.config) },
+        { id: 'gpu', noun: 'GPU' },
+      );
       const process = {
         world,
         seen: 0,
-        store: { api, cluster: world.cluster, leases: new Leases(api, world.config), isFresh: () => true },
+        store: { api, claims, isFresh: () => true },
       };
       this.watch(process, Infinity);
       return process;
@@ -94,7 +98,7 @@ class Race {
     const process = this.processes[side];
     const pod = this.server.objects.get(pathOfJob(job));
     if (kind === 'bind') this.bind(process, job);
-    else if (kind === 'release') this.start(releaseHolders('gpu', new Set(JOBS), process.store));
+    else if (kind === 'release') this.start(process.store.claims.release('gpu', new Set(JOBS)));
     else if (kind === 'deliver') this.deliver(index, fate);
     else if (kind === 'watch') this.watch(process, index);
     else if (kind === 'delete') this.server.remove(pathOfJob(job));

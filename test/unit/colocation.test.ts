@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { record } from '../../src/api/records.js';
+import { record } from '../support/records.js';
 import type { NodeOptions } from '../../src/sandbox/nodes.js';
 import { findingsOf, ofDeployment, reconciled, terminating } from '../support/findings.js';
 import { berth } from '../support/manifests.js';

@@ -3,11 +3,14 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
-import { loadConfig, parseConfig } from '../../src/config/load.js';
+import * as files from '../../src/config/load.js';
 import { publishedConfig, readPublishedConfig } from '../../src/config/published.js';
 import { DEFAULT_URL, schedulerConfig } from '../../src/config/scheduler-config.js';
 import { formatDuration, parseDuration } from '../../src/api/duration.js';
+import { PLUGINS } from '../../src/plugins/registry.js';
 
+const loadConfig = (file) => files.loadConfig(file, PLUGINS);
+const parseConfig = (text, source) => files.parseConfig(text, source, PLUGINS);
 const defaults = loadConfig(undefined);
 const folder = mkdtempSync(join(tmpdir(), 'berth-config-'));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -62,7 +65,7 @@ test('an https address is refused without a CA, since kube-scheduler would then 
 
 test('the published config gives the same settings back', () => {
   const config = parseConfig('{gpu: {defaultSlots: auto}, pair: {startTimeout: 1h1m1.5s}, evictor: {grace: 0s}}', 'f');
-  expect(readPublishedConfig(publishedConfig(config))).toEqual(config);
+  expect(readPublishedConfig(publishedConfig(config, PLUGINS), PLUGINS)).toEqual(config);
 });
 
 test.each([

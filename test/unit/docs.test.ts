@@ -1,12 +1,17 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { KEYS } from '../../src/api/keys.js';
-import { RECORD_NAMES } from '../../src/api/records.js';
-import { EVENT_REASONS } from '../../src/framework/actions.js';
+import { keysOf } from '../../src/cache/extensions.js';
+import { PLUGINS } from '../../src/plugins/registry.js';
 import { PAGES } from '../support/docs.js';
 
 const read = (file) => readFileSync(file, 'utf8');
+const source = readdirSync('src', { recursive: true })
+  .filter((file) => file.endsWith('.ts'))
+  .map((file) => read(join('src', file)))
+  .join('\n');
+/** The names that the pattern finds in the source. */
+const named = (pattern) => [...new Set([...source.matchAll(pattern)].map((found) => found.findLast(Boolean)))].sort();
 
 /** The cells of the rows that start with a code span, under one heading. */
 function rowsOf(page, heading) {
@@ -28,17 +33,24 @@ const namesOf = (heading) => rowsOf('docs/reference.md', heading).map(([name]) =
 
 test('the reference has every key, in its place', () => {
   const documented = rowsOf('docs/reference.md', 'Keys').map(([key, place]) => [key.replaceAll('`', ''), place]);
-  expect(Object.fromEntries(documented)).toEqual(KEYS);
+  expect(Object.fromEntries(documented)).toEqual(
+    Object.fromEntries(Object.entries(keysOf(PLUGINS)).map(([key, { place }]) => [key, place])),
+  );
 });
 
 test('the reference has every Event and every record', () => {
-  expect(namesOf('Events').sort()).toEqual([...EVENT_REASONS].sort());
-  expect(namesOf('Stored records').sort()).toEqual([...RECORD_NAMES].sort());
+  expect(namesOf('Events').sort()).toEqual(
+    named(/\b(?:warn|inform)\(\s*(?:[^'()]|'Node'|'')*?, '([A-Z]\w+)'|(?:warn|inform)\(identify\([^)]*\), '(\w+)'/g),
+  );
+  expect(namesOf('Stored records').sort()).toEqual(named(/new RecordFormat\(\s*'(\w+)'/g));
+});
+
+test('the manual has every code of explain', () => {
+  const codes = rowsOf('docs/cli.md', '`berth explain POD`').map(([code]) => code.replaceAll('`', ''));
+  expect(codes.sort()).toEqual(named(/\bcause\(\s*(?:preempts \? 'queue' : )?'([\w-]+)'|code: '([\w-]+)'/g));
 });
 
 test('troubleshooting quotes messages that Berth has', () => {
-  const files = readdirSync('src', { recursive: true }).filter((file) => file.endsWith('.ts'));
-  const source = files.map((file) => read(join('src', file))).join('\n');
   const rows = ['A pod is Pending', "Berth's log"].flatMap((heading) => rowsOf('docs/troubleshooting.md', heading));
   const quoted = rows.flatMap(([cell]) => cell.slice(1, -1).split('`, `'));
   // That one is kube-scheduler's own.

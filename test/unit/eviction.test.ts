@@ -43,7 +43,7 @@ async function steps({ errors = {}, wanted = true, leader = true }: Script): Pro
     finding: { key: 'group', reason: 'group-move' as const, pod: a, message: '', remedy: () => ({}) },
     eviction: { victims: [a, b], later: [c], why: '', record: [{ kind: 'mark' as const, target: c }] },
     onset: undefined,
-    stillWanted: () => wanted,
+    stillWanted: () => Promise.resolve(wanted),
     evicted: () => undefined,
   };
   const outcome = attemptEviction(attempt, runtime as unknown as Runtime, { perform } as unknown as Executor);

@@ -2,11 +2,9 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { Evictor } from '../../src/controller/evictor.js';
 import type { Executor } from '../../src/controller/executor.js';
-import type { Runtime } from '../../src/controller/runtime.js';
-import { createLog } from '../../src/telemetry/log.js';
-import { Metrics } from '../../src/telemetry/metrics.js';
 import { ofDeployment, terminating } from '../support/findings.js';
 import { berth, requiredTerm } from '../support/manifests.js';
+import { runtimeOf } from '../support/runtime.js';
 import { World, type PodState } from '../support/world.js';
 
 const TICK_MS = 100;
@@ -34,22 +32,9 @@ function splitPods() {
     if (path.endsWith('/eviction')) evicted.push(metadata.name);
     return Promise.resolve();
   };
-  const runtime = {
-    config: world.config,
-    cluster: world.cluster,
-    api: { create },
-    leases: { read: () => Promise.resolve(undefined), swap: () => Promise.resolve() },
-    log: createLog('error'),
-    metrics: new Metrics(),
-    signal: new AbortController().signal,
-    now: () => Date.now(),
-    isFresh: () => state.fresh,
-    isLeader: () => true,
-  };
-  const evictor = new Evictor(
-    runtime as unknown as Runtime,
-    { perform: () => Promise.resolve() } as unknown as Executor,
-  );
+  const leases = { read: () => Promise.resolve(undefined), swap: () => Promise.resolve() };
+  const runtime = runtimeOf(world, { api: { create }, leases, isFresh: () => state.fresh });
+  const evictor = new Evictor(runtime, { perform: () => Promise.resolve() } as unknown as Executor);
   setInterval(() => evictor.tick(), TICK_MS);
   const evictedAfter = async (ms: number) => (await jest.advanceTimersByTimeAsync(ms), [...evicted]);
   return { world, state, evictedAfter };

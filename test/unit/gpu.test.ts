@@ -1,7 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
-import { record } from '../../src/api/records.js';
+import { record } from '../support/records.js';
 import { allowsPreemption } from '../../src/framework/decision.js';
-import { queueEntries } from '../../src/plugins/gpu/queue.js';
+import { queueEntries } from '../../src/framework/queue.js';
+import { finish } from '../../src/framework/work.js';
 import { berth, nodes } from '../support/manifests.js';
 import { World } from '../support/world.js';
 
@@ -24,15 +25,15 @@ describe('what is a GPU job', () => {
       false,
     ],
   ])('%s', (_name, options, expected) => {
-    expect(new World().addPod('p', options).gpuJob).toBe(expected);
+    expect(new World().addPod('p', options).takesSlot).toBe(expected);
   });
 
   test('a wildcard never makes CPU a device', () => {
     const world = new World({ gpu: { resources: ['*'] } });
-    expect([world.addPod('a', { cpu: 1 }).gpuJob, world.addPod('b', limits('example.com/fpga', 1)).gpuJob]).toEqual([
-      false,
-      true,
-    ]);
+    expect([
+      world.addPod('a', { cpu: 1 }).takesSlot,
+      world.addPod('b', limits('example.com/fpga', 1)).takesSlot,
+    ]).toEqual([false, true]);
   });
 });
 
@@ -144,5 +145,5 @@ test.each([
   world.addPod('holder', { ...GPU, node: 'gpu', ...holder });
   world.addPod('bystander', { node: 'gpu' });
   const urgent = world.addPod('urgent', { ...GPU, spec: { priority: 9 } });
-  expect(allowsPreemption(urgent, { node: 'gpu', victims, budgetViolations }, world.view)).toBe(allowed);
+  expect(finish(allowsPreemption(urgent, { node: 'gpu', victims, budgetViolations }, world.view))).toBe(allowed);
 });

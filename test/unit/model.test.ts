@@ -1,9 +1,15 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { derivedName } from '../../src/api/names.js';
-import { problemsOf } from '../../src/cache/pod.js';
 import { parseQuantity } from '../../src/api/quantity.js';
-import { decode, encode } from '../../src/api/records.js';
+import { claimRecord, heldRecord, wakeRecord } from '../../src/api/records.js';
+import { configRecord } from '../../src/config/published.js';
+import { ledgerRecord } from '../../src/controller/limits.js';
+import { moveRecord } from '../../src/plugins/colocation/keys.js';
+import { preemptedRecord } from '../../src/plugins/gpu/preemption.js';
+import { matchRecord } from '../../src/plugins/pair/keys.js';
+import { configuredRecord } from '../../src/plugins/tasks/keys.js';
+import { runRecord } from '../../src/plugins/tasks/watches.js';
 import { berth } from '../support/manifests.js';
 import { World } from '../support/world.js';
 
@@ -50,25 +56,25 @@ describe('a bad key names its fix', () => {
     [{ annotations: berth({ 'run-once': `command: [${'x,'.repeat(5000)}]` }) }, 'put the task in a PodTemplate'],
     [{ annotations: { 'record.berth.scheduler/match': '{"v":2}' } }, 'from a later release'],
   ])('%j', (options, text) => {
-    expect(problemsOf(new World().addPod('p', options))).toEqual([expect.stringContaining(text)]);
+    expect(new World().addPod('p', options).problems).toEqual([expect.stringContaining(text)]);
   });
 });
 
 // These texts and names are in clusters. A later release must go on reading them.
 describe('stored formats, version 1', () => {
   test.each([
-    ['match', '{"v":1,"uid":"u","name":"n","role":"client","node":"w","done":true}'],
-    ['held', '{"v":1,"node":"n"}'],
-    ['wake', '{"v":1,"nonce":"x","node":"n"}'],
-    ['preempted', '{"v":1,"node":"n","victim":"u"}'],
-    ['move', '{"v":1,"domain":"n","sequence":2}'],
-    ['configured', '{"v":1,"restarts":0}'],
-    ['claim', '{"v":1,"nonce":"x","holders":[{"uid":"u","name":"n","namespace":"s"}]}'],
-    ['run', '{"v":1,"state":"failed","note":"timed out"}'],
-    ['ledger', '{"v":1,"recent":[{"at":1,"node":"n","workload":"w"}],"rounds":{"w":{"at":1,"count":2}}}'],
-    ['config', '{"v":1,"settings":{"scoring":"pack"}}'],
-  ])('%s is read whole', (name, text) => {
-    expect(encode(name, decode(name, text))).toBe(text);
+    ['match', matchRecord, '{"v":1,"uid":"u","name":"n","role":"client","node":"w","done":true}'],
+    ['held', heldRecord, '{"v":1,"node":"n"}'],
+    ['wake', wakeRecord, '{"v":1,"nonce":"x","node":"n"}'],
+    ['preempted', preemptedRecord, '{"v":1,"node":"n","victim":"u"}'],
+    ['move', moveRecord, '{"v":1,"domain":"n","sequence":2}'],
+    ['configured', configuredRecord, '{"v":1,"restarts":0}'],
+    ['claim', claimRecord, '{"v":1,"nonce":"x","holders":[{"uid":"u","name":"n","namespace":"s"}]}'],
+    ['run', runRecord, '{"v":1,"state":"failed","note":"timed out"}'],
+    ['ledger', ledgerRecord, '{"v":1,"recent":[{"at":1,"node":"n","workload":"w"}],"rounds":{"w":{"at":1,"count":2}}}'],
+    ['config', configRecord, '{"v":1,"settings":{"scoring":"pack"}}'],
+  ])('%s is read whole', (name, format, text) => {
+    expect([format.annotation, format.encode(format.decode(text))]).toEqual([`record.berth.scheduler/${name}`, text]);
   });
 
   test('a claim keeps its name', () => {
@@ -85,9 +91,9 @@ test('the indexes follow from the objects, whatever the order of events', () => 
   });
   const summary = ({ cluster }) => ({
     waiting: cluster.waiting.items.map(({ uid }) => uid),
-    open: [...cluster.openGpuSites].map((site) => site.name).sort(),
-    sites: [...cluster.sites.values()]
-      .map((site) => [site.name, site.free('cpu'), ...[...site.gpuJobs].sort()].join())
+    open: [...cluster.openNodes].map((info) => info.name).sort(),
+    nodes: [...cluster.nodeInfos.values()]
+      .map((info) => [info.name, info.free('cpu'), ...[...info.slotHolders].sort()].join())
       .sort(),
   });
   const property = fc.property(fc.array(event, { maxLength: 30, size: 'max' }), (events) => {

@@ -2,6 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import type { V1Deployment, V1Service } from '@kubernetes/client-node';
 import { parse } from 'yaml';
 import { Metrics } from '../../src/telemetry/metrics.js';
+import { PLUGINS } from '../../src/plugins/registry.js';
 import { alertRules, dashboardQueries, docsBlock, find, readRepo, render, repoPath } from '../support/deploy.js';
 import { output, promtool } from '../support/tools.js';
 
@@ -30,13 +31,13 @@ const alerts = alertRules().map(({ alert }) => alert);
 
 describe('docs/monitoring.md', () => {
   test('lists each metric as the code defines it', () => {
-    const expected = described(new Metrics()).map((metric) => [
+    const expected = described(new Metrics(PLUGINS)).map((metric) => [
       metric.name,
       metric.type,
       metric.labelNames.join(', '),
       metric.help,
     ]);
-    expect(rows('berth_')).toEqual(expected);
+    expect(rows('berth_').sort()).toEqual(expected.sort());
   });
 
   test('lists each alert', () => {
@@ -82,7 +83,7 @@ describe('the alerts and the dashboard', () => {
 
   // Prometheus answers a query for a misspelt name with no data, not with an error.
   test('use only metrics and labels that Berth has', () => {
-    const metrics = new Metrics();
+    const metrics = new Metrics(PLUGINS);
     metrics.includeProcess();
     const labelsOf = new Map(described(metrics).map((metric) => [metric.name, metric.labelNames]));
     const unknown = queries.flatMap((query) => {
@@ -98,6 +99,6 @@ describe('the alerts and the dashboard', () => {
 
   test('show every metric', () => {
     const shown = dashboardQueries().join('\n');
-    expect(described(new Metrics()).filter(({ name }) => !shown.includes(name))).toEqual([]);
+    expect(described(new Metrics(PLUGINS)).filter(({ name }) => !shown.includes(name))).toEqual([]);
   });
 });

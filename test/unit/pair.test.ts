@@ -1,21 +1,20 @@
-import { describe, expect, test } from '@jest/globals';
-import type { Executor } from '../../src/controller/executor.js';
-import type { Runtime } from '../../src/controller/runtime.js';
+import { describe, expect, jest, test } from '@jest/globals';
 import { condition } from '../../src/api/conditions.js';
-import type { Role } from '../../src/cache/intent.js';
-import { HELD, PARTNER_FAILED, PEER_IP, SERVER_REFUSED } from '../../src/api/keys.js';
+import { HELD } from '../../src/api/keys.js';
 import type { RawNode, Template } from '../../src/api/manifest.js';
-import { readRecord, record } from '../../src/api/records.js';
-import { Flights } from '../../src/scheduling/flights.js';
-import { Holds } from '../../src/scheduling/holds.js';
+import { Executor } from '../../src/controller/executor.js';
 import type { Action, Plan } from '../../src/framework/actions.js';
+import { PEER_IP } from '../../src/framework/workloads.js';
 import { fate } from '../../src/plugins/pair/fate.js';
+import { PARTNER_FAILED, SERVER_REFUSED, type Role } from '../../src/plugins/pair/keys.js';
 import { matching } from '../../src/plugins/pair/matching.js';
 import { servers } from '../../src/plugins/pair/server.js';
 import { pairStateOf } from '../../src/plugins/pair/state.js';
 import { nodeManifest } from '../../src/sandbox/nodes.js';
-import { Metrics } from '../../src/telemetry/metrics.js';
+import { Scheduler } from '../../src/scheduling/scheduler.js';
 import { berth, podTemplate, requiredTerm, type PodOptions } from '../support/manifests.js';
+import { readRecord, record } from '../support/records.js';
+import { runtimeOf } from '../support/runtime.js';
 import { World, type PodState } from '../support/world.js';
 
 const NOW = new World().now;
@@ -207,11 +206,15 @@ describe('matching by labels', () => {
   const marksOf = (pods: Record<string, PodState>) => {
     const world = twoNodes();
     for (const [name, state] of Object.entries(pods)) world.addPod(name, state);
-    return matching
-      .reconcile('test/p', world.view)
-      .actions.map((mark) =>
-        mark.kind === 'mark' ? `${mark.target.name}>${readRecord('match', mark.annotations as never)?.uid}` : mark.kind,
-      );
+    // The API server refuses every write to a pod whose name starts with "bad".
+    const follow = (actions: readonly Action[]): string[] =>
+      actions.flatMap((mark) => {
+        if (mark.kind !== 'mark') return [];
+        if (mark.target.name.startsWith('bad')) return follow(mark.refused!('denied'));
+        const written = `${mark.target.name}>${readRecord('match', mark.annotations)?.uid}`;
+        return [...(mark.dryRun ? [] : [written]), ...follow(mark.done?.() ?? [])];
+      });
+    return follow(matching.reconcile('test/p', world.view).actions);
   };
   const [client, server] = [labelled('client'), labelled('server')];
   const promised = labelled('server', matched('server', 'c'));
@@ -221,6 +224,18 @@ describe('matching by labels', () => {
       'oldest first',
       { c1: client, c2: { ...client, age: 9 }, s1: server, s2: { ...server, age: 5 } },
       ['s2>c2', 'c2>s2', 's1>c1', 'c1>s1'],
+    ],
+    ['past a client that cannot be written to', { bad: { ...client, age: 9 }, c: client, s: server }, ['s>c', 'c>s']],
+    ['past such a server', { bad: { ...server, age: 9 }, c: client, s: server }, ['s>c', 'c>s']],
+    [
+      'and frees the server that was promised to one',
+      { bad: client, s: labelled('server', matched('server', 'bad')) },
+      ['s>undefined'],
+    ],
+    [
+      'a gated pod last',
+      { gated: { ...client, age: 9, spec: { schedulingGates: [{ name: 'a.com/b' }] } }, c: client, s: server },
+      ['s>c', 'c>s'],
     ],
     ['one to one', { c1: client, c2: client, s: server }, ['s>c1', 'c1>s']],
     ['not across names', { c: client, s: labelled('server', {}, 'other') }, []],
@@ -342,17 +357,20 @@ describe('placing a pair', () => {
   });
 
   test.each([
-    ['good', {}, 'binding'],
-    ['cordoned since', CORDONED, 'held'],
-  ])("a server whose client's room is on record and %s", (_, changes, stage) => {
-    const { cluster, config } = changeNode(pair(HELD_ON_LINUX, UNBOUND), 'linux', changes);
-    const stop = new AbortController();
-    const parts = { cluster, config, metrics: new Metrics(), signal: stop.signal, now: () => NOW, isFresh: () => true };
-    const runtime = parts as unknown as Runtime;
-    const flights = new Flights(runtime);
-    const [client, server] = [cluster.pods.get('client')!, cluster.pods.get('server')!];
-    new Holds(runtime, flights, {} as Executor).enter(server, 'windows', [client], stop.signal).catch(() => undefined);
-    expect(flights.get('server')?.stage).toBe(stage);
+    ['good', {}, ['server']],
+    ['cordoned since', CORDONED, []],
+  ])("a server whose client's room is on record and %s binds %j", async (_, changes, expected) => {
+    const world = changeNode(pair(HELD_ON_LINUX, UNBOUND), 'linux', changes);
+    const [bound, stop] = [[] as string[], new AbortController()];
+    const create = async (path, { metadata }) => path.endsWith('/binding') && bound.push(metadata.name);
+    jest.useFakeTimers({ now: NOW });
+    const runtime = runtimeOf(world, { api: { create } }, stop.signal);
+    const scheduler = new Scheduler(runtime, world.slimmer, new Executor(runtime));
+    const call = scheduler.bind({ namespace: 'test', name: 'server', uid: 'server', node: 'windows' }, stop.signal);
+    const answer = call.catch((error) => error.message);
+    await jest.advanceTimersByTimeAsync(5000);
     stop.abort();
+    jest.useRealTimers();
+    expect([bound, await answer]).toEqual([expected, expected.length > 0 ? undefined : 'Berth is stopping']);
   });
 });

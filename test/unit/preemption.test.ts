@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { CLAIM_NODE, slimClaim } from '../../src/cache/objects.js';
-import { record } from '../../src/api/records.js';
+import { record } from '../support/records.js';
 import { findingsOf, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { berth, nodes } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';

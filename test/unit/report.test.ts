@@ -1,17 +1,15 @@
-import { readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { publishedConfig } from '../../src/config/published.js';
-import { record } from '../../src/api/records.js';
-import { CAUSE_CODES } from '../../src/report/cause.js';
+import { record } from '../support/records.js';
 import { explanationText } from '../../src/report/explain-text.js';
 import { explainGone, explainPod } from '../../src/report/explain.js';
 import type { Owner } from '../../src/report/mistakes.js';
 import { runningSettings } from '../../src/report/settings.js';
-import type { Gaps } from '../../src/report/sight.js';
-import { statusText } from '../../src/report/status-text.js';
-import { statusOf } from '../../src/report/status.js';
-import { age, printable, table, toJson } from '../../src/report/text.js';
+import type { Gaps } from '../../src/framework/report.js';
+import { statusJson, statusOf, statusText } from '../../src/report/status.js';
+import { age, printable, table, toJson } from '../../src/api/text.js';
+import { PLUGINS } from '../../src/plugins/registry.js';
 import { berth, nodes } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';
 
@@ -85,7 +83,7 @@ describe('status', () => {
     world.addPod('foreign', { gpus: 1, age: 500, spec: { schedulingGates: [{ name: 'example.com/quota' }] } });
     world.addPod('trainer', { gpus: 1, age: 10, labels: berth({ colocate: 'run' }) });
     world.addPod('feeder', { age: 5, labels: berth({ colocate: 'run' }) });
-    expect(statusText(statusOf(world.view, ALL, 'test'), 'test', world.now)).toBe(
+    expect(statusText(statusOf(world.view, { gaps: ALL, namespace: 'test' }))).toBe(
       [
         'GPU nodes:',
         'NODE   SLOTS   FREE   GPUS   IDLE   HOLDERS',
@@ -118,7 +116,7 @@ describe('status', () => {
     const status = { conditions: [{ type: 'berth.scheduler/held', status: 'True' }] };
     world.addPod('held', { gpus: 1, annotations: record('held', { node: 'gpu' }), status });
     world.addPod('lonely', { labels: berth({ pair: 'p', role: 'server' }) });
-    expect(statusOf(world.view, ALL, undefined)).toMatchObject({
+    expect(statusJson(statusOf(world.view, { gaps: ALL, namespace: undefined }))).toMatchObject({
       gpuNodes: [{ freeSlots: 0, holders: [{ name: 'held' }] }],
       queue: [],
       pairs: [{ client: null, server: 'lonely', state: 'waiting' }],
@@ -131,7 +129,7 @@ describe('status', () => {
     world.addPod('a', { ...zonal, node: 'one' });
     world.addPod('b', { ...zonal, node: 'two' });
     world.addPod('waiter', { gpus: 1 });
-    expect(statusOf(world.view, ONE_NAMESPACE, 'test')).toMatchObject({
+    expect(statusJson(statusOf(world.view, { gaps: ONE_NAMESPACE, namespace: 'test' }))).toMatchObject({
       queue: [{ position: null, message: null }],
       groups: [{ state: 'unknown' }],
       violations: [],
@@ -257,22 +255,17 @@ describe('explain', () => {
   test('judges a pod that is gone by the Events of the last pod of that name', () => {
     const event = (uid: string, reason: string) => ({ metadata: {}, involvedObject: { uid }, reason, message: reason });
     const why = (...events: ReturnType<typeof event>[]) =>
-      explainGone({ namespace: 'test', name: 'db-0' }, events)?.causes[0]?.message;
+      explainGone({ namespace: 'test', name: 'db-0' }, events, PLUGINS)?.causes[0]?.message;
     expect(why()).toBeUndefined();
     expect(why(event('1', 'Evicted'), event('1', 'Killing'))).toBe('Evicted');
     expect(why(event('1', 'Evicted'), event('2', 'Scheduled'))).toContain('no Event says that Berth did it');
-  });
-
-  test('has every code in the manual', () => {
-    const manual = readFileSync(new URL('../../docs/cli.md', import.meta.url), 'utf8');
-    expect(CAUSE_CODES.filter((code) => !manual.includes(`| \`${code}\``))).toEqual([]);
   });
 });
 
 describe('the config to reason with', () => {
   const { now } = new World();
   const lease = (schedulerName: string, silentMs = 0) => ({
-    metadata: { annotations: publishedConfig(new World({ schedulerName }).config) },
+    metadata: { annotations: publishedConfig(new World({ schedulerName }).config, PLUGINS) },
     spec: { holderIdentity: 'a', renewTime: new Date(now - silentMs).toISOString() },
   });
 
@@ -283,7 +276,7 @@ describe('the config to reason with', () => {
     [[], 'berth', /No Lease.*default config is assumed/],
     [undefined, 'berth', /may not read.*default config is assumed/],
   ])('case %#', (leases, schedulerName, note) => {
-    const { config, notes } = runningSettings(leases, 'wanted', now);
+    const { config, notes } = runningSettings(leases, 'wanted', PLUGINS, now);
     expect(config.schedulerName).toBe(schedulerName);
     expect(notes.join()).toMatch(note);
   });

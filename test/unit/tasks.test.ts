@@ -1,9 +1,9 @@
 import { describe, expect, test } from '@jest/globals';
-import { CONFIGURED, RUN_ONCE, TASK_FOR } from '../../src/api/keys.js';
+import { CONFIGURED, RUN_ONCE, TASK_FOR } from '../../src/plugins/tasks/keys.js';
 import type { Manifest, RawEvent, RawWorkload, Template } from '../../src/api/manifest.js';
-import { slimJob, slimRevision } from '../../src/cache/objects.js';
-import { encode, record, type RecordOf } from '../../src/api/records.js';
-import { parseTask } from '../../src/cache/task.js';
+import { jobs, revisions, runRecord, type Run } from '../../src/plugins/tasks/watches.js';
+import { record } from '../support/records.js';
+import { parseTask } from '../../src/plugins/tasks/task.js';
 import type { Action, Plan } from '../../src/framework/actions.js';
 import { copyForCommand } from '../../src/plugins/tasks/copy.js';
 import { afterReadyJobName, runAfterReady } from '../../src/plugins/tasks/run-after-ready.js';
@@ -36,8 +36,8 @@ const marked = (actions: Action[]) => actions.find((action) => action.kind === '
 function addJob(world: World, name: string, owner: string, status: object) {
   const creationTimestamp = new Date(world.now).toISOString();
   const raw = { metadata: { ...metadata, name, uid: name, creationTimestamp, ...owned('Any', owner) }, status };
-  const job = slimJob(raw as unknown as RawWorkload);
-  world.cluster.jobs.set(job);
+  const job = jobs.slim(raw as unknown as RawWorkload);
+  jobs(world.cluster).set(job);
   return job;
 }
 
@@ -102,7 +102,7 @@ describe("the copy of a workload's pod", () => {
       resourceClaims: [{ name: 'gpu' }],
     },
   };
-  const copy = (name?: string) => copyForCommand(original, name, ['./migrate'], new World().config);
+  const copy = (name?: string) => copyForCommand(original, name, ['./migrate'], new World().view);
 
   test('keeps what the command needs and drops what serves', () => {
     expect(copy()).toEqual({
@@ -136,15 +136,15 @@ describe('run-once', () => {
   const annotations = berth({ 'run-once': COMMAND });
   const replica = { annotations, labels: { 'pod-template-hash': 'v1' }, metadata: owned('ReplicaSet', 'api-v1') };
 
-  function rollout(run?: RecordOf<'run'>) {
+  function rollout(run?: Run) {
     const world = new World().addNodes({ name: 'node' });
     const replicaSet = {
       metadata: { ...metadata, name: 'api-v1', uid: 'api-v1', ...owned('Deployment', 'api') },
       spec: { template: { metadata: { annotations }, spec: { containers: [{ name: 'main' }] } } },
-      status: { conditions: run ? [met(RUN_ONCE, { message: encode('run', run) })] : [] },
+      status: { conditions: run ? [met(RUN_ONCE, { message: runRecord.encode(run) })] : [] },
     };
-    const revision = slimRevision(replicaSet)!;
-    world.cluster.revisions.set(revision);
+    const revision = revisions.slim(replicaSet)!;
+    revisions(world.cluster).set(revision);
     world.addPod('replica', replica);
     const plan = (events?: object[]) =>
       writes(runOnce.reconcile('api-v1', world.view), { 'ReplicaSet/api-v1': replicaSet }, events);
@@ -179,7 +179,7 @@ describe('run-once', () => {
 
   test('starts no second run while the pod of a deleted Job is still stopping', () => {
     const { world, plan, job } = rollout({ state: 'started' });
-    world.cluster.jobs.remove(addJob(world, job, 'api-v1', { active: 1 }));
+    jobs(world.cluster).remove(addJob(world, job, 'api-v1', { active: 1 }));
     const runner = { node: 'node', labels: { 'batch.kubernetes.io/job-name': job } };
     world.addPod('runner', runner);
     expect(plan()).toEqual([]);
@@ -264,10 +264,10 @@ describe('run-after-ready', () => {
       lastTransitionTime: new Date(world.now).toISOString(),
     });
     const slim = addJob(world, job, 'web', { failed: 7, conditions: [failed] });
-    expect(plan().map(({ kind }) => kind)).toEqual(['mark', 'count-task', 'event']);
+    expect(plan().map(({ kind }) => kind)).toEqual(['mark', 'sample', 'event']);
     world.now += 60_000;
     expect(plan().at(-1)).toEqual({ kind: 'delete', target: slim });
-    world.cluster.jobs.remove(slim);
+    jobs(world.cluster).remove(slim);
     expect(createdPod(plan())).toBeDefined();
   });
 

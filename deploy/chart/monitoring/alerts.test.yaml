@@ -154,6 +154,19 @@ tests:
             exp_annotations:
               summary: Pods have been in the wrong place for 30 minutes (group-split).
 
+  - name: a claim is damaged
+    interval: 1m
+    input_series:
+      - { series: berth_gpu_damaged_claims, values: 0x5 1x10 }
+    alert_rule_test:
+      - { alertname: BerthClaimDamaged, eval_time: 8m, exp_alerts: [] }
+      - alertname: BerthClaimDamaged
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: A GPU node takes no job, because its claim cannot be read.
+
   - name: the evictor gives up once
     interval: 1m
     input_series:

@@ -68,6 +68,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A GPU job keeps waiting although a slot is free.
+      - alert: BerthClaimDamaged
+        expr: max by (namespace) (berth_gpu_damaged_claims) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A GPU node takes no job, because its claim cannot be read.
       - alert: BerthViolationPersists
         expr: max by (namespace, reason) (berth_violations) > 0
         for: 30m

@@ -4,20 +4,28 @@ import { matchesNode } from '../../fit/node-fit.js';
 import { byQueueOrder, isAlive, workloadOf, type Pod } from '../../cache/pod.js';
 import { keyOf } from '../../api/refs.js';
 import { warn } from '../../framework/actions.js';
-import { first, usableSites } from '../../framework/admission.js';
-import { anchorOf } from '../../framework/eviction.js';
+import { plan, type Outcome } from '../../framework/planner.js';
+import { whyImmovable } from '../../framework/eviction.js';
 import type { Finding, Remedy, View } from '../../framework/plugin.js';
+import type { Work } from '../../framework/work.js';
+import { enforcementOf, enforcing } from './enforced.js';
+
+export const REASONS = ['node-affinity', 'pod-affinity', 'pod-anti-affinity'];
 
 type Violation = Pick<Finding, 'reason' | 'message'>;
+
+function isRunning(pod: Pod): boolean {
+  return isAlive(pod) && pod.nodeName !== undefined;
+}
 
 /** Judges the sample, and any pod of its namespace with the same pod affinities. */
 function judgeOf(sample: Pod, view: View): (pod: Pod) => Violation | undefined {
   const attractedNow = affinityCheck(sample, view);
   const attractedSoon = affinityCheck(sample, view, isAlive);
   // A terminating pod is no cause for an eviction, whichever way it counts.
-  const avoids = avoided(sample, view, (other) => isAlive(other) && other.nodeName !== undefined);
+  const avoids = avoided(sample, view, isRunning);
   return (pod) => {
-    const node = pod.nodeName !== undefined && isAlive(pod) ? view.siteOf(pod)?.node : undefined;
+    const node = isRunning(pod) ? view.nodeInfoOf(pod)?.node : undefined;
     if (!node) return undefined;
     if (!matchesNode(pod.needs, node)) {
       return {
@@ -28,7 +36,7 @@ function judgeOf(sample: Pod, view: View): (pod: Pod) => Violation | undefined {
     if (!attractedNow(node, pod) && !attractedSoon(node, pod)) {
       return { reason: 'pod-affinity', message: `No pod near node ${node.name} meets the pod affinity of ${pod.name}` };
     }
-    const [other] = avoids(node, pod);
+    const other = avoids(node, pod);
     return (
       other && {
         reason: 'pod-anti-affinity',
@@ -39,45 +47,64 @@ function judgeOf(sample: Pod, view: View): (pod: Pod) => Violation | undefined {
 }
 
 /** The least important pod comes first: of two that conflict, it is the one that goes. */
-export function affinityFindings(view: View): Finding[] {
-  const findings: Finding[] = [];
-  for (const [, alike] of view.cluster.enforcing.entries()) {
+export function* findViolations(view: View): Work<Finding[]> {
+  const findings = new Map<string, Finding>();
+  for (const [, alike] of [...enforcing(view.cluster).entries()]) {
     let judge: ReturnType<typeof judgeOf> | undefined;
-    for (const pod of alike) {
+    for (const pod of [...alike]) {
       const violation = (judge ??= judgeOf(pod, view))(pod);
-      if (violation)
-        findings.push({ ...violation, key: `pod/${pod.uid}`, pod, remedy: (now) => remedyFor(pod.uid, now) });
+      const key = `pod/${pod.uid}`;
+      if (violation) findings.set(key, { ...violation, key, pod, remedy: (now) => remedyFor(pod.uid, now) });
+      yield;
     }
   }
-  return findings.sort((a, b) => byQueueOrder(b.pod, a.pod));
+  return [...findings.values()].sort((a, b) => byQueueOrder(b.pod, a.pod));
 }
 
-function remedyFor(uid: string, view: View): Remedy {
+function* remedyFor(uid: string, view: View): Work<Remedy> {
   const pod = view.cluster.pods.get(uid);
-  const violation = pod?.intent.requiredDuringExecution && judgeOf(pod, view)(pod);
+  const violation = pod && enforcementOf(pod) && judgeOf(pod, view)(pod);
   if (!pod || !violation) return {};
-  const strict = pod.intent.requiredDuringExecution === 'strict';
-  const obstacle =
-    anchorOf(pod) ?? (strict || isReplaceable(pod, view) ? undefined : 'no node could take its replacement');
-  if (obstacle === undefined) return { evictions: [{ victims: [pod], why: violation.message }] };
-  return { actions: [warn(pod, 'CannotRepair', `${violation.message}. It is not evicted: ${obstacle}`)] };
+  const refusal = (obstacle: string): Remedy => ({
+    actions: [warn(pod, 'CannotRepair', `${violation.message}. It is not evicted: ${obstacle}`)],
+  });
+  const immovable = whyImmovable(pod);
+  if (immovable !== undefined) return refusal(immovable);
+  if (enforcementOf(pod) !== 'strict') {
+    const nowhere = refusal('no node could take its replacement');
+    const alone = yield* replacer(view)(pod);
+    // A pod that is on the move may be the anchor that this one lacks.
+    if (alone.kind === 'unfit' && pod.needs.affinity.length === 0) return { ...nowhere, unfit: alone };
+    if (!(yield* fitsAfterOthers(pod, view))) return { ...nowhere, unfit: alone.kind === 'unfit' ? alone : undefined };
+  }
+  return { evictions: [{ victims: [pod], why: violation.message }] };
 }
 
-function isReplaceable(pod: Pod, base: View): boolean {
+/** Places one pod's replacement after another in a what-if. */
+function replacer(base: View): (pod: Pod) => Work<Outcome> {
   const view = base.fork();
-  const place = (replaced: Pod): boolean => {
-    view.unseat(replaced);
-    const site = first(usableSites(replaced, view, { counts: (other) => isAlive(other) || view.isMoved(other.uid) }));
-    if (site) view.seat(replaced, site.name);
-    return site !== undefined;
+  const counts = (other: Pod): boolean => isAlive(other) || view.isMoved(other.uid);
+  return function* (pod) {
+    view.forget(pod);
+    const outcome = yield* plan([pod], view, { counts });
+    if (outcome.kind === 'placement') for (const { node } of outcome.assignments) view.assume(pod, node);
+    return outcome;
   };
-  // Pods that are on the move already need room too, or two evictions would count on the same place.
-  for (const [, alike] of view.cluster.enforcing.entries()) {
+}
+
+/** Pods that are on the move already need room too, or two evictions would count on the same place. */
+function* fitsAfterOthers(pod: Pod, view: View): Work<boolean> {
+  const replace = replacer(view);
+  for (const [, alike] of [...enforcing(view.cluster).entries()]) {
     const pods = [...alike];
-    const unplaced = pods.filter((other) => isAlive(other) && view.seatOf(other) === undefined);
-    for (const other of [...unplaced, ...notYetReplaced(pods, view.now)]) place(other);
+    const unplaced = pods.filter((other) => isAlive(other) && view.nodeOf(other) === undefined);
+    const hopeless = new Set<Pod['needs']>();
+    for (const other of [...unplaced, ...notYetReplaced(pods, view.now)]) {
+      if (hopeless.has(other.needs)) continue;
+      if ((yield* replace(other)).kind === 'unfit' && other.volumeClaims.length === 0) hopeless.add(other.needs);
+    }
   }
-  return place(pod);
+  return (yield* replace(pod)).kind === 'placement';
 }
 
 /** The terminating pods whose replacements do not exist yet, so that they have to stand in for them. */

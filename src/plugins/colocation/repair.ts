@@ -1,116 +1,123 @@
 // Bringing a group together again: after a split, or when a member cannot return to the others.
-import { matchesNode, toleratesNode } from '../../fit/node-fit.js';
-import { hasOtherGate, isOtherRevision, isWaiting, problemsOf, type Pod } from '../../cache/pod.js';
-import { erase, record } from '../../api/records.js';
+import { isOtherRevision, type Pod } from '../../cache/pod.js';
 import { warn, type Action } from '../../framework/actions.js';
-import { afterTerminations } from '../../framework/admission.js';
-import { anchorOf, isLeaving } from '../../framework/eviction.js';
-import { ranked, rankerOf } from '../../framework/ranking.js';
-import type { Finding, Remedy, Rule, View } from '../../framework/plugin.js';
-import { planUnit } from '../../framework/unit.js';
-import { Group } from './group.js';
+import { afterTerminations, isLeaving, whyImmovable } from '../../framework/eviction.js';
+import { preFilter } from '../../framework/filter.js';
+import { plan, QUICK, type Outcome, type PlanOptions } from '../../framework/planner.js';
+import type { Finding, Remedy, View } from '../../framework/plugin.js';
+import { finish, type Work } from '../../framework/work.js';
+import { groupOf, type Group } from './group.js';
+import { byGroup, groupKeyOf, membershipOf, moveRecord } from './keys.js';
 
-export const SURGE_REMEDY = "set maxSurge: 0 and maxUnavailable: 1 in the Deployment's strategy";
-
-/** Whether the pod was added by a rollout while a pod that it replaces still runs. */
-export function isSurge(pod: Pod, { members }: Group): boolean {
-  return members.some(
-    (other) => other.nodeName !== undefined && other.created <= pod.created && isOtherRevision(pod, other),
-  );
-}
-
-function unplaced({ members }: Group, view: View): Pod[] {
-  return members.filter((pod) => isWaiting(pod) && view.seatOf(pod) === undefined && !hasOtherGate(pod));
-}
+export const NAME = 'colocation';
+export const REASONS = ['group-split', 'group-move'];
 
 function outside(group: Group, domain: string | undefined, view: View): Pod[] {
   // A pod whose node is gone is on its way out already.
-  return group.members.filter(
-    (pod) => pod.nodeName !== undefined && view.siteOf(pod) && group.domainOfMember(pod) !== domain,
-  );
+  return group.bound.filter((pod) => view.nodeInfoOf(pod) && group.domainOfMember(pod) !== domain);
 }
 
-/** Whether these members could all be placed in the domain, once they and any terminating pods have made room. */
-function fitIn(domain: string, pods: readonly Pod[], group: Group, base: View, rule: Rule): boolean {
-  const sites = group.sitesIn(domain);
-  const view = afterTerminations(base, sites);
-  for (const pod of pods) view.unseat(pod);
-  // Among the domain's nodes this rule has nothing to add, and it would send the pods to where the group is now.
-  return planUnit({ members: pods }, view, { among: () => sites, except: rule }) !== undefined;
+/** Where these members would go, once they and any terminating pods have made room. */
+function replan(pods: readonly Pod[], base: View, options: PlanOptions): Work<Outcome> {
+  const view = afterTerminations(base);
+  for (const pod of pods) view.forget(pod);
+  // This plugin's own filter would send the pods to where the group is now.
+  return plan(pods, view, { ...options, except: NAME });
+}
+
+/** `unsure` is the answer for a search that reached its limit. */
+function* fitIn(domain: string, pods: readonly Pod[], group: Group, view: View, unsure: boolean): Work<boolean> {
+  const nodes = [...group.nodesIn(domain)];
+  const outcome = yield* replan(pods, view, { among: () => nodes, effort: QUICK + 20 * pods.length });
+  return outcome.kind === 'placement' || (unsure && outcome.kind === 'unfit' && outcome.gaveUp);
 }
 
 /** Where the group was, if a rollout has replaced all its members at once and the new ones will fit there. */
-export function rolloutHome(group: Group, view: View, rule: Rule): string | undefined {
-  const waiting = group.members.filter((pod) => isWaiting(pod) && !hasOtherGate(pod));
-  const predecessor = [...view.cluster.byGroup.get(group.key)].find(
-    (old) => old.nodeName !== undefined && isLeaving(old, view.now) && waiting.some((pod) => isOtherRevision(pod, old)),
-  );
-  const domain = predecessor && group.domainOfMember(predecessor);
-  return domain !== undefined && fitIn(domain, waiting, group, view, rule) ? domain : undefined;
+export function rolloutHome(group: Group, view: View): string | undefined {
+  if (group.leaving.length === 0) return undefined;
+  return view.memo(`rollout ${group.id}`, () => {
+    const revisions = [...new Map(group.placeable.map((pod) => [pod.controller?.uid, pod])).values()];
+    const predecessor = group.leaving.find(
+      (old) => isLeaving(old, view.now) && revisions.some((pod) => isOtherRevision(pod, old)),
+    );
+    const domain = predecessor && group.domainOfMember(predecessor);
+    return domain !== undefined && finish(fitIn(domain, group.placeable, group, view, true)) ? domain : undefined;
+  });
 }
 
-export function groupFindings(view: View, rule: Rule): Finding[] {
+export function* findFaults(view: View): Work<Finding[]> {
   const findings: Finding[] = [];
-  for (const [key, pods] of view.cluster.byGroup.entries()) {
-    const finding = isSettled(pods, view) ? undefined : findingFor(new Group(key, view), view, rule);
+  for (const [key, pods] of [...byGroup(view.cluster).entries()]) {
+    const finding = isSettled(pods, view) ? undefined : yield* findingFor(groupOf(key, view), view);
     if (finding) findings.push(finding);
+    yield;
   }
   return findings;
 }
 
 /** Nearly every group is wholly on one node or on none, which is quick to see. */
 function isSettled(pods: Iterable<Pod>, view: View): boolean {
-  const seats = new Set<string | undefined>();
-  for (const pod of pods) if (pod.records.move || seats.add(view.seatOf(pod)).size > 1) return false;
+  const nodes = new Set<string | undefined>();
+  for (const pod of pods) if (membershipOf(pod)?.move || nodes.add(view.nodeOf(pod)).size > 1) return false;
   return true;
 }
 
-function findingFor(group: Group, view: View, rule: Rule): Finding | undefined {
-  const { home } = group;
+function* findingFor(group: Group, view: View): Work<Finding | undefined> {
+  const { home, id } = group;
   if (home === undefined) return undefined;
-  const remedy = (now: View): Remedy => remedyFor(new Group(group.key, now), now, rule);
-  const common = { key: `group/${group.key}`, remedy };
+  const common = {
+    key: `group/${id}`,
+    concerns: (pod: Pod) => groupKeyOf(pod) === id,
+    remedy: (now: View) => remedyFor(groupOf(id, now), now),
+  };
   const [stray] = outside(group, home, view);
   if (stray) {
     const message = `Group ${group.name} is split: ${stray.name} is not on ${group.describe(home)}`;
     return { ...common, reason: group.move ? 'group-move' : 'group-split', pod: stray, message };
   }
-  const waiting = movers(group, view, rule);
-  if (!waiting[0] || fitIn(home, waiting, group, view, rule)) return undefined;
+  const waiting = movers(group, view);
+  if (!waiting[0] || (yield* fitIn(home, waiting, group, view, true))) return undefined;
   const message = `${waiting[0].name} cannot join group ${group.name} on ${group.describe(home)}`;
   return { ...common, reason: 'group-move', pod: waiting[0], message };
 }
 
 /** The waiting members that a group may move for. A rollout never moves a group, and nor does a pod that waits for a task. */
-function movers(group: Group, view: View, rule: Rule): Pod[] {
-  return unplaced(group, view).filter(
-    (pod) =>
-      !isSurge(pod, group) &&
-      !view.rules.some((other) => other !== rule && other.constrain?.(pod, view)?.kind === 'wait'),
+function movers(group: Group, view: View): Pod[] {
+  return group.placeable.filter(
+    (pod) => view.nodeOf(pod) === undefined && !group.isSurge(pod) && preFilter(pod, view, NAME).kind !== 'wait',
   );
 }
 
-function remedyFor(group: Group, view: View, rule: Rule): Remedy {
-  const finding = findingFor(group, view, rule);
+function* remedyFor(group: Group, view: View): Work<Remedy> {
+  const finding = yield* findingFor(group, view);
   if (!finding) return {};
-  const waiting = movers(group, view, rule);
+  const waiting = movers(group, view);
   const pinned = new Map<string, string>();
   // Such a member cannot be moved, and a bad key must not cause the others to be moved to it.
-  const flawed = group.members.filter((pod) => problemsOf(pod).length > 0);
-  const works = (domain: string, guests: readonly Pod[]): boolean => {
-    const leaving = outside(group, domain, view);
-    const reasons = (leaving.length > 0 ? [...leaving, ...flawed] : []).flatMap((pod) =>
-      anchorOf(pod) === undefined ? [] : [[pod.name, anchorOf(pod) ?? ''] as const],
+  const flawed = group.members.filter(({ problems }) => problems.length > 0);
+  const mayGo = (leaving: readonly Pod[]): boolean => {
+    const reasons = (leaving.length > 0 ? [...leaving, ...flawed] : []).map(
+      (pod) => [pod.name, whyImmovable(pod)] as const,
     );
-    for (const [name, reason] of reasons) pinned.set(name, reason);
-    return reasons.length === 0 && fitIn(domain, [...guests, ...leaving], group, view, rule);
+    for (const [name, reason] of reasons) if (reason !== undefined) pinned.set(name, reason);
+    return reasons.every(([, reason]) => reason === undefined);
   };
-  const near = [...new Set([group.move?.domain ?? [], group.occupied()].flat())];
-  const target =
-    near.find((domain) => works(domain, waiting)) ??
-    bestDomains(finding.pod, group, view).find((domain) => works(domain, waiting)) ??
-    // A member that fits nowhere is no reason to leave the others apart.
-    (finding.reason === 'group-split' ? near.find((domain) => works(domain, [])) : undefined);
+  function* nearby(guests: readonly Pod[]): Work<string | undefined> {
+    for (const domain of new Set([group.move?.domain ?? [], group.occupied].flat())) {
+      const leaving = outside(group, domain, view);
+      if (mayGo(leaving) && (yield* fitIn(domain, [...guests, ...leaving], group, view, false))) return domain;
+    }
+    return undefined;
+  }
+  let target = yield* nearby(waiting);
+  const everyone = group.bound.filter((pod) => view.nodeInfoOf(pod));
+  if (target === undefined && mayGo(everyone)) {
+    const outcome = yield* replan([...waiting, ...everyone], view, { topology: group, shortlist: Infinity });
+    const node = outcome.kind === 'placement' ? view.nodeInfo(outcome.assignments[0]?.node ?? '')?.node : undefined;
+    target = node && group.domainOf(node);
+  }
+  // A member that fits nowhere is no reason to leave the others apart.
+  if (finding.reason === 'group-split') target ??= yield* nearby([]);
   if (target === undefined) return { actions: giveUp(group, finding, pinned) };
 
   const why = `group ${group.name} comes together on ${group.describe(target)}`;
@@ -118,22 +125,11 @@ function remedyFor(group: Group, view: View, rule: Rule): Remedy {
   const carrier = waiting[0] ?? group.members.find((pod) => group.domainOfMember(pod) === target);
   // No member would be left to carry the record. So the strays go first, and their replacements move the rest.
   if (!carrier) {
-    const strays = outside(group, group.home, view);
-    return { evictions: [{ victims: strays, later: victims.filter((pod) => !strays.includes(pod)), why }] };
+    const strays = new Set(outside(group, group.home, view));
+    return { evictions: [{ victims: [...strays], later: victims.filter((pod) => !strays.has(pod)), why }] };
   }
   const marks = group.move?.domain === target ? [] : [recordMove(group, carrier, target)];
   return victims.length > 0 ? { evictions: [{ victims, why, record: marks }] } : { actions: marks };
-}
-
-/** The domains with a node that the pod's selectors and tolerations allow, best first. */
-function bestDomains(pod: Pod, group: Group, view: View): string[] {
-  const sites = [...view.allSites()].filter(
-    ({ node }) => matchesNode(pod.needs, node) && toleratesNode(pod.needs, node),
-  );
-  const others = group.members.filter((member) => member !== pod);
-  return [
-    ...new Set([...ranked(sites, rankerOf(pod, others, view))].flatMap(({ node }) => group.domainOf(node) ?? [])),
-  ];
 }
 
 function giveUp(group: Group, { pod, message }: Finding, pinned: ReadonlyMap<string, string>): Action[] {
@@ -146,17 +142,17 @@ export function recordMove({ move }: Group, carrier: Pod, domain: string): Actio
   return {
     kind: 'mark',
     target: carrier,
-    annotations: record('move', { domain, sequence: (move?.sequence ?? 0) + 1 }),
+    annotations: moveRecord.write({ domain, sequence: (move?.sequence ?? 0) + 1 }),
   };
 }
 
 export function forgetMove({ members }: Group): Action[] {
   return members
-    .filter(({ records }) => records.move)
-    .map((target) => ({ kind: 'mark', target, annotations: erase('move') }));
+    .filter((pod) => membershipOf(pod)?.move)
+    .map((target) => ({ kind: 'mark', target, annotations: moveRecord.erase() }));
 }
 
 export function isMoveComplete(group: Group, view: View): boolean {
-  const arrived = group.members.every(({ records, nodeName }) => !records.move || nodeName !== undefined);
+  const arrived = group.members.every((pod) => !membershipOf(pod)?.move || pod.nodeName !== undefined);
   return arrived && outside(group, group.move?.domain, view).length === 0;
 }

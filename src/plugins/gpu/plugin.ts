@@ -1,39 +1,73 @@
 import { PREFIX } from '../../api/keys.js';
-import { wait, type Rule } from '../../framework/plugin.js';
-import { isPreemptible, preemptions } from './preemption.js';
-import { hasFreeSlot, openSites } from './slots.js';
+import { podIndex } from '../../cache/extensions.js';
+import type { NodeInfo } from '../../cache/node-info.js';
+import { byQueueOrder, isWaiting, type Pod } from '../../cache/pod.js';
+import { wait, type Plugin, type View } from '../../framework/plugin.js';
+import { hasFreeSlot, isClearingFor, openNodes, slotsTaken } from '../../framework/slots.js';
+import { gpuConfig } from './config.js';
+import { damagedClaims } from './damage.js';
+import { gpuNodes, gpuSlots, gpusOf, KEYS } from './devices.js';
+import { gpuMetrics } from './metrics.js';
+import { findPreemptions, isPreemptible, isSecondVictim, owedFirst, owedSlotOf } from './preemption.js';
+import { gpuReport } from './report.js';
 
-export const gpuRule: Rule = {
-  constrain(pod, view) {
-    if (!pod.gpuJob) return undefined;
-    if (view.cluster.gpuSites.size === 0) {
+const byNomination = podIndex((pod) => (pod.ours && pod.takesSlot && isWaiting(pod) ? pod.nominatedNode : undefined));
+
+/** kube-scheduler may be preempting on the node for jobs ahead of this one. Their slots must still be free afterwards. */
+function hasSlotFor(pod: Pod, info: NodeInfo, view: View): boolean {
+  if (!hasFreeSlot(info, view, pod.uid)) return false;
+  const nominated = byNomination(view.cluster).get(info.name);
+  if (nominated.size === 0) return true;
+  const ahead = [...nominated].filter(
+    (other) => byQueueOrder(other, pod) < 0 && view.nodeOf(other) === undefined && isClearingFor(other, info),
+  );
+  return slotsTaken(info, view, pod.uid) + ahead.length < info.node.slots;
+}
+
+/** One GPU job for each slot of a node, with the rest in the queue. */
+export const gpuPlugin: Plugin = {
+  name: 'gpu',
+  keys: { ...KEYS, preemptor: { place: 'condition' } },
+  config: gpuConfig,
+  slots: gpuSlots,
+  podData: [owedSlotOf],
+  nodeData: [gpusOf],
+  queueSort: owedFirst,
+
+  preFilter(pod, view) {
+    if (!pod.takesSlot) return undefined;
+    if (gpuNodes(view.cluster).size === 0) {
       return wait(`it is a GPU job, and no node has a GPU; label a node that advertises none ${PREFIX}gpu-node=true`);
     }
     return {
       kind: 'nodes',
       reason: 'a free GPU slot',
-      allows: (site) => hasFreeSlot(site, view, pod.uid),
-      within: () => openSites(view),
-      prefer: pod.records.preempted?.node,
+      key: pod.nominatedNode ?? '',
+      allows: (info) => hasSlotFor(pod, info, view),
+      within: () => openNodes(view),
+      prefer: owedSlotOf(pod)?.node ?? pod.nominatedNode,
     };
   },
 
   score(pod, { cluster }) {
-    const mixed = cluster.gpuSites.size > 0 && cluster.gpuSites.size < cluster.sites.size;
-    if (pod.gpuJob || !mixed) return undefined;
+    const { size } = gpuNodes(cluster);
+    if (pod.takesSlot || size === 0 || size === cluster.nodes.size) return undefined;
     // At the extender's weight, 10 points outweigh all default scoring, and 2 lose to any stated preference.
     const points = pod.needs.hasPreferences ? 2 : 10;
-    return (node) => (node.hasGpu ? 0 : points);
+    return (node) => (gpusOf(node) ? 0 : points);
   },
+
+  postFilter: findPreemptions,
 
   // Where devices are counted, kube-scheduler preempts for them itself. The same holders are safe from that.
-  protects: (pod, victims, breaksBudget, view) =>
-    pod.gpuJob && victims.some((victim) => victim.gpuJob && (breaksBudget || !isPreemptible(victim, view))),
+  vetoPreemption: (pod, victims, breaksBudget, view) =>
+    pod.takesSlot &&
+    victims.some(
+      (victim) =>
+        victim.takesSlot && (breaksBudget || !isPreemptible(victim, view) || isSecondVictim(victim, pod, view)),
+    ),
 
-  findings(view) {
-    const [top] = view.cluster.waitingGpuJobs.items;
-    const outranked =
-      top && [...view.cluster.gpuHoldersByPriority.entries()].some(([priority]) => Number(priority) < top.priority);
-    return outranked ? preemptions(view) : [];
-  },
+  reconcilers: [damagedClaims],
+  metrics: gpuMetrics,
+  report: gpuReport,
 };

@@ -1,49 +1,115 @@
+// kube-scheduler finds no victim when only an extender objects. So Berth evicts a slot's holder itself.
+import { z } from 'zod';
 import { condition } from '../../api/conditions.js';
-import { PREEMPTOR } from '../../api/keys.js';
-import { byAge, isAlive, isQueueGated, isUnschedulable, isWaiting, type Pod } from '../../cache/pod.js';
-import { record } from '../../api/records.js';
+import { PREFIX } from '../../api/keys.js';
+import { RecordFormat } from '../../api/records.js';
 import { keyOf } from '../../api/refs.js';
-import { afterTerminations } from '../../framework/admission.js';
-import { shieldOf } from '../../framework/eviction.js';
+import { podData, podIndex } from '../../cache/extensions.js';
+import type { Needs } from '../../cache/needs.js';
+import { NodeInfo } from '../../cache/node-info.js';
+import {
+  byAge,
+  byQueueOrder,
+  hasData,
+  isAlive,
+  isFinished,
+  isQueueGated,
+  isUnschedulable,
+  isWaiting,
+  type Pod,
+} from '../../cache/pod.js';
+import { nodeMisfit } from '../../fit/node-fit.js';
+import { afterTerminations, whyProtected } from '../../framework/eviction.js';
+import { plan } from '../../framework/planner.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
-import { planUnit, unitOf, type Unit } from '../../framework/unit.js';
-import { queueEntries, serveQueueAhead, SlotDealer } from './queue.js';
+import { podGroupOf } from '../../framework/pod-group.js';
+import { queueEntries, WhatIfQueue } from '../../framework/queue.js';
+import { hasFreeSlot } from '../../framework/slots.js';
+import type { Work } from '../../framework/work.js';
+import { gpuConfig } from './config.js';
+import { gpuNodes } from './devices.js';
 
+const PREEMPTOR = `${PREFIX}preemptor`;
 /** Victims to offer the evictor, which takes the first that its budget lets go. */
 const ALTERNATIVES = 20;
 
+/** On a waiter that has had a holder evicted. */
+export const preemptedRecord = new RecordFormat('preempted', z.object({ node: z.string(), victim: z.string() }));
+
+/** It moves a pod to the head of the queue, so it counts only beside a condition, which users cannot write. */
+export const owedSlotOf = podData('preempted', ({ keys, raw }) => {
+  const record = keys.record(preemptedRecord);
+  return record && raw.status?.conditions?.some(({ type }) => type === PREEMPTOR) ? record : undefined;
+});
+
+const preemptors = podIndex((pod) => (owedSlotOf(pod) && isWaiting(pod) ? '' : undefined));
+const holdersByPriority = podIndex((pod) =>
+  pod.takesSlot && pod.nodeName !== undefined && isAlive(pod) ? String(pod.priority) : undefined,
+);
+
+/** A waiter that had a holder evicted gets that slot, whoever else is ahead. */
+export function owedFirst(pods: Iterable<Pod>, view: View): Iterable<Pod> {
+  const owed = [...preemptors(view.cluster).get('')].filter((pod) => {
+    const info = view.nodeInfo(owedSlotOf(pod)?.node ?? '');
+    return info !== undefined && hasFreeSlot(info, view, pod.uid);
+  });
+  return owed.length === 0 ? pods : new Set([...owed.sort(byQueueOrder), ...pods]);
+}
+
 export function isPreemptible(holder: Pod, view: View): boolean {
-  return view.config.gpu.preemption && holder.ours && shieldOf(holder) === undefined;
+  return gpuConfig(view.config).preemption && holder.ours && whyProtected(holder) === undefined;
+}
+
+/** Whether Berth is evicting another holder for the waiter, which kube-scheduler knows nothing of. */
+export function isSecondVictim(holder: Pod, waiter: Pod, { cluster }: View): boolean {
+  const victim = cluster.pods.get(owedSlotOf(waiter)?.victim ?? '');
+  return victim !== undefined && victim.uid !== holder.uid && !isFinished(victim);
 }
 
 /** Lowest priority first, then the youngest, which loses least work. */
 function victimsBelow(priority: number, view: View): Pod[] {
-  const victims: Pod[] = [];
-  for (const site of view.resolve(view.cluster.gpuSites)) {
-    for (const uid of site.gpuJobs) {
-      const pod = site.pods.get(uid);
-      if (pod?.nodeName !== undefined && pod.priority < priority && isAlive(pod) && isPreemptible(pod, view))
-        victims.push(pod);
-    }
-  }
-  return victims.sort((a, b) => a.priority - b.priority || byAge(b, a));
+  return [...holdersByPriority(view.cluster).entries()]
+    .flatMap(([own, holders]) => (Number(own) < priority ? [...holders] : []))
+    .filter((holder) => isPreemptible(holder, view) && view.nodeInfoOf(holder))
+    .sort((a, b) => a.priority - b.priority || byAge(b, a));
 }
 
-export function preemptions(base: View): Finding[] {
-  const top = base.cluster.waiting.items.find(({ gpuJob }) => gpuJob);
-  const lowest = top && victimsBelow(top.priority, base)[0];
+/** For the needs that not even an empty GPU node would meet, how far the log of freed nodes has been read. */
+const tooLarge = new WeakMap<Needs, number>();
+
+function fitsNoEmptyNode({ needs }: Pod, { cluster }: View): boolean {
+  const fits = (name: string): boolean => {
+    const node = cluster.nodes.get(name);
+    return node !== undefined && node.slots > 0 && nodeMisfit(needs, new NodeInfo(node)) === undefined;
+  };
+  const read = tooLarge.get(needs);
+  const hopeless =
+    (read !== undefined && !cluster.freed.some(read, fits)) || ![...gpuNodes(cluster)].some(({ name }) => fits(name));
+  if (hopeless) tooLarge.set(needs, cluster.freed.position);
+  return hopeless;
+}
+
+export function* findPreemptions(base: View): Work<Finding[]> {
+  const [top] = base.cluster.waitingForSlot.items;
+  const [lowest] = top ? victimsBelow(top.priority, base) : [];
   if (!lowest) return [];
   // A slot that is being vacated already needs no eviction. This is what limits one waiter to one.
-  const view = afterTerminations(base, base.cluster.gpuSites);
-  const dealer = new SlotDealer(view);
+  const view = afterTerminations(base);
+  const queue = new WhatIfQueue(view);
   const findings: Finding[] = [];
-  for (const unit of queueEntries(view)) {
+  /** For lone waiters of each kind, whether kube-scheduler has refused the first. One that it has not cannot evict yet. */
+  const kinds = new Map<Needs, boolean>();
+  for (const group of queueEntries(view)) {
+    yield;
     // Waiters that are owed a slot come first whatever their priority, so they do not end the search.
-    if (unit.lead.priority <= lowest.priority && !unit.lead.records.preempted) break;
-    const pod = unit.members.find(({ gpuJob }) => gpuJob);
-    if (dealer.serve(unit) || !pod?.mayPreempt || hasVictim(pod, base)) continue;
+    if (group.lead.priority <= lowest.priority && !owedSlotOf(group.lead)) break;
+    const pod = group.unplaced.find(({ takesSlot }) => takesSlot);
+    if (!pod || fitsNoEmptyNode(pod, view) || (yield* queue.serve(group))) continue;
+    if (!pod.mayPreempt || hasVictim(pod, base)) continue;
     // The next of a kind gets its turn when this one is served.
-    if (findings.some((other) => standsFor(other.pod, pod))) continue;
+    const refusedAhead = isLone(pod) ? kinds.get(pod.needs) : undefined;
+    if (refusedAhead !== undefined && (refusedAhead || !isUnschedulable(pod))) continue;
+    if (isLone(pod)) kinds.set(pod.needs, isUnschedulable(pod));
     const message = `${keyOf(pod)} waits for a GPU slot that a job of lower priority holds`;
     findings.push({
       key: `preempt/${pod.uid}`,
@@ -56,18 +122,9 @@ export function preemptions(base: View): Finding[] {
   return findings;
 }
 
-/** A waiter that kube-scheduler has not refused yet cannot evict, so it must not hold up one that can. */
-function standsFor(ahead: Pod, pod: Pod): boolean {
-  return ahead.needs === pod.needs && isLone(ahead) && isLone(pod) && (isUnschedulable(ahead) || !isUnschedulable(pod));
-}
-
-function isLone({ intent, volumeClaims, needs }: Pod): boolean {
-  return (
-    !intent.pair &&
-    !intent.group &&
-    !intent.runOnce &&
-    intent.problems.length + volumeClaims.length + needs.affinity.length === 0
-  );
+function isLone(pod: Pod): boolean {
+  const { problems, volumeClaims, resourceClaims, needs } = pod;
+  return !hasData(pod) && problems.length + volumeClaims.length + resourceClaims.length + needs.affinity.length === 0;
 }
 
 /** Another replica of Berth may be binding the pod. Its claim then looks like someone else's slot. */
@@ -76,33 +133,34 @@ function hasClaim({ uid }: Pod, { cluster }: View): boolean {
 }
 
 /** One eviction is all that a waiter gets. If it did not help, for a cause that Berth cannot see, a second would not either. */
-function hasVictim({ records }: Pod, { cluster }: View): boolean {
-  const victim = cluster.pods.get(records.preempted?.victim ?? '');
-  return records.preempted !== undefined && !(victim && isAlive(victim));
+function hasVictim(pod: Pod, { cluster }: View): boolean {
+  const owed = owedSlotOf(pod);
+  const victim = cluster.pods.get(owed?.victim ?? '');
+  return owed !== undefined && !(victim && isAlive(victim));
 }
 
-function remedyFor(uid: string, base: View): Remedy {
+function* remedyFor(uid: string, base: View): Work<Remedy> {
   const pod = base.cluster.pods.get(uid);
-  if (!pod || !isWaiting(pod) || base.seatOf(pod) !== undefined || hasVictim(pod, base) || hasClaim(pod, base))
+  if (!pod || !isWaiting(pod) || base.nodeOf(pod) !== undefined || hasVictim(pod, base) || hasClaim(pod, base))
     return {};
-  const view = afterTerminations(base, base.cluster.gpuSites);
-  const unit = unitOf(pod, view);
-  const victims = victimsBelow(pod.priority, view);
-  if (serveQueueAhead(unit, view).serve(unit)) return {};
+  const view = afterTerminations(base);
+  const group = podGroupOf(pod, view);
+  const queue = new WhatIfQueue(view);
+  yield* queue.serveAhead(group);
+  if (yield* queue.serve(group)) return {};
   const evictions: Eviction[] = [];
-  for (const victim of victims) {
-    if (!makesRoom(victim, pod, unit, view)) continue;
-    const annotations = record('preempted', { node: victim.nodeName ?? '', victim: victim.uid });
-    const why = `${keyOf(pod)}, of higher priority, needs its GPU slot`;
+  for (const victim of victimsBelow(pod.priority, view)) {
+    const node = victim.nodeName ?? '';
+    const [later, only] = [view.fork(), [{ name: node }]];
+    later.forget(victim);
+    const outcome = yield* plan(group.unplaced, later, { among: (member) => (member === pod ? only : undefined) });
+    if (outcome.kind === 'member') break;
+    if (outcome.kind === 'unfit') continue;
+    const annotations = preemptedRecord.write({ node, victim: victim.uid });
     const conditions = [
-      condition(
-        PREEMPTOR,
-        true,
-        'SlotOwed',
-        `A GPU job on node ${victim.nodeName ?? ''} is evicted for this pod`,
-        base.now,
-      ),
+      condition(PREEMPTOR, true, 'SlotOwed', `A GPU job on node ${node} is evicted for this pod`, base.now),
     ];
+    const why = `${keyOf(pod)}, of higher priority, needs its GPU slot`;
     evictions.push({ victims: [victim], why, record: [{ kind: 'mark', target: pod, annotations, conditions }] });
     if (evictions.length === ALTERNATIVES) break;
   }
@@ -110,11 +168,4 @@ function remedyFor(uid: string, base: View): Remedy {
   // kube-scheduler goes first. If both preempted at once, one waiter would have two victims.
   if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };
   return isUnschedulable(pod) && pod.nominatedNode === undefined ? { evictions } : {};
-}
-
-function makesRoom(victim: Pod, waiter: Pod, unit: Unit, base: View): boolean {
-  const view = base.fork();
-  const site = view.siteOf(victim);
-  view.unseat(victim);
-  return !!site && planUnit(unit, view, { among: (pod) => (pod === waiter ? [site] : undefined) }) !== undefined;
 }

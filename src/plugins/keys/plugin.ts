@@ -1,23 +1,23 @@
-import { isAlive, problemsOf } from '../../cache/pod.js';
+import { isAlive } from '../../cache/pod.js';
 import { act, NOTHING, warn } from '../../framework/actions.js';
-import { wait, type Reconciler, type Rule } from '../../framework/plugin.js';
+import { wait, type Plugin, type Reconciler } from '../../framework/plugin.js';
 
 /** kube-scheduler does not call Berth for a gated pod or for one that fits nowhere, so an Event says it too. */
 const podKeys: Reconciler = {
   name: 'pod-keys',
   keys(change) {
     if (change.kind !== 'pod') return [];
-    const { intent, needs, ours, uid } = change.pod;
-    return problemsOf(change.pod).length > 0 || intent.inert.length > 0 || (ours && needs.contradiction) ? [uid] : [];
+    const { problems, inert, needs, ours, uid } = change.pod;
+    return problems.length > 0 || inert.length > 0 || (ours && needs.contradiction) ? [uid] : [];
   },
   reconcile(uid, { cluster, config }) {
     const pod = cluster.pods.get(uid);
     if (!pod || !isAlive(pod)) return NOTHING;
-    const faults = [...problemsOf(pod), ...(pod.ours && pod.needs.contradiction ? [pod.needs.contradiction] : [])];
-    const inert = `${pod.intent.inert.join(', ')} has no effect without "schedulerName: ${config.schedulerName}" in the pod's spec`;
+    const faults = [...pod.problems, ...(pod.ours && pod.needs.contradiction ? [pod.needs.contradiction] : [])];
+    const inert = `${pod.inert.join(', ')} has no effect without "schedulerName: ${config.schedulerName}" in the pod's spec`;
     return act(
       ...faults.map((fault) => warn(pod, 'BadKey', fault)),
-      ...(pod.intent.inert.length > 0 ? [warn(pod, 'MissingSchedulerName', inert)] : []),
+      ...(pod.inert.length > 0 ? [warn(pod, 'MissingSchedulerName', inert)] : []),
     );
   },
 };
@@ -34,10 +34,8 @@ const nodeKeys: Reconciler = {
 };
 
 /** A pod with a bad key waits, and is told the fix. */
-export const keysRule: Rule = {
-  constrain(pod) {
-    const problems = problemsOf(pod);
-    return problems.length > 0 ? wait(problems.join('; ')) : undefined;
-  },
+export const keysPlugin: Plugin = {
+  name: 'keys',
+  preFilter: ({ problems }) => (problems.length > 0 ? wait(problems.join('; ')) : undefined),
   reconcilers: [podKeys, nodeKeys],
 };

@@ -1,33 +1,32 @@
-import type { Cluster } from '../../cache/cluster.js';
+import { nodeIndex } from '../../cache/extensions.js';
 import type { Pod } from '../../cache/pod.js';
-import { wait, type Rule } from '../../framework/plugin.js';
+import { wait, type Plugin } from '../../framework/plugin.js';
+
+const nodesByOs = nodeIndex(({ os }) => os);
 
 function wanted({ needs }: Pod): string {
   return `a ${needs.systems.join(' or ')} node`;
 }
 
-/** Why no node of the cluster has the pod's system, if none has. */
-export function osObstacle(pod: Pod, cluster: Cluster): string | undefined {
-  const { systems, contradiction } = pod.needs;
-  if (contradiction !== undefined || systems.some((system) => cluster.sitesByOs.get(system).size > 0))
-    return contradiction;
-  return `it needs ${wanted(pod)}, and the cluster has none`;
-}
-
 /** kube-scheduler ignores `spec.os.name`. */
-export const osRule: Rule = {
-  constrain(pod, { cluster }) {
-    const obstacle = osObstacle(pod, cluster);
-    if (obstacle !== undefined) return wait(obstacle);
-    const { systems } = pod.needs;
+export const osPlugin: Plugin = {
+  name: 'os',
+  preFilter(pod, { cluster }) {
+    const { systems, contradiction } = pod.needs;
+    const nodes = nodesByOs(cluster);
+    if (contradiction !== undefined) return wait(contradiction);
+    if (systems.every((system) => nodes.get(system).size === 0))
+      return wait(`it needs ${wanted(pod)}, and the cluster has none`);
     return {
       kind: 'nodes',
       reason: wanted(pod),
+      key: '',
       routine: true,
       allows: ({ node }) => systems.includes(node.os),
       *within() {
-        for (const system of systems) yield* cluster.sitesByOs.get(system);
+        for (const system of systems) yield* nodes.get(system);
       },
     };
   },
+  report: { unsuited: (pod, { os }) => (pod.needs.systems.includes(os) ? undefined : `it needs ${wanted(pod)}`) },
 };

@@ -1,10 +1,9 @@
-import { condition } from '../../api/conditions.js';
-import { PARTNER_FAILED } from '../../api/keys.js';
+import { condition, DISRUPTION } from '../../api/conditions.js';
 import type { Pod } from '../../cache/pod.js';
 import { warn, type Action } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
+import { pairConfig, pairOf, PARTNER_FAILED } from './keys.js';
 
-export const DISRUPTION = 'DisruptionTarget';
 /** The API server cuts a condition's time to whole seconds. A timeout counted from one adds this, so it is never early. */
 export const WHOLE_SECOND_MS = 1000;
 
@@ -16,7 +15,7 @@ export interface Cause {
 }
 
 export function startTimeoutOf(client: Pod, { config }: View): number {
-  return client.intent.startTimeout ?? config.pair.startTimeout;
+  return pairOf(client)?.startTimeout ?? pairConfig(config).startTimeout;
 }
 
 /** Fails the pod and keeps it, with its logs. The conditions come first, so that the Job sees them with the failure. */

@@ -1,14 +1,23 @@
 // What becomes of a matched pod, given the state of its partner. Each pod's fate is decided on its own.
-import { pairKeyOf } from '../../cache/cluster.js';
+import { DISRUPTION } from '../../api/conditions.js';
 import { formatDuration } from '../../api/duration.js';
-import { PARTNER_FAILED, PEER_IP, PEER_NAME } from '../../api/keys.js';
-import { heldNodeOf, isAlive, isWaiting, type Pod } from '../../cache/pod.js';
-import { erase, record, type RecordOf } from '../../api/records.js';
+import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
-import { DISRUPTION, fail, finishFailing, startTimeoutOf, WHOLE_SECOND_MS, type Cause } from './failure.js';
-
-type Match = RecordOf<'match'>;
+import { PEER_IP } from '../../framework/workloads.js';
+import { fail, finishFailing, startTimeoutOf, WHOLE_SECOND_MS, type Cause } from './failure.js';
+import {
+  byPartner,
+  formOf,
+  matchOf,
+  matchRecord,
+  pairConfig,
+  pairKeyOf,
+  pairOf,
+  PARTNER_FAILED,
+  type Match,
+} from './keys.js';
+import { unmatch } from './matching.js';
 
 export const fate: Reconciler = {
   name: 'pair-fate',
@@ -16,30 +25,30 @@ export const fate: Reconciler = {
     const pods =
       change.kind === 'pod' ? [change.pod] : change.kind === 'node' ? [...cluster.podsOn(change.node.name)] : [];
     return pods
-      .flatMap((pod) => [...(pod.records.match ? [pod] : []), ...cluster.byPartner.get(pod.uid)])
+      .flatMap((pod) => [...(matchOf(pod) ? [pod] : []), ...byPartner(cluster).get(pod.uid)])
       .map(({ uid }) => uid);
   },
   reconcile(uid, view) {
     const pod = view.cluster.pods.get(uid);
-    const match = pod?.records.match;
+    const match = matchOf(pod);
     if (!pod || !match || !isAlive(pod)) return NOTHING;
     const failed = pod.conditions[PARTNER_FAILED];
     if (failed?.met) return pod.deadlineSeconds === 1 ? NOTHING : act(...finishFailing(pod, failed.message));
     // One watch carries both pods, and a match is written after both exist. So an absent partner is gone.
     const partner = view.cluster.pods.get(match.uid);
     const last = partner ?? view.cluster.pods.lastSeen(match.uid);
-    if (last?.records.unreadable) return NOTHING;
-    if (last && last.records.match?.uid !== uid) return unanswered(pod, partner);
+    if (last?.unreadable) return NOTHING;
+    if (last && matchOf(last)?.uid !== uid) return unanswered(pod, partner);
     return match.role === 'client' ? clientFate(pod, match, partner, view) : serverFate(pod, match, partner, view);
   },
 };
 
 /** The partner does not name this pod back. Unless it still may, the match never came about. */
 function unanswered(pod: Pod, partner: Pod | undefined): Plan {
-  const mayAnswer = partner && isWaiting(partner) && !partner.records.match && pairKeyOf(partner) === pairKeyOf(pod);
+  const mayAnswer = partner && isWaiting(partner) && !matchOf(partner) && pairKeyOf(partner) === pairKeyOf(pod);
   if (!isWaiting(pod) || mayAnswer) return NOTHING;
-  if (pod.intent.pair?.form === 'made') return act({ kind: 'delete', target: pod });
-  return act({ kind: 'mark', target: pod, annotations: { ...erase('match'), [PEER_NAME]: null } });
+  if (formOf(pod)?.kind === 'made') return act({ kind: 'delete', target: pod });
+  return act(unmatch(pod));
 }
 
 function clientFate(client: Pod, match: Match, server: Pod | undefined, view: View): Plan {
@@ -53,7 +62,7 @@ function clientFate(client: Pod, match: Match, server: Pod | undefined, view: Vi
       return failing({ reason: 'ServerExited', message: `Its server ${server.name} exited before this pod started` });
     }
     // Noted, because the finished server may be cleaned away while the client runs.
-    return act({ kind: 'mark', target: client, annotations: record('match', { ...match, done: true }) });
+    return act({ kind: 'mark', target: client, annotations: matchRecord.write({ ...match, done: true }) });
   }
   const trouble = followPartner(client, server, 'server', view);
   if (trouble.actions.length > 0 || client.nodeName !== undefined || server.nodeName === undefined) return trouble;
@@ -71,8 +80,8 @@ function clientFate(client: Pod, match: Match, server: Pod | undefined, view: Vi
 
 /** For `removalOf`, should the server go during a long start. Once it is Ready, the client's Binding carries the note. */
 function noteNode(client: Pod, match: Match, { nodeName: node, conditions }: Pod): Action[] {
-  if (match.node === node || (conditions.Ready?.met && heldNodeOf(client) !== undefined)) return [];
-  return [{ kind: 'mark', target: client, annotations: record('match', { ...match, node }) }];
+  if (match.node === node || (conditions.Ready?.met && client.heldNode !== undefined)) return [];
+  return [{ kind: 'mark', target: client, annotations: matchRecord.write({ ...match, node }) }];
 }
 
 function ownRestart({ name, role }: Match): Cause {
@@ -103,7 +112,7 @@ function serverFate(server: Pod, match: Match, client: Pod | undefined, view: Vi
   }
   if (server.restarts > 0) return act(...fail(server, ownRestart(match), view));
   const trouble = followPartner(server, client, 'client', view);
-  if (trouble.actions.length > 0 || client.ip === undefined || client.ip === server.peerIp) return trouble;
+  if (trouble.actions.length > 0 || client.ip === undefined || client.ip === pairOf(server)?.peerIp) return trouble;
   return { ...trouble, actions: [{ kind: 'mark', target: server, annotations: { [PEER_IP]: client.ip } }] };
 }
 
@@ -129,7 +138,7 @@ function followPartner(pod: Pod, partner: Pod, role: 'client' | 'server', view: 
     });
   }
   if (node.notReadySince === undefined) return NOTHING;
-  const timeout = view.config.pair.nodeLossTimeout;
+  const timeout = pairConfig(view.config).nodeLossTimeout;
   if (view.now < node.notReadySince + timeout) return { actions: [], recheckAt: node.notReadySince + timeout };
   return failing('NodeLost', `is on node ${node.name}, which has not been Ready for ${formatDuration(timeout)}`, true);
 }

@@ -1,59 +1,78 @@
 // The server that Berth makes for a client with `server-template`.
 import { condition } from '../../api/conditions.js';
 import { formatDuration } from '../../api/duration.js';
-import { parseIntent } from '../../cache/intent.js';
-import { PEER_NAME, PREFIX, SERVER_OF, SERVER_REFUSED } from '../../api/keys.js';
+import { PREFIX } from '../../api/keys.js';
 import type { Template } from '../../api/manifest.js';
 import { derivedName } from '../../api/names.js';
+import { keyOf } from '../../api/refs.js';
+import { keysOf, podIndex } from '../../cache/extensions.js';
 import { identify } from '../../cache/objects.js';
-import { systemsOf } from '../../cache/os.js';
-import { hasOtherGate, isWaiting, problemsOf, type Pod } from '../../cache/pod.js';
-import { record } from '../../api/records.js';
+import { hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
-import { explainRefusal, findTemplate, ownedBy, podFrom, RETRY_MS } from '../../framework/workloads.js';
+import {
+  explainRefusal,
+  findTemplate,
+  ownedBy,
+  PEER_NAME,
+  podFrom,
+  previewOf,
+  RETRY_MS,
+} from '../../framework/workloads.js';
 import { fail, startTimeoutOf, WHOLE_SECOND_MS } from './failure.js';
+import { byPartner, formOf, matchOf, matchRecord, SERVER_OF, SERVER_REFUSED } from './keys.js';
 import { matchTo } from './matching.js';
 
 const LONGEST_RETRY_MS = 20_000;
 
 /** The template, or why it cannot be used. */
-export function serverTemplate(client: Pod, name: string, { cluster }: View): Template | string {
-  const template = findTemplate(client.namespace, name, cluster);
+export function serverTemplate(client: Pod, name: string, view: View): Template | string {
+  const template = findTemplate(client.namespace, name, view.cluster);
   if (typeof template === 'string') return template;
-  const { pair, runOnce, problems } = parseIntent(template, true);
-  const fault = pair
-    ? `it is a pair's member itself; remove ${PREFIX}server-template, ${PREFIX}pair and ${PREFIX}role from it`
-    : runOnce
-      ? `${PREFIX}run-once is for Deployments; remove it`
-      : template.spec.nodeName
-        ? 'it sets nodeName; use a node selector'
-        : (problems[0] ?? systemsOf(template.spec).contradiction);
+  const fault = faultOf(template, view);
   return fault === undefined ? template : `the PodTemplate ${name} cannot be a server: ${fault}`;
 }
 
-function needsServer(pod: Pod): boolean {
-  return pod.intent.pair?.form === 'template' && !pod.records.match && isWaiting(pod);
+function faultOf(template: Template, view: View): string | undefined {
+  const server = previewOf(template, view);
+  if (formOf(server))
+    return `it is a pair's member itself; remove ${PREFIX}server-template, ${PREFIX}pair and ${PREFIX}role from it`;
+  for (const [key, { onlyFor }] of Object.entries(keysOf(view.plugins))) {
+    if (onlyFor && template.metadata?.annotations?.[PREFIX + key] !== undefined)
+      return `${PREFIX}${key} is for ${onlyFor}; remove it`;
+  }
+  return server.nodeName ? 'it sets nodeName; use a node selector' : (server.problems[0] ?? server.needs.contradiction);
 }
+
+/** The template of a client that has no server yet. */
+function templateWantedBy(pod: Pod): string | undefined {
+  const form = formOf(pod);
+  return form?.kind === 'template' && !matchOf(pod) && isWaiting(pod) ? form.template : undefined;
+}
+
+const byTemplate = podIndex((pod) => {
+  const name = templateWantedBy(pod);
+  return name && `${pod.namespace}/${name}`;
+});
 
 export const servers: Reconciler = {
   name: 'servers',
   keys(change, cluster) {
-    if (change.kind === 'template') return cluster.waiting.items.filter(needsServer).map(({ uid }) => uid);
+    if (change.kind === 'template') return [...byTemplate(cluster).get(keyOf(change.template))].map(({ uid }) => uid);
     if (change.kind !== 'pod') return [];
     const client = change.pod.labels[SERVER_OF];
-    return client !== undefined ? [client] : needsServer(change.pod) ? [change.pod.uid] : [];
+    return client !== undefined ? [client] : templateWantedBy(change.pod) ? [change.pod.uid] : [];
   },
   reconcile(uid, view) {
     const client = view.cluster.pods.get(uid);
-    if (client?.intent.pair?.form !== 'template' || !needsServer(client)) return NOTHING;
-    if (problemsOf(client).length > 0 || hasOtherGate(client)) return NOTHING;
+    const wanted = client && templateWantedBy(client);
+    if (!client || wanted === undefined || client.problems.length > 0 || hasOtherGate(client)) return NOTHING;
     const name = derivedName(client.name, 'server', uid);
-    const made = [...view.cluster.byPartner.get(uid)].find(
+    const made = [...byPartner(view.cluster).get(uid)].find(
       (pod) => pod.namespace === client.namespace && pod.name === name,
     );
     if (made) return act(adopt(client, made, view));
-    const template = serverTemplate(client, client.intent.pair.template, view);
+    const template = serverTemplate(client, wanted, view);
     return typeof template === 'string' ? NOTHING : create(client, name, template, view);
   },
 };
@@ -67,7 +86,7 @@ function adopt(client: Pod, server: { uid: string; name: string }, { now }: View
 
 function create(client: Pod, name: string, template: Template, view: View): Plan {
   const { namespace } = client;
-  const match = record('match', { uid: client.uid, name: client.name, role: 'server' });
+  const match = matchRecord.write({ uid: client.uid, name: client.name, role: 'server' });
   const { metadata, spec } = podFrom(
     template,
     { [SERVER_OF]: client.uid },

@@ -1,18 +1,23 @@
 import type { Cluster } from '../../cache/cluster.js';
-import { PARTNER_FAILED } from '../../api/keys.js';
+import { podIndex } from '../../cache/extensions.js';
 import { isAlive, type Pod } from '../../cache/pod.js';
+import { formOf, matchOf, pairOf, PARTNER_FAILED } from './keys.js';
 
 export const PAIR_STATES = ['waiting', 'starting', 'running', 'ending'] as const;
 export type PairState = (typeof PAIR_STATES)[number] | 'ended';
 
+/** The pods of pairs, under their roles. */
+export const byRole = podIndex((pod) => pairOf(pod) && (isClient(pod) ? 'client' : 'server'));
+
 /** The pod that this one names, if it names this one back. */
 export function partnerOf(pod: Pod, cluster: Cluster): Pod | undefined {
-  const partner = cluster.pods.get(pod.records.match?.uid ?? '');
-  return partner?.records.match?.uid === pod.uid ? partner : undefined;
+  const match = matchOf(pod);
+  const partner = match && cluster.pods.get(match.uid);
+  return matchOf(partner)?.uid === pod.uid ? partner : undefined;
 }
 
-export function isClient({ records, intent }: Pod): boolean {
-  return (records.match ?? intent.pair)?.role === 'client';
+export function isClient(pod: Pod): boolean {
+  return (matchOf(pod) ?? formOf(pod))?.role === 'client';
 }
 
 export function isSound(pod: Pod): boolean {
@@ -20,9 +25,9 @@ export function isSound(pod: Pod): boolean {
 }
 
 export function pairStateOf(client: Pod, cluster: Cluster): PairState {
-  const server = partnerOf(client, cluster);
+  const [server, match] = [partnerOf(client, cluster), matchOf(client)];
   if (!isAlive(client)) return server && isAlive(server) ? 'ending' : 'ended';
-  if (!client.records.match) return 'waiting';
-  if (!isSound(client) || !(client.records.match.done ?? (server && isSound(server)))) return 'ending';
+  if (!match) return 'waiting';
+  if (!isSound(client) || !(match.done ?? (server && isSound(server)))) return 'ending';
   return client.nodeName !== undefined ? 'running' : server?.nodeName !== undefined ? 'starting' : 'waiting';
 }

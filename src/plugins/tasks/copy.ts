@@ -1,7 +1,7 @@
-import type { Config } from '../../config/schema.js';
 import { PREFIX } from '../../api/keys.js';
 import type { Container, PodSpec, Quantities, Template } from '../../api/manifest.js';
-import { deviceMatcher } from '../../api/quantity.js';
+import { slotsOf } from '../../cache/extensions.js';
+import type { View } from '../../framework/plugin.js';
 
 const SERVING_FIELDS = [
   'args',
@@ -39,9 +39,9 @@ export function copyForCommand(
   { metadata, spec }: Template,
   name: string | undefined,
   command: readonly string[],
-  config: Config,
+  { config, plugins }: View,
 ): Template {
-  const isDevice = deviceMatcher(config.gpu.resources);
+  const isDevice = (resource: string): boolean => slotsOf(plugins)?.isResource(resource, config) ?? false;
   const volumes = spec.volumes?.filter((volume) => !volume.persistentVolumeClaim);
   // A StatefulSet's template also mounts claims that are not among its volumes.
   const unclaimed = <T extends { readonly name: string }>(items: readonly T[] | undefined): T[] | undefined =>

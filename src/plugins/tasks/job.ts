@@ -1,16 +1,29 @@
 import { timeOf } from '../../api/conditions.js';
-import { PREFIX, TASK } from '../../api/keys.js';
+import { PREFIX } from '../../api/keys.js';
 import type { Labels, RawEvent, Template } from '../../api/manifest.js';
-import type { TaskJob } from '../../cache/objects.js';
+import { sample, type MetricSpec, type Sample } from '../../api/metrics.js';
 import type { Pod } from '../../cache/pod.js';
 import type { Identity } from '../../api/refs.js';
-import type { Task } from '../../cache/task.js';
 import type { Action } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import { explainRefusal, findTemplate, ownedBy, podFrom } from '../../framework/workloads.js';
 import { copyForCommand } from './copy.js';
+import { TASK } from './keys.js';
+import type { Task } from './task.js';
+import type { TaskJob } from './watches.js';
 
 export type TaskKind = 'run-once' | 'run-after-ready';
+
+export const TASK_RUNS: MetricSpec = {
+  name: 'task_runs_total',
+  type: 'counter',
+  help: 'Task Jobs by kind (run-once, run-after-ready) and result: started, succeeded or failed.',
+  labels: ['kind', 'result'],
+};
+
+export function countRun(kind: TaskKind, result: 'started' | 'succeeded' | 'failed'): Sample {
+  return sample(TASK_RUNS, 1, { kind, result });
+}
 
 /** Why the task's template cannot be used, if it has one that cannot. */
 export function templateFault(task: Task | undefined, namespace: string, { cluster }: View): string | undefined {
@@ -29,7 +42,7 @@ export function taskPod(
   const { source } = task;
   const base =
     source.kind === 'command'
-      ? copyForCommand(own, task.container, source.command, view.config)
+      ? copyForCommand(own, task.container, source.command, view)
       : findTemplate(namespace, source.name, view.cluster);
   if (typeof base === 'string') return undefined;
   const pod = podFrom(base, { ...task.labels, [TASK]: kind }, task.annotations, view.config);

@@ -1,14 +1,45 @@
-import { wait, type Rule } from '../../framework/plugin.js';
-import { templateFault } from './job.js';
-import { runAfterReady } from './run-after-ready.js';
+import { sample, type MetricSpec } from '../../api/metrics.js';
+import { isWaiting } from '../../cache/pod.js';
+import { wait, type Plugin } from '../../framework/plugin.js';
+import { TASK_RUNS, templateFault } from './job.js';
+import { KEYS, runAfterReadyOf, runOnceOf, tasksOf, withTasks } from './keys.js';
+import { tasksReport } from './report.js';
+import { isConfigured, runAfterReady } from './run-after-ready.js';
 import { runOnce, runOnceObstacle } from './run-once.js';
+import { jobs, revisions } from './watches.js';
 
-export const tasksRule: Rule = {
-  constrain(pod, view) {
-    const { intent, namespace } = pod;
+const WAITING: MetricSpec = {
+  name: 'task_waiting_pods',
+  type: 'gauge',
+  help: 'Pods whose task has not succeeded yet.',
+  labels: ['kind'],
+};
+
+/** Tasks that run once for each rollout, or once beside each replica. */
+export const tasksPlugin: Plugin = {
+  name: 'tasks',
+  keys: KEYS,
+  podData: [tasksOf],
+  watches: [jobs, revisions],
+
+  preFilter(pod, view) {
     const obstacle =
-      templateFault(intent.runAfterReady, namespace, view) ?? (intent.runOnce && runOnceObstacle(pod, view));
+      templateFault(runAfterReadyOf(pod), pod.namespace, view) ?? (runOnceOf(pod) && runOnceObstacle(pod, view));
     return obstacle === undefined ? undefined : wait(obstacle);
   },
+
   reconcilers: [runOnce, runAfterReady],
+  metrics: {
+    specs: [TASK_RUNS, WAITING],
+    scrape(view) {
+      const pods = [...withTasks(view.cluster).get('')];
+      const before = pods.filter((pod) => runOnceOf(pod) && isWaiting(pod) && runOnceObstacle(pod, view));
+      const after = pods.filter((pod) => runAfterReadyOf(pod) && !isConfigured(pod));
+      return [
+        sample(WAITING, before.length, { kind: 'run-once' }),
+        sample(WAITING, after.length, { kind: 'run-after-ready' }),
+      ];
+    },
+  },
+  report: tasksReport,
 };

@@ -1,19 +1,27 @@
 import { condition } from '../../api/conditions.js';
-import { CONFIGURED, PEER_IP, PEER_NAME, TASK_FOR } from '../../api/keys.js';
 import type { Container, Manifest, RawEvent, RawPod, Template } from '../../api/manifest.js';
 import { derivedName } from '../../api/names.js';
-import { shortage } from '../../fit/node-fit.js';
 import { CORDON } from '../../cache/node.js';
-import type { TaskJob } from '../../cache/objects.js';
-import { isAlive, isWaiting, problemsOf, type Pod } from '../../cache/pod.js';
-import { record } from '../../api/records.js';
-import type { Task } from '../../cache/task.js';
+import { isAlive, isUnschedulable, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
-import { seatFault } from '../../framework/admission.js';
+import { faultOf } from '../../framework/filter.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
-import { explainRefusal, RETRY_MS } from '../../framework/workloads.js';
-import { failureOf, hasSucceeded, jobManifest, showsSuccess, taskPod, templateFault, whenPodRefused } from './job.js';
+import { finish } from '../../framework/work.js';
+import { explainRefusal, PEER_IP, PEER_NAME, RETRY_MS } from '../../framework/workloads.js';
+import {
+  countRun,
+  failureOf,
+  hasSucceeded,
+  jobManifest,
+  showsSuccess,
+  taskPod,
+  templateFault,
+  whenPodRefused,
+} from './job.js';
+import { byReplica, CONFIGURED, configuredRecord, runAfterReadyOf, TASK_FOR, tasksOf } from './keys.js';
 import { withOrigin } from './origin.js';
+import type { Task } from './task.js';
+import { jobs, jobsByOwner, type TaskJob } from './watches.js';
 
 /** How long a Job that has used up its retries stays, for its logs, before a new one takes its place. */
 const FAILED_JOB_LIFE_MS = 60_000;
@@ -22,23 +30,22 @@ export function afterReadyJobName({ name, uid, restarts }: Pod): string {
   return derivedName(name, 'ready', `${uid}/${restarts}`);
 }
 
-export function isConfigured({ conditions, records, restarts }: Pod): boolean {
-  return conditions[CONFIGURED]?.met === true && records.configured?.restarts === restarts;
+export function isConfigured(pod: Pod): boolean {
+  return pod.conditions[CONFIGURED]?.met === true && tasksOf(pod)?.configured?.restarts === pod.restarts;
 }
 
 export const runAfterReady: Reconciler = {
   name: 'run-after-ready',
   keys(change) {
-    if (change.kind === 'job') return [change.job.owner];
-    if (change.kind !== 'pod') return [];
-    return [change.pod.intent.runAfterReady ? change.pod.uid : (change.pod.labels[TASK_FOR] ?? [])].flat();
+    if (change.kind !== 'pod') return [jobs.changed(change)?.owner ?? []].flat();
+    return [runAfterReadyOf(change.pod) ? change.pod.uid : (change.pod.labels[TASK_FOR] ?? [])].flat();
   },
   reconcile(uid, view) {
     const pod = view.cluster.pods.get(uid);
-    const task = pod?.intent.runAfterReady;
-    if (!pod || !task || pod.nodeName === undefined || problemsOf(pod).length > 0) return NOTHING;
+    const task = pod && runAfterReadyOf(pod);
+    if (!pod || !task || pod.nodeName === undefined || pod.problems.length > 0) return NOTHING;
     const name = afterReadyJobName(pod);
-    const obsolete = [...view.cluster.jobsByOwner.get(uid)].filter(
+    const obsolete = [...jobsByOwner(view.cluster).get(uid)].filter(
       (job) =>
         job.namespace === pod.namespace &&
         !job.deleting &&
@@ -53,8 +60,8 @@ export const runAfterReady: Reconciler = {
 function configure(pod: Pod, task: Task, name: string, view: View): Plan {
   if (pod.conditions[CONFIGURED]?.met)
     return act(...report(pod, 'Restarted', 'A container restarted, so the task runs again', view));
-  const job = view.cluster.jobs.get(`${pod.namespace}/${name}`);
-  const last = job ?? view.cluster.jobs.lastSeen(`${pod.namespace}/${name}`);
+  const job = jobs(view.cluster).get(`${pod.namespace}/${name}`);
+  const last = job ?? jobs(view.cluster).lastSeen(`${pod.namespace}/${name}`);
   if (hasSucceeded(last)) return act(...succeed(pod, name, view));
   if (job) return follow(pod, job, view);
   const starting = isReadyForTask(pod) ? start(pod, task, name, view) : [];
@@ -66,17 +73,17 @@ function configure(pod: Pod, task: Task, name: string, view: View): Plan {
   return { actions: [{ kind: 'read-events', ref, next }], recheckAt };
 }
 
-function isReadyForTask({ conditions, awaitsConfiguration, ip }: Pod): boolean {
+function isReadyForTask(pod: Pod): boolean {
   // With the readiness gate, Ready itself waits for the task.
-  return ip !== undefined && conditions[awaitsConfiguration ? 'ContainersReady' : 'Ready']?.met === true;
+  return pod.ip !== undefined && pod.conditions[tasksOf(pod)?.gated ? 'ContainersReady' : 'Ready']?.met === true;
 }
 
 function succeed(pod: Pod, name: string, { now }: View): Action[] {
   const message = `The run-after-ready Job ${name} succeeded`;
   const conditions = [condition(CONFIGURED, true, 'Succeeded', message, now)];
   return [
-    { kind: 'mark', target: pod, conditions, annotations: record('configured', { restarts: pod.restarts }) },
-    { kind: 'count-task', task: 'run-after-ready', result: 'succeeded' },
+    { kind: 'mark', target: pod, conditions, annotations: configuredRecord.write({ restarts: pod.restarts }) },
+    countRun('run-after-ready', 'succeeded'),
     inform(pod, 'TaskSucceeded', message),
   ];
 }
@@ -98,7 +105,7 @@ function follow(pod: Pod, job: TaskJob, view: View): Plan {
   if (failure !== undefined) {
     const message = `The run-after-ready Job ${job.name} ${failure}, and will be run again`;
     const recheckAt = (job.conditions.Failed?.since ?? 0) + FAILED_JOB_LIFE_MS;
-    const counted: Action = { kind: 'count-task', task: 'run-after-ready', result: 'failed' };
+    const counted: Action = countRun('run-after-ready', 'failed');
     const actions = report(pod, 'Failed', message, view, counted, warn(pod, 'TaskFailed', message));
     return view.now < recheckAt ? { actions, recheckAt } : act(...actions, { kind: 'delete', target: job });
   }
@@ -115,15 +122,14 @@ function follow(pod: Pod, job: TaskJob, view: View): Plan {
 
 /** Why the Job's pod cannot go to the replica's node, once kube-scheduler has said that it cannot. */
 function placementObstacle({ uid, nodeName = '' }: Pod, job: TaskJob, view: View): string | undefined {
-  const runner = [...view.cluster.byTaskOwner.get(uid)].find(
-    (pod) =>
-      pod.controller?.uid === job.uid && isWaiting(pod) && pod.conditions.PodScheduled?.reason === 'Unschedulable',
+  const runner = [...byReplica(view.cluster).get(uid)].find(
+    (pod) => pod.controller?.uid === job.uid && isWaiting(pod) && isUnschedulable(pod),
   );
-  const site = view.site(nodeName);
-  const fault = runner && seatFault(runner, nodeName, view);
-  if (!runner || !site || fault === undefined) return undefined;
-  const verb = fault === shortage(runner.needs, site) ? 'has no room for' : 'cannot take';
-  return `node ${nodeName} ${verb} the pod of Job ${job.name} (${fault})`;
+  const fault = runner && view.nodeInfo(nodeName) && finish(faultOf([{ pod: runner, node: nodeName }], view));
+  return (
+    fault &&
+    `node ${nodeName} ${fault.full ? 'has no room for' : 'cannot take'} the pod of Job ${job.name} (${fault.reason})`
+  );
 }
 
 function start(pod: Pod, task: Task, name: string, view: View): Action[] {
@@ -138,7 +144,7 @@ function start(pod: Pod, task: Task, name: string, view: View): Action[] {
       ref: { kind: 'Job', namespace },
       manifest: jobManifest('run-after-ready', name, pod, task, beside(pod, template)),
       created: () => [
-        { kind: 'count-task', task: 'run-after-ready', result: 'started' },
+        countRun('run-after-ready', 'started'),
         inform(pod, 'TaskStarted', `Created the run-after-ready Job ${name}`),
       ],
       refused: (words) => blocked(pod, explainRefusal(words, namespace), view),

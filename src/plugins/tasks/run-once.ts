@@ -1,15 +1,13 @@
 import { condition } from '../../api/conditions.js';
-import { RUN_ONCE } from '../../api/keys.js';
 import type { Manifest, RawEvent, RawWorkload } from '../../api/manifest.js';
 import { derivedName } from '../../api/names.js';
-import { identify, type Revision, type TaskJob } from '../../cache/objects.js';
-import { deploymentOf, problemsOf, type Pod } from '../../cache/pod.js';
-import { encode, type RecordOf } from '../../api/records.js';
-import type { Task } from '../../cache/task.js';
+import { identify } from '../../cache/objects.js';
+import { deploymentOf, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
 import { explainRefusal, RETRY_MS } from '../../framework/workloads.js';
 import {
+  countRun,
   failureOf,
   hasSucceeded,
   jobManifest,
@@ -19,8 +17,9 @@ import {
   templateFault,
   whenPodRefused,
 } from './job.js';
-
-type Run = RecordOf<'run'>;
+import { RUN_ONCE, runOnceOf, waitingByRevision } from './keys.js';
+import type { Task } from './task.js';
+import { jobs, revisions, runRecord, type Revision, type Run, type TaskJob } from './watches.js';
 
 const STOPPING_RECHECK_MS = 500;
 const LOST =
@@ -32,7 +31,7 @@ export function runOnceJobName({ name, uid }: Revision): string {
 
 /** What keeps a pod with a run-once task from starting, if anything does. */
 export function runOnceObstacle(pod: Pod, view: View): string | undefined {
-  const revision = view.cluster.revisions.get(pod.controller?.uid ?? '');
+  const revision = revisions(view.cluster).get(pod.controller?.uid ?? '');
   // ReplicaSets come through a watch of their own, which may be behind.
   if (!revision && deploymentOf(pod) !== undefined)
     return `waiting to see ${RUN_ONCE} in the pod template of ReplicaSet ${pod.controller?.name ?? ''}`;
@@ -44,7 +43,7 @@ export function runOnceObstacle(pod: Pod, view: View): string | undefined {
   if (run?.state === 'succeeded') return undefined;
   const job = `the run-once Job ${runOnceJobName(revision)}`;
   return (
-    templateFault(pod.intent.runOnce, pod.namespace, view) ??
+    templateFault(runOnceOf(pod), pod.namespace, view) ??
     (run?.note ? `${job} ${run.note}` : `waiting for ${job} to succeed`)
   );
 }
@@ -54,7 +53,7 @@ export function runOnceObstacle(pod: Pod, view: View): string | undefined {
  * Deployment, and from there to every later revision.
  */
 function store(revision: Revision, run: Run, { now }: View): Action {
-  const conditions = [condition(RUN_ONCE, run.state === 'succeeded', 'Recorded', encode('run', run), now)];
+  const conditions = [condition(RUN_ONCE, run.state === 'succeeded', 'Recorded', runRecord.encode(run), now)];
   // With nothing to change, the write still checks that the record is the one that was read.
   return { kind: 'mark', target: revision, conditions: isStored(revision, run) ? undefined : conditions };
 }
@@ -69,40 +68,31 @@ function update(revision: Revision, run: Run, view: View, ...more: Action[]): Ac
 
 function succeed(revision: Revision, view: View): Action[] {
   const notice = inform(revision, 'TaskSucceeded', `The run-once Job ${runOnceJobName(revision)} succeeded`);
-  return update(
-    revision,
-    { state: 'succeeded' },
-    view,
-    { kind: 'count-task', task: 'run-once', result: 'succeeded' },
-    notice,
-  );
+  return update(revision, { state: 'succeeded' }, view, countRun('run-once', 'succeeded'), notice);
 }
 
 export const runOnce: Reconciler = {
   name: 'run-once',
   keys(change, cluster) {
-    if (change.kind === 'revision') return [change.revision.uid];
-    if (change.kind === 'job') return [change.job.owner];
-    const pods = change.kind === 'pod' ? [change.pod] : change.kind === 'template' ? cluster.waiting.items : [];
-    return pods.flatMap(({ intent, controller }) => (intent.runOnce && controller ? [controller.uid] : []));
+    if (change.kind === 'template') return [...waitingByRevision(cluster).entries()].map(([uid]) => uid);
+    const ofPod = change.kind === 'pod' && runOnceOf(change.pod) ? change.pod.controller?.uid : undefined;
+    return [ofPod ?? revisions.changed(change)?.uid ?? jobs.changed(change)?.owner ?? []].flat();
   },
   reconcile(uid, view) {
-    const revision = view.cluster.revisions.get(uid);
+    const revision = revisions(view.cluster).get(uid);
     const run = revision?.run;
     if (revision?.deployment === undefined || run === 'unreadable' || run?.state === 'succeeded') return NOTHING;
     const ref = { kind: 'Job', namespace: revision.namespace, name: runOnceJobName(revision) } as const;
-    const job = view.cluster.jobs.get(`${ref.namespace}/${ref.name}`);
-    const last = job ?? view.cluster.jobs.lastSeen(`${ref.namespace}/${ref.name}`);
+    const job = jobs(view.cluster).get(`${ref.namespace}/${ref.name}`);
+    const last = job ?? jobs(view.cluster).lastSeen(`${ref.namespace}/${ref.name}`);
     if (hasSucceeded(last)) return act(...succeed(revision, view));
     if (job) return follow(revision, job, view);
 
     // The pod of a deleted Job takes a while to stop, and two runs must never overlap.
     if (podsOfJob(ref, view).length > 0) return { actions: [], recheckAt: view.now + STOPPING_RECHECK_MS };
 
-    const pod = view.cluster.waiting.items.find(
-      (waiter) => waiter.controller?.uid === uid && problemsOf(waiter).length === 0,
-    );
-    const task = pod?.intent.runOnce;
+    const pod = [...waitingByRevision(view.cluster).get(uid)].find(({ problems }) => problems.length === 0);
+    const task = pod && runOnceOf(pod);
     const starting = task && !templateFault(task, ref.namespace, view) ? start(revision, run, task, view) : [];
     const recheckAt = starting.length > 0 ? view.now + RETRY_MS : undefined;
     if (!run || run.state === 'failed' || (last && run.state !== 'lost')) return { actions: starting, recheckAt };
@@ -123,15 +113,7 @@ function follow(revision: Revision, job: TaskJob, view: View): Plan {
   if (failure !== undefined) {
     const note = `${failure}; delete the Job to try again`;
     const notice = warn(revision, 'TaskFailed', `The run-once Job ${job.name} ${note}`);
-    return act(
-      ...update(
-        revision,
-        { state: 'failed', note },
-        view,
-        { kind: 'count-task', task: 'run-once', result: 'failed' },
-        notice,
-      ),
-    );
+    return act(...update(revision, { state: 'failed', note }, view, countRun('run-once', 'failed'), notice));
   }
   const started = typeof revision.run === 'object' && revision.run.state === 'started';
   if (job.hasPod || !started) return act(...update(revision, { state: 'started' }, view));
@@ -151,7 +133,7 @@ function start(revision: Revision, run: Run | undefined, task: Task, view: View)
       ref: { kind: 'Job', namespace },
       manifest: jobManifest('run-once', name, revision, task, template),
       created: () => [
-        { kind: 'count-task', task: 'run-once', result: 'started' },
+        countRun('run-once', 'started'),
         inform(revision, 'TaskStarted', `Created the run-once Job ${name}`),
         { kind: 'read', ref: { kind: 'Deployment', namespace, name: revision.deployment }, next: checkStrategy },
       ],

@@ -1,0 +1,21 @@
+/** A metric that a plugin owns. Label values must come from fixed sets, so that no series grows with the cluster. */
+export interface MetricSpec {
+  /** Without the prefix `berth_`. */
+  readonly name: string;
+  /** A histogram is of seconds, from one to a day. */
+  readonly type: 'counter' | 'gauge' | 'histogram';
+  readonly help: string;
+  readonly labels?: readonly string[];
+}
+
+/** A value to add to a counter, to set a gauge to, or for a histogram to observe. */
+export interface Sample {
+  readonly kind: 'sample';
+  readonly metric: MetricSpec;
+  readonly value: number;
+  readonly labels: Readonly<Record<string, string>>;
+}
+
+export function sample(metric: MetricSpec, value: number, labels: Sample['labels'] = {}): Sample {
+  return { kind: 'sample', metric, value, labels };
+}

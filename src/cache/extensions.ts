@@ -1,0 +1,132 @@
+// How a plugin adds to the cache: typed data on pods and nodes, indexes, and kinds to watch.
+import { CORE_KEYS, type Keys } from '../api/keys.js';
+import type { RawNode, RawPod } from '../api/manifest.js';
+import type { Amounts } from '../api/quantity.js';
+import type { Kind } from '../api/refs.js';
+import type { Config } from '../config/schema.js';
+import type { Change, Cluster } from './cluster.js';
+import { Index } from './indexes.js';
+import type { KeyReader } from './key-reader.js';
+import type { Needs } from './needs.js';
+import type { Node } from './node.js';
+import type { Pod } from './pod.js';
+import type { Table } from './table.js';
+
+export interface PodSource {
+  readonly raw: RawPod;
+  readonly ours: boolean;
+  readonly needs: Needs;
+  readonly keys: KeyReader;
+  readonly config: Config;
+}
+
+export interface NodeSource {
+  readonly raw: RawNode;
+  readonly allocatable: Amounts;
+  readonly config: Config;
+  /** Add what is wrong with a label here, with its fix. */
+  readonly problems: string[];
+}
+
+/** Read once from each version of an object. Calling it gives the value, or undefined if `read` gave none. */
+export interface Data<Source, Owner, T = unknown> {
+  (owner: Owner): T | undefined;
+  readonly key: string;
+  read(source: Source): T | undefined;
+}
+
+function data<Source, Owner extends Pod | Node, T>(
+  key: string,
+  read: (source: Source) => T | undefined,
+): Data<Source, Owner, T> {
+  return Object.assign((owner: Owner) => owner.data[key] as T | undefined, { key, read });
+}
+
+/** `read` must give undefined for a pod that does not use the feature, so that such a pod stays small and quick. */
+export function podData<T>(key: string, read: (source: PodSource) => T | undefined): Data<PodSource, Pod, T> {
+  return data(key, read);
+}
+
+export function nodeData<T>(key: string, read: (source: NodeSource) => T | undefined): Data<NodeSource, Node, T> {
+  return data(key, read);
+}
+
+/** The objects of a table, grouped by a key. An undefined key leaves the object out. */
+export function indexOf<T extends { readonly uid: string }>(
+  table: (cluster: Cluster) => Table<T>,
+  keyOf: (object: T) => string | undefined,
+): (cluster: Cluster) => Index<T> {
+  const create = (): Index<T> => new Index(keyOf);
+  return (cluster) => table(cluster).index(create);
+}
+
+export function podIndex(keyOf: (pod: Pod) => string | undefined): (cluster: Cluster) => Index<Pod> {
+  return indexOf(({ pods }) => pods, keyOf);
+}
+
+export function nodeIndex(keyOf: (node: Node) => string | undefined): (cluster: Cluster) => Index<Node> {
+  return indexOf(({ nodes }) => nodes, keyOf);
+}
+
+export interface WatchSpec<T> {
+  readonly kind: Kind;
+  readonly scope: 'cluster' | 'namespaced';
+  readonly labelSelector?: string;
+  /** Berth works without it, on a cluster that does not serve it. */
+  readonly optional?: boolean;
+  keyOf(object: T): string;
+  /** Keeps only the fields that are needed. Undefined leaves the object out. */
+  readonly slim: (raw: never) => T | undefined;
+}
+
+/** A kind that a plugin follows. Calling it gives the table of its objects. */
+export interface Watch<T extends { readonly uid: string }> extends WatchSpec<T> {
+  (cluster: Cluster): Table<T>;
+  /** The object that changed, if it is of this kind. */
+  changed(change: Change): T | undefined;
+}
+
+export function watch<T extends { readonly uid: string }>(spec: WatchSpec<T>): Watch<T> {
+  const changed = (change: Change): T | undefined =>
+    change.kind === 'other' && change.source === spec ? (change.object as T) : undefined;
+  return Object.assign((cluster: Cluster) => cluster.watched(spec), spec, { changed });
+}
+
+/**
+ * A per-node resource that kube-scheduler does not know of. The core keeps the queue for it, and guards each node's
+ * count with a claim. One plugin may define it.
+ */
+export interface Slots {
+  /** Part of the stored name of each claim. */
+  readonly id: string;
+  /** As in "the GPU queue". */
+  readonly noun: string;
+  takes(source: PodSource): boolean;
+  /** Whether a request for this resource makes a pod take a slot. */
+  isResource(name: string, config: Config): boolean;
+  count(node: Node): number;
+  /** How many entries at the head of the queue have their gate lifted before a slot is free. */
+  lookahead(config: Config): number;
+}
+
+export type AnyWatch = Omit<WatchSpec<never>, 'slim'> & {
+  (cluster: Cluster): unknown;
+  readonly slim: (raw: never) => unknown;
+};
+
+/** The parts of a plugin that shape the cache. */
+export interface CacheExtension {
+  readonly keys?: Keys;
+  readonly podData?: readonly Data<PodSource, Pod>[];
+  readonly nodeData?: readonly Data<NodeSource, Node>[];
+  readonly watches?: readonly AnyWatch[];
+  readonly slots?: Slots;
+}
+
+export function keysOf(plugins: readonly CacheExtension[]): Keys {
+  return plugins.reduce((all, { keys }) => ({ ...all, ...keys }), CORE_KEYS);
+}
+
+export function slotsOf(plugins: readonly CacheExtension[]): Slots | undefined {
+  return plugins.find(({ slots }) => slots)?.slots;
+}

@@ -1,0 +1,59 @@
+// What plugins give to `berth status` and `berth explain`.
+import type { Kind } from '../api/refs.js';
+import { table, type Cell } from '../api/text.js';
+
+/** One thing that is in a pod's way, or that ended it. */
+export interface Cause {
+  /** Scripts match on these, so docs/cli.md lists them and none is ever renamed. */
+  readonly code: string;
+  readonly message: string;
+  readonly fix: string | null;
+}
+
+export function cause(code: string, message: string, fix?: string): Cause {
+  return { code, message, fix: fix ?? null };
+}
+
+export interface Named {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** Kinds that the caller could not read at all, or only in the one namespace. */
+export type Gaps = ReadonlyMap<Kind, 'everywhere' | 'elsewhere'>;
+
+export interface Scope {
+  readonly gaps: Gaps;
+  /** Undefined for all of them. */
+  readonly namespace: string | undefined;
+}
+
+/** One list in the JSON of `status`, and its table. */
+export interface Section {
+  readonly field: string;
+  /** Sections are shown from the lowest to the highest. */
+  readonly order: number;
+  readonly rows: readonly object[];
+  readonly notes: readonly string[];
+  lines(): string[];
+}
+
+export interface SectionSpec<Row> extends Pick<Section, 'field' | 'order'> {
+  readonly title: string;
+  readonly columns: Readonly<Record<string, (row: Row) => Cell>>;
+}
+
+/** Rows of other namespaces are left out. With one namespace, so is the column NAMESPACE. */
+export function section<Row extends object>(
+  { field, order, title, columns }: SectionSpec<Row>,
+  all: readonly Row[],
+  { namespace }: Scope,
+  notes: readonly string[] = [],
+): Section {
+  const rows = all.filter((row) => namespace === undefined || !('namespace' in row) || row.namespace === namespace);
+  const shown = Object.entries(columns).filter(([header]) => namespace === undefined || header !== 'NAMESPACE');
+  const cells = (): Cell[][] => rows.map((row) => shown.map(([, cell]) => cell(row)));
+  const headers = shown.map(([header]) => header);
+  const lines = (): string[] => (rows.length === 0 ? [`${title}: none`] : [`${title}:`, ...table(headers, cells())]);
+  return { field, order, rows, notes, lines };
+}

@@ -1,0 +1,58 @@
+import type { Cluster } from '../cache/cluster.js';
+import type { Pod } from '../cache/pod.js';
+import { bearsOn } from '../fit/affinity.js';
+import { nodeMisfit } from '../fit/node-fit.js';
+import { hasFreeSlot } from './slots.js';
+import type { Snapshot } from '../cache/snapshot.js';
+
+/** A backstop for a change that nothing here foresees, as in kube-scheduler's own queue. */
+const LIFE_MS = 300_000;
+
+/** A search that found no place. It holds until an event that could change that, as with kube-scheduler's queueing hints. */
+export class Unfit {
+  readonly kind = 'unfit';
+  /** Whether the search stopped at its limit, so that there may be a way after all. */
+  gaveUp = false;
+  /** Whether affinity or topology spread refused a node. */
+  dependsOnPods = false;
+  /** No event counts before this, so that a costly search is not run back to back. */
+  restUntil = 0;
+  private read: readonly [freed: number, moved: number, storage: number];
+
+  /** Make it before the search, so that it misses no event. `pods` has one of each shape. */
+  constructor(
+    private readonly pods: readonly Pod[],
+    cluster: Cluster,
+    private readonly since: number,
+  ) {
+    this.read = positions(cluster);
+  }
+
+  holds(snapshot: Snapshot, now: number): boolean {
+    if (now < this.restUntil) return true;
+    const { cluster } = snapshot;
+    const [freed, moved, storage] = this.read;
+    if (now > this.since + LIFE_MS) return false;
+    const { pods } = this;
+    const changed =
+      cluster.freed.some(freed, (node) => this.couldUse(node, snapshot)) ||
+      (this.dependsOnPods &&
+        cluster.moved.some(moved, (other) => !other || pods.some((pod) => bearsOn(other, pod, cluster)))) ||
+      cluster.storageChanged.some(storage, (namespace) =>
+        pods.some((pod) => pod.volumeClaims.length > 0 && (namespace ?? pod.namespace) === pod.namespace),
+      );
+    if (!changed) this.read = positions(cluster);
+    return !changed;
+  }
+
+  private couldUse(node: string, snapshot: Snapshot): boolean {
+    const info = snapshot.nodeInfo(node);
+    const fits = ({ needs, takesSlot, ours, uid }: Pod): boolean =>
+      !!info && nodeMisfit(needs, info) === undefined && (!(ours && takesSlot) || hasFreeSlot(info, snapshot, uid));
+    return this.pods.some(fits);
+  }
+}
+
+function positions({ freed, moved, storageChanged }: Cluster): [number, number, number] {
+  return [freed.position, moved.position, storageChanged.position];
+}

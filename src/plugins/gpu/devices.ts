@@ -1,0 +1,70 @@
+// Which pods are GPU jobs, and which nodes are GPU nodes with how many slots.
+import { parseBoolean, PREFIX, type Keys } from '../../api/keys.js';
+import type { Amounts } from '../../api/quantity.js';
+import type { Cluster } from '../../cache/cluster.js';
+import { nodeData, nodeIndex, type Slots } from '../../cache/extensions.js';
+import type { Node } from '../../cache/node.js';
+import type { Config } from '../../config/schema.js';
+import { gpuConfig } from './config.js';
+
+export const KEYS: Keys = {
+  'gpu-job': { place: 'label', anyScheduler: true },
+  'gpu-node': { place: 'node label' },
+  'gpu-slots': { place: 'node label' },
+};
+
+const patterns = new WeakMap<Config, RegExp>();
+
+/** Only an extended resource, whose name has a domain, can be a device, whatever the wildcard. */
+function isDevice(resource: string, config: Config): boolean {
+  let pattern = patterns.get(config);
+  if (!pattern) {
+    const sources = gpuConfig(config).resources.map((name) => name.replaceAll('.', '\\.').replaceAll('*', '.*'));
+    patterns.set(config, (pattern = new RegExp(`^(?=.*/)(?:${sources.join('|')})$`)));
+  }
+  return pattern.test(resource);
+}
+
+export function countGpus(amounts: Amounts, config: Config): number {
+  return Object.entries(amounts).reduce((sum, [name, amount]) => (isDevice(name, config) ? sum + amount : sum), 0);
+}
+
+function parseSlots(text: string): number | 'auto' | undefined {
+  return text.toLowerCase() === 'auto' ? 'auto' : /^\d+$/.test(text) ? Number(text) : undefined;
+}
+
+/** Undefined for a node without a GPU. A GPU node may advertise no device. */
+export const gpusOf = nodeData('gpu', ({ raw: { metadata }, allocatable, config, problems }) => {
+  const read = <T>(name: string, parse: (text: string) => T | undefined, expected: string): T | undefined => {
+    const text = metadata.labels?.[PREFIX + name];
+    const value = text === undefined ? undefined : parse(text);
+    if (text !== undefined && value === undefined)
+      problems.push(`the label ${PREFIX}${name} is "${text}"; set it to ${expected}`);
+    return value;
+  };
+  const devices = countGpus(allocatable, config);
+  const present =
+    read('gpu-node', parseBoolean, '"true" or "false"') ??
+    (devices > 0 || metadata.labels?.['nvidia.com/gpu.present'] === 'true');
+  const slots = read('gpu-slots', parseSlots, 'a whole number or auto') ?? gpuConfig(config).defaultSlots;
+  return present ? { devices, slots: slots === 'auto' ? Math.max(devices, 1) : slots } : undefined;
+});
+
+const index = nodeIndex((node) => gpusOf(node) && '');
+
+export function gpuNodes(cluster: Cluster): ReadonlySet<Node> {
+  return index(cluster).get('');
+}
+
+export const gpuSlots: Slots = {
+  id: 'gpu',
+  noun: 'GPU',
+  takes({ raw, keys, needs, config }) {
+    const stated = keys.read('gpu-job', parseBoolean, '"true" or "false"');
+    const isDaemon = raw.metadata.ownerReferences?.some(({ controller, kind }) => controller && kind === 'DaemonSet');
+    return !isDaemon && (stated ?? countGpus(needs.requests, config) > 0);
+  },
+  isResource: isDevice,
+  count: (node) => gpusOf(node)?.slots ?? 0,
+  lookahead: (config) => gpuConfig(config).queueLookahead,
+};

@@ -1,0 +1,50 @@
+import { sample, type MetricSpec } from '../../api/metrics.js';
+import type { PluginMetrics } from '../../framework/plugin.js';
+import { slotsTaken } from '../../framework/slots.js';
+import { damaged } from './damage.js';
+import { gpuNodes } from './devices.js';
+import { freeSlots } from './report.js';
+
+const SLOTS: MetricSpec = {
+  name: 'gpu_slots',
+  type: 'gauge',
+  help: 'GPU slots by state: used or free.',
+  labels: ['state'],
+};
+const LENGTH: MetricSpec = { name: 'gpu_queue_length', type: 'gauge', help: 'GPU jobs that wait for a node.' };
+const OLDEST: MetricSpec = {
+  name: 'gpu_queue_oldest_seconds',
+  type: 'gauge',
+  help: 'Age of the oldest waiting GPU job.',
+};
+const WAIT: MetricSpec = {
+  name: 'gpu_queue_wait_seconds',
+  type: 'histogram',
+  help: "Time from a GPU job's creation to its bind.",
+};
+const DAMAGED: MetricSpec = {
+  name: 'gpu_damaged_claims',
+  type: 'gauge',
+  help: 'Claims that cannot be read. Each closes its node.',
+};
+
+export const gpuMetrics: PluginMetrics = {
+  specs: [SLOTS, LENGTH, OLDEST, WAIT, DAMAGED],
+  scrape(view) {
+    let [used, free] = [0, 0];
+    for (const info of view.nodeInfos(gpuNodes(view.cluster))) {
+      const taken = slotsTaken(info, view);
+      used += Number.isFinite(taken) ? taken : info.node.slots;
+      free += freeSlots(info, view);
+    }
+    const queue = view.cluster.waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined);
+    return [
+      sample(SLOTS, used, { state: 'used' }),
+      sample(SLOTS, free, { state: 'free' }),
+      sample(LENGTH, queue.length),
+      sample(OLDEST, queue.reduce((oldest, { created }) => Math.max(oldest, view.now - created), 0) / 1000),
+      sample(DAMAGED, damaged(view.cluster).length),
+    ];
+  },
+  postBind: ({ takesSlot, created }, now) => (takesSlot ? sample(WAIT, (now - created) / 1000) : undefined),
+};

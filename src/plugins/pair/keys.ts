@@ -1,0 +1,111 @@
+// What a pod says about its pair, and what Berth has stored on it.
+import { z } from 'zod';
+import { formatDuration, parseDuration } from '../../api/duration.js';
+import { PREFIX, type Keys } from '../../api/keys.js';
+import { RecordFormat, type RecordOf } from '../../api/records.js';
+import { podData, podIndex } from '../../cache/extensions.js';
+import { matching, type KeyReader } from '../../cache/key-reader.js';
+import { isWaiting, type Pod } from '../../cache/pod.js';
+import { duration } from '../../config/fields.js';
+import { configSection } from '../../config/schema.js';
+import { PEER_IP, PEER_KEYS } from '../../framework/workloads.js';
+
+export const SERVER_OF = `${PREFIX}server-of`;
+export const PARTNER_FAILED = `${PREFIX}PartnerFailed`;
+export const SERVER_REFUSED = `${PREFIX}server-refused`;
+
+export const KEYS: Keys = {
+  ...PEER_KEYS,
+  pair: { place: 'label' },
+  role: { place: 'label' },
+  'server-of': { place: 'label' },
+  'server-template': { place: 'annotation' },
+  'start-timeout': { place: 'annotation' },
+  PartnerFailed: { place: 'condition' },
+  'server-refused': { place: 'condition' },
+};
+
+export const pairConfig = configSection(
+  'pair',
+  { startTimeout: duration('20m', 1000), nodeLossTimeout: duration('60s') },
+  ({ startTimeout, nodeLossTimeout }) => ({
+    startTimeout: formatDuration(startTimeout),
+    nodeLossTimeout: formatDuration(nodeLossTimeout),
+  }),
+);
+
+/** On both pods of a pair. The client also notes its server's node, and that the server exited 0. */
+export const matchRecord = new RecordFormat(
+  'match',
+  z.object({
+    uid: z.string(),
+    name: z.string(),
+    role: z.enum(['client', 'server']),
+    node: z.string().optional(),
+    done: z.boolean().optional(),
+  }),
+);
+
+export type Match = RecordOf<typeof matchRecord>;
+export type Role = Match['role'];
+
+/** How the pod declares its pair: by a template for its server, as a server that Berth made, or by labels. */
+export type Form =
+  | { readonly kind: 'template'; readonly role: 'client'; readonly template: string }
+  | { readonly kind: 'made'; readonly role: 'server' }
+  | { readonly kind: 'labels'; readonly role: Role; readonly name: string };
+
+const OBJECT_NAME = /^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/;
+
+export const pairOf = podData('pair', ({ keys, raw }) => {
+  const form = readForm(keys);
+  const startTimeout = keys.read('start-timeout', (text) => parseDuration(text) || undefined, 'a duration such as 30m');
+  const match = keys.record(matchRecord);
+  return (form ?? match) && { form, startTimeout, match, peerIp: raw.metadata.annotations?.[PEER_IP] };
+});
+
+export function formOf(pod: Pod): Form | undefined {
+  return pairOf(pod)?.form;
+}
+
+export function matchOf(pod: Pod | undefined): Match | undefined {
+  return pod && pairOf(pod)?.match;
+}
+
+/** The name under which a labelled pod is matched. */
+export function pairKeyOf(pod: Pod): string | undefined {
+  const form = formOf(pod);
+  return form?.kind === 'labels' ? `${pod.namespace}/${form.name}` : undefined;
+}
+
+export const byPairKey = podIndex((pod) => (isWaiting(pod) ? pairKeyOf(pod) : undefined));
+/** Pods under the UID of the partner that their match names. */
+export const byPartner = podIndex((pod) => matchOf(pod)?.uid);
+
+function parseRole(text: string): Role | undefined {
+  const role = text.toLowerCase();
+  return role === 'client' || role === 'server' ? role : undefined;
+}
+
+function readForm(keys: KeyReader): Form | undefined {
+  const template = keys.read(
+    'server-template',
+    matching(OBJECT_NAME),
+    "the name of a PodTemplate in the pod's namespace",
+  );
+  const name = keys.read('pair', matching(/./), 'a name');
+  const role = keys.read('role', parseRole, 'client or server');
+  if (keys.has('server-template')) {
+    if (keys.has('pair') || role === 'server') {
+      keys.fault('server-template', `cannot be combined with ${PREFIX}pair or the server role; keep one form`);
+    }
+    return template === undefined ? undefined : { kind: 'template', role: 'client', template };
+  }
+  keys.require('pair', 'role');
+  keys.require('role', 'pair');
+  if (keys.has('start-timeout') && (!keys.has('role') || role === 'server')) {
+    keys.fault('start-timeout', "belongs on a pair's client; move or remove it");
+  }
+  if (keys.has('server-of')) return { kind: 'made', role: 'server' };
+  return name !== undefined && role ? { kind: 'labels', role, name } : undefined;
+}

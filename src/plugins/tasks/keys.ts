@@ -1,0 +1,72 @@
+// What a pod says about its tasks, and what Berth has stored on it.
+import { z } from 'zod';
+import { PREFIX, type Keys } from '../../api/keys.js';
+import { RecordFormat } from '../../api/records.js';
+import { podData, podIndex, type PodSource } from '../../cache/extensions.js';
+import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
+import { PEER_KEYS } from '../../framework/workloads.js';
+import { parseTask, type Task } from './task.js';
+
+export const TASK = `${PREFIX}task`;
+export const TASK_FOR = `${PREFIX}task-for`;
+export const CONFIGURED = `${PREFIX}configured`;
+export const RUN_ONCE = `${PREFIX}run-once`;
+
+/** Parsing YAML blocks the process. */
+const limit = { length: 8192, fix: 'put the task in a PodTemplate' };
+
+export const KEYS: Keys = {
+  ...PEER_KEYS,
+  task: { place: 'label' },
+  'task-for': { place: 'label' },
+  'run-once': { place: 'annotation', limit, onlyFor: 'Deployments' },
+  'run-after-ready': { place: 'annotation', limit },
+  configured: { place: 'condition' },
+};
+
+/** How often the replica had restarted when its task succeeded. */
+export const configuredRecord = new RecordFormat('configured', z.object({ restarts: z.number() }));
+
+/** Undefined for a pod without a task. */
+export const tasksOf = podData('tasks', (source) => {
+  const { keys, raw, ours } = source;
+  const gated = raw.spec.readinessGates?.some(({ conditionType }) => conditionType === CONFIGURED) ?? false;
+  if (gated && ours && raw.metadata.annotations?.[`${PREFIX}run-after-ready`] === undefined) {
+    keys.problem(`the readiness gate ${CONFIGURED} needs the annotation ${PREFIX}run-after-ready`);
+  }
+  const [runOnce, runAfterReady] = [readTask('run-once', source), readTask('run-after-ready', source)];
+  const configured = keys.record(configuredRecord);
+  return (runOnce ?? runAfterReady) && { runOnce, runAfterReady, configured, gated };
+});
+
+function readTask(key: string, { keys, raw }: PodSource): Task | undefined {
+  const text = keys.text(key);
+  if (text === undefined) return undefined;
+  const task = parseTask(text);
+  if (typeof task === 'string') {
+    keys.fault(key, task);
+    return undefined;
+  }
+  const names = raw.spec.containers.map(({ name }) => name);
+  if (task.source.kind === 'command' && task.container !== undefined && !names.includes(task.container)) {
+    keys.fault(key, `names the container "${task.container}"; use one of ${names.join(', ')}`);
+  }
+  return task;
+}
+
+export function runOnceOf(pod: Pod): Task | undefined {
+  return tasksOf(pod)?.runOnce;
+}
+
+export function runAfterReadyOf(pod: Pod): Task | undefined {
+  return tasksOf(pod)?.runAfterReady;
+}
+
+/** The live pods that have a task, all under the empty key. */
+export const withTasks = podIndex((pod) => (tasksOf(pod) && isAlive(pod) ? '' : undefined));
+/** The pods that wait for a run-once task, under the UID of their ReplicaSet. */
+export const waitingByRevision = podIndex((pod) =>
+  runOnceOf(pod) && isWaiting(pod) ? pod.controller?.uid : undefined,
+);
+/** The pods of run-after-ready tasks, under the UID of their replica. */
+export const byReplica = podIndex((pod) => (pod.ours ? pod.labels[TASK_FOR] : undefined));

@@ -1,0 +1,74 @@
+import { LRUCache } from 'lru-cache';
+import { parse } from 'yaml';
+import { z } from 'zod';
+import { parseDuration } from '../../api/duration.js';
+import { messageOf } from '../../api/errors.js';
+import type { Labels } from '../../api/manifest.js';
+
+export interface Task {
+  readonly source:
+    | { readonly kind: 'command'; readonly command: readonly string[] }
+    | { readonly kind: 'template'; readonly name: string };
+  readonly container: string | undefined;
+  readonly labels: Labels;
+  readonly annotations: Labels;
+  readonly timeout: number | undefined;
+}
+
+const DURATION = 'expected a duration such as 10m';
+const strings = z.record(z.string(), z.string({ error: 'expected text' }), { error: 'expected a map' });
+const name = z.string({ error: 'expected a name' }).min(1);
+
+const schema = z.strictObject(
+  {
+    command: z
+      .array(z.string({ error: 'expected text; put it in quotes' }), {
+        error: 'expected a list, as in [./migrate, --up]',
+      })
+      .min(1)
+      .optional(),
+    template: name.optional(),
+    container: name.optional(),
+    labels: strings.default({}),
+    annotations: strings.default({}),
+    timeout: z
+      .string({ error: DURATION })
+      .refine((text) => (parseDuration(text) ?? 0) > 0, { error: DURATION })
+      .optional(),
+  },
+  {
+    error: (issue) =>
+      issue.code === 'unrecognized_keys'
+        ? `unknown field ${issue.keys.join(', ')}; use command, template, container, labels, annotations or timeout`
+        : 'expected a map, as in "command: [./migrate, --up]"',
+  },
+);
+
+/** Every update of every replica brings the same text again. */
+const parsed = new LRUCache<string, Task | string>({ max: 1000, memoMethod: readTask });
+
+/** The task, or what is wrong with it. */
+export function parseTask(text: string): Task | string {
+  return parsed.memo(text);
+}
+
+function readTask(text: string): Task | string {
+  let value: unknown;
+  try {
+    // Every scalar is read as text, so that [sleep, 010] and [true] mean what they say.
+    value = parse(text, { schema: 'failsafe', logLevel: 'error' });
+  } catch (error) {
+    return `is not valid YAML (${messageOf(error).split(/:?\n/)[0] ?? ''})`;
+  }
+  const result = schema.safeParse(value);
+  if (!result.success) {
+    const faults = result.error.issues.map(({ path, message }) => [...path.slice(0, 1), message].join(': '));
+    return `is not a valid task (${faults.join('; ')})`;
+  }
+  const { command, template, container, labels, annotations, timeout } = result.data;
+  const rest = { container, labels, annotations, timeout: timeout === undefined ? undefined : parseDuration(timeout) };
+  if (command && template) return 'has both command and template; keep one';
+  if (command) return { source: { kind: 'command', command }, ...rest };
+  if (template) return { source: { kind: 'template', name: template }, ...rest };
+  return 'has neither command nor template; add one';
+}

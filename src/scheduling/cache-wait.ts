@@ -1,0 +1,30 @@
+import type { Cluster } from '../cache/cluster.js';
+import { CATCH_UP_MS } from './timing.js';
+
+/** Lets a call wait a moment for Berth's own watch, which kube-scheduler can be ahead of. */
+export class CacheWait {
+  private readonly watchers = new Set<() => void>();
+
+  constructor(cluster: Cluster) {
+    cluster.subscribe(() => {
+      for (const watcher of this.watchers) watcher();
+    });
+  }
+
+  /** Resolves when a change makes the condition true, or else after a moment. */
+  async until(condition: () => boolean): Promise<void> {
+    if (condition()) return;
+    await new Promise<void>((resolve) => {
+      const done = (): void => {
+        this.watchers.delete(watcher);
+        clearTimeout(timer);
+        resolve();
+      };
+      const watcher = (): void => {
+        if (condition()) done();
+      };
+      const timer = setTimeout(done, CATCH_UP_MS);
+      this.watchers.add(watcher);
+    });
+  }
+}

@@ -1,0 +1,73 @@
+// The built-in filters count a nominated pod against its node. So a nomination of Berth's must not outlive its purpose,
+// and the pods that it kept out must get another try.
+import { isUnschedulable, isWaiting, ownNominationOf, type Pod } from '../../cache/pod.js';
+import type { Runtime } from '../../controller/runtime.js';
+import { Pass } from '../../controller/timers.js';
+import { misfitOf } from '../../fit/fit.js';
+import { isClearingFor } from '../../framework/slots.js';
+import type { Work } from '../../framework/work.js';
+import type { Store } from '../store.js';
+import { ORPHAN_MS, SETTLE_MS } from '../timing.js';
+import type { Writer } from '../writer.js';
+import { isParked } from './parking.js';
+
+export class Nominations {
+  /** The nodes that have lost a nomination, by when kube-scheduler has had time to see it. */
+  private readonly vacated = new Set<string>();
+  private readonly pass: Pass;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly store: Store,
+    private readonly writer: Writer,
+  ) {
+    const { cluster, timers } = runtime;
+    this.pass = new Pass('vacated', (inSlices) => inSlices(this.retryKeptOut()), timers);
+    cluster.subscribe((change) => {
+      if (change.kind !== 'pod') return;
+      const pod = cluster.pods.get(change.pod.uid);
+      const before = change.before && isWaiting(change.before) ? ownNominationOf(change.before) : undefined;
+      const after = pod?.nodeName ?? (pod && isWaiting(pod) ? pod.nominatedNode : undefined);
+      if (pod && isWaiting(pod) && ownNominationOf(pod) !== undefined) this.follow(pod.uid, false);
+      if (before === undefined || before === after) return;
+      timers.set(`vacated ${before}`, SETTLE_MS, () => {
+        this.vacated.add(before);
+        this.pass.request();
+      });
+    });
+  }
+
+  /** kube-scheduler leaves a nomination on a pod that cannot preempt, or that it does not try again. */
+  private follow(uid: string, wasOrphan: boolean): void {
+    const { cluster, timers } = this.runtime;
+    if (timers.has(`nomination ${uid}`)) return;
+    timers.set(`nomination ${uid}`, ORPHAN_MS / 2, () => {
+      const pod = cluster.pods.get(uid);
+      const node = pod && isWaiting(pod) ? ownNominationOf(pod) : undefined;
+      if (!pod || node === undefined) return;
+      const inUse = cluster.nodeOf(uid) !== undefined || isClearingFor(pod, cluster.nodeInfos.get(node));
+      const isOrphan = this.store.active && isUnschedulable(pod) && !inUse;
+      if (isOrphan && wasOrphan) this.writer.nominate(pod, null);
+      this.follow(uid, isOrphan);
+    });
+  }
+
+  /** Before 1.33, a pod that was refused because another was nominated is not tried again when that nomination goes. */
+  private *retryKeptOut(): Work<void> {
+    if (!this.runtime.isFresh()) {
+      this.pass.request(SETTLE_MS);
+      return;
+    }
+    const nodes = [...this.vacated].map((name) => ({ name }));
+    this.vacated.clear();
+    const isKeptOut = (pod: Pod): boolean => isUnschedulable(pod) && !isParked(pod) && pod.nominatedNode === undefined;
+    for (const { uid } of this.store.active ? this.runtime.cluster.stalled.items.filter(isKeptOut) : []) {
+      const [pod, view] = [this.store.get(uid)?.pod, this.store.view()];
+      if (!pod) continue;
+      view.forget(pod);
+      const misfit = misfitOf(pod, view);
+      if ([...view.nodeInfos(nodes)].some((info) => !misfit(info))) this.writer.retry(pod);
+      yield;
+    }
+  }
+}

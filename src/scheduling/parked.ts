@@ -1,0 +1,133 @@
+// Looks after the pods that kube-scheduler has parked, or that have the queue gate. It would leave them for up to five
+// minutes, and their messages as they were.
+import type { Change } from '../cache/cluster.js';
+import { podIndex } from '../cache/extensions.js';
+import type { Needs } from '../cache/needs.js';
+import { hasData, hasOtherGate, isAlive, isQueueGated, type Pod } from '../cache/pod.js';
+import type { Runtime } from '../controller/runtime.js';
+import { Pass } from '../controller/timers.js';
+import { matchesNode, toleratesNode } from '../fit/node-fit.js';
+import { preFilter } from '../framework/filter.js';
+import type { View } from '../framework/plugin.js';
+import { podGroupOf, reasonOf, tiesOf, type Blocker, type PodGroup } from '../framework/pod-group.js';
+import { ask } from '../framework/question.js';
+import { takesSlots } from '../framework/queue.js';
+import { hasFreeSlot } from '../framework/slots.js';
+import type { Work } from '../framework/work.js';
+import { isParked } from './compat/parking.js';
+import type { Queue } from './queue.js';
+import type { Answer, Entry, Store } from './store.js';
+import { PARKED_SWEEP_MS } from './timing.js';
+import type { Writer } from './writer.js';
+
+const boundByPriority = podIndex((pod) =>
+  pod.nodeName !== undefined && isAlive(pod) ? String(pod.priority) : undefined,
+);
+
+export class Parked {
+  private readonly pass: Pass;
+  /** When PreFilter is next asked again for every pod. Until then only the planner's answers are checked. */
+  private sweepAt = 0;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly store: Store,
+    private readonly queue: Queue,
+    private readonly writer: Writer,
+  ) {
+    this.pass = new Pass('parked', (inSlices) => inSlices(this.review()), runtime.timers, 5);
+    runtime.cluster.subscribe((change) => {
+      if (mayChangeVerdicts(change)) this.sweepAt = 0;
+      this.request();
+    });
+    store.subscribe(() => {
+      this.request();
+    });
+  }
+
+  request(afterMs = 0): void {
+    if (this.runtime.cluster.stalled.items.length > 0) this.pass.request(afterMs);
+  }
+
+  private *review(): Work<void> {
+    const { store, queue, runtime } = this;
+    const sweep = runtime.now() >= this.sweepAt;
+    if (!store.active) return;
+    if (sweep) this.sweepAt = runtime.now() + PARKED_SWEEP_MS;
+    const view = store.view();
+    const done = new Set<string>();
+    /** The reason that goes with each answer of lone pods, which serves all that share it. */
+    const reasons = new Map<Answer | undefined, string | undefined>();
+    const gatedKinds = new Set<Needs>();
+    for (const pod of [...runtime.cluster.waiting.items]) {
+      if (pod.takesSlot && !sweep) continue;
+      const entry = done.has(pod.uid) || hasOtherGate(pod) ? undefined : queue.open(pod);
+      const gated = isQueueGated(pod);
+      if (!entry || !(gated || isParked(pod) || entry.answer) || (!sweep && queue.isSettled(entry, view))) continue;
+      yield;
+      if (gated && pod.takesSlot && gatedKinds.size < gatedKinds.add(pod.needs).size && mayPreempt(pod, view))
+        this.writer.ungate(pod);
+      const sameAsTwin =
+        entry.answer &&
+        reasons.has(entry.answer) &&
+        (!isParked(pod) || reasons.get(entry.answer) === entry.state.reason);
+      if (pod.takesSlot && (sameAsTwin || (gated && !entry.answer))) continue;
+      const group = podGroupOf(entry.pod, view);
+      for (const { uid } of group.unplaced) done.add(uid);
+      yield* this.reviewGroup(entry, group, view);
+      if (group.members.length === 1) reasons.set(entry.answer, entry.state.reason);
+    }
+  }
+
+  private *reviewGroup(entry: Entry, group: PodGroup, view: View): Work<void> {
+    const { store, queue } = this;
+    const entries = group.unplaced.flatMap(({ uid }) => store.get(uid) ?? []);
+    const asked = yield* ask(group.unplaced, view);
+    if (!queue.isSame(asked, entry.answer)) for (const each of entries) each.answer = undefined;
+    if (takesSlots(group)) queue.request();
+    else {
+      for (const pod of group.unplaced.filter(isQueueGated)) this.writer.ungate(pod);
+      const wanted = entries.some(({ pod }) => isParked(pod)) && queue.open(entry.pod) && !queue.isSettled(entry, view);
+      if (wanted) queue.judge(podGroupOf(entry.pod, store.view()), store.view());
+    }
+    for (const each of entries) {
+      if (isParked(each.pod) && queue.open(each.pod))
+        this.retell(each, group, asked.kind === 'member' ? asked : each.answer?.blocker, view);
+      yield;
+    }
+  }
+
+  /** Wakes a pod whose message is out of date. */
+  private retell(entry: Entry, group: PodGroup, blocker: Blocker | undefined, view: View): void {
+    const { pod, state } = entry;
+    const reason = reasonOf(
+      { view, verdict: preFilter(pod, view), group: { ...group, lead: pod, ties: tiesOf(pod, view) } },
+      blocker,
+    );
+    if (state.reason === undefined ? pod.conditions.PodScheduled?.message.includes(reason) : state.reason === reason)
+      return;
+    this.writer.retry(pod, () => {
+      // Once only: if the built-in filters now refuse every node, Berth is not asked and the message stays theirs.
+      if (entry.state.rejectedAt === state.rejectedAt) this.store.dispatch(entry, { type: 'told', reason });
+    });
+  }
+}
+
+/** Most changes are of pods that no plugin follows. Those only free or take room, which the planner's answers cover. */
+function mayChangeVerdicts(change: Change): boolean {
+  if (change.kind !== 'pod') return change.kind !== 'claim';
+  return hasData(change.pod) || (!!change.before && hasData(change.before));
+}
+
+/** kube-scheduler can preempt only for a pod that it sees. Whether a node has a free slot, and lesser pods in the way. */
+function mayPreempt(pod: Pod, view: View): boolean {
+  const outranks = [...boundByPriority(view.cluster).entries()].some(([priority]) => Number(priority) < pod.priority);
+  if (!pod.mayPreempt || !outranks) return false;
+  return [...view.cluster.openNodes].some(
+    (info) =>
+      hasFreeSlot(info, view) &&
+      matchesNode(pod.needs, info.node) &&
+      toleratesNode(pod.needs, info.node) &&
+      [...info.pods.values()].some(({ priority }) => priority < pod.priority),
+  );
+}

@@ -1,0 +1,178 @@
+// Sees plans through. A bind call stays open until every member of its plan has come and the plugins permit it.
+// Meanwhile kube-scheduler counts the pod's resources as used, and goes on with other pods.
+import { HELD } from '../api/keys.js';
+import type { Assignment } from '../cache/cluster.js';
+import type { Pod } from '../cache/pod.js';
+import type { Runtime } from '../controller/runtime.js';
+import { Pass } from '../controller/timers.js';
+import { faultOf, permitOf } from '../framework/filter.js';
+import type { View } from '../framework/plugin.js';
+import { finish, type Work } from '../framework/work.js';
+import { failureOf, tryBindings } from './binding.js';
+import type { Event, Plan } from './state.js';
+import { nodeOf, planOf, type Entry, type Store } from './store.js';
+import { PERMIT_SWEEP_MS, QUIET_MS } from './timing.js';
+import type { Writer } from './writer.js';
+
+export class Permits {
+  private readonly pass: Pass;
+  /** UIDs of pods and names of nodes that have changed since the last review. */
+  private readonly touched = new Set<string | undefined>();
+  private readonly dryRuns = new WeakMap<Plan, 'running' | 'passed'>();
+  private sweepAt = 0;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly store: Store,
+    private readonly writer: Writer,
+  ) {
+    this.pass = new Pass('permits', (inSlices) => inSlices(this.reviewDue()), runtime.timers);
+    runtime.cluster.subscribe((change) => {
+      if (change.kind === 'pod') this.touch(change.pod.uid, change.pod.nodeName);
+      else if (change.kind === 'node') this.touch(change.node.name);
+    });
+    store.subscribe(({ pod, state: { phase } }, before) => {
+      const inGroup = 'plan' in before && before.plan.members.length > 1;
+      if (inGroup && nodeOf(phase) === undefined) this.touch(pod.uid);
+    });
+    runtime.metrics.onScrape(() => {
+      runtime.metrics.heldBinds.set([...store.withNode].filter(({ call }) => call).length);
+    });
+    runtime.signal.addEventListener('abort', () => {
+      for (const entry of [...store.withNode])
+        store.dispatch(entry, { type: 'released', reason: 'Berth is stopping', keepRecord: true });
+    });
+  }
+
+  /** Resolves when the pod may be bound, and its state is Binding. `closed` is aborted when kube-scheduler stops waiting. */
+  wait(entry: Entry, node: string, plan: Plan, closed: AbortSignal): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const { store } = this;
+      const call = { resolve, reject };
+      store.dispatch(entry, { type: 'bind-called', node, plan });
+      entry.call = call;
+      // A pod that comes alone has only just been checked.
+      if (plan.members.length === 1 && !permitOf(entry.pod, store.view())) {
+        store.dispatch(entry, { type: 'permitted' });
+        return;
+      }
+      const abandon = (): void => {
+        if (entry.call === call)
+          store.dispatch(entry, { type: 'released', reason: 'kube-scheduler stopped waiting', keepRecord: true });
+      };
+      if (closed.aborted) abandon();
+      closed.addEventListener('abort', abandon);
+      this.touch(entry.pod.uid);
+    });
+  }
+
+  private touch(...keys: (string | undefined)[]): void {
+    if (this.store.withNode.size === 0) return;
+    for (const key of keys) this.touched.add(key);
+    this.pass.request();
+  }
+
+  private *reviewDue(): Work<void> {
+    const { store, runtime, touched } = this;
+    const sweep = runtime.now() >= this.sweepAt;
+    if (sweep) this.sweepAt = runtime.now() + PERMIT_SWEEP_MS;
+    const [seen, due] = [new Set<Plan>(), new Set<Plan>()];
+    for (const entry of store.withNode) {
+      const { phase } = entry.state;
+      if (!('plan' in phase) || phase.name === 'Binding') continue;
+      if (entry.call) this.pass.request(PERMIT_SWEEP_MS);
+      const isNew = seen.size < seen.add(phase.plan).size;
+      const hasChanged = touched.has(phase.node) || (isNew && phase.plan.members.some(({ uid }) => touched.has(uid)));
+      if (hasChanged || (sweep && entry.call)) due.add(phase.plan);
+    }
+    touched.clear();
+    for (const plan of due) if (runtime.isFresh()) yield* this.review(plan);
+  }
+
+  /** All are checked before any is let go, so that no pod is bound whose companion has just lost its node. */
+  private *review(plan: Plan): Work<void> {
+    const { cluster } = this.runtime;
+    // Other schedulers know nothing of a plan, so a node may have filled up. A pod that is Assumed is checked at its bind call.
+    const unsure = this.entriesOf(plan).filter(
+      ({ state }) => state.phase.name === 'Nominated' || state.phase.name === 'WaitingOnPermit',
+    );
+    const fault = yield* faultOf(this.assignmentsOf(unsure.map(({ pod }) => pod)), this.store.view());
+    const missing = plan.members.find(({ uid }) => cluster.nodeOf(uid) === undefined);
+    if (missing)
+      this.tell(plan, { type: 'released', reason: `${missing.name}, which goes with this pod, has no node` });
+    else if (fault)
+      this.tell(plan, {
+        type: 'released',
+        reason: `node ${fault.node} is no longer usable for ${fault.pod.name}: ${fault.reason}`,
+      });
+    else this.advance(plan, this.store.view());
+  }
+
+  private advance(plan: Plan, view: View): void {
+    const { store } = this;
+    const calls = this.entriesOf(plan).filter(({ call }) => call);
+    if (calls.length === 0) return;
+    const unbound = plan.members.flatMap(({ uid }) => store.get(uid) ?? []);
+    // A member that has a node and no state to go with it has its room on record.
+    const late = unbound.find(({ state: { phase } }) => phase.name === 'Nominated' || phase.name === 'Assumed');
+    if (late) {
+      for (const entry of calls) {
+        const { phase } = entry.state;
+        if (phase.name !== 'WaitingOnPermit' || view.now <= phase.since + QUIET_MS || entry.pod.conditions[HELD]?.met)
+          continue;
+        this.publish(
+          entry.pod,
+          `has node ${phase.node}, and is waiting for ${late.pod.name} to get one too`,
+          undefined,
+        );
+      }
+      return;
+    }
+    if (unbound.length > 1 && !this.hasPassedDryRun(plan, unbound)) return;
+    const waits = new Map(unbound.map(({ pod }) => [pod.uid, permitOf(pod, view)]));
+    // A member that stays must have its room on record first, or a restart would give it away.
+    const secured = unbound.every((entry) => !waits.get(entry.pod.uid) || this.isOnRecord(entry, view));
+    for (const entry of calls) {
+      const [wait, node] = [waits.get(entry.pod.uid), nodeOf(entry.state.phase)];
+      if (wait) this.publish(entry.pod, `has room on node ${node ?? ''}, and is ${wait.reason}`, node);
+      else if (secured) store.dispatch(entry, { type: 'permitted' });
+    }
+  }
+
+  /** A record outlasts a refused call until its removal is seen, so alone it does not show that the room is still good. */
+  private isOnRecord({ pod, call }: Entry, view: View): boolean {
+    const node = pod.heldNode;
+    return node !== undefined && node === view.nodeOf(pod) && (!!call || !finish(faultOf([{ pod, node }], view)));
+  }
+
+  /** There is no unbind. So an admission policy that refuses one member must be found out before any is bound. */
+  private hasPassedDryRun(plan: Plan, unbound: readonly Entry[]): boolean {
+    if (this.dryRuns.has(plan)) return this.dryRuns.get(plan) === 'passed';
+    this.dryRuns.set(plan, 'running');
+    void tryBindings(this.assignmentsOf(unbound.map(({ pod }) => pod)), this.runtime.api).then((failure) => {
+      if (failure) this.tell(plan, failureOf(failure.error, `the Binding of ${failure.pod.name}`));
+      if (failure) this.dryRuns.delete(plan);
+      else this.dryRuns.set(plan, 'passed');
+      this.touch(plan.members[0]?.uid);
+    });
+    return false;
+  }
+
+  private publish(pod: Pod, words: string, node: string | undefined): void {
+    const [message, known] = [`The pod ${words}`, pod.conditions[HELD]];
+    if (!known?.met || known.message !== message) this.writer.publishWait(pod, message, node);
+  }
+
+  private tell(plan: Plan, event: Event): void {
+    for (const entry of this.entriesOf(plan))
+      if (entry.state.phase.name !== 'Binding') this.store.dispatch(entry, event);
+  }
+
+  private entriesOf(plan: Plan): Entry[] {
+    return plan.members.flatMap(({ uid }) => this.store.get(uid) ?? []).filter((entry) => planOf(entry) === plan);
+  }
+
+  private assignmentsOf(pods: readonly Pod[]): Assignment[] {
+    return pods.map((pod) => ({ pod, node: this.runtime.cluster.nodeOf(pod.uid) ?? '' }));
+  }
+}

@@ -1,0 +1,229 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Refusal, type BindRequest, type FilterResult, type Hooks, type Preemption } from '../api/hooks.js';
+import type { RawPod } from '../api/manifest.js';
+import { keyOf, pathOf } from '../api/refs.js';
+import type { Assignment } from '../cache/cluster.js';
+import { slotsOf } from '../cache/extensions.js';
+import { isAsNew } from '../cache/objects.js';
+import { hasData, isQueueGated, type Pod } from '../cache/pod.js';
+import type { Slimmer } from '../cache/slim.js';
+import type { Executor } from '../controller/executor.js';
+import type { Runtime } from '../controller/runtime.js';
+import { hasUnboundVolume } from '../fit/volumes.js';
+import { allowedPreemptions, sortRejected } from '../framework/decision.js';
+import { bindingAnnotations, preFilter, scorerOf } from '../framework/filter.js';
+import { reasonOf } from '../framework/pod-group.js';
+import { bindGuarded, failureOf, postBinding, type Binder } from './binding.js';
+import { CacheWait } from './cache-wait.js';
+import { ClaimSweeper } from './claim-sweeper.js';
+import { Claims } from './claims.js';
+import { Nominations } from './compat/nominations.js';
+import { isSample } from './compat/parking.js';
+import { Cycle, type Result } from './cycle.js';
+import { needsWaking } from './nomination.js';
+import { Parked } from './parked.js';
+import { Permits } from './permits.js';
+import { Queue } from './queue.js';
+import { nodeOf, planOf, Store, type Entry } from './store.js';
+import { CHOICE_MS, GAP_MS, NOMINATION_LAG_MS, PARKED_SWEEP_MS, PREEMPT_MS, VOLUME_MS, YOUNG_MS } from './timing.js';
+import { Writer } from './writer.js';
+
+/** Answers kube-scheduler's four calls. It runs in whichever replica is called. */
+export class Scheduler implements Hooks {
+  private readonly writer: Writer;
+  private readonly store: Store;
+  private readonly queue: Queue;
+  private readonly cycle: Cycle;
+  private readonly parked: Parked;
+  private readonly permits: Permits;
+  private readonly sweeper: ClaimSweeper;
+  private readonly binder: Binder;
+  private readonly cacheWait: CacheWait;
+  private freshAt: number;
+  /** The pod for which kube-scheduler is choosing among contested nodes. */
+  private choice: { readonly uid: string; readonly known: Promise<void>; readonly settle: () => void } | undefined;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly slimmer: Slimmer,
+    executor: Executor,
+  ) {
+    const writer = (this.writer = new Writer(runtime, executor));
+    const store = (this.store = new Store(runtime, writer));
+    const claims = new Claims(runtime, slotsOf(runtime.plugins) ?? { id: 'slot', noun: 'free' });
+    this.queue = new Queue(runtime, store, writer);
+    this.cycle = new Cycle(store, this.queue);
+    this.parked = new Parked(runtime, store, this.queue, writer);
+    this.permits = new Permits(runtime, store, writer);
+    this.sweeper = new ClaimSweeper(runtime, store, claims);
+    this.binder = { api: runtime.api, claims, isFresh: () => runtime.isFresh() };
+    this.cacheWait = new CacheWait(runtime.cluster);
+    this.freshAt = runtime.now();
+    new Nominations(runtime, store, writer);
+  }
+
+  /** Call often. It makes up for whatever was passed over while this replica could not act. */
+  tick(): void {
+    if (this.runtime.isFresh()) this.freshAt = this.runtime.now();
+    this.parked.request(PARKED_SWEEP_MS);
+    this.queue.request(PARKED_SWEEP_MS);
+    this.sweeper.tick();
+  }
+
+  async filter(raw: RawPod, offered: readonly string[]): Promise<FilterResult> {
+    const { runtime, store } = this;
+    const pod = this.podOf(raw);
+    // An extender serves every profile of its kube-scheduler.
+    if (!pod.ours) return { kind: 'pass', nodes: offered };
+    this.requireFresh();
+    const entry = store.called(pod);
+    await this.catchUp(entry);
+    const unboundVolume = hasUnboundVolume(entry.pod, runtime.cluster);
+    store.dispatch(entry, { type: 'tried', nodes: offered, unboundVolume });
+    const patience = unboundVolume ? VOLUME_MS : runtime.config.placement.offerTimeout;
+    return this.cycle.run(entry, offered, (result) => this.answer(entry, offered, result, patience));
+  }
+
+  prioritize(raw: RawPod, nodes: readonly string[]): number[] {
+    const pod = this.podOf(raw);
+    const score = pod.ours ? scorerOf(pod, this.store.view()) : undefined;
+    if (!score) return [];
+    return nodes.map((name) => {
+      const node = this.runtime.cluster.nodes.get(name);
+      return node ? score(node) : 0;
+    });
+  }
+
+  async bind(request: BindRequest, closed: AbortSignal): Promise<void> {
+    const { runtime, store } = this;
+    const { uid, node } = request;
+    const pod = await this.podToBind(request);
+    if (!pod.ours) return postBinding(request, runtime.api);
+    this.requireFresh();
+    const entry = store.called(pod);
+    const contested = await this.cycle.run(entry, [node], async ({ decision, standing, plan }) => {
+      if (this.choice?.uid === uid) this.choice.settle();
+      if (decision.kind === 'reject') throw new Refusal(reasonOf(standing, entry.answer?.blocker));
+      await this.permits.wait(entry, node, plan, closed);
+      return decision.kind === 'assign';
+    });
+    try {
+      const annotations = bindingAnnotations(entry.pod, store.view());
+      if (contested) await bindGuarded(entry.pod, node, annotations, this.binder);
+      else await postBinding(request, runtime.api, { annotations });
+    } catch (error) {
+      // A later call for the same pod may have taken over.
+      const { phase } = entry.state;
+      if (phase.name === 'Binding' && phase.node === node) store.dispatch(entry, failureOf(error, 'its Binding'));
+      throw error;
+    }
+    store.dispatch(entry, { type: 'bound' });
+    for (const { metrics } of runtime.plugins) runtime.metrics.record(metrics?.postBind?.(pod, runtime.now()));
+    runtime.log.debug({ pod: keyOf(pod), node }, 'bound a pod');
+  }
+
+  async preempt(raw: RawPod, candidates: readonly Preemption[]): Promise<Preemption[]> {
+    const { runtime, store } = this;
+    const pod = this.podOf(raw);
+    if (!pod.ours) return [...candidates];
+    // A vetoed pod is not tried again until the cluster changes, so a short gap in the view is sat out.
+    while (!runtime.isFresh() && runtime.now() < this.freshAt + GAP_MS) await sleep(50);
+    const state = store.get(pod.uid)?.state;
+    // A pod that Berth is about to wake for a node outside the sample needs no victims.
+    if (!runtime.isFresh() || (state?.phase.name === 'Nominated' && state.rejectedAt !== undefined)) return [];
+    const allowed: Preemption[] = [];
+    const work = allowedPreemptions(pod, candidates, store.view(), allowed);
+    for (const deadline = performance.now() + PREEMPT_MS; !work.next().done && performance.now() < deadline;);
+    return allowed;
+  }
+
+  /** `patience` is how long the pod keeps its node if no bind call comes. */
+  private async answer(
+    entry: Entry,
+    offered: readonly string[],
+    { decision, standing, plan }: Result,
+    patience: number,
+  ): Promise<FilterResult> {
+    const { runtime, store } = this;
+    const { pod } = entry;
+    if (decision.kind === 'choice') {
+      const [node, own] = [nodeOf(entry.state.phase), planOf(entry)];
+      const keeps = decision.contested && node !== undefined && own;
+      store.dispatch(entry, keeps ? { type: 'passed', node, plan: own, patience } : { type: 'passed-freely' });
+      if (decision.contested) this.expectChoice(pod.uid);
+      return { kind: 'pass', nodes: decision.nodes };
+    }
+    if (decision.kind === 'assign') {
+      const [{ node }, ...others] = decision.assignments;
+      store.dispatch(entry, { type: 'passed', node, plan, patience });
+      if (isSample(offered)) await this.nominateAhead(others.filter((other) => other.node === node));
+      return { kind: 'pass', nodes: [node] };
+    }
+    const reason = reasonOf(standing, entry.answer?.blocker);
+    store.dispatch(entry, { type: 'rejected', reason });
+    // A pod that stays parked gets the reason for every node of the cluster, so that its message is always the same.
+    const staysParked = isSample(offered) && runtime.cluster.nodeOf(pod.uid) === undefined;
+    return {
+      kind: 'reject',
+      reason,
+      ...(staysParked ? sortRejected(standing, offered) : { resolvable: [], unresolvable: offered }),
+    };
+  }
+
+  /** The newer of the pod in the call and the one that Berth knows. */
+  private podOf(raw: RawPod): Pod {
+    const { uid = '', resourceVersion = '' } = raw.metadata;
+    const known = this.store.get(uid)?.pod ?? this.runtime.cluster.pods.get(uid);
+    return known && isAsNew(known.version, resourceVersion) ? known : this.slimmer.pod(raw);
+  }
+
+  /** A bind call carries no pod. */
+  private async podToBind({ uid, namespace, name }: BindRequest): Promise<Pod> {
+    const known = this.store.get(uid)?.pod ?? this.runtime.cluster.pods.get(uid);
+    if (known?.namespace === namespace && known.name === name) return known;
+    const raw = await this.runtime.api.find<RawPod>(pathOf({ kind: 'Pod', namespace, name }));
+    if (raw?.metadata.uid !== uid) throw new Refusal(`there is no pod ${namespace}/${name} with the UID ${uid}`);
+    return this.slimmer.pod(raw);
+  }
+
+  /** Where the answer depends on other pods, gives the cache a moment to show what kube-scheduler has seen of them. */
+  private async catchUp(entry: Entry): Promise<void> {
+    const { cluster, plugins } = this.runtime;
+    const { pod } = entry;
+    if (!pod.takesSlot && !hasData(pod) && !plugins.some((plugin) => plugin.readsOtherPods?.(pod, cluster))) return;
+    await this.choice?.known;
+    await this.cacheWait.until(() => isAsNew(cluster.pods.get(pod.uid)?.version ?? '', pod.version));
+    // A parked pod is retried on every event, so a wait that is about to end is cheaper to sit out here.
+    const waitsBriefly = (): boolean => {
+      const verdict = preFilter(entry.pod, this.store.view());
+      return verdict.kind === 'wait' && verdict.brief === true;
+    };
+    if (hasData(pod) && this.runtime.now() < pod.created + YOUNG_MS) await this.cacheWait.until(() => !waitsBriefly());
+  }
+
+  /**
+   * Nominates the nodes of members that kube-scheduler is about to try for the first time. Their node is unlikely to
+   * be in their sample, and a failed attempt costs far more than this write.
+   */
+  private async nominateAhead(assignments: readonly Assignment[]): Promise<void> {
+    const coming = assignments.filter(({ pod }) => {
+      const entry = this.store.get(pod.uid);
+      return entry && !needsWaking(entry.state, pod) && !isQueueGated(pod) && pod.nominatedNode === undefined;
+    });
+    if (coming.length === 0) return;
+    for (const { pod, node } of coming) this.writer.nominate(pod, node);
+    await this.cacheWait.until(() => coming.every(({ pod }) => this.runtime.cluster.pods.get(pod.uid) !== pod));
+    await sleep(NOMINATION_LAG_MS);
+  }
+
+  private expectChoice(uid: string): void {
+    let settle = (): void => undefined;
+    const known = new Promise<void>((resolve) => (settle = resolve));
+    this.runtime.timers.set(`choice ${uid}`, CHOICE_MS, settle);
+    this.choice = { uid, known, settle };
+  }
+
+  private requireFresh(): void {
+    if (!this.runtime.isFresh()) throw new Refusal('its view of the cluster is not up to date, so its pods wait');
+  }
+}
