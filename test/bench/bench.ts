@@ -5,6 +5,7 @@ import { startCluster } from '../support/cluster.js';
 import { groups, gpuJobs, plainPods, FLEET } from './throughput.js';
 import { busyCluster, handOver, pairs, quietCluster } from './latency.js';
 import { scale, soak } from './memory.js';
+import { MIXED_FLEET, stall } from './stall.js';
 import { BENCH_CONFIG, type Case } from './stage.js';
 
 /** The cases of one entry share a control plane. */
@@ -12,6 +13,7 @@ const CLUSTERS: { cases: Record<string, Case>; options: object }[] = [
   { cases: { gpu: gpuJobs, plain: plainPods, groups }, options: { nodes: FLEET } },
   { cases: { pairs, handover: handOver, busy: busyCluster, quiet: quietCluster, soak }, options: {} },
   { cases: { scale }, options: { nodes: FLEET, watchPods: false } },
+  { cases: { stall }, options: { nodes: MIXED_FLEET } },
 ];
 
 const names = CLUSTERS.flatMap(({ cases }) => Object.keys(cases));

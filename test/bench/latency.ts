@@ -13,6 +13,7 @@ import {
   percentile,
   removePods,
   repeat,
+  settle,
   STOCK,
   stockSide,
   watchBinds,
@@ -30,12 +31,6 @@ async function addGpuNodes(c) {
   c.kubelet.stop();
   if (!(await c.get('Node', 'gpu-1')))
     await createAll(c, nodes('gpu', 4, { gpus: 8, resources: { [SLOT]: 1 } }).map(nodeManifest));
-}
-
-/** Until kube-scheduler has made no attempt for a while. */
-async function settle({ scheduler }) {
-  const attempts = async () => (await scheduler.metrics()).match(/^scheduler_schedule_attempts_total.*/gm)?.join();
-  await until('kube-scheduler rests', async () => (await attempts()) === (await sleep(150).then(attempts)), LIMIT_MS);
 }
 
 async function fillQueue(c, side, count, options) {

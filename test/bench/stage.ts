@@ -110,6 +110,12 @@ export async function removePods(c: Cluster) {
   );
 }
 
+/** Until kube-scheduler has made no attempt for a while. */
+export async function settle({ scheduler }) {
+  const attempts = async () => (await scheduler.metrics()).match(/^scheduler_schedule_attempts_total.*/gm)?.join();
+  await until('kube-scheduler rests', async () => (await attempts()) === (await sleep(150).then(attempts)), LIMIT_MS);
+}
+
 /** The times at which pods are seen bound, by name. */
 export function watchBinds(c: Cluster) {
   const times = new Map<string, number>();

@@ -23,6 +23,5 @@ test.each(manifests)('the API server and Berth accept %s: %s %s', async (_page, 
   expect(created.metadata.name).toBe(name);
   const template =
     kind === 'Pod' ? created : (created.template ?? (created.spec?.jobTemplate?.spec ?? created.spec)?.template);
-  const intent = template && new World().slimmer.pod({ metadata: {}, ...template }).intent;
-  expect(intent?.problems ?? []).toEqual([]);
+  expect(template ? new World().slimmer.pod({ metadata: {}, ...template }).problems : []).toEqual([]);
 });

@@ -145,6 +145,20 @@ describe('no slot leaks', () => {
     await unclaimed();
   });
 
+  test("when the Binding of the queue's head always gets a 500: it backs off, and the next job passes", async () => {
+    const failing = proxy.inject({ on: 'write', match: bindingOf('first'), effect: 500 });
+    await gpuJob('first');
+    await hit(failing);
+    await gpuJob('second');
+    await bound('second');
+    await until('the head says why', async () =>
+      (await c.events('first')).some(({ message }) => message.includes('its Binding failed')),
+    );
+    failing.lift();
+    await c.kubelet.finish('second');
+    await bound('first');
+  });
+
   test('when the reply to a Binding is lost, and the slot stays taken although the watch lags', async () => {
     proxy.lagWatches(1000, PODS);
     const lost = proxy.inject({ on: 'write', match: bindingOf('first'), effect: 'lose-reply' });

@@ -343,6 +343,7 @@ test('gated jobs keep their place in the queue, and only those near the head are
   await finish('holder');
   for (const name of names) await bound(name);
   expect(order.map(({ metadata }) => metadata.name)).toEqual(['holder', 'last', ...names]);
+  await until('the last job has ended', () => hasEnded(c.pod('job-11')));
   await start('no-gpu', { spec: QUEUED.spec });
 });
 

@@ -78,6 +78,10 @@ test.each([
   expect([parseDuration(text), formatDuration(ms)]).toEqual([ms, text]);
 });
 
+test('a very long number is no duration, with or without a unit', () => {
+  expect(['', 's'].map((unit) => parseDuration('1'.repeat(250_000) + unit))).toEqual([undefined, undefined]);
+});
+
 test.each(['', '10', 's', '1m 30s', '-1s', '1d'])('%j is not a duration', (text) => {
   expect(parseDuration(text)).toBeUndefined();
 });

@@ -54,8 +54,9 @@ describe('a bad key names its fix', () => {
     [{ annotations: berth({ 'colocate-size': '2' }) }, 'needs the label berth.scheduler/colocate'],
     [{ labels: berth({ colocate: 'x' }), annotations: berth({ 'colocate-size': '0' }) }, 'a whole number from 1'],
     [{ annotations: berth({ 'run-once': `command: [${'x,'.repeat(5000)}]` }) }, 'put the task in a PodTemplate'],
+    [{ annotations: berth({ 'required-during-execution': ' '.repeat(250_000) }) }, 'is longer than 512 characters'],
     [{ annotations: { 'record.berth.scheduler/match': '{"v":2}' } }, 'from a later release'],
-  ])('%j', (options, text) => {
+  ])('case %#', (options, text) => {
     expect(new World().addPod('p', options).problems).toEqual([expect.stringContaining(text)]);
   });
 });

@@ -1,0 +1,139 @@
+// What waiting pods cost the others, counted and not timed. The API server here is a stub.
+import { afterEach, expect, jest, test } from '@jest/globals';
+import { Evictor } from '../../src/controller/evictor.js';
+import { Executor } from '../../src/controller/executor.js';
+import { Scheduler } from '../../src/scheduling/scheduler.js';
+import { ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
+import { berth, nodes } from '../support/manifests.js';
+import { probed } from '../support/probe.js';
+import { record } from '../support/records.js';
+import { runtimeOf } from '../support/runtime.js';
+import { World, type PodState } from '../support/world.js';
+
+afterEach(() => void jest.useRealTimers());
+
+const GPU = { gpus: 1 };
+const range = (count) => Array.from({ length: count }, (_, n) => n);
+
+function start(fleet) {
+  const { plugins, take } = probed();
+  const world = new World({ evictor: { grace: '0s' } }, plugins).addNodes(fleet);
+  jest.useFakeTimers({ now: world.now });
+  const accept = () => Promise.resolve({ metadata: {} });
+  const runtime = runtimeOf(world, { api: { patch: accept, create: accept } });
+  const executor = new Executor(runtime);
+  const scheduler = new Scheduler(runtime, world.slimmer, executor);
+  const raws = new Map();
+  const add = (name: string, state: PodState) => {
+    raws.set(name, world.rawPod(name, state));
+    world.cluster.pods.set(world.slimmer.pod(raws.get(name)));
+  };
+  const filter = async (name: string, offered = [...world.cluster.nodeInfos.keys()]) => {
+    const result = await scheduler.filter(raws.get(name), offered);
+    return result.kind === 'pass' ? result.nodes : result.reason;
+  };
+  const preempt = async (name: string, node: string, victim: string) =>
+    (await scheduler.preempt(raws.get(name), [{ node, victims: [victim], budgetViolations: 0 }])).length > 0;
+  return { world, runtime, executor, take, add, filter, preempt };
+}
+
+test.each([
+  ['of one kind', () => ({ gpus: 16 }), 50],
+  ['that all differ', (n) => ({ ...GPU, on: `nowhere-${n}` }), 50 * 300],
+])(
+  'GPU waiters %s that fit no node are searched once, and then cost a job nothing',
+  async (_name, state, firstLooks) => {
+    const { add, filter, take } = start(nodes('gpu', 50, { gpus: 8 }));
+    for (const n of range(300)) add(`waiter-${n}`, { age: 9, ...state(n) });
+    add('first', GPU);
+    expect(await filter('first')).toHaveLength(1);
+    expect(take('waiter').looks).toBe(firstLooks);
+    add('first', { ...GPU, node: 'gpu-1', status: { phase: 'Succeeded' } });
+    add('second', GPU);
+    expect(await filter('second')).toHaveLength(1);
+    expect(take('waiter')).toEqual({ asks: 0, looks: 0 });
+  },
+);
+
+test('a backlog is planned once, and each job gets a node of its sample whatever the order in which they come', async () => {
+  const fleet = nodes('gpu', 200, { gpus: 8 });
+  const { add, filter, take } = start(fleet);
+  for (const n of range(200)) add(`job-${n}`, { ...GPU, age: 200 - n });
+  const free = new Set(fleet.map(({ name }) => name));
+  for (const n of range(200).reverse()) {
+    const sample = [...free].slice(0, 3);
+    const [node] = await filter(`job-${n}`, sample);
+    expect([sample.includes(node), free.delete(node)]).toEqual([true, true]);
+  }
+  expect(take().asks).toBeLessThan(200 * 10);
+});
+
+test('a job of higher priority gets the slot that was only nominated for another', async () => {
+  const { add, filter } = start([{ name: 'gpu', gpus: 8 }]);
+  add('old', { ...GPU, age: 9 });
+  add('young', GPU);
+  expect(await filter('young')).toBe('waiting for a free GPU slot');
+  add('urgent', { ...GPU, spec: { priority: 9 } });
+  expect(await filter('urgent')).toEqual(['gpu']);
+});
+
+test('the members of a group follow its plan, and nobody plans it again', async () => {
+  const { add, filter, take } = start(nodes('node', 50));
+  for (const n of range(60)) add(`member-${n}`, { labels: berth({ colocate: 'g' }) });
+  const home = await filter('member-0');
+  take();
+  for (const n of range(60).slice(1)) expect(await filter(`member-${n}`)).toEqual(home);
+  expect(take().looks).toBe(59);
+});
+
+test('a reason is the same whichever nodes were sampled', async () => {
+  const { add, filter } = start([{ name: 'linux' }, { name: 'windows', os: 'windows' }]);
+  const labels = berth({ colocate: 'g' });
+  add('a', { labels });
+  add('b', { labels, spec: { volumes: [{ name: 'v', persistentVolumeClaim: { claimName: 'none' } }] } });
+  const reason = await filter('a', ['linux']);
+  expect([reason, await filter('a', ['windows']), await filter('a', ['unknown'])]).toEqual([
+    expect.stringContaining('none'),
+    reason,
+    reason,
+  ]);
+});
+
+test('kube-scheduler may not take a second victim for a job whose first is still going', async () => {
+  const { world, add, preempt } = start(nodes('gpu', 2, { gpus: 1 }));
+  add('first', { ...GPU, node: 'gpu-1' });
+  add('second', { ...GPU, node: 'gpu-2' });
+  const urgent = { ...GPU, spec: { priority: 9 } };
+  add('urgent', urgent);
+  expect(await preempt('urgent', 'gpu-2', 'second')).toBe(true);
+  const status = { conditions: [{ type: 'berth.scheduler/preemptor', status: 'True' }] };
+  add('urgent', { ...urgent, status, annotations: record('preempted', { node: 'gpu-1', victim: 'first' }) });
+  expect(await preempt('urgent', 'gpu-2', 'second')).toBe(false);
+  add('urgent', urgent);
+  add('first', { ...GPU, node: 'gpu-1', metadata: terminating(world) });
+  expect([await preempt('urgent', 'gpu-1', 'first'), await preempt('urgent', 'gpu-2', 'second')]).toEqual([
+    true,
+    false,
+  ]);
+});
+
+test('violations that no move can repair are judged once, until something changes that could help', async () => {
+  const { world, runtime, executor, add, take } = start(nodes('node', 20));
+  const enforced = {
+    annotations: berth({ 'required-during-execution': 'true' }),
+    spec: { nodeSelector: { disk: 'fast' } },
+  };
+  for (const n of range(30)) add(`wrong-${n}`, ofDeployment(`wrong-${n}`, { ...enforced, node: 'node-1' }));
+  for (const n of range(10)) add(`pending-${n}`, { ...enforced, status: UNSCHEDULABLE });
+  const evictor = new Evictor(runtime, executor);
+  setInterval(() => evictor.tick(), 100);
+  const looksIn = async (ms) => (await jest.advanceTimersByTimeAsync(ms), take().looks);
+  expect(await looksIn(1000)).toBe(30 * 20);
+  for (const n of range(5)) {
+    add(`plain-${n}`, { node: 'node-2', status: { phase: n % 2 ? 'Running' : 'Succeeded' } });
+    expect(await looksIn(5000)).toBe(0);
+  }
+  Object.assign(runtime, { leases: { read: () => new Promise(() => undefined) } });
+  world.addNodes({ name: 'fast', labels: { disk: 'fast' } });
+  expect(await looksIn(1000)).toBeGreaterThan(0);
+});
