@@ -18,6 +18,7 @@ gpu:
     - nvidia.com/gpu.shared
     - nvidia.com/mig-*
     - amd.com/gpu
+    - amd.com/*_nps* # partitions, such as amd.com/cpx_nps4
     - gpu.intel.com/i915
     - gpu.intel.com/xe
     - directx.microsoft.com/display

@@ -215,18 +215,39 @@ export interface RawWorkload extends Manifest {
 }
 
 export interface RawVolumeClaim extends Manifest {
-  readonly spec: { readonly volumeName?: string; readonly storageClassName?: string };
+  readonly spec: { readonly volumeName?: string; readonly storageClassName?: string; readonly resources?: Resources };
 }
 
 export interface RawVolume extends Manifest {
-  readonly spec: { readonly nodeAffinity?: { readonly required?: NodeSelector } };
+  readonly spec: {
+    readonly nodeAffinity?: { readonly required?: NodeSelector };
+    readonly csi?: { readonly driver: string };
+  };
 }
 
 export interface RawStorageClass extends Manifest {
+  readonly provisioner?: string;
   readonly volumeBindingMode?: string;
   readonly allowedTopologies?: readonly {
     readonly matchLabelExpressions?: readonly { readonly key: string; readonly values: readonly string[] }[];
   }[];
+}
+
+export interface RawCsiDriver extends Manifest {
+  readonly spec: { readonly storageCapacity?: boolean };
+}
+
+export interface RawCsiNode extends Manifest {
+  readonly spec: {
+    readonly drivers?: readonly { readonly name: string; readonly allocatable?: { readonly count?: number } }[] | null;
+  };
+}
+
+export interface RawStorageCapacity extends Manifest {
+  readonly storageClassName: string;
+  readonly nodeTopology?: LabelSelector;
+  readonly capacity?: string;
+  readonly maximumVolumeSize?: string;
 }
 
 export interface RawEvent extends Manifest {

@@ -1,9 +1,10 @@
-import { keyOf } from '../api/refs.js';
+import { keyOf, type Identity } from '../api/refs.js';
 import { labelOf } from '../api/selectors.js';
 import { EventLog, Index, LabelIndex, SortedList } from './indexes.js';
 import { NodeInfo } from './node-info.js';
 import type { Node } from './node.js';
-import type { Claim, Namespace, PodTemplate, ResourceClaim, StorageClass, Volume, VolumeClaim } from './objects.js';
+import type { Claim, Namespace, PodTemplate, ResourceClaim } from './objects.js';
+import type { CsiDriver, CsiNode, StorageCapacity, StorageClass, Volume, VolumeClaim } from './storage.js';
 import { byQueueOrder, hasData, isFinished, isQueueGated, isUnschedulable, isWaiting, type Pod } from './pod.js';
 import { Table } from './table.js';
 
@@ -42,6 +43,9 @@ export class Cluster {
   readonly volumeClaims = this.storageTable<VolumeClaim>(keyOf);
   readonly volumes = this.storageTable<Volume>(byName);
   readonly storageClasses = this.storageTable<StorageClass>(byName);
+  readonly csiDrivers = this.storageTable<CsiDriver>(byName);
+  readonly csiNodes = this.storageTable<CsiNode>(byName);
+  readonly storageCapacities = this.storageTable<StorageCapacity>(keyOf);
   readonly resourceClaims = this.table<ResourceClaim>(keyOf, (object) => ({ kind: 'other', object }));
   readonly templates = this.table<PodTemplate>(keyOf, (template) => ({ kind: 'template', template }));
   /** By node. A damaged one may not say which. */
@@ -144,9 +148,9 @@ export class Cluster {
     });
   }
 
-  private storageTable<T extends Volume | VolumeClaim>(key: (object: T) => string): Table<T> {
+  private storageTable<T extends Identity>(key: (object: T) => string): Table<T> {
     return this.table(key, (object) => {
-      this.storageChanged.push(object.namespace || undefined);
+      this.storageChanged.push(object.kind === 'PersistentVolumeClaim' ? object.namespace : undefined);
       return { kind: 'other', object };
     });
   }

@@ -1,16 +1,6 @@
-// The slim forms of everything that Berth watches besides pods and nodes.
+// The slim forms of everything that Berth watches besides pods, nodes and storage.
 import { PREFIX } from '../api/keys.js';
-import type {
-  Labels,
-  Manifest,
-  NodeSelector,
-  RawLease,
-  RawPodTemplate,
-  RawStorageClass,
-  RawVolume,
-  RawVolumeClaim,
-  Template,
-} from '../api/manifest.js';
+import type { Labels, Manifest, RawLease, RawPodTemplate, Template } from '../api/manifest.js';
 import { derivedName } from '../api/names.js';
 import { claimRecord, type RecordOf } from '../api/records.js';
 import type { Identity, Kind } from '../api/refs.js';
@@ -43,55 +33,6 @@ export interface PodTemplate extends Identity {
 
 export function slimPodTemplate(raw: RawPodTemplate): PodTemplate {
   return { ...identify('PodTemplate', raw), template: raw.template };
-}
-
-export interface VolumeClaim extends Identity {
-  readonly deleting: boolean;
-  readonly volume: string | undefined;
-  readonly storageClass: string | undefined;
-  /** Set while a volume is being made for that node. */
-  readonly selectedNode: string | undefined;
-}
-
-export function slimVolumeClaim(raw: RawVolumeClaim): VolumeClaim {
-  return {
-    ...identify('PersistentVolumeClaim', raw),
-    deleting: raw.metadata.deletionTimestamp !== undefined,
-    volume: raw.spec.volumeName || undefined,
-    storageClass: raw.spec.storageClassName,
-    selectedNode: raw.metadata.annotations?.['volume.kubernetes.io/selected-node'],
-  };
-}
-
-export interface Volume extends Identity {
-  readonly reach: NodeSelector | undefined;
-}
-
-const ZONE_LABELS = ['topology.kubernetes.io/zone', 'topology.kubernetes.io/region'];
-
-export function slimVolume(raw: RawVolume): Volume {
-  // Older volumes give their zones in labels, joined by two underscores.
-  const matchExpressions = ZONE_LABELS.flatMap((key) => {
-    const values = raw.metadata.labels?.[key]?.split('__');
-    return values ? [{ key, operator: 'In', values }] : [];
-  });
-  const byLabel = matchExpressions.length > 0 ? { nodeSelectorTerms: [{ matchExpressions }] } : undefined;
-  return { ...identify('PersistentVolume', raw), reach: raw.spec.nodeAffinity?.required ?? byLabel };
-}
-
-export interface StorageClass extends Volume {
-  readonly waitsForPod: boolean;
-}
-
-export function slimStorageClass(raw: RawStorageClass): StorageClass {
-  const nodeSelectorTerms = (raw.allowedTopologies ?? []).map(({ matchLabelExpressions = [] }) => ({
-    matchExpressions: matchLabelExpressions.map((expression) => ({ ...expression, operator: 'In' })),
-  }));
-  return {
-    ...identify('StorageClass', raw),
-    waitsForPod: raw.volumeBindingMode === 'WaitForFirstConsumer',
-    reach: nodeSelectorTerms.length > 0 ? { nodeSelectorTerms } : undefined,
-  };
 }
 
 export interface ResourceClaim extends Identity {

@@ -1,4 +1,5 @@
 import type { Conditions } from '../api/conditions.js';
+import { SIGNATURE } from '../api/hooks.js';
 import { QUEUE_GATE } from '../api/keys.js';
 import type { Labels, OwnerReference } from '../api/manifest.js';
 import type { Needs } from './needs.js';
@@ -73,6 +74,14 @@ export function isWaiting(pod: Pod): boolean {
 /** kube-scheduler's last attempt found no node. */
 export function isUnschedulable(pod: Pod): boolean {
   return pod.conditions.PodScheduled?.reason === 'Unschedulable';
+}
+
+/**
+ * Whether Berth's answer had a part in parking the pod. Only such a pod wakes when its annotations change: from 1.32
+ * on, one that the built-in filters alone refused is retried just for the events that they name.
+ */
+export function isParked(pod: Pod): boolean {
+  return isUnschedulable(pod) && !!pod.conditions.PodScheduled?.message.includes(SIGNATURE);
 }
 
 /** The node that the pod is nominated for, if that was Berth's doing and not kube-scheduler's. */

@@ -28,7 +28,10 @@ const OPT_OUTS: readonly (readonly [key: string, optsOut: (value: string) => boo
   ['descheduler.alpha.kubernetes.io/prefer-no-eviction', () => true],
   ['karpenter.sh/do-not-disrupt', (value) => parseBoolean(value) !== false],
   ['karpenter.sh/do-not-evict', (value) => parseBoolean(value) !== false],
-  ['cluster-autoscaler.kubernetes.io/safe-to-evict', (value) => parseBoolean(value) === false],
+  [
+    'cluster-autoscaler.kubernetes.io/safe-to-evict',
+    (value) => value === 'on-completion' || parseBoolean(value) === false,
+  ],
 ];
 
 /** Turns API objects into the small ones that Berth keeps. Equal parts are shared between them. */

@@ -4,6 +4,7 @@ import type { Pod } from '../cache/pod.js';
 import type { NodeRef } from '../cache/snapshot.js';
 import type { Counts } from '../fit/affinity.js';
 import { misfitOf, type FitCheck } from '../fit/fit.js';
+import { hasStorageFor } from '../fit/storage.js';
 import type { View } from './plugin.js';
 import type { Member } from './question.js';
 import { NodePool, rankOf } from './ranking.js';
@@ -18,6 +19,8 @@ export interface PackOptions {
   /** How many nodes to compare for a pod that states no preference. By default the first that fits is taken. */
   readonly shortlist?: number;
   readonly counts?: Counts;
+  /** A pod is to be evicted for this plan, so a node counts only if Berth is sure of its storage too. */
+  readonly forEviction?: boolean;
 }
 
 /** Members of one shape, with the nodes to try for them. */
@@ -169,6 +172,7 @@ export class Packer {
     }
     const misfit = check.misfit(info);
     this.dependsOnPods ||= misfit?.kind === 'pods';
-    return misfit || check.rejected?.(name) ? undefined : info;
+    if (misfit || check.rejected?.(name)) return undefined;
+    return !this.options.forEviction || hasStorageFor(pod, info, this.draft.cluster) ? info : undefined;
   }
 }

@@ -3,18 +3,17 @@ import type { Kind } from '../api/refs.js';
 import type { Cluster } from '../cache/cluster.js';
 import type { CacheExtension } from '../cache/extensions.js';
 import type { Node } from '../cache/node.js';
+import { CLAIM_LABEL, slimClaim, slimNamespace, slimPodTemplate, slimResourceClaim } from '../cache/objects.js';
+import type { Pod } from '../cache/pod.js';
+import type { Slimmer } from '../cache/slim.js';
 import {
-  CLAIM_LABEL,
-  slimClaim,
-  slimNamespace,
-  slimPodTemplate,
-  slimResourceClaim,
+  slimCsiDriver,
+  slimCsiNode,
+  slimStorageCapacity,
   slimStorageClass,
   slimVolume,
   slimVolumeClaim,
-} from '../cache/objects.js';
-import type { Pod } from '../cache/pod.js';
-import type { Slimmer } from '../cache/slim.js';
+} from '../cache/storage.js';
 import type { Table } from '../cache/table.js';
 import type { Query } from './api.js';
 import type { Sink } from './reflector.js';
@@ -45,6 +44,9 @@ export function feedsOf(cluster: Cluster, slimmer: Slimmer, plugins: readonly Ca
     feed('PersistentVolumeClaim', 'namespaced', cluster.volumeClaims, slimVolumeClaim),
     feed('PersistentVolume', 'cluster', cluster.volumes, slimVolume),
     feed('StorageClass', 'cluster', cluster.storageClasses, slimStorageClass),
+    feed('CSIDriver', 'cluster', cluster.csiDrivers, slimCsiDriver, { optional: true }),
+    feed('CSINode', 'cluster', cluster.csiNodes, slimCsiNode, { optional: true }),
+    feed('CSIStorageCapacity', 'namespaced', cluster.storageCapacities, slimStorageCapacity, { optional: true }),
     feed('ResourceClaim', 'namespaced', cluster.resourceClaims, slimResourceClaim, { optional: true }),
     feed('PodTemplate', 'namespaced', cluster.templates, slimPodTemplate),
     feed('Lease', 'own-namespace', cluster.claims, slimClaim, { labelSelector: CLAIM_LABEL }),

@@ -1,7 +1,6 @@
 // The state Nominated: getting kube-scheduler to bring a pod to the node that is kept for it. Berth hears nothing
 // when a built-in filter refuses, so every step has a deadline.
-import { isQueueGated, isUnschedulable, type Pod } from '../cache/pod.js';
-import { isParked } from './compat/parking.js';
+import { isParked, isQueueGated, isUnschedulable, type Pod } from '../cache/pod.js';
 import type { Context, Effect, Nominated, State, Step } from './state.js';
 import {
   FIRST_REFUSAL_MS,

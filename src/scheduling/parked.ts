@@ -3,7 +3,7 @@
 import type { Change } from '../cache/cluster.js';
 import { podIndex } from '../cache/extensions.js';
 import type { Needs } from '../cache/needs.js';
-import { hasData, hasOtherGate, isAlive, isQueueGated, type Pod } from '../cache/pod.js';
+import { hasData, hasOtherGate, isAlive, isParked, isQueueGated, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
 import { matchesNode, toleratesNode } from '../fit/node-fit.js';
@@ -14,7 +14,6 @@ import { ask } from '../framework/question.js';
 import { takesSlots } from '../framework/queue.js';
 import { hasFreeSlot } from '../framework/slots.js';
 import type { Work } from '../framework/work.js';
-import { isParked } from './compat/parking.js';
 import type { Queue } from './queue.js';
 import type { Answer, Entry, Store } from './store.js';
 import { PARKED_SWEEP_MS } from './timing.js';

@@ -5,7 +5,7 @@ import { keyOf, pathOf } from '../api/refs.js';
 import type { Assignment } from '../cache/cluster.js';
 import { slotsOf } from '../cache/extensions.js';
 import { isAsNew } from '../cache/objects.js';
-import { hasData, isQueueGated, type Pod } from '../cache/pod.js';
+import { hasData, isQueueGated, ownNominationOf, type Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
 import type { Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
@@ -18,7 +18,7 @@ import { CacheWait } from './cache-wait.js';
 import { ClaimSweeper } from './claim-sweeper.js';
 import { Claims } from './claims.js';
 import { Nominations } from './compat/nominations.js';
-import { isSample } from './compat/parking.js';
+import { isSample } from './compat/sampling.js';
 import { Cycle, type Result } from './cycle.js';
 import { needsWaking } from './nomination.js';
 import { Parked } from './parked.js';
@@ -129,8 +129,11 @@ export class Scheduler implements Hooks {
     // A vetoed pod is not tried again until the cluster changes, so a short gap in the view is sat out.
     while (!runtime.isFresh() && runtime.now() < this.freshAt + GAP_MS) await sleep(50);
     const state = store.get(pod.uid)?.state;
-    // A pod that Berth is about to wake for a node outside the sample needs no victims.
-    if (!runtime.isFresh() || (state?.phase.name === 'Nominated' && state.rejectedAt !== undefined)) return [];
+    // A pod that Berth is about to wake for a node outside the sample needs no victims. One that has had victims, and now
+    // waits only for Berth, may have been turned away because Berth has yet to see them go.
+    const hadVictims = pod.takesSlot && pod.nominatedNode !== ownNominationOf(pod);
+    if (!runtime.isFresh() || (state?.rejectedAt !== undefined && (state.phase.name === 'Nominated' || hadVictims)))
+      return [];
     const allowed: Preemption[] = [];
     const work = allowedPreemptions(pod, candidates, store.view(), allowed);
     for (const deadline = performance.now() + PREEMPT_MS; !work.next().done && performance.now() < deadline;);

@@ -1,10 +1,13 @@
 import { expect, test } from '@jest/globals';
+import { parseManifests } from '../../src/sandbox/client.js';
+import { docsBlock } from '../support/deploy.js';
 import {
   berth,
   conditionOf,
   daemonSet,
   deployment,
   disruptionBudget,
+  isServing,
   job,
   pod,
   priorityClass,
@@ -328,6 +331,95 @@ test('a waiting GPU job preempts a holder of lower priority', async () => {
     "not another scheduler's": (s) => expectNoPreemption(s, gpuJob('low', { spec: { schedulerName: 'other' } })),
   });
   expect(await evictions('preemption', 'evicted')).toBe(5);
+});
+
+test('a preemption takes one victim, and only where the waiter could start', async () => {
+  await addPriorities();
+  const storage = (kind: string, name: string, fields: object) => ({
+    apiVersion: 'storage.k8s.io/v1',
+    kind,
+    metadata: { name },
+    ...fields,
+  });
+  const claim = (name: string, storageClassName: string) => ({
+    apiVersion: 'v1',
+    kind: 'PersistentVolumeClaim',
+    metadata: { name },
+    spec: { storageClassName, accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '500Gi' } } },
+  });
+  const mounting = (...names: string[]) => ({
+    spec: { volumes: names.map((name) => ({ name, persistentVolumeClaim: { claimName: name } })) },
+  });
+  /** A node without a GPU has what the GPU node lacks, so kube-scheduler does ask Berth. */
+  async function spares(
+    s: Scene,
+    storageCapacity: boolean,
+    provide: (node: string, enough: boolean) => Promise<unknown>,
+  ) {
+    const [gpu, plain] = await s.addNodes({ labels: berth({ 'gpu-node': 'true' }) }, {});
+    await c.create(storage('CSIDriver', s.namespace, { spec: { storageCapacity } }));
+    await c.create(
+      storage('StorageClass', s.namespace, { provisioner: s.namespace, volumeBindingMode: 'WaitForFirstConsumer' }),
+    );
+    await Promise.all([provide(gpu!, false), provide(plain!, true)]);
+    const labelled = { gpus: undefined, labels: berth({ 'gpu-job': 'true' }) };
+    await s.create(claim('a', s.namespace), claim('b', s.namespace), pod('holder', gpuJob('low', labelled)));
+    const holder = await s.serving('holder');
+    await s.create(pod('urgent', gpuJob('high', { ...labelled, ...mounting('a', 'b') })));
+    await s.pending('urgent', 'a free GPU slot');
+    await throughout('the holder stays', () => s.keeps(holder), QUIET_MS);
+    await provide(gpu!, true);
+    await s.event('Evicted', 'urgent, of higher priority');
+  }
+  await play(c, {
+    'not where its storage driver has no capacity': (s) =>
+      spares(s, true, (node, enough) => {
+        const nodeTopology = { matchLabels: { 'kubernetes.io/hostname': node } };
+        return s.create(
+          storage('CSIStorageCapacity', `${node}-${enough}`, {
+            storageClassName: s.namespace,
+            nodeTopology,
+            capacity: enough ? '1Ti' : '1Gi',
+          }),
+        );
+      }),
+
+    'not where the node is at its limit of volumes': (s) =>
+      spares(s, false, async (node, enough) => {
+        if (await c.get('CSINode', node)) await c.delete('CSINode', node);
+        await c.create(
+          storage('CSINode', node, {
+            spec: { drivers: [{ name: s.namespace, nodeID: node, allocatable: { count: enough ? 2 : 1 } }] },
+          }),
+        );
+      }),
+
+    'one of two holders, when kube-scheduler preempts for the device itself': async (s) => {
+      await s.addNodes({ gpus: 1 }, { gpus: 1 });
+      await s.create(deployment('holder', gpuJob('low'), { replicas: 2 }));
+      for (let round = 0; round < Number(process.env.BERTH_ROUNDS ?? 5); round++) {
+        const holders = await s.allServing('holder', 2);
+        await s.create(pod('urgent', gpuJob('high')));
+        await s.serving('urgent');
+        expect(holders.filter((holder) => s.keeps(holder))).toHaveLength(1);
+        await s.delete('Pod', 'urgent');
+        await s.until('urgent is gone', () => !c.pods({}, s.namespace).some((each) => nameOf(each) === 'urgent'));
+      }
+    },
+
+    "the manual's sweep goes on when a trial is preempted": async (s) => {
+      await s.addNodes(GPU_NODE);
+      const [sweep] = parseManifests(docsBlock('gpu.md', 'sweep.yaml'));
+      await s.create({ ...sweep, spec: { ...sweep.spec, completions: 1, parallelism: 1, backoffLimit: 0 } });
+      const trial = () =>
+        c
+          .pods({ 'job-name': 'sweep' }, s.namespace)
+          .find((each) => isServing(each) && !each.metadata.deletionTimestamp);
+      const first = await s.until('a trial runs', trial);
+      await s.create(pod('urgent', gpuJob('high', { seconds: 0 })));
+      await s.until('it runs again', () => trial() && nameOf(trial()!) !== nameOf(first));
+    },
+  });
 });
 
 test('a dry run reports what would be evicted, budgets included, and evicts nothing', async () => {

@@ -54,5 +54,7 @@ export function terminating({ now }: World, seconds = 30): object {
   return { deletionTimestamp: new Date(now + seconds * 1000).toISOString(), deletionGracePeriodSeconds: 30 };
 }
 
-/** The status of a pod that kube-scheduler has tried and could not place. */
-export const UNSCHEDULABLE = { conditions: [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable' }] };
+/** The status of a pod that kube-scheduler has tried, and that Berth turned away. */
+export const UNSCHEDULABLE = {
+  conditions: [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message: 'Berth: waiting' }],
+};

@@ -14,6 +14,7 @@ describe('what is a GPU job', () => {
   test.each([
     ['a request for a device', GPU, true],
     ['a MIG slice', limits('nvidia.com/mig-1g.5gb', 1), true],
+    ['a partition of an AMD GPU', limits('amd.com/cpx_nps4', 1), true],
     ['a count with a suffix', limits('amd.com/gpu', '1k'), true],
     ['a count of zero', limits('nvidia.com/gpu', '0'), false],
     ['GPU memory alone', limits('nvidia.com/gpumem', 4000), false],

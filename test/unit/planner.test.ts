@@ -1,7 +1,7 @@
 // Work is counted in looks at nodes. Times are in the benchmarks.
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { slimVolumeClaim } from '../../src/cache/objects.js';
+import { slimVolumeClaim } from '../../src/cache/storage.js';
 import { whyWaiting } from '../../src/framework/decision.js';
 import { blockerOf, plan, THOROUGH } from '../../src/framework/planner.js';
 import { reasonOf, standingOf } from '../../src/framework/pod-group.js';

@@ -51,10 +51,24 @@ describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
       marked({ 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false' }),
       ['middle'],
     ],
+    [
+      'and its on-completion',
+      marked({ 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'on-completion' }),
+      ['middle'],
+    ],
     ['evicts nobody with preemptionPolicy: Never', { waiter: waiter(5, { spec: { preemptionPolicy: 'Never' } }) }, []],
     ['nor with a bad key', { waiter: waiter(5, { annotations: berth({ typo: 'x' }) }) }, []],
     ['nor when a slot is free', { low: holder(1, 1, { status: { phase: 'Succeeded' } }) }, []],
     ['nor a second time, when the first eviction has not helped', { waiter: waiter(5, owed(1, 'gone')) }, []],
+    [
+      "nor when kube-scheduler's own filters refuse nodes that Berth takes to fit",
+      {
+        waiter: waiter(5, {
+          status: { conditions: [{ ...UNSCHEDULABLE.conditions[0], message: 'ReadWriteOncePod' }] },
+        }),
+      },
+      [],
+    ],
     ['nor before kube-scheduler has tried', { waiter: waiter(5, { status: {} }) }, []],
     [
       'nor while kube-scheduler preempts',

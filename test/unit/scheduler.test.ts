@@ -117,6 +117,17 @@ test('kube-scheduler may not take a second victim for a job whose first is still
   ]);
 });
 
+test('nor when Berth has yet to hear of the first', async () => {
+  const { add, filter, preempt } = start(nodes('gpu', 2, { gpus: 1 }));
+  add('first', { ...GPU, node: 'gpu-1' });
+  add('second', { ...GPU, node: 'gpu-2' });
+  add('urgent', { ...GPU, spec: { priority: 9 }, status: { nominatedNodeName: 'gpu-1' } });
+  expect([await filter('urgent', ['gpu-1']), await preempt('urgent', 'gpu-2', 'second')]).toEqual([
+    expect.stringContaining('GPU slot'),
+    false,
+  ]);
+});
+
 test('violations that no move can repair are judged once, until something changes that could help', async () => {
   const { world, runtime, executor, add, take } = start(nodes('node', 20));
   const enforced = {
@@ -128,7 +139,8 @@ test('violations that no move can repair are judged once, until something change
   const evictor = new Evictor(runtime, executor);
   setInterval(() => evictor.tick(), 100);
   const looksIn = async (ms) => (await jest.advanceTimersByTimeAsync(ms), take().looks);
-  expect(await looksIn(1000)).toBe(30 * 20);
+  // Each violation is searched once, and the Pending pods once for all.
+  expect(await looksIn(1000)).toBe((30 + 1) * 20);
   for (const n of range(5)) {
     add(`plain-${n}`, { node: 'node-2', status: { phase: n % 2 ? 'Running' : 'Succeeded' } });
     expect(await looksIn(5000)).toBe(0);

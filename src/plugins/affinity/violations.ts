@@ -86,7 +86,7 @@ function replacer(base: View): (pod: Pod) => Work<Outcome> {
   const counts = (other: Pod): boolean => isAlive(other) || view.isMoved(other.uid);
   return function* (pod) {
     view.forget(pod);
-    const outcome = yield* plan([pod], view, { counts });
+    const outcome = yield* plan([pod], view, { counts, forEviction: true });
     if (outcome.kind === 'placement') for (const { node } of outcome.assignments) view.assume(pod, node);
     return outcome;
   };

@@ -25,10 +25,14 @@ function replan(pods: readonly Pod[], base: View, options: PlanOptions): Work<Ou
   return plan(pods, view, { ...options, except: NAME });
 }
 
-/** `unsure` is the answer for a search that reached its limit. */
+/** `unsure` is the answer where Berth cannot tell. It is false where a yes would lead to an eviction. */
 function* fitIn(domain: string, pods: readonly Pod[], group: Group, view: View, unsure: boolean): Work<boolean> {
   const nodes = [...group.nodesIn(domain)];
-  const outcome = yield* replan(pods, view, { among: () => nodes, effort: QUICK + 20 * pods.length });
+  const outcome = yield* replan(pods, view, {
+    among: () => nodes,
+    effort: QUICK + 20 * pods.length,
+    forEviction: !unsure,
+  });
   return outcome.kind === 'placement' || (unsure && outcome.kind === 'unfit' && outcome.gaveUp);
 }
 
@@ -112,7 +116,11 @@ function* remedyFor(group: Group, view: View): Work<Remedy> {
   let target = yield* nearby(waiting);
   const everyone = group.bound.filter((pod) => view.nodeInfoOf(pod));
   if (target === undefined && mayGo(everyone)) {
-    const outcome = yield* replan([...waiting, ...everyone], view, { topology: group, shortlist: Infinity });
+    const outcome = yield* replan([...waiting, ...everyone], view, {
+      topology: group,
+      shortlist: Infinity,
+      forEviction: true,
+    });
     const node = outcome.kind === 'placement' ? view.nodeInfo(outcome.assignments[0]?.node ?? '')?.node : undefined;
     target = node && group.domainOf(node);
   }

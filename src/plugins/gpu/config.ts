@@ -11,6 +11,7 @@ const RESOURCES = [
   'nvidia.com/gpu.shared',
   'nvidia.com/mig-*',
   'amd.com/gpu',
+  'amd.com/*_nps*',
   'gpu.intel.com/i915',
   'gpu.intel.com/xe',
   'directx.microsoft.com/display',

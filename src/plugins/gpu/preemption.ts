@@ -13,11 +13,13 @@ import {
   hasData,
   isAlive,
   isFinished,
+  isParked,
   isQueueGated,
   isUnschedulable,
   isWaiting,
   type Pod,
 } from '../../cache/pod.js';
+import { misfitOf } from '../../fit/fit.js';
 import { nodeMisfit } from '../../fit/node-fit.js';
 import { afterTerminations, whyProtected } from '../../framework/eviction.js';
 import { plan } from '../../framework/planner.js';
@@ -148,12 +150,20 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
   const queue = new WhatIfQueue(view);
   yield* queue.serveAhead(group);
   if (yield* queue.serve(group)) return {};
+  // If kube-scheduler's own filters refuse a node that Berth takes to fit, a free slot there would not help.
+  const misfit = misfitOf(pod, base);
+  const isRefusedUnseen = (info: NodeInfo | undefined): boolean =>
+    !info || (isUnschedulable(pod) && !isParked(pod) && !misfit(info));
   const evictions: Eviction[] = [];
   for (const victim of victimsBelow(pod.priority, view)) {
     const node = victim.nodeName ?? '';
     const [later, only] = [view.fork(), [{ name: node }]];
+    if (isRefusedUnseen(base.nodeInfo(node))) continue;
     later.forget(victim);
-    const outcome = yield* plan(group.unplaced, later, { among: (member) => (member === pod ? only : undefined) });
+    const outcome = yield* plan(group.unplaced, later, {
+      among: (member) => (member === pod ? only : undefined),
+      forEviction: true,
+    });
     if (outcome.kind === 'member') break;
     if (outcome.kind === 'unfit') continue;
     const annotations = preemptedRecord.write({ node, victim: victim.uid });

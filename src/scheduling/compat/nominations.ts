@@ -1,6 +1,6 @@
 // The built-in filters count a nominated pod against its node. So a nomination of Berth's must not outlive its purpose,
 // and the pods that it kept out must get another try.
-import { isUnschedulable, isWaiting, ownNominationOf, type Pod } from '../../cache/pod.js';
+import { isParked, isUnschedulable, isWaiting, ownNominationOf, type Pod } from '../../cache/pod.js';
 import type { Runtime } from '../../controller/runtime.js';
 import { Pass } from '../../controller/timers.js';
 import { misfitOf } from '../../fit/fit.js';
@@ -9,7 +9,6 @@ import type { Work } from '../../framework/work.js';
 import type { Store } from '../store.js';
 import { ORPHAN_MS, SETTLE_MS } from '../timing.js';
 import type { Writer } from '../writer.js';
-import { isParked } from './parking.js';
 
 export class Nominations {
   /** The nodes that have lost a nomination, by when kube-scheduler has had time to see it. */
