@@ -118,6 +118,9 @@ export interface Container {
   readonly resources?: Resources;
   readonly ports?: readonly Port[];
   readonly restartPolicy?: string;
+  readonly restartPolicyRules?: readonly {
+    readonly exitCodes?: { readonly operator: string; readonly values?: readonly number[] };
+  }[];
   readonly volumeMounts?: readonly { readonly name: string }[];
   readonly volumeDevices?: readonly { readonly name: string }[];
   readonly readinessProbe?: { readonly initialDelaySeconds?: number };
@@ -137,6 +140,7 @@ export interface PodSpec {
   readonly nodeName?: string;
   readonly hostNetwork?: boolean;
   readonly os?: { readonly name: string };
+  readonly runtimeClassName?: string;
   readonly nodeSelector?: Labels;
   readonly affinity?: Affinity;
   readonly tolerations?: readonly Toleration[];
@@ -162,9 +166,21 @@ export interface RawCondition {
   readonly lastTransitionTime?: string | null;
 }
 
+export interface ContainerExit {
+  readonly exitCode: number;
+  readonly finishedAt?: string | null;
+}
+
+export interface ContainerState {
+  readonly waiting?: { readonly reason?: string };
+  readonly terminated?: ContainerExit;
+}
+
 export interface ContainerStatus {
   readonly name: string;
   readonly restartCount?: number;
+  readonly state?: ContainerState;
+  readonly lastState?: ContainerState;
 }
 
 export interface RawPod extends Manifest {
@@ -176,6 +192,7 @@ export interface RawPod extends Manifest {
     readonly startTime?: string;
     readonly nominatedNodeName?: string;
     readonly conditions?: readonly RawCondition[];
+    readonly initContainerStatuses?: readonly ContainerStatus[];
     readonly containerStatuses?: readonly ContainerStatus[];
     readonly resourceClaimStatuses?: readonly { readonly name: string; readonly resourceClaimName?: string }[];
   };
@@ -183,7 +200,11 @@ export interface RawPod extends Manifest {
 
 export interface RawNode extends Manifest {
   readonly spec?: { readonly unschedulable?: boolean; readonly taints?: readonly Taint[] };
-  readonly status?: { readonly allocatable?: Quantities; readonly conditions?: readonly RawCondition[] };
+  readonly status?: {
+    readonly allocatable?: Quantities;
+    readonly conditions?: readonly RawCondition[];
+    readonly nodeInfo?: { readonly operatingSystem?: string };
+  };
 }
 
 export interface Template {

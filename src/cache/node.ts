@@ -11,6 +11,8 @@ export interface Node {
   readonly allocatable: Amounts;
   readonly os: string;
   readonly notReadySince: number | undefined;
+  /** When it turned Ready, if it is Ready now and has not always been. */
+  readonly recoveredAt: number | undefined;
   /** How many pods that take a slot may run here at once. */
   readonly slots: number;
   /** What the plugins have read from it. See `nodeData`. */

@@ -17,7 +17,7 @@ import {
 import { KeyReader } from './key-reader.js';
 import { needsOf } from './needs.js';
 import { CORDON, type Node } from './node.js';
-import { OS_LABEL } from './os.js';
+import { systemOfNode } from './os.js';
 import { NO_DATA, type Pod } from './pod.js';
 
 const NONE: readonly never[] = [];
@@ -125,8 +125,9 @@ export class Slimmer {
       taints: this.share(spec.unschedulable ? [CORDON, ...taints] : taints),
       cordoned: spec.unschedulable ?? false,
       allocatable,
-      os: labels[OS_LABEL] ?? 'linux',
+      os: systemOfNode(raw),
       notReadySince: ready && !ready.met ? ready.since : undefined,
+      recoveredAt: ready?.met && ready.since > timeOf(metadata.creationTimestamp) ? ready.since : undefined,
       slots: 0,
       data: this.share(readData(this.nodeData, { raw, allocatable, config: this.config, problems })),
       problems: orNone(problems),

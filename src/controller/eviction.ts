@@ -8,7 +8,7 @@ import { inform, warn, type Action } from '../framework/actions.js';
 import type { Eviction, Finding } from '../framework/plugin.js';
 import type { Executor } from './executor.js';
 import { charge, EMPTY_LEDGER, givenUp, ledgerRecord, spentLimit, type Onset } from './limits.js';
-import { mayReconcile, type Runtime } from './runtime.js';
+import { mayEvict, type Runtime } from './runtime.js';
 
 export type Outcome = 'evicted' | 'dry-run' | 'budget' | 'limited' | 'gave-up' | 'outdated';
 
@@ -24,7 +24,7 @@ export interface Attempt {
 export async function attemptEviction(attempt: Attempt, runtime: Runtime, executor: Executor): Promise<Outcome> {
   const { leases, config } = runtime;
   const { victims, later = [], why } = attempt.eviction;
-  const allowed = (): boolean => mayReconcile(runtime);
+  const allowed = (): boolean => mayEvict(runtime);
   const end = async (outcome: Outcome, ...notices: Action[]): Promise<Outcome> => {
     await executor.perform(notices, allowed);
     return outcome;

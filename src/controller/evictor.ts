@@ -10,7 +10,7 @@ import type { Work } from '../framework/work.js';
 import { attemptEviction, type Outcome } from './eviction.js';
 import { isOutdated, type Executor } from './executor.js';
 import type { Onset } from './limits.js';
-import { mayReconcile, type Runtime } from './runtime.js';
+import { mayEvict, type Runtime } from './runtime.js';
 import { Pass, type RunInSlices } from './timers.js';
 
 const SWEEP_MS = 10_000;
@@ -60,7 +60,7 @@ export class Evictor {
 
   /** Call often. */
   tick(): void {
-    if (this.watching === mayReconcile(this.runtime) && performance.now() < this.sweptAt + SWEEP_MS) return;
+    if (this.watching === mayEvict(this.runtime) && performance.now() < this.sweptAt + SWEEP_MS) return;
     this.sweptAt = performance.now();
     this.revision++;
     this.pass.request();
@@ -68,14 +68,14 @@ export class Evictor {
 
   private async run(inSlices: RunInSlices): Promise<void> {
     const { runtime } = this;
-    if (!mayReconcile(runtime)) {
+    if (!mayEvict(runtime)) {
       this.watching = false;
       // Grace starts again, since the violation may have been cured and have come back unseen.
       this.cases.clear();
       return;
     }
     for (const [finding, known] of await inSlices(this.find())) {
-      if (this.isBehind() || !mayReconcile(runtime)) return;
+      if (this.isBehind() || !mayEvict(runtime)) return;
       if (runtime.now() < known.notBefore) this.pass.request(known.notBefore - runtime.now());
       else if (!this.isIncurable(finding, known)) await this.treat(finding, known, inSlices);
     }
@@ -140,7 +140,7 @@ export class Evictor {
     try {
       const { actions = [], evictions = [], ...rest } = await inSlices(finding.remedy(this.view()));
       unfit = rest.unfit;
-      await this.executor.perform(actions, () => mayReconcile(runtime));
+      await this.executor.perform(actions, () => mayEvict(runtime));
       for (const eviction of evictions) {
         outcome = await this.attempt(finding, known, eviction, inSlices);
         if (outcome === 'dry-run') known.pretended = eviction.victims;

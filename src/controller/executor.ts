@@ -58,10 +58,15 @@ export class Executor {
           },
         );
       case 'expire':
-        await api.patch(pathOf(action.target), {
-          metadata: { uid: action.target.uid },
-          spec: { activeDeadlineSeconds: 1 },
-        });
+        try {
+          await api.patch(pathOf(action.target), {
+            metadata: { uid: action.target.uid },
+            spec: { activeDeadlineSeconds: 1 },
+          });
+        } catch (error) {
+          if (isRefusal(error) && !isOutdated(error)) return action.refused(error.message);
+          throw error;
+        }
         log.info({ pod: keyOf(action.target) }, 'failed a pod');
         return [];
       case 'ungate': {

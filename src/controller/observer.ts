@@ -1,11 +1,14 @@
+import { isMassNodeLoss, lostNodeCount } from '../framework/node-loss.js';
 import { viewOf } from '../framework/view.js';
 import type { Runtime } from './runtime.js';
 
-/** Records the plugins' metrics that follow from the state of the cluster. */
+/** Records the metrics that follow from the state of the cluster. */
 export function observeCluster(runtime: Runtime): void {
   const { cluster, metrics } = runtime;
   const all = runtime.plugins.flatMap((plugin) => plugin.metrics ?? []);
   metrics.onScrape(() => {
+    metrics.lostNodes.set(lostNodeCount(cluster));
+    metrics.massNodeLoss.set(Number(isMassNodeLoss(cluster)));
     const view = viewOf(runtime, runtime.now());
     for (const each of all) for (const sample of each.scrape?.(view) ?? []) metrics.record(sample);
   });

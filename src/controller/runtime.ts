@@ -1,3 +1,4 @@
+import { isMassNodeLoss } from '../framework/node-loss.js';
 import type { Basis } from '../framework/view.js';
 import type { Api } from '../kube/api.js';
 import type { Leases } from '../kube/leases.js';
@@ -21,4 +22,9 @@ export interface Runtime extends Basis {
 
 export function mayReconcile(runtime: Runtime): boolean {
   return runtime.isLeader() && runtime.isFresh() && !runtime.signal.aborted;
+}
+
+/** With most nodes silent, the cache may not show what runs where, and an evicted pod may get no replacement. */
+export function mayEvict(runtime: Runtime): boolean {
+  return mayReconcile(runtime) && !isMassNodeLoss(runtime.cluster);
 }

@@ -44,8 +44,18 @@ const containers = list(
     name: z.string().default(''),
     resources,
     restartPolicy: text,
+    restartPolicyRules: list(
+      z.looseObject({ exitCodes: z.looseObject({ operator: z.string(), values: list(z.number()) }).optional() }),
+    ),
     ports: list(z.looseObject({ hostPort: number, hostIP: text, protocol: text })),
   }),
+);
+
+const containerState = z
+  .looseObject({ terminated: z.looseObject({ exitCode: z.number(), finishedAt: z.string().nullish() }).optional() })
+  .optional();
+const containerStatuses = list(
+  z.looseObject({ name: z.string(), restartCount: number, state: containerState, lastState: containerState }),
 );
 
 const spread = z.looseObject({
@@ -102,6 +112,8 @@ export const podSchema: z.ZodType<RawPod> = z.looseObject({
     .looseObject({
       phase: text,
       nominatedNodeName: text,
+      containerStatuses,
+      initContainerStatuses: containerStatuses,
       resourceClaimStatuses: list(z.looseObject({ name: z.string(), resourceClaimName: text })),
       conditions: list(
         z.looseObject({

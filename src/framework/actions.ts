@@ -31,7 +31,8 @@ export type Action =
   | Notice
   | Mark
   | Sample
-  | { readonly kind: 'expire'; readonly target: Identity }
+  /** Has the kubelet stop the pod, which stays. A quota or an admission policy can refuse that. */
+  | { readonly kind: 'expire'; readonly target: Identity; readonly refused: (message: string) => readonly Action[] }
   | { readonly kind: 'ungate'; readonly target: Identity }
   | { readonly kind: 'delete'; readonly target: Identity }
   | {

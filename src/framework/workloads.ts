@@ -2,8 +2,8 @@
 import { PREFIX, type Keys } from '../api/keys.js';
 import type { Config } from '../config/schema.js';
 import type { Cluster } from '../cache/cluster.js';
-import type { Labels, OwnerReference, Template } from '../api/manifest.js';
-import { OS_LABEL, systemsOf } from '../cache/os.js';
+import type { Labels, OwnerReference, PodSpec, Template } from '../api/manifest.js';
+import { OS_LABEL, systemsOf, usesOldOsLabel } from '../cache/os.js';
 import { KINDS, type Identity } from '../api/refs.js';
 import type { Pod } from '../cache/pod.js';
 import { Slimmer } from '../cache/slim.js';
@@ -23,18 +23,22 @@ export function findTemplate(namespace: string, name: string, cluster: Cluster):
   return found?.template ?? `the PodTemplate ${name} does not exist in namespace ${namespace}; create it`;
 }
 
-/**
- * A pod that Berth places and that is never restarted in place. Autoscalers see only the node selector,
- * so the system is spelt out there.
- */
+/** A pod that Berth places and that is never restarted in place. */
 export function podFrom({ metadata, spec }: Template, labels: Labels, annotations: Labels, config: Config): Template {
-  const [system, another] = systemsOf(spec).systems;
-  const nodeSelector =
-    system === undefined || another ? spec.nodeSelector : { ...spec.nodeSelector, [OS_LABEL]: system };
+  const nodeSelector = selectorWithSystem(spec);
   return {
     metadata: { labels: { ...metadata?.labels, ...labels }, annotations: { ...metadata?.annotations, ...annotations } },
     spec: { ...spec, nodeSelector, schedulerName: config.schedulerName, restartPolicy: 'Never' },
   };
+}
+
+/** Autoscalers know nothing of Berth's rule for the system, so it is spelt out in the node selector where that is safe. */
+function selectorWithSystem(spec: PodSpec): Labels | undefined {
+  const [system, another] = systemsOf(spec).systems;
+  // Admission adds the RuntimeClass's own selector, and refuses the pod if it differs from this one.
+  const leftToClass = !!spec.runtimeClassName && !spec.os;
+  if (system === undefined || another || leftToClass || usesOldOsLabel(spec)) return spec.nodeSelector;
+  return { ...spec.nodeSelector, [OS_LABEL]: system };
 }
 
 const previews = new WeakMap<Template, Pod>();

@@ -35,6 +35,11 @@ export class Metrics {
     ['reason', 'result'],
   );
   readonly repair = this.histogram('repair_seconds', 'Time from first seeing a violation until it is gone.', SLOW);
+  readonly lostNodes = this.gauge('lost_nodes', 'Nodes that are not Ready.');
+  readonly massNodeLoss = this.gauge(
+    'mass_node_loss',
+    '1 while so many nodes are lost that Berth evicts nothing and ends no pair for a lost node.',
+  );
   readonly cacheAge = this.gauge('cache_age_seconds', 'Time since the API server last confirmed a watch.', [
     'resource',
   ]);

@@ -113,6 +113,8 @@ function isGpuJob(pod: LivePod): boolean {
 function hasSoundPartner(pod: LivePod, history: History): boolean {
   const life = history.lives.get(annotationOf(pod, 'peer-name') ?? '');
   if (!life || life.gone || hasEnded(life.pod) || life.pod.metadata.deletionTimestamp) return false;
+  // The phase follows the exit of the pod's one container.
+  if (life.pod.status.containerStatuses?.some(({ state }) => state?.terminated)) return false;
   return !holds(life.pod, PARTNER_FAILED) && !history.wasLost(life.pod.spec.nodeName);
 }
 

@@ -1,10 +1,22 @@
 // How pairs end, with Berth up and with Berth down. Each scenario has its own nodes, so all run side by side.
 import { beforeEach, expect, test } from '@jest/globals';
-import { berth, conditionOf, job, pod, podTemplate, throughout, until, useCluster } from '../support/harness.js';
+import {
+  berth,
+  conditionOf,
+  deployment,
+  job,
+  nodes,
+  pod,
+  podTemplate,
+  throughout,
+  until,
+  useCluster,
+} from '../support/harness.js';
 import type { PodOptions } from '../support/manifests.js';
+import { deny } from '../support/policy.js';
 import { member, pairsIn, PARTNER_FAILED, SLOW, using } from '../support/pairs.js';
 
-const c = useCluster({ config: { pair: { startTimeout: '2m', nodeLossTimeout: '2s' } } });
+const c = useCluster({ config: { pair: { startTimeout: '2m', nodeLossTimeout: '2s' }, evictor: { grace: '1s' } } });
 const p = pairsIn(c);
 
 beforeEach(() => {
@@ -23,6 +35,27 @@ interface Ending {
 const linuxOf = (client: string) => `${client}-linux`;
 const windowsOf = (client: string) => `${client}-windows`;
 const SIDECAR = { initContainers: [{ name: 'proxy', image: 'example.com/proxy', restartPolicy: 'Always' }] };
+
+const containers = (...names: string[]) => ({ containers: names.map((name) => ({ name, image: 'example.com/app' })) });
+const disruptionOf = (name: string) => conditionOf(c.pod(name), 'DisruptionTarget');
+
+/** The client exits and its server crashes for it, while the client's phase is still Running. */
+function serverFollows(exitCode: number, phase: string): Ending {
+  return {
+    server: { stopAfter: 30 },
+    async happen(client, server) {
+      await c.kubelet.holdBack(client);
+      await c.kubelet.finish(client, exitCode);
+      await c.kubelet.finish(server, 1);
+    },
+    async check(client) {
+      await runsOn(client);
+      await c.kubelet.release(client);
+      await until(`${client} has ${phase}`, () => p.phaseOf(client) === phase);
+      expect(conditionOf(c.pod(client), PARTNER_FAILED)).toBeUndefined();
+    },
+  };
+}
 
 async function drain(client: string, server: string) {
   await c.patch('Node', windowsOf(client), { spec: { unschedulable: true } });
@@ -120,6 +153,56 @@ const ENDINGS: Record<string, Ending> = {
     happen: (_, server) => c.kubelet.finish(server),
     check: (client, server) => p.expectFailed(client, 'ServerExited', server),
   },
+  'server-container-fails': {
+    server: { spec: containers('solver', 'logs') },
+    happen: (_, server) => c.kubelet.exitContainer(server, 'solver', 1),
+    check: (client, server) =>
+      Promise.all([
+        p.expectFailed(client, 'ServerFailed', `${server} failed: its container solver exited with code 1`),
+        p.expectFailed(server, 'ContainerFailed', client),
+      ]),
+  },
+  'default-container-fails': {
+    client: { annotations: { 'kubectl.kubernetes.io/default-container': 'work' }, spec: containers('proxy', 'work') },
+    happen: (client) => c.kubelet.exitContainer(client, 'work', 2),
+    check: (client, server) =>
+      Promise.all([p.expectFailed(client, 'ContainerFailed', server), p.expectFailed(server, 'ClientFailed', client)]),
+  },
+  'main-container-succeeds': {
+    client: { annotations: berth({ 'main-container': 'work' }), spec: containers('proxy', 'work') },
+    happen: (client) => c.kubelet.exitContainer(client, 'work'),
+    check: (client, server) => p.gone(server).then(() => runsOn(client)),
+  },
+  'helpers-fail': {
+    client: { spec: containers('work', 'logs') },
+    server: { annotations: berth({ 'main-container': 'solver' }), spec: containers('logs', 'solver') },
+    happen: (client, server) =>
+      Promise.all([c.kubelet.exitContainer(client, 'logs', 1), c.kubelet.restartContainer(server, 'logs')]),
+    check: (...both) => Promise.all(both.map(runsOn)),
+  },
+  'server-kept': {
+    client: { annotations: berth({ 'keep-server': 'true' }) },
+    happen: (client) => c.kubelet.finish(client),
+    async check(client, server) {
+      await until(`${server} has stopped`, () => p.phaseOf(server) === 'Failed');
+      expect((await p.event(server, 'ServerStopped')).message).toBe(`Its client ${client} succeeded`);
+      expect([p.phaseOf(client), conditionOf(c.pod(server), PARTNER_FAILED)]).toEqual(['Succeeded', undefined]);
+    },
+  },
+  'server-follows-success': serverFollows(0, 'Succeeded'),
+  'server-follows-failure': serverFollows(1, 'Failed'),
+  'server-reports-first': {
+    async happen(client, server) {
+      c.kubelet.freeze(linuxOf(client));
+      await c.kubelet.finish(client);
+      await c.kubelet.finish(server, 1);
+      c.kubelet.thaw(linuxOf(client));
+    },
+    async check(client) {
+      await until(`${client} has succeeded`, () => p.phaseOf(client) === 'Succeeded');
+      expect(conditionOf(c.pod(client), PARTNER_FAILED)).toBeUndefined();
+    },
+  },
   'sidecars-restart': {
     client: { spec: SIDECAR },
     server: { spec: SIDECAR },
@@ -172,7 +255,7 @@ test('each ending has its result, and is counted', async () => {
     c.berth.metric('berth_pair_outcomes_total', { outcome }),
   );
   // The two clients on lost nodes have no kubelet to end them.
-  expect(await Promise.all(outcomes)).toEqual([1, 2, 11]);
+  expect(await Promise.all(outcomes)).toEqual([5, 2, 14]);
 });
 
 test('each ending has the same result if Berth was down, and nothing runs again', async () => {
@@ -200,10 +283,20 @@ test('a Job counts the failure of a pair, and retries with a fresh one, for free
     await p.expectFailed(p.serverOf(client), 'ClientFailed', client);
   };
   const isEvicted = async () => {
-    await c.create(job('evicted', using('server'), { backoffLimit: 0, podFailurePolicy }));
+    const slowToStop = using('server', { stopAfter: 600, spec: { terminationGracePeriodSeconds: 600 } });
+    await c.create(job('evicted', slowToStop, { backoffLimit: 0, podFailurePolicy }));
     const first = await clientOf('evicted');
     const server = await p.running(first);
     await p.evict(server);
+    await until('the client has its deadline', () => c.pod(first)?.spec.activeDeadlineSeconds);
+    // Three minutes of its grace period pass while Berth is down, so Kubernetes takes the condition for stale.
+    await c.berth.kill();
+    const aged = { type: 'DisruptionTarget', lastTransitionTime: new Date(Date.now() - 180_000).toISOString() };
+    await c.patch('Pod', first, { status: { conditions: [aged] } }, 'status');
+    await until('Kubernetes has reset the condition', () => disruptionOf(first)?.status === 'False');
+    await c.berth.start();
+    await until('Berth has restored it', () => disruptionOf(first)?.status === 'True');
+    await c.kubelet.finish(first, 1);
     await p.expectFailed(first, 'ServerEvicted', server, true);
     const second = await clientOf('evicted', first);
     expect(await p.running(second)).not.toBe(server);
@@ -217,8 +310,52 @@ test('a Job counts the failure of a pair, and retries with a fresh one, for free
     await until('it has a server', () => p.serverOf(client));
     await p.jobIs('unplaced', 'Failed');
   };
-  await Promise.all([timesOut(), isEvicted(), neverFits()]);
+  const deadlineRefused = async () => {
+    await deny(c, { 'UPDATE pods': 'guarded' });
+    await c.createAll([pod('guarded', member('guarded', 'server')), pod('crashes', member('guarded', 'client'))]);
+    await p.running('crashes');
+    await c.kubelet.finish('crashes', 1);
+    await p.gone('guarded');
+    expect((await p.event('guarded', 'DeadlineRefused')).message).toContain('ValidatingAdmissionPolicy');
+    expect((await p.event('guarded', 'PartnerFailed')).message).toContain('Its client crashes failed');
+  };
+  const ownsServer = async () => {
+    await c.create(job('owner', member('owned', 'server'), { backoffLimit: 0 }));
+    await c.create(pod('guest', member('owned', 'client')));
+    await p.running('guest');
+    await c.kubelet.finish('guest');
+    await p.jobIs('owner', 'Failed');
+    expect((await p.event('owner', 'ServerOwnedByJob')).message).toContain('berth.scheduler/server-template');
+  };
+  await Promise.all([timesOut(), isEvicted(), neverFits(), deadlineRefused(), ownsServer()]);
   await until('no server is running or pending', () => p.servers().every(({ status }) => status?.phase === 'Failed'));
+});
+
+test('while most nodes are lost no pair ends and nothing is evicted, and afterwards the last nodes get their time', async () => {
+  const silent = ['lost-1', 'lost-2', 'lost-3', 'lost-4'];
+  await c.addNodes(nodes('lost', 4), { name: 'up', labels: { disk: 'ssd' } });
+  await c.createAll(silent.map((on) => podTemplate(on, { on })));
+  const annotations = berth({ 'required-during-execution': 'strict' });
+  await c.create(deployment('picky', { annotations, spec: { nodeSelector: { disk: 'ssd' } } }));
+  const servers = await Promise.all(silent.map((name) => p.run(name, name, { on: 'up' })));
+  const picky = await until('it runs', () => c.pods({ app: 'picky' }).find(({ spec }) => spec.nodeName)?.metadata.name);
+  const untouched = () => silent.every((name) => !conditionOf(c.pod(name), PARTNER_FAILED));
+  const isPaused = async () => (await c.berth.metric('berth_mass_node_loss')) === 1;
+
+  await Promise.all(silent.map((name) => c.kubelet.setNodeReady(name, false)));
+  await until('Berth has seen all four go', async () => (await c.berth.metric('berth_lost_nodes')) === 4);
+  await c.patch('Node', 'up', { metadata: { labels: { disk: 'hdd' } } });
+  await c.kubelet.setNodeReady('lost-1', true);
+  const nothingEnds = async () => untouched() && p.phaseOf(picky) === 'Running' && (await isPaused());
+  await throughout('nothing is ended', nothingEnds, 3000);
+
+  // The pause ends with this one. The next is back a moment later, and the last stays away.
+  await c.kubelet.setNodeReady('lost-2', true);
+  await until('the pause is over', async () => !(await isPaused()));
+  await throughout('the others have time to return', untouched, 500);
+  await c.kubelet.setNodeReady('lost-3', true);
+  await Promise.all([p.expectFailed('lost-4', 'ServerNodeLost', servers[3], true), p.gone(picky)]);
+  expect(silent.filter((name) => conditionOf(c.pod(name), PARTNER_FAILED))).toEqual(['lost-4']);
 });
 
 test('a pair goes on after kill -9 at any stage of its start, with the one server that it had', async () => {

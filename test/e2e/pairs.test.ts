@@ -19,13 +19,15 @@ import { HELD, member, pairsIn, peerOf, SLOW, using } from '../support/pairs.js'
 const c = useCluster();
 const p = pairsIn(c);
 const OS = 'kubernetes.io/os';
+const OLD_LABEL = { 'beta.kubernetes.io/os': 'windows' };
+const BUILD = { 'node.kubernetes.io/windows-build': '10.0.20348' };
 
 beforeEach(() => {
   p.watchStarts();
 });
 
 test('every pod goes to a node of its own OS, and a contradiction is reported', async () => {
-  await c.addNodes({ name: 'linux' }, { name: 'windows', os: 'windows', cpu: 64 });
+  await c.addNodes({ name: 'linux' }, { name: 'windows', os: 'windows', cpu: 64, labels: { ...OLD_LABEL, ...BUILD } });
   const affinity = (operator: string, value: string) => ({
     nodeAffinity: {
       requiredDuringSchedulingIgnoredDuringExecution: {
@@ -33,20 +35,62 @@ test('every pod goes to a node of its own OS, and a contradiction is reported', 
       },
     },
   });
-  const wanted = { plain: 'linux', named: 'windows', selected: 'windows', attracted: 'windows' };
+  const wanted = {
+    plain: 'linux',
+    named: 'windows',
+    selected: 'windows',
+    attracted: 'windows',
+    old: 'windows',
+    built: 'windows',
+  };
   await c.createAll([
     pod('plain', { cpu: 4 }),
     pod('named', { os: 'windows' }),
     pod('selected', { spec: { nodeSelector: { [OS]: 'windows' } } }),
     pod('attracted', { spec: { affinity: affinity('NotIn', 'linux') } }),
+    pod('old', { spec: { nodeSelector: OLD_LABEL } }),
+    pod('built', { spec: { nodeSelector: BUILD } }),
     pod('torn', { os: 'windows', spec: { nodeSelector: { [OS]: 'linux' } } }),
     // kube-scheduler's own filters leave no node for this one, so Berth is never asked.
     pod('unasked', { spec: { nodeSelector: { [OS]: 'windows' }, affinity: affinity('In', 'linux') } }),
   ]);
-  await until('four are bound', () => Object.keys(wanted).every((name) => c.nodeOf(name)));
+  await until('six are bound', () => Object.keys(wanted).every((name) => c.nodeOf(name)));
   expect(Object.fromEntries(Object.keys(wanted).map((name) => [name, c.nodeOf(name)]))).toEqual(wanted);
   await p.says('torn', `spec.os.name is windows but the node selector ${OS} is linux`);
   expect((await p.event('unasked', 'BadKey')).message).toContain('make them agree');
+});
+
+test('a server and a task get their OS from a RuntimeClass or from the old label', async () => {
+  const taint = { key: 'windows', effect: 'NoSchedule' };
+  await c.addNodes(
+    { name: 'linux' },
+    { name: 'tainted', os: 'windows', taints: [taint] },
+    { name: 'old', labels: OLD_LABEL },
+  );
+  await c.patch('Node', 'old', { metadata: { labels: { [OS]: null } } });
+  const scheduling = { nodeSelector: { [OS]: 'windows' }, tolerations: [taint] };
+  await c.create({
+    apiVersion: 'node.k8s.io/v1',
+    kind: 'RuntimeClass',
+    metadata: { name: 'windows' },
+    handler: 'runhcs',
+    scheduling,
+  });
+  const taskNodes = new Set<string>();
+  c.onPod(
+    ({ metadata, spec }) => metadata.labels?.['berth.scheduler/task'] && spec.nodeName && taskNodes.add(spec.nodeName),
+  );
+
+  const specs = { tainted: { runtimeClassName: 'windows' }, old: { nodeSelector: OLD_LABEL } };
+  const annotations = berth({ 'run-once': 'command: [sh, -c, sleep 0]' });
+  await Promise.all(
+    Object.entries(specs).map(async ([node, spec]) => {
+      await c.createAll([podTemplate(node, { spec }), deployment(node, { annotations, spec })]);
+      expect(c.nodeOf(await p.run(node, node))).toBe(node);
+      await until('the replica follows its task', () => c.pods({ app: node })[0]?.spec.nodeName === node);
+    }),
+  );
+  expect(taskNodes).toEqual(new Set(Object.keys(specs)));
 });
 
 describe('declaring a pair', () => {
@@ -254,6 +298,13 @@ test('bad input holds back only its own pod, which says why and goes on once it 
       await p.says('roleless', 'waiting for a partner');
       await c.create(pod('late', member('late', 'server')));
       expect(await p.running('roleless')).toBe('late');
+    },
+    async 'a main-container that the pod lacks'() {
+      await c.create(podTemplate('plain', { os: 'windows' }));
+      await c.create(pod('misnamed', using('plain', { annotations: berth({ 'main-container': 'mian' }) })));
+      await p.says('misnamed', "set it to one of the pod's containers: main");
+      await c.patch('Pod', 'misnamed', { metadata: { annotations: berth({ 'main-container': 'main' }) } });
+      await p.running('misnamed');
     },
     async 'Pod Security'() {
       await createIn(guarded, podTemplate('server', { os: 'windows', spec: { hostNetwork: true } }));

@@ -3,6 +3,7 @@ import { expect } from '@jest/globals';
 import {
   berth,
   conditionOf,
+  containerOf,
   isServing,
   job,
   ON_ADDED_NODE,
@@ -92,21 +93,133 @@ scenario('a server that fails fails its client, which keeps its logs', async (s)
   expect(await s.kubectl('logs', 'client')).toBe(`${server}\n`);
 });
 
+const HELPER = {
+  name: 'helper',
+  image: 'example.com/app:1',
+  command: ['sh', '-c', "trap 'exit 0' TERM; sleep 3600 & wait"],
+};
+const withHelper = ({ container }: PodOptions, order: 'first' | 'last'): PodOptions['spec'] => {
+  const main = { name: 'main', image: HELPER.image, ...container };
+  return { containers: order === 'first' ? [HELPER, main] : [main, HELPER] };
+};
+
+scenario("an error of the server's default container ends both pods, although a helper runs on", async (s) => {
+  const server = await startPair(s, { server: { spec: withHelper(SERVER, 'last') } });
+  await s.exit(server, 1, 'main');
+  await Promise.all([expectFailed(s, 'client', 'ServerFailed'), expectFailed(s, server, 'ContainerFailed')]);
+  expect(containerOf(s.pod(server))?.state.terminated?.exitCode).toBe(1);
+});
+
+scenario("the success of a client's main-container stops its server, and the client is not failed", async (s) => {
+  const client = { annotations: berth({ 'main-container': 'main' }), spec: withHelper(CLIENT, 'first') };
+  const server = await startPair(s, { client });
+  await s.exit('client', 0, 'main');
+  await gone(s, server);
+  await runsOn(s, 'client');
+});
+
+for (const [code, phase] of [
+  [0, 'Succeeded'],
+  [1, 'Failed'],
+] as const) {
+  scenario(`a client that exits ${code} and is slow to show its phase is not blamed on its server`, async (s) => {
+    // The phase waits for this sidecar, which uses up the grace period.
+    const deaf = { ...HELPER, restartPolicy: 'Always', command: ['sh', '-c', "trap '' TERM; sleep 3600"] };
+    const server = await startPair(s, {
+      client: { spec: { initContainers: [deaf], terminationGracePeriodSeconds: 20 } },
+    });
+    await s.exit('client', code);
+    await until(
+      'the server is being stopped',
+      () => s.pod(server)?.metadata.deletionTimestamp ?? (!s.pod(server) || conditionOf(s.pod(server), PARTNER_FAILED)),
+    );
+    expect(phaseOf(s, 'client')).toBe('Running');
+    await (code === 0 ? gone(s, server) : expectFailed(s, server, 'ClientFailed'));
+    await until(`the client has ${phase}`, () => phaseOf(s, 'client') === phase);
+    expect(conditionOf(s.pod('client'), PARTNER_FAILED)).toBeUndefined();
+  });
+}
+
+scenario('keep-server stops the server after a success, and keeps its logs', async (s) => {
+  const container = { ...SERVER.container, command: ['sh', '-c', 'echo solved; exec app'] };
+  const server = await startPair(s, {
+    client: { annotations: berth({ 'keep-server': 'true' }) },
+    server: { container },
+  });
+  await s.exit('client', 0);
+  await until('the server has stopped', () => phaseOf(s, server) === 'Failed');
+  await until('the client has succeeded', () => phaseOf(s, 'client') === 'Succeeded');
+  expect(await s.kubectl('logs', server)).toBe('solved\n');
+  expect([server, 'client'].map((name) => conditionOf(s.pod(name), PARTNER_FAILED))).toEqual([undefined, undefined]);
+});
+
+scenario('a server is deleted if a quota refuses its deadline', async (s) => {
+  const spec = { scopes: ['Terminating'], hard: { pods: '0' } };
+  await s.create({ apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'none' }, spec });
+  await until(
+    'the quota counts',
+    async () => (await s.get<{ status?: { used?: object } }>('ResourceQuota', 'none'))?.status?.used,
+  );
+  const server = await startPair(s);
+  await s.exit('client', 1);
+  await gone(s, server);
+  const message = expect.stringContaining('exceeded quota');
+  expect(await s.events(server)).toContainEqual(expect.objectContaining({ reason: 'DeadlineRefused', message }));
+  expect(conditionOf(s.pod('client'), PARTNER_FAILED)).toBeUndefined();
+});
+
+scenario(
+  "a server's Job completes if it waits for the pod's end, and the server exits 0 when it is stopped",
+  async (s) => {
+    const labels = (role: string) => berth({ pair: 'p', role });
+    const container = { ...SERVER.container, command: ['sh', '-c', "trap 'exit 0' TERM; app & wait"] };
+    await s.create(
+      job('server', { container, labels: labels('server') }, { backoffLimit: 0, podReplacementPolicy: 'Failed' }),
+      pod('client', { container: CLIENT.container, labels: labels('client') }),
+    );
+    await running(s, 'client');
+    await s.exit('client', 0);
+    await until(
+      'the Job has succeeded',
+      async () => (await s.get<{ status: { succeeded?: number } }>('Job', 'server'))?.status.succeeded,
+    );
+  },
+);
+
 scenario('a server that is deleted fails its client', async (s) => {
   await s.delete('Pod', await startPair(s));
   await expectFailed(s, 'client', 'ServerDeleted');
 });
 
-scenario('a server that is evicted fails its client, and the Job retries for free', async (s) => {
+scenario('a server that is evicted fails its client, and the Job retries for free after a long grace', async (s) => {
   const podFailurePolicy = { rules: [{ action: 'Ignore', onPodConditions: [{ type: 'DisruptionTarget' }] }] };
-  await s.create(podTemplate('server', SERVER), job('call', CLIENT, { backoffLimit: 0, podFailurePolicy }));
-  const client = (index: number) => until('the Job has a pod', () => s.pods({ app: 'call' })[index]?.metadata.name);
-  const first = await client(0);
+  // It ignores SIGTERM, and ends when the test says so.
+  const container = { ...CLIENT.container, command: ['sh', '-c', "trap '' TERM; app"] };
+  const slow = { ...CLIENT, container, spec: { terminationGracePeriodSeconds: 600 } };
+  await s.create(podTemplate('server', SERVER), job('call', slow, { backoffLimit: 0, podFailurePolicy }));
+  const client = (other?: string) =>
+    until(
+      'the Job has a pod',
+      () => s.pods({ app: 'call' }).find(({ metadata }) => metadata.name !== other)?.metadata.name,
+    );
+  const first = await client();
   const name = await running(s, first);
   const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name } };
   await s.api.create(`/api/v1/namespaces/${s.namespace}/pods/${name}/eviction`, eviction);
+  await until(
+    'the client is being stopped',
+    () => s.pod(first)?.spec.activeDeadlineSeconds && !isServing(s.pod(first)),
+  );
+
+  const disruption = () => conditionOf(s.pod(first), 'DisruptionTarget');
+  const since = disruption()!.lastTransitionTime!;
+  await until('a renewal will show in whole seconds', () => Date.now() > Date.parse(since) + 1000);
+  const aged = { type: 'DisruptionTarget', lastTransitionTime: new Date(Date.now() - 180_000).toISOString() };
+  await s.patch('Pod', first, { status: { conditions: [aged] } }, 'status');
+  await until('it is renewed', () => disruption()?.status === 'True' && disruption()!.lastTransitionTime! > since);
+  await s.exit(first, 1);
   await expectFailed(s, first, 'ServerEvicted', { disrupted: true });
-  expect(await running(s, await client(1))).not.toBe(name);
+  expect(await running(s, await client(first))).not.toBe(name);
 });
 
 for (const [role, partner, reason] of [

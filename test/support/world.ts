@@ -43,7 +43,18 @@ export class World {
   }
 
   addNodes(...options: (NodeOptions | NodeOptions[])[]) {
-    for (const node of options.flat()) this.cluster.nodes.set(this.slimmer.node(nodeManifest(node) as RawNode));
+    for (const node of options.flat()) {
+      const raw = nodeManifest(node) as RawNode;
+      const metadata = { ...raw.metadata, creationTimestamp: new Date().toISOString() };
+      this.cluster.nodes.set(this.slimmer.node({ ...raw, metadata }));
+    }
+    return this;
+  }
+
+  setNodeReady(name: string, ready: boolean, secondsAgo = 0) {
+    const since = this.now - secondsAgo * 1000;
+    const times = { notReadySince: ready ? undefined : since, recoveredAt: ready ? since : undefined };
+    this.cluster.nodes.set({ ...this.cluster.nodes.get(name)!, ...times });
     return this;
   }
 

@@ -27,6 +27,7 @@ async function steps({ errors = {}, wanted = true, leader = true }: Script): Pro
     step(`${path.endsWith('/eviction?dryRun=All') ? 'try' : 'evict'} ${body.deleteOptions.preconditions.uid}`);
   const runtime = {
     config: world.config,
+    cluster: world.cluster,
     api: { create },
     leases: { read: () => Promise.resolve(undefined), swap: () => step('ledger') },
     log: { info: () => undefined },

@@ -63,3 +63,14 @@ test('a stale view evicts nothing, and the grace starts again after it', async (
   expect(await evictedAfter(1500)).toEqual([]);
   expect(await evictedAfter(1000)).toEqual(['second']);
 });
+
+test('nothing is evicted while all nodes are lost, and the grace starts again afterwards', async () => {
+  const { world, evictedAfter } = splitPods();
+  const setAll = (ready: boolean) => ['a', 'b', 'c'].forEach((name) => world.setNodeReady(name, ready));
+  expect(await evictedAfter(1500)).toEqual([]);
+  setAll(false);
+  expect(await evictedAfter(30_000)).toEqual([]);
+  setAll(true);
+  expect(await evictedAfter(1500)).toEqual([]);
+  expect(await evictedAfter(1000)).toEqual(['second']);
+});

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import type { PodSpec } from '../../src/api/manifest.js';
-import { OS_LABEL } from '../../src/cache/os.js';
+import { OLD_OS_LABEL, OS_LABEL, systemOfNode, WINDOWS_BUILD_LABEL } from '../../src/cache/os.js';
 import { podFrom } from '../../src/framework/workloads.js';
 import { World } from '../support/world.js';
 
@@ -8,6 +8,9 @@ const named = (name: string) => ({ os: { name } });
 const selecting = (system: string) => ({ nodeSelector: { [OS_LABEL]: system } });
 const rule = (operator: string, ...values: string[]) => ({ key: OS_LABEL, operator, values });
 const ARCH = { key: 'kubernetes.io/arch', operator: 'In', values: ['amd64'] };
+const OLD = { nodeSelector: { [OLD_OS_LABEL]: 'windows' } };
+const BUILD = { nodeSelector: { [WINDOWS_BUILD_LABEL]: '10.0.20348' } };
+const build = (operator: string, ...values: string[]) => ({ key: WINDOWS_BUILD_LABEL, operator, values });
 const requiring = (...terms: object[][]) => ({
   affinity: {
     nodeAffinity: {
@@ -19,7 +22,10 @@ const requiring = (...terms: object[][]) => ({
 });
 
 function filter(spec: object) {
-  const world = new World().addNodes({ name: 'linux' }, { name: 'windows', os: 'windows' });
+  const world = new World().addNodes(
+    { name: 'linux' },
+    { name: 'windows', os: 'windows', labels: { ...OLD.nodeSelector, ...BUILD.nodeSelector } },
+  );
   world.addPod('pod', { spec: { ...spec } });
   return world.filter('pod');
 }
@@ -47,6 +53,11 @@ test.each<[string, object, string[]]>([
   ['Windows, or a term that does not say', requiring([rule('In', 'windows')], [ARCH]), ['linux', 'windows']],
   ['spec.os.name within a wider affinity', { ...named('windows'), ...requiring([rule('Exists')]) }, ['windows']],
   ['spec.os.name and affinity to something else', { ...named('windows'), ...requiring([ARCH]) }, ['windows']],
+  ['the old label', OLD, ['windows']],
+  ['affinity on the old label', requiring([{ ...rule('NotIn', 'linux'), key: OLD_OS_LABEL }]), ['windows']],
+  ['a Windows build', BUILD, ['windows']],
+  ['affinity to a Windows build', requiring([build('In', '10.0.20348')]), ['windows']],
+  ['only a build to avoid', requiring([build('NotIn', '10.0.17763')]), ['linux']],
   ['only a preference', preferring, ['linux']],
 ])('a pod that states %s', (_, spec, nodes) => {
   expect(filter(spec)).toEqual(nodes);
@@ -60,6 +71,12 @@ test.each<[object, string]>([
   [{ ...named('windows'), ...requiring([rule('In', 'linux')]) }, 'spec.os.name is windows but its node affinity'],
   [{ ...selecting('linux'), ...requiring([rule('NotIn', 'linux')]) }, `${OS_LABEL} is linux but its node affinity`],
   [requiring([rule('In', 'linux'), rule('In', 'windows')]), 'its node affinity allows no value'],
+  [{ ...named('linux'), ...OLD }, `spec.os.name is linux but the node selector ${OLD_OS_LABEL} is windows`],
+  [{ ...named('linux'), ...BUILD }, `but the node selector ${WINDOWS_BUILD_LABEL} means windows`],
+  [
+    { ...named('linux'), ...requiring([build('Exists')]) },
+    `its node affinity on ${WINDOWS_BUILD_LABEL} rules that out`,
+  ],
   [selecting('freebsd'), 'it needs a freebsd node, and the cluster has none'],
 ])('%j waits: %s', (spec, reason) => {
   expect(filter(spec)).toEqual(expect.stringContaining(reason));
@@ -73,7 +90,21 @@ test.each<[object, object | undefined]>([
   ],
   [requiring([rule('NotIn', 'linux')]), { [OS_LABEL]: 'windows' }],
   [requiring([rule('Exists')]), undefined],
+  [OLD, OLD.nodeSelector],
+  [BUILD, { ...BUILD.nodeSelector, [OS_LABEL]: 'windows' }],
+  [{ runtimeClassName: 'any' }, undefined],
+  [{ runtimeClassName: 'any', ...named('windows') }, { [OS_LABEL]: 'windows' }],
 ])('a pod made from the template %j selects %j', (spec, nodeSelector) => {
   const made = podFrom({ spec: { containers: [], ...spec } as PodSpec }, {}, {}, new World().config);
   expect(made.spec.nodeSelector).toEqual(nodeSelector);
+});
+
+test.each<[Record<string, string>, string, string]>([
+  [{ [OS_LABEL]: 'linux', ...OLD.nodeSelector }, 'windows', 'linux'],
+  [OLD.nodeSelector, '', 'windows'],
+  [BUILD.nodeSelector, '', 'windows'],
+  [{}, 'windows', 'windows'],
+  [{}, '', 'linux'],
+])('a node with the labels %j that reports "%s" runs %s', (labels, operatingSystem, system) => {
+  expect(systemOfNode({ metadata: { labels }, status: { nodeInfo: { operatingSystem } } })).toBe(system);
 });

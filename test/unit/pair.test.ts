@@ -202,6 +202,177 @@ describe('the fate of a pair', () => {
   });
 });
 
+describe('the fate of a pair, by its containers', () => {
+  // Exits are 3 s old at least, so that the partner has had time to show its own.
+  const exit = (exitCode: number, secondsAgo = 0) => ({
+    terminated: { exitCode, finishedAt: new Date(NOW - (3 + secondsAgo) * 1000).toISOString() },
+  });
+  const exited = (exitCode: number, secondsAgo = 0) => ({ state: exit(exitCode, secondsAgo) });
+  /** A Running pod with these containers and their statuses. */
+  const having = (statuses: Record<string, object>, more: PodState = {}): PodState => ({
+    ...more,
+    spec: { containers: Object.keys(statuses).map((name) => ({ name })), ...more.spec },
+    status: { containerStatuses: Object.entries(statuses).map(([name, each]) => ({ name, ...each })), ...more.status },
+  });
+  const only = (status: object, more?: PodState) => having({ a: status }, more);
+  const MAIN_B = { annotations: berth({ 'main-container': 'b' }) };
+  const KEEP = { annotations: berth({ 'keep-server': 'true' }) };
+  const policy = (restartPolicy: string) => ({ spec: { restartPolicy } });
+  const ON_42 = {
+    spec: {
+      containers: [
+        { name: 'a', restartPolicy: 'Never', restartPolicyRules: [{ exitCodes: { operator: 'In', values: [42] } }] },
+      ],
+    },
+  };
+  const init = (fields: object): PodState => ({
+    spec: { initContainers: [{ name: 'i', ...fields }] },
+    status: { initContainerStatuses: [{ name: 'i', ...exited(1) }] },
+  });
+  const marked = (reason: string, phase = 'Running') => ({
+    ...ended(phase, met(PARTNER_FAILED, 0, reason)),
+    spec: { activeDeadlineSeconds: 1 },
+  });
+  const RESTART = [failed('ContainerRestarted'), failed('ClientRestarted')] as const;
+
+  test.each<[string, PodState, PodState, string, string]>([
+    ['the client exits 0', only(exited(0)), {}, '', 'event delete'],
+    ['the client exits 1', only(exited(1)), {}, '', failed('ClientFailed')],
+    ['the first of two fails', {}, having({ a: exited(1), b: {} }), failed('ServerFailed'), failed('ContainerFailed')],
+    ['the second of two fails', having({ a: {}, b: exited(1) }), {}, '', ''],
+    [
+      'the second has failed and the first exits 0',
+      having({ a: exited(0), b: exited(1) }),
+      {},
+      '',
+      failed('ClientFailed'),
+    ],
+    ['the first of two exits 0', having({ a: exited(0), b: {} }), {}, '', ''],
+    [
+      'the default container fails',
+      having({ a: {}, b: exited(1) }, { annotations: { 'kubectl.kubernetes.io/default-container': 'b' } }),
+      {},
+      failed('ContainerFailed'),
+      failed('ClientFailed'),
+    ],
+    ['an init container fails', init({}), {}, '', failed('ClientFailed')],
+    ['a native sidecar fails', init({ restartPolicy: 'Always' }), {}, '', ''],
+    ['main-container exits 0', having({ a: {}, b: exited(0) }, MAIN_B), {}, '', 'event delete'],
+    ['main-container exits 0 and the server is stopped', having({ a: {}, b: exited(0) }, MAIN_B), TERMINATING, '', ''],
+    [
+      'main-container exits 0 and a helper fails the pod',
+      having({ a: exited(1), b: exited(0) }, { ...MAIN_B, ...ended('Failed') }),
+      {},
+      '',
+      'event delete',
+    ],
+    [
+      'main-container exits 0 at its deadline',
+      having({ b: exited(0) }, { ...MAIN_B, status: { phase: 'Failed', reason: 'DeadlineExceeded' } }),
+      {},
+      '',
+      failed('ClientFailed'),
+    ],
+    ['a helper of main-container fails', having({ a: exited(1), b: {} }, MAIN_B), {}, '', ''],
+    ['a helper of main-container restarts', having({ a: { restartCount: 1 }, b: {} }, MAIN_B), {}, '', ''],
+    ["the server's main-container exits 0", {}, having({ a: {}, b: exited(0) }, MAIN_B), 'note', ''],
+    ['an error will be restarted', only(exited(1), policy('OnFailure')), {}, ...RESTART],
+    ['a success will be restarted', only(exited(0), policy('Always')), {}, ...RESTART],
+    ['a restart backs off', only({ state: { waiting: {} }, lastState: exit(1) }, policy('OnFailure')), {}, ...RESTART],
+    ['a rule restarts the container', only(exited(42), ON_42), {}, ...RESTART],
+    ['no rule restarts the container', only(exited(1), ON_42), {}, '', failed('ClientFailed')],
+    ['a success will not be restarted', only(exited(0), policy('OnFailure')), {}, '', 'event delete'],
+    ['the server crashes after a success', only(exited(0, 1)), only(exited(1), ended('Failed')), '', ''],
+    ['the server crashes after the client', only(exited(1, 1)), only(exited(1)), '', 'ClientFailed event'],
+    ['the client crashes after the server', only(exited(1)), only(exited(1, 1)), 'ServerFailed event', ''],
+    ['both crash in one second', only(exited(1)), only(exited(1)), '', ''],
+    ['the client crashes as its server is deleted', only(exited(1, -3)), TERMINATING, 'ServerDeleted event', ''],
+    ['the client crashed before its server was deleted', only(exited(1, 1)), TERMINATING, '', ''],
+    [
+      'Berth has failed the client first',
+      marked('ServerFailed'),
+      having({ a: exited(1), b: {} }),
+      '',
+      failed('ContainerFailed'),
+    ],
+    ['a client that Berth failed exits 0', only(exited(0), marked('StartTimeout')), {}, '', failed('ClientFailed')],
+    ['the deadline came before the restart', marked('ContainerRestarted', 'Failed'), {}, '', failed('ClientRestarted')],
+    ['Berth had to delete the client', { ...marked('StartTimeout'), ...TERMINATING }, {}, '', failed('ClientFailed')],
+    ['the server is to be kept', only(exited(0), KEEP), {}, '', 'event expire'],
+    ['the kept server is stopping', only(exited(0), KEEP), { spec: { activeDeadlineSeconds: 1 } }, '', ''],
+    ['the client of a kept server is deleted', { ...KEEP, ...TERMINATING }, {}, '', 'event delete'],
+  ])('%s', (_, client, server, ofClient, ofServer) => {
+    const world = pair(client, server);
+    expect([gist(fateOf('client', world)), gist(fateOf('server', world))]).toEqual([ofClient, ofServer]);
+  });
+
+  test.each([
+    [1, '', NOW + 1500],
+    [3, failed('ServerFailed'), undefined],
+    [-60, failed('ServerFailed'), undefined],
+  ])("a running client whose server crashed %d s ago by its node's clock", (secondsAgo, actions, recheckAt) => {
+    const plan = fateOf('client', pair({}, only(exited(1, secondsAgo - 3))));
+    expect([gist(plan), plan.recheckAt]).toEqual([actions, recheckAt]);
+  });
+
+  test('a pair whose main-container has succeeded is over, although its client runs', () => {
+    const { cluster } = pair(having({ a: {}, b: exited(0) }, MAIN_B), null);
+    expect(pairStateOf(cluster.pods.get('client')!, cluster)).toBe('ended');
+  });
+
+  test.each<[PodState, string]>([
+    [labelled('client', MAIN_B), "set it to one of the pod's containers: main"],
+    [{ annotations: berth({ 'main-container': 'main' }) }, "belongs on a pair's client or server"],
+    [labelled('server', KEEP), "belongs on a pair's client"],
+    [labelled('client', { annotations: berth({ 'keep-server': 'always' }) }), 'set it to "true" or "false"'],
+  ])('%j is a bad key', (state, words) => {
+    expect(twoNodes().addPod('pod', state).problems).toEqual([expect.stringContaining(words)]);
+  });
+
+  test.each([
+    ['new', met('DisruptionTarget', 10), '', NOW + 50_000],
+    ['a minute old', met('DisruptionTarget', 60), 'PartnerDisrupted', undefined],
+    ['reset', { ...met('DisruptionTarget'), status: 'False' }, 'PartnerDisrupted', undefined],
+  ])('a client is slow to stop, and its DisruptionTarget is %s', (_, disruption, actions, recheckAt) => {
+    const client = {
+      ...matched('client', 'server', { disrupted: true }),
+      ...marked('ServerEvicted'),
+      ...ended('Running', met(PARTNER_FAILED), disruption),
+    };
+    const plan = fateOf('client', pair(client, null));
+    expect([gist(plan), plan.recheckAt]).toEqual([actions, recheckAt]);
+  });
+
+  test("a client gets DisruptionTarget when its server's kubelet owns up to an eviction late", () => {
+    const world = pair(marked('ServerFailed'), ended('Failed', met('DisruptionTarget', 0, 'TerminationByKubelet')));
+    expect(gist(fateOf('client', world))).toBe('PartnerDisrupted');
+  });
+});
+
+describe('a pair in a cluster that has lost all its nodes', () => {
+  const lost = (client: PodState, server: PodState) =>
+    pair(client, server).setNodeReady('linux', false, 600).setNodeReady('windows', false, 600);
+
+  test.each<[string, PodState, PodState, string]>([
+    ['runs', {}, {}, failed('ServerNodeLost PartnerDisrupted')],
+    [
+      'is past its start timeout',
+      UNBOUND,
+      ended('Running', met('PodScheduled', 9999)),
+      'ServerNodeLost PartnerDisrupted Failed event',
+    ],
+  ])('and %s is judged again one timeout after a node is back', (_, client, server, actions) => {
+    const world = lost(client, server);
+    expect(fateOf('client', world)).toEqual({ actions: [], recheckAt: NOW + 2000 });
+    expect(fateOf('client', world.setNodeReady('linux', true, 60))).toEqual({ actions: [], recheckAt: NOW + 1000 });
+    expect(gist(fateOf('client', world.setNodeReady('linux', true, 61)))).toBe(actions);
+  });
+
+  test('still ends for a failure', () => {
+    expect(gist(fateOf('client', lost({}, ended('Failed'))))).toBe(failed('ServerFailed'));
+  });
+});
+
 describe('matching by labels', () => {
   const marksOf = (pods: Record<string, PodState>) => {
     const world = twoNodes();
@@ -284,6 +455,8 @@ describe('a server from a template', () => {
     [{ annotations: berth({ 'server-template': 't' }) }, "it is a pair's member itself"],
     [{ labels: berth({ pair: 'p', role: 'server' }) }, "it is a pair's member itself"],
     [{ labels: berth({ colocat: 'x' }) }, 'did you mean'],
+    [{ annotations: berth({ 'main-container': 'other' }) }, "one of the pod's containers"],
+    [{ annotations: berth({ 'keep-server': 'true' }) }, "belongs on a pair's client"],
     [{ spec: { nodeName: 'windows' } }, 'it sets nodeName'],
     [{ os: 'windows', spec: { nodeSelector: { 'kubernetes.io/os': 'linux' } } }, 'make them agree'],
   ])('is not made from %j', (options, reason) => {

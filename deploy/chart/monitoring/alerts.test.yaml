@@ -154,6 +154,21 @@ tests:
             exp_annotations:
               summary: Pods have been in the wrong place for 30 minutes (group-split).
 
+  - name: most nodes are lost for a moment, and later for ten minutes
+    interval: 1m
+    input_series:
+      - { series: 'berth_mass_node_loss{pod="a"}', values: 0 1 0x7 1x10 0x5 }
+      - { series: 'berth_mass_node_loss{pod="b"}', values: 0 1 0x7 1x10 0x5 }
+    alert_rule_test:
+      - { alertname: BerthMassNodeLoss, eval_time: 1m, exp_alerts: [] }
+      - alertname: BerthMassNodeLoss
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Most nodes are not Ready, so Berth evicts nothing and ends no pair for a lost node.
+      - { alertname: BerthMassNodeLoss, eval_time: 23m, exp_alerts: [] }
+
   - name: a claim is damaged
     interval: 1m
     input_series:

@@ -74,6 +74,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A GPU node takes no job, because its claim cannot be read.
+      - alert: BerthMassNodeLoss
+        expr: max by (namespace) (berth_mass_node_loss) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Most nodes are not Ready, so Berth evicts nothing and ends no pair for a lost node.
       - alert: BerthViolationPersists
         expr: max by (namespace, reason) (berth_violations) > 0
         for: 30m

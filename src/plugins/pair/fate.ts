@@ -1,11 +1,13 @@
 // What becomes of a matched pod, given the state of its partner. Each pod's fate is decided on its own.
-import { DISRUPTION } from '../../api/conditions.js';
 import { formatDuration } from '../../api/duration.js';
+import { PREFIX } from '../../api/keys.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
-import { act, inform, NOTHING, type Action, type Plan } from '../../framework/actions.js';
+import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
+import { massNodeLossEnd } from '../../framework/node-loss.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
 import { PEER_IP } from '../../framework/workloads.js';
-import { fail, finishFailing, startTimeoutOf, WHOLE_SECOND_MS, type Cause } from './failure.js';
+import { cameFirst, ownFault, partnerCause, partnerFault, serverRemoval, unsureUntil, type Fault } from './blame.js';
+import { fail, keepFailing, startTimeoutOf, stop, WHOLE_SECOND_MS, type Cause } from './failure.js';
 import {
   byPartner,
   formOf,
@@ -18,6 +20,10 @@ import {
   type Match,
 } from './keys.js';
 import { unmatch } from './matching.js';
+import { hasSucceeded, isFailedByBerth } from './state.js';
+
+/** Any node's return can end a mass loss, and it would cost more to wake every pair for each of them. */
+const MASS_LOSS_RECHECK_MS = 2000;
 
 export const fate: Reconciler = {
   name: 'pair-fate',
@@ -32,14 +38,16 @@ export const fate: Reconciler = {
     const pod = view.cluster.pods.get(uid);
     const match = matchOf(pod);
     if (!pod || !match || !isAlive(pod)) return NOTHING;
-    const failed = pod.conditions[PARTNER_FAILED];
-    if (failed?.met) return pod.deadlineSeconds === 1 ? NOTHING : act(...finishFailing(pod, failed.message));
     // One watch carries both pods, and a match is written after both exist. So an absent partner is gone.
     const partner = view.cluster.pods.get(match.uid);
     const last = partner ?? view.cluster.pods.lastSeen(match.uid);
+    const failed = pod.conditions[PARTNER_FAILED];
+    if (failed?.met) return keepFailing(pod, failed.message, last, view);
     if (last?.unreadable) return NOTHING;
     if (last && matchOf(last)?.uid !== uid) return unanswered(pod, partner);
-    return match.role === 'client' ? clientFate(pod, match, partner, view) : serverFate(pod, match, partner, view);
+    // Berth deletes a pod that it cannot fail in another way. To the partner, that is still a failure.
+    const present = isFailedByBerth(last) ? last : partner?.deletesAt === undefined ? partner : undefined;
+    return match.role === 'client' ? clientFate(pod, match, present, view) : serverFate(pod, match, present, view);
   },
 };
 
@@ -51,94 +59,111 @@ function unanswered(pod: Pod, partner: Pod | undefined): Plan {
   return act(unmatch(pod));
 }
 
+/** `server` is undefined if someone else has deleted it. */
 function clientFate(client: Pod, match: Match, server: Pod | undefined, view: View): Plan {
-  const failing = (cause: Cause): Plan => act(...fail(client, cause, view));
-  // A client that loses its server is likely to crash, so the loss is the cause to report.
-  if (!match.done && (!server || server.deletesAt !== undefined)) return failing(removalOf(match, server, view));
-  if (client.restarts > 0) return failing(ownRestart(match));
-  if (match.done || !server) return NOTHING;
-  if (server.phase === 'Succeeded' && server.restarts === 0) {
-    if (client.nodeName === undefined) {
-      return failing({ reason: 'ServerExited', message: `Its server ${server.name} exited before this pod started` });
-    }
+  if (hasSucceeded(client)) return NOTHING;
+  if (match.done) return failFor(undefined, client, match, view) ?? NOTHING;
+  const { pods } = view.cluster;
+  const fault = server
+    ? partnerFault(server, match)
+    : serverRemoval(pods.get(match.uid) ?? pods.lastSeen(match.uid), match, view);
+  const failure = failFor(fault, client, match, view);
+  if (failure || !server) return failure ?? NOTHING;
+  if (hasSucceeded(server)) {
+    if (client.nodeName === undefined)
+      return act(...fail(client, partnerCause(match, 'Exited', 'exited before this pod started'), view));
     // Noted, because the finished server may be cleaned away while the client runs.
     return act({ kind: 'mark', target: client, annotations: matchRecord.write({ ...match, done: true }) });
   }
-  const trouble = followPartner(client, server, 'server', view);
+  const trouble = followNode(client, match, server, view);
   if (trouble.actions.length > 0 || client.nodeName !== undefined || server.nodeName === undefined) return trouble;
-  const timeout = startTimeoutOf(client, view);
-  const deadline = (server.conditions.PodScheduled?.since ?? server.created) + WHOLE_SECOND_MS + timeout;
-  if (view.now < deadline) {
-    return { actions: noteNode(client, match, server), recheckAt: Math.min(deadline, trouble.recheckAt ?? Infinity) };
-  }
-  const cause = server.conditions.Ready?.met ? 'this pod got no node' : 'the server did not become Ready';
-  return failing({
-    reason: 'StartTimeout',
-    message: `Not started within ${formatDuration(timeout)} of its server ${server.name}: ${cause}`,
-  });
+  const start = awaitStart(client, match, server, view);
+  return start.recheckAt === undefined
+    ? start
+    : { ...start, recheckAt: Math.min(start.recheckAt, trouble.recheckAt ?? Infinity) };
 }
 
-/** For `removalOf`, should the server go during a long start. Once it is Ready, the client's Binding carries the note. */
+function awaitStart(client: Pod, match: Match, server: Pod, view: View): Plan {
+  const timeout = startTimeoutOf(client, view);
+  const deadline = (server.conditions.PodScheduled?.since ?? server.created) + WHOLE_SECOND_MS + timeout;
+  const recheckAt = Math.max(deadline, patientUntil(view));
+  if (view.now < recheckAt) return { actions: noteNode(client, match, server), recheckAt };
+  const why = server.conditions.Ready?.met ? 'this pod got no node' : 'the server did not become Ready';
+  const message = `Not started within ${formatDuration(timeout)} of its server ${server.name}: ${why}`;
+  return act(...fail(client, { reason: 'StartTimeout', message }, view));
+}
+
+/** For `serverRemoval`, should the server go during a long start. Once it is Ready, the client's Binding carries the note. */
 function noteNode(client: Pod, match: Match, { nodeName: node, conditions }: Pod): Action[] {
   if (match.node === node || (conditions.Ready?.met && client.heldNode !== undefined)) return [];
   return [{ kind: 'mark', target: client, annotations: matchRecord.write({ ...match, node }) }];
 }
 
-function ownRestart({ name, role }: Match): Cause {
-  const message = `A container restarted, which ends its pair with the ${role === 'client' ? 'server' : 'client'} ${name}`;
-  return { reason: 'ContainerRestarted', message };
-}
-
-function removalOf(match: Match, server: Pod | undefined, { cluster }: View): Cause {
-  const last = server ?? cluster.pods.lastSeen(match.uid);
-  const node = cluster.nodes.get(match.node ?? '');
-  // A server that went while Berth was not watching left no word. A drained or lost node is the best evidence.
-  const disrupted = last
-    ? last.conditions[DISRUPTION]?.met
-    : match.node !== undefined && (!node || node.cordoned || node.notReadySince !== undefined);
-  return disrupted
-    ? { reason: 'ServerEvicted', message: `Its server ${match.name} was evicted`, disrupted }
-    : { reason: 'ServerDeleted', message: `Its server ${match.name} was deleted` };
-}
-
+/** `client` is undefined if someone else has deleted it. */
 function serverFate(server: Pod, match: Match, client: Pod | undefined, view: View): Plan {
-  if (!client || client.deletesAt !== undefined || (client.phase === 'Succeeded' && client.restarts === 0)) {
-    const cause = client && client.deletesAt === undefined ? 'succeeded' : 'was deleted';
-    // The Event goes first: the garbage collector may win the deletion, and a failed action ends the plan.
-    return act(inform(server, 'ServerStopped', `Its client ${match.name} ${cause}`), {
-      kind: 'delete',
-      target: server,
-    });
-  }
-  if (server.restarts > 0) return act(...fail(server, ownRestart(match), view));
-  const trouble = followPartner(server, client, 'client', view);
+  if (!client || hasSucceeded(client)) return stopServer(server, match, client);
+  if (hasSucceeded(server) && pairOf(server)?.windingDown) return NOTHING;
+  const failure = failFor(partnerFault(client, match), server, match, view);
+  if (failure) return failure;
+  const trouble = followNode(server, match, client, view);
   if (trouble.actions.length > 0 || client.ip === undefined || client.ip === pairOf(server)?.peerIp) return trouble;
   return { ...trouble, actions: [{ kind: 'mark', target: server, annotations: { [PEER_IP]: client.ip } }] };
 }
 
-/** Fails the pod if its partner has failed, restarted or lost its node. */
-function followPartner(pod: Pod, partner: Pod, role: 'client' | 'server', view: View): Plan {
-  const failing = (suffix: string, what: string, disrupted = partner.conditions[DISRUPTION]?.met): Plan => {
-    const reason = (role === 'client' ? 'Client' : 'Server') + suffix;
-    return act(...fail(pod, { reason, message: `Its ${role} ${partner.name} ${what}`, disrupted }, view));
-  };
-  if (partner.restarts > 0) return failing('Restarted', 'had a container restart');
-  const ended = partner.conditions[PARTNER_FAILED];
-  if (ended?.met) return failing('Failed', `was failed by Berth (${ended.reason})`);
-  if (partner.phase === 'Failed') return failing('Failed', 'failed');
-  if (partner.nodeName === undefined) return NOTHING;
-  const node = view.cluster.nodes.get(partner.nodeName);
-  if (!node) {
-    // Nodes come through a watch of their own, which may be behind.
-    const { actions } = failing('NodeLost', `lost its node ${partner.nodeName}`, true);
-    return act({
-      kind: 'read',
-      ref: { kind: 'Node', name: partner.nodeName },
-      next: (found) => (found ? [] : actions),
-    });
-  }
-  if (node.notReadySince === undefined) return NOTHING;
+/** After its client has succeeded or been deleted. */
+function stopServer(server: Pod, match: Match, client: Pod | undefined): Plan {
+  const keep = client && pairOf(client)?.keepServer;
+  if (pairOf(server)?.windingDown || (keep && server.deadlineSeconds === 1)) return NOTHING;
+  // The Events go first: the garbage collector may win the deletion, and a failed action ends the plan.
+  return act(
+    inform(server, 'ServerStopped', `Its client ${match.name} ${client ? 'succeeded' : 'was deleted'}`),
+    ...warnJobOf(server),
+    keep ? stop(server) : { kind: 'delete', target: server },
+  );
+}
+
+function warnJobOf(server: Pod): Action[] {
+  const { controller, namespace } = server;
+  if (controller?.kind !== 'Job') return [];
+  const message =
+    `Berth stops the server ${server.name} because its client has ended. Its Job ${controller.name} may count that as ` +
+    `a failure, and then fails or makes another server. Put the server in a PodTemplate, and name that in the ` +
+    `client's ${PREFIX}server-template`;
+  const job = { kind: 'Job', namespace, name: controller.name, uid: controller.uid } as const;
+  return [job, server].map((target) => warn(target, 'ServerOwnedByJob', message));
+}
+
+/** Fails the pod for its partner's fault or for its own, whichever came first. Undefined if there is neither. */
+function failFor(theirs: Fault | undefined, pod: Pod, match: Match, view: View): Plan | undefined {
+  const own = ownFault(pod, match);
+  const recheckAt = theirs && !own ? unsureUntil(theirs, pod, view.now) : undefined;
+  if (recheckAt !== undefined) return { actions: [], recheckAt };
+  if (theirs && (!own || cameFirst(theirs, own))) return act(...fail(pod, theirs, view));
+  if (!own) return undefined;
+  const failsByItself = pairOf(pod)?.windingDown && pairOf(pod)?.end?.kind === 'failed';
+  return failsByItself ? NOTHING : act(...fail(pod, own, view));
+}
+
+/** Fails the pod if its partner has lost its node. */
+function followNode(pod: Pod, match: Match, { nodeName }: Pod, view: View): Plan {
+  if (nodeName === undefined) return NOTHING;
+  const node = view.cluster.nodes.get(nodeName);
+  if (node && node.notReadySince === undefined) return NOTHING;
   const timeout = pairConfig(view.config).nodeLossTimeout;
-  if (view.now < node.notReadySince + timeout) return { actions: [], recheckAt: node.notReadySince + timeout };
-  return failing('NodeLost', `is on node ${node.name}, which has not been Ready for ${formatDuration(timeout)}`, true);
+  const recheckAt = Math.max(node?.notReadySince === undefined ? 0 : node.notReadySince + timeout, patientUntil(view));
+  if (view.now < recheckAt) return { actions: [], recheckAt };
+  const lost = (what: string): Cause => ({ ...partnerCause(match, 'NodeLost', what), disrupted: true });
+  if (node)
+    return act(
+      ...fail(pod, lost(`is on node ${nodeName}, which has not been Ready for ${formatDuration(timeout)}`), view),
+    );
+  // Nodes come through a watch of their own, which may be behind.
+  const actions = fail(pod, lost(`lost its node ${nodeName}`), view);
+  return act({ kind: 'read', ref: { kind: 'Node', name: nodeName }, next: (found) => (found ? [] : actions) });
+}
+
+/** No timeout ends a pair during a mass loss of nodes. They come back one by one, so the last get their time afresh. */
+function patientUntil({ cluster, config, now }: View): number {
+  const end = massNodeLossEnd(cluster);
+  return end === Infinity ? now + MASS_LOSS_RECHECK_MS : end + WHOLE_SECOND_MS + pairConfig(config).nodeLossTimeout;
 }

@@ -1,7 +1,8 @@
 // What a pod says about its pair, and what Berth has stored on it.
 import { z } from 'zod';
 import { formatDuration, parseDuration } from '../../api/duration.js';
-import { PREFIX, type Keys } from '../../api/keys.js';
+import { parseBoolean, PREFIX, type Keys } from '../../api/keys.js';
+import type { PodSpec } from '../../api/manifest.js';
 import { RecordFormat, type RecordOf } from '../../api/records.js';
 import { podData, podIndex } from '../../cache/extensions.js';
 import { matching, type KeyReader } from '../../cache/key-reader.js';
@@ -9,6 +10,7 @@ import { isWaiting, type Pod } from '../../cache/pod.js';
 import { duration } from '../../config/fields.js';
 import { configSection } from '../../config/schema.js';
 import { PEER_IP, PEER_KEYS } from '../../framework/workloads.js';
+import { progressOf } from './containers.js';
 
 export const SERVER_OF = `${PREFIX}server-of`;
 export const PARTNER_FAILED = `${PREFIX}PartnerFailed`;
@@ -21,6 +23,8 @@ export const KEYS: Keys = {
   'server-of': { place: 'label' },
   'server-template': { place: 'annotation' },
   'start-timeout': { place: 'annotation' },
+  'main-container': { place: 'annotation' },
+  'keep-server': { place: 'annotation' },
   PartnerFailed: { place: 'condition' },
   'server-refused': { place: 'condition' },
 };
@@ -34,7 +38,10 @@ export const pairConfig = configSection(
   }),
 );
 
-/** On both pods of a pair. The client also notes its server's node, and that the server exited 0. */
+/**
+ * On both pods of a pair. The client also notes its server's node, and that the server exited 0. `disrupted` says that
+ * Berth failed this pod for no fault of the workload's.
+ */
 export const matchRecord = new RecordFormat(
   'match',
   z.object({
@@ -43,6 +50,7 @@ export const matchRecord = new RecordFormat(
     role: z.enum(['client', 'server']),
     node: z.string().optional(),
     done: z.boolean().optional(),
+    disrupted: z.boolean().optional(),
   }),
 );
 
@@ -61,7 +69,10 @@ export const pairOf = podData('pair', ({ keys, raw }) => {
   const form = readForm(keys);
   const startTimeout = keys.read('start-timeout', (text) => parseDuration(text) || undefined, 'a duration such as 30m');
   const match = keys.record(matchRecord);
-  return (form ?? match) && { form, startTimeout, match, peerIp: raw.metadata.annotations?.[PEER_IP] };
+  const keepServer = keys.read('keep-server', parseBoolean, '"true" or "false"');
+  const main = readMainContainer(keys, raw.spec);
+  const peerIp = raw.metadata.annotations?.[PEER_IP];
+  return (form ?? match) && { form, startTimeout, keepServer, match, peerIp, ...progressOf(raw, main) };
 });
 
 export function formOf(pod: Pod): Form | undefined {
@@ -87,6 +98,15 @@ function parseRole(text: string): Role | undefined {
   return role === 'client' || role === 'server' ? role : undefined;
 }
 
+function readMainContainer(keys: KeyReader, { containers }: PodSpec): string | undefined {
+  if (!keys.has('main-container')) return undefined;
+  if (!['server-template', 'server-of', 'pair', 'role'].some((key) => keys.has(key)))
+    keys.fault('main-container', "belongs on a pair's client or server; move or remove it");
+  const names = containers.map(({ name }) => name);
+  const expected = `one of the pod's containers: ${names.slice(0, 10).join(', ')}`;
+  return keys.read('main-container', (text) => names.find((name) => name === text), expected);
+}
+
 function readForm(keys: KeyReader): Form | undefined {
   const template = keys.read(
     'server-template',
@@ -103,8 +123,9 @@ function readForm(keys: KeyReader): Form | undefined {
   }
   keys.require('pair', 'role');
   keys.require('role', 'pair');
-  if (keys.has('start-timeout') && (!keys.has('role') || role === 'server')) {
-    keys.fault('start-timeout', "belongs on a pair's client; move or remove it");
+  for (const key of ['start-timeout', 'keep-server']) {
+    if (keys.has(key) && (!keys.has('role') || role === 'server'))
+      keys.fault(key, "belongs on a pair's client; move or remove it");
   }
   if (keys.has('server-of')) return { kind: 'made', role: 'server' };
   return name !== undefined && role ? { kind: 'labels', role, name } : undefined;

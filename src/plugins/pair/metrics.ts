@@ -1,8 +1,7 @@
 import { sample, type MetricSpec } from '../../api/metrics.js';
-import { isAlive, type Pod } from '../../cache/pod.js';
+import type { Pod } from '../../cache/pod.js';
 import type { PluginMetrics } from '../../framework/plugin.js';
-import { PARTNER_FAILED } from './keys.js';
-import { byRole, isClient, PAIR_STATES, pairStateOf } from './state.js';
+import { byRole, hasSucceeded, isActive, isClient, isFailedByBerth, PAIR_STATES, pairStateOf } from './state.js';
 
 const PAIRS: MetricSpec = {
   name: 'pairs',
@@ -23,8 +22,8 @@ const START: MetricSpec = {
 };
 
 function outcomeOf(client: Pod | undefined): string {
-  if (!client || (client.deletesAt !== undefined && !client.conditions[PARTNER_FAILED]?.met)) return 'deleted';
-  return client.phase === 'Succeeded' ? 'succeeded' : 'failed';
+  if (!client || (client.deletesAt !== undefined && !isFailedByBerth(client))) return 'deleted';
+  return hasSucceeded(client) ? 'succeeded' : 'failed';
 }
 
 export const pairMetrics: PluginMetrics = {
@@ -35,7 +34,7 @@ export const pairMetrics: PluginMetrics = {
   },
   postBind: (pod, now) => (isClient(pod) ? sample(START, (now - pod.created) / 1000) : undefined),
   podChanged: (before, after) =>
-    isClient(before) && isAlive(before) && !(after && isAlive(after))
+    isClient(before) && isActive(before) && !(after && isActive(after))
       ? sample(OUTCOMES, 1, { outcome: outcomeOf(after) })
       : undefined,
 };

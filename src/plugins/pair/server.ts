@@ -33,9 +33,19 @@ export function serverTemplate(client: Pod, name: string, view: View): Template 
   return fault === undefined ? template : `the PodTemplate ${name} cannot be a server: ${fault}`;
 }
 
+const asServers = new WeakMap<Template, Template>();
+
+/** With the label that makes it a member, without which a member's keys would be faults. */
+function asServer(template: Template): Template {
+  const metadata = { ...template.metadata, labels: { ...template.metadata?.labels, [SERVER_OF]: '' } };
+  const labelled = asServers.get(template) ?? { ...template, metadata };
+  asServers.set(template, labelled);
+  return labelled;
+}
+
 function faultOf(template: Template, view: View): string | undefined {
-  const server = previewOf(template, view);
-  if (formOf(server))
+  const server = previewOf(asServer(template), view);
+  if (formOf(previewOf(template, view)))
     return `it is a pair's member itself; remove ${PREFIX}server-template, ${PREFIX}pair and ${PREFIX}role from it`;
   for (const [key, { onlyFor }] of Object.entries(keysOf(view.plugins))) {
     if (onlyFor && template.metadata?.annotations?.[PREFIX + key] !== undefined)

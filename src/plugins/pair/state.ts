@@ -20,13 +20,27 @@ export function isClient(pod: Pod): boolean {
   return (matchOf(pod) ?? formOf(pod))?.role === 'client';
 }
 
+/** Its work is done, although a helper container may keep the pod running. */
+export function hasSucceeded(pod: Pod): boolean {
+  return pairOf(pod)?.end?.kind === 'succeeded' && !isFailedByBerth(pod);
+}
+
+export function isFailedByBerth(pod: Pod | undefined): boolean {
+  return pod?.conditions[PARTNER_FAILED]?.met ?? false;
+}
+
+/** The pair is not over for this pod. */
+export function isActive(pod: Pod): boolean {
+  return isAlive(pod) && !hasSucceeded(pod);
+}
+
 export function isSound(pod: Pod): boolean {
-  return isAlive(pod) && pod.restarts === 0 && !pod.conditions[PARTNER_FAILED]?.met;
+  return isAlive(pod) && !pairOf(pod)?.end && !isFailedByBerth(pod);
 }
 
 export function pairStateOf(client: Pod, cluster: Cluster): PairState {
   const [server, match] = [partnerOf(client, cluster), matchOf(client)];
-  if (!isAlive(client)) return server && isAlive(server) ? 'ending' : 'ended';
+  if (!isActive(client)) return server && isAlive(server) ? 'ending' : 'ended';
   if (!match) return 'waiting';
   if (!isSound(client) || !(match.done ?? (server && isSound(server)))) return 'ending';
   return client.nodeName !== undefined ? 'running' : server?.nodeName !== undefined ? 'starting' : 'waiting';

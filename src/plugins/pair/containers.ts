@@ -1,0 +1,86 @@
+// How a member of a pair has ended, read from its containers. The pod's phase follows seconds later, or never.
+import { timeOf } from '../../api/conditions.js';
+import type { Container, ContainerExit, ContainerStatus, RawPod } from '../../api/manifest.js';
+
+const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
+
+export interface End {
+  readonly kind: 'succeeded' | 'failed' | 'restarted';
+  /** By the node's clock, in whole seconds. */
+  readonly at?: number | undefined;
+  /** Of a failure, such as "container solver exited with code 1". */
+  readonly detail?: string;
+}
+
+export interface Progress {
+  readonly end: End | undefined;
+  /** No container will keep the pod from its final phase. */
+  readonly windingDown: boolean;
+}
+
+interface Run {
+  readonly name: string;
+  /** Set once it has exited for good. */
+  readonly exit: ContainerExit | undefined;
+  readonly restart: End | undefined;
+}
+
+/** With `main`, only that container counts. */
+export function progressOf(raw: RawPod, main: string | undefined): Progress {
+  const { metadata, spec, status = {} } = raw;
+  const runs = spec.containers.map((container) => runOf(container, status.containerStatuses, raw));
+  const failedInit = spec.initContainers
+    ?.filter(({ restartPolicy }) => restartPolicy !== 'Always')
+    .map((container) => runOf(container, status.initContainerStatuses, raw))
+    .find(hasFailed);
+  const windingDown = failedInit !== undefined || runs.every(({ exit }) => exit);
+
+  const counted = runs.filter(({ name }) => main === undefined || name === main);
+  const preferred = counted.find(({ name }) => name === metadata.annotations?.[DEFAULT_CONTAINER]) ?? counted[0];
+  // Another container's error counts only when it is about to fail the pod.
+  const failed = failedInit ?? [preferred, ...(windingDown ? counted : [])].find(hasFailed);
+  const restart = counted.find((run) => run.restart)?.restart;
+  return { end: restart ?? (failed ? failureOf(failed) : otherEnd(counted, main, raw)), windingDown };
+}
+
+function otherEnd(counted: readonly Run[], main: string | undefined, { status = {} }: RawPod): End | undefined {
+  const exitedZero = counted.every(({ exit }) => exit?.exitCode === 0);
+  if (status.phase !== 'Failed') return exitedZero || status.phase === 'Succeeded' ? { kind: 'succeeded' } : undefined;
+  // A reason means that the kubelet stopped the pod, and a container that is stopped may well exit 0.
+  return { kind: main !== undefined && exitedZero && !status.reason ? 'succeeded' : 'failed' };
+}
+
+function hasFailed(run: Run | undefined): boolean {
+  return run?.exit !== undefined && run.exit.exitCode !== 0;
+}
+
+function failureOf({ name, exit }: Run): End {
+  return { kind: 'failed', at: timeOfExit(exit), detail: `container ${name} exited with code ${exit?.exitCode ?? ''}` };
+}
+
+function timeOfExit(exit: ContainerExit | undefined): number | undefined {
+  return timeOf(exit?.finishedAt) || undefined;
+}
+
+/** A restart shows first as an exit, then perhaps as a back-off, and only then in the count. */
+function runOf(container: Container, statuses: readonly ContainerStatus[] | undefined, raw: RawPod): Run {
+  const { name } = container;
+  const { state, lastState, restartCount = 0 } = statuses?.find((each) => each.name === name) ?? {};
+  const exit = state?.terminated ?? (state?.waiting && lastState?.terminated);
+  const again = exit !== undefined && runsAgain(container, exit, raw);
+  const at = timeOfExit(lastState?.terminated ?? exit);
+  return {
+    name,
+    exit: again ? undefined : exit,
+    restart: again || restartCount > 0 ? { kind: 'restarted', at } : undefined,
+  };
+}
+
+function runsAgain(container: Container, { exitCode }: ContainerExit, { metadata, spec, status }: RawPod): boolean {
+  if (metadata.deletionTimestamp || status?.phase === 'Failed' || status?.phase === 'Succeeded') return false;
+  const byRule = container.restartPolicyRules?.some(
+    ({ exitCodes }) => exitCodes && (exitCodes.values ?? []).includes(exitCode) === (exitCodes.operator === 'In'),
+  );
+  const policy = container.restartPolicy ?? spec.restartPolicy ?? 'Always';
+  return byRule === true || policy === 'Always' || (policy === 'OnFailure' && exitCode !== 0);
+}
