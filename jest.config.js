@@ -11,7 +11,11 @@ export const project = (name) => ({
 
 export default {
   // test/nodes needs root, and has a config of its own.
-  projects: ['unit', 'http', 'e2e'].map(project),
+  projects: [
+    { ...project('unit'), setupFiles: ['<rootDir>/test/support/low-priority.ts'] },
+    project('http'),
+    project('e2e'),
+  ].map((each) => ({ ...each, runner: '<rootDir>/test/support/runner.js' })),
   // Each end-to-end file runs a whole control plane, and two at once would upset each other's timing.
   maxWorkers: 1,
   testTimeout: 120_000,

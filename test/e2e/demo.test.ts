@@ -21,7 +21,20 @@ const LONG_MS = 420_000;
 const EXAMPLES = readdirSync(join(ROOT, 'deploy/examples')).filter((file) => file.endsWith('.yaml'));
 const scratch = mkdtempSync(join(tmpdir(), 'demo-test-'));
 
-afterAll(() => rmSync(scratch, { recursive: true, force: true }));
+let fromGit: Promise<string>;
+let fromPack: Promise<string>;
+let installed: Promise<unknown>;
+
+// Installing takes a minute of CPU time, which the tests of the demo in the checkout can spare.
+beforeAll(() => {
+  [fromGit, fromPack] = [installFromGit(), installFromPack()];
+  installed = Promise.allSettled([fromGit, fromPack]);
+});
+
+afterAll(async () => {
+  await installed;
+  rmSync(scratch, { recursive: true, force: true });
+}, LONG_MS);
 
 describe('berth demo', () => {
   test(
@@ -74,22 +87,10 @@ describe('berth demo', () => {
 });
 
 describe('installed outside the checkout', () => {
-  const source = join(scratch, 'source');
-
-  // A copy, so that packing neither rebuilds the dist/ that other tests run nor depends on what is committed.
-  beforeAll(() => {
-    const left = ['.git', 'node_modules', 'dist', 'coverage'];
-    cpSync(ROOT, source, { recursive: true, filter: (file) => !left.includes(relative(ROOT, file)) });
-  });
-
   test(
     'from a git URL, the demo runs',
     async () => {
-      const git = (...args: string[]) => output('git', ['-C', source, ...args]);
-      await git('init', '--quiet');
-      await git('add', '--all');
-      await git('-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '--no-gpg-sign', '-qm', 'Test');
-      const home = await install('from-git', `git+file://${source}`);
+      const home = await fromGit;
       expect(await demoIn(home, 'colocate')).toMatchObject({ code: 0, stdout: expect.stringContaining('1 of 1') });
     },
     LONG_MS,
@@ -98,15 +99,7 @@ describe('installed outside the checkout', () => {
   test(
     'from npm pack, the demo runs, and fails once an example is broken',
     async () => {
-      symlinkSync(join(ROOT, 'node_modules'), join(source, 'node_modules'));
-      await output('npm', ['pack', '--pack-destination', scratch], { cwd: source, timeoutMs: LONG_MS });
-      const home = await install(
-        'from-pack',
-        join(
-          scratch,
-          readdirSync(scratch).find((file) => file.endsWith('.tgz'))!,
-        ),
-      );
+      const home = await fromPack;
       const examples = join(home, 'node_modules/berth-scheduler/deploy/examples');
       expect(readdirSync(examples)).toEqual(expect.arrayContaining(EXAMPLES));
       expect(await demoIn(home, 'gpu-queue')).toMatchObject({ code: 0, stdout: expect.stringContaining('1 of 1') });
@@ -119,12 +112,44 @@ describe('installed outside the checkout', () => {
   );
 });
 
+/** A copy, so that packing neither rebuilds the dist/ that other tests run nor depends on what is committed. */
+function copyOfSource(name: string): string {
+  const left = ['.git', 'node_modules', 'dist', 'coverage'];
+  cpSync(ROOT, join(scratch, name), { recursive: true, filter: (file) => !left.includes(relative(ROOT, file)) });
+  return join(scratch, name);
+}
+
+const npm = (cwd: string, ...args: string[]) =>
+  output('nice', ['-n', '19', 'npm', ...args], { cwd, timeoutMs: LONG_MS });
+
+async function installFromGit(): Promise<string> {
+  const source = copyOfSource('repository');
+  const git = (...args: string[]) => output('git', ['-C', source, ...args]);
+  await git('init', '--quiet');
+  await git('add', '--all');
+  await git('-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '--no-gpg-sign', '-qm', 'Test');
+  return install('from-git', `git+file://${source}`);
+}
+
+async function installFromPack(): Promise<string> {
+  const source = copyOfSource('package');
+  symlinkSync(join(ROOT, 'node_modules'), join(source, 'node_modules'));
+  await npm(source, 'pack', '--pack-destination', scratch);
+  return install(
+    'from-pack',
+    join(
+      scratch,
+      readdirSync(scratch).find((file) => file.endsWith('.tgz'))!,
+    ),
+  );
+}
+
 async function install(name: string, spec: string): Promise<string> {
   const home = join(scratch, name);
   mkdirSync(home);
   writeFileSync(join(home, 'package.json'), '{ "private": true }');
   const flags = ['--prefer-offline', '--no-audit', '--no-fund', '--loglevel=warn'];
-  await output('npm', ['install', ...flags, spec], { cwd: home, timeoutMs: LONG_MS });
+  await npm(home, 'install', ...flags, spec);
   return home;
 }
 

@@ -70,6 +70,11 @@ export function describeKubeconfigs(c: Cluster): void {
     return expected;
   }
 
+  async function allAreAlice(settings) {
+    for (const user of await Promise.all(settings.map((setting) => agreedUser(setUp(setting)))))
+      expect(user).toMatchObject({ username: 'alice' });
+  }
+
   const answer = (token) =>
     `printf '{"apiVersion":"${V1}","kind":"ExecCredential","status":{"token":"%s"}}' "${token}"`;
   const exec = (more = {}) => ({ exec: { apiVersion: V1, command: './plugin', interactiveMode: 'Never', ...more } });
@@ -79,8 +84,8 @@ export function describeKubeconfigs(c: Cluster): void {
     test('a token file that ends in a newline, and credentials that compete', async () => {
       const { admin, alice } = c.plane.tokens;
       const files = { token: `${alice}\n`, ...plugin('exit 1') };
-      for (const user of [{ tokenFile: 'token' }, { tokenFile: 'token', token: admin }, { token: alice, ...exec() }])
-        expect(await agreedUser(setUp({ user, files }))).toMatchObject({ username: 'alice' });
+      const users = [{ tokenFile: 'token' }, { tokenFile: 'token', token: admin }, { token: alice, ...exec() }];
+      await allAreAlice(users.map((user) => ({ user, files })));
     });
 
     test('an exec plugin at a relative path, which is run once and told the same in KUBERNETES_EXEC_INFO', async () => {
@@ -145,10 +150,8 @@ export function describeKubeconfigs(c: Cluster): void {
 
     test.each(['socks5', 'https'])('a proxy-url of %s, to an address and to a name', async (scheme) => {
       const { url, asked } = await tunnel(scheme, apiPort());
-      await agreedUser(setUp({ cluster: { 'proxy-url': url } }));
-      await agreedUser(
-        setUp({ cluster: { 'proxy-url': url, server: `https://${HIDDEN}`, 'tls-server-name': 'kubernetes' } }),
-      );
+      const servers = [{}, { server: `https://${HIDDEN}`, 'tls-server-name': 'kubernetes' }];
+      await Promise.all(servers.map((server) => agreedUser(setUp({ cluster: { 'proxy-url': url, ...server } }))));
       expect(new Set(asked)).toEqual(new Set([`127.0.0.1:${apiPort()}`, `${HIDDEN}:443`]));
     });
 
@@ -160,29 +163,30 @@ export function describeKubeconfigs(c: Cluster): void {
       child.stdout.on('data', (chunk) => (printed += chunk));
       const port = await until('it listens', () => /127\.0\.0\.1:(\d+)/.exec(printed)?.[1]);
       const { url, asked } = await tunnel('http', Number(port));
-      for (const setting of [
+      await allAreAlice([
         { cluster: { server: `http://127.0.0.1:${port}` } },
         { cluster: { server: `127.0.0.1:${port}` } },
         { cluster: { server: `http://${HIDDEN}` }, env: { http_proxy: url } },
-      ])
-        expect(await agreedUser(setUp(setting))).toMatchObject({ username: 'alice' });
+      ]);
       expect(new Set(asked)).toEqual(new Set([HIDDEN]));
     });
   });
 
   test('where kubectl fails, berth status fails too and names the cause', async () => {
     const [refusing, socks] = [await tunnel('http', undefined), await tunnel('socks5', apiPort())];
-    for (const [setting, cause] of [
+    const cases = [
       [{ cluster: { 'proxy-url': refusing.url } }, 'the proxy answered 403'],
       [{ cluster: { 'proxy-url': socks.url, server: `https://${HIDDEN}` } }, "does not match certificate's altnames"],
       [{ user: exec({ interactiveMode: 'Always' }), files: plugin('') }, './plugin needs a terminal'],
-    ]) {
+    ];
+    const bothFail = async ([setting, cause]) => {
       const { env } = setUp(setting);
       expect(await run(c.plane.binaries.kubectl, ['get', '--raw=/api'], { env })).toMatchObject({ code: 1 });
       expect(await run(process.execPath, [MAIN, 'status'], { env })).toMatchObject({
         code: 1,
         stderr: expect.stringContaining(cause),
       });
-    }
+    };
+    await Promise.all(cases.map(bothFail));
   });
 }
