@@ -36,6 +36,16 @@ pair:
   # A member counts as lost when its node has not been Ready for this long.
   nodeLossTimeout: 60s
 
+tasks:
+  # The workload's labels that the copy for a command task keeps, as key or key=value. A list replaces this one.
+  keepLabels:
+    - sidecar.istio.io/inject=false
+    - istio.io/dataplane-mode=none
+    - kuma.io/sidecar-injection=disabled
+    - kuma.io/sidecar-injection=false
+    - azure.workload.identity/use
+    - aadpodidbinding
+
 evictor:
   # How long a violation must last before an eviction.
   grace: 10s

@@ -100,6 +100,8 @@ export interface Taint {
 }
 
 export interface Port {
+  readonly name?: string;
+  readonly containerPort?: number;
   readonly hostPort?: number;
   readonly hostIP?: string;
   readonly protocol?: string;
@@ -110,11 +112,17 @@ export interface Resources {
   readonly limits?: Quantities;
 }
 
+/** A field of the pod, as a variable or a file gets it through the downward API. */
+export interface DownwardValue {
+  readonly fieldRef?: { readonly fieldPath: string };
+  readonly resourceFieldRef?: { readonly containerName?: string };
+}
+
 export interface Container {
   readonly name: string;
   readonly command?: readonly string[];
   readonly args?: readonly string[];
-  readonly env?: readonly { readonly name: string; readonly value?: string }[];
+  readonly env?: readonly { readonly name: string; readonly value?: string; readonly valueFrom?: DownwardValue }[];
   readonly resources?: Resources;
   readonly ports?: readonly Port[];
   readonly restartPolicy?: string;
@@ -131,6 +139,8 @@ export interface Volume {
   readonly name: string;
   readonly persistentVolumeClaim?: { readonly claimName: string };
   readonly ephemeral?: unknown;
+  readonly downwardAPI?: { readonly items?: readonly DownwardValue[] };
+  readonly projected?: { readonly sources?: readonly Pick<Volume, 'downwardAPI'>[] };
 }
 
 export interface PodSpec {
@@ -173,12 +183,14 @@ export interface ContainerExit {
 
 export interface ContainerState {
   readonly waiting?: { readonly reason?: string };
+  readonly running?: object;
   readonly terminated?: ContainerExit;
 }
 
 export interface ContainerStatus {
   readonly name: string;
   readonly restartCount?: number;
+  readonly started?: boolean;
   readonly state?: ContainerState;
   readonly lastState?: ContainerState;
 }
@@ -269,6 +281,18 @@ export interface RawStorageCapacity extends Manifest {
   readonly nodeTopology?: LabelSelector;
   readonly capacity?: string;
   readonly maximumVolumeSize?: string;
+}
+
+export interface RawService extends Manifest {
+  readonly spec?: { readonly selector?: Labels };
+}
+
+export interface RawLimitRange extends Manifest {
+  readonly spec?: {
+    readonly limits?: readonly Partial<
+      Record<'default' | 'defaultRequest' | 'min' | 'maxLimitRequestRatio', Quantities>
+    >[];
+  };
 }
 
 export interface RawEvent extends Manifest {

@@ -7,6 +7,8 @@ export const KINDS = {
   PodTemplate: ['v1', 'podtemplates'],
   PersistentVolume: ['v1', 'persistentvolumes'],
   PersistentVolumeClaim: ['v1', 'persistentvolumeclaims'],
+  Service: ['v1', 'services'],
+  LimitRange: ['v1', 'limitranges'],
   ServiceAccount: ['v1', 'serviceaccounts'],
   StorageClass: ['storage.k8s.io/v1', 'storageclasses'],
   CSIDriver: ['storage.k8s.io/v1', 'csidrivers'],

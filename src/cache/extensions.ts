@@ -1,6 +1,6 @@
 // How a plugin adds to the cache: typed data on pods and nodes, indexes, and kinds to watch.
 import { CORE_KEYS, type Keys } from '../api/keys.js';
-import type { RawNode, RawPod } from '../api/manifest.js';
+import type { Labels, RawNode, RawPod } from '../api/manifest.js';
 import type { Amounts } from '../api/quantity.js';
 import type { Kind } from '../api/refs.js';
 import type { Config } from '../config/schema.js';
@@ -102,6 +102,8 @@ export interface Slots {
   /** As in "the GPU queue". */
   readonly noun: string;
   takes(source: PodSource): boolean;
+  /** A pod with these labels takes no slot, whatever it requests. */
+  readonly optOut: Labels;
   /** Whether a request for this resource makes a pod take a slot. */
   isResource(name: string, config: Config): boolean;
   count(node: Node): number;

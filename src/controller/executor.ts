@@ -88,6 +88,13 @@ export class Executor {
         });
       case 'read':
         return action.next(await api.find<Manifest>(pathOf(action.ref)));
+      case 'list':
+        return api
+          .list<Manifest>(pathOf(action.ref), { labelSelector: action.labelSelector })
+          .then(action.next, (error: unknown) => {
+            if (action.refused && isRefusal(error)) return action.refused();
+            throw error;
+          });
       case 'read-events':
         return action.next(await this.events.about(action.ref));
       case 'sample':

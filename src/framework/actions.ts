@@ -44,6 +44,14 @@ export type Action =
     }
   | { readonly kind: 'read'; readonly ref: Ref; readonly next: (manifest: Manifest | undefined) => readonly Action[] }
   | {
+      readonly kind: 'list';
+      readonly ref: Ref;
+      readonly labelSelector?: string;
+      readonly next: (manifests: readonly Manifest[]) => readonly Action[];
+      /** Without this, a refusal by the API server ends the plan. */
+      readonly refused?: () => readonly Action[];
+    }
+  | {
       readonly kind: 'read-events';
       readonly ref: Ref;
       readonly next: (events: readonly RawEvent[]) => readonly Action[];

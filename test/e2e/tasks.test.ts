@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import type { RawWorkload } from '../../src/api/manifest.js';
 import type { LivePod } from '../../src/sandbox/pod-watch.js';
-import { conditionOf, isServing, throughout, until, useCluster } from '../support/harness.js';
+import { conditionOf, hasEnded, isServing, throughout, until, useCluster } from '../support/harness.js';
 import { berth, daemonSet, deployment, job, nodes, pod, podTemplate, statefulSet } from '../support/manifests.js';
 
 const CONFIGURED = 'berth.scheduler/configured';
@@ -190,6 +190,195 @@ describe('run-once', () => {
     expect(runner.spec.containers).toMatchObject([{ name: 'app', command: ['./migrate', '--up'] }]);
     expect(JSON.stringify(runner.spec)).not.toMatch(/serve"|Probe|containerPort|nvidia|"data"/);
     expect(runner.metadata.labels).not.toHaveProperty('app');
+  });
+});
+
+describe('tasks of workloads in the shape of public charts', () => {
+  const container = (name: string, more = {}) => ({ name, image: `example.com/${name}`, ...more });
+  const forever = (name: string) => container(name, { command: ['sleep', 'infinity'] });
+  const warning = (name: string, reason: string) => until(`${name} gets ${reason}`, () => eventOf(name, reason));
+  const configured = (name: string) => conditionOf(c.pod(name), CONFIGURED);
+
+  test('get the claims, labels and containers that they need, and say what they lack', async () => {
+    const runs = recordRuns();
+    const claim = async (name: string) => {
+      const spec = { accessModes: ['ReadWriteOnce'] };
+      const size = { storage: '1Gi' };
+      const [volumeName, claimRef] = [`${c.namespace}-${name}`, { namespace: c.namespace, name }];
+      await c.create({
+        apiVersion: 'v1',
+        kind: 'PersistentVolume',
+        metadata: { name: volumeName },
+        spec: { ...spec, capacity: size, hostPath: { path: '/srv' }, claimRef },
+      });
+      await c.create({
+        apiVersion: 'v1',
+        kind: 'PersistentVolumeClaim',
+        metadata: { name },
+        spec: { ...spec, volumeName, resources: { requests: size } },
+      });
+      await until(`${name} is bound`, async () =>
+        JSON.stringify(await c.get('PersistentVolumeClaim', name)).includes('"phase":"Bound"'),
+      );
+      return { name: 'data', persistentVolumeClaim: { claimName: name } };
+    };
+    const mount = { name: 'data', mountPath: '/data' };
+    const volumes = async () => {
+      const volume = await claim('wiki-files');
+      const files = { container: { volumeMounts: [mount] }, spec: { volumes: [volume] } };
+      await c.create(pod('reader', { ...files, on: 'node-2' }));
+      await until('the claim is in use', () => isServing(c.pod('reader')));
+      await c.createAll([
+        deployment('wiki', { ...once(`${MANUAL}\nvolumes: [data]`), ...files }),
+        deployment('blind', { ...once(QUICK), ...files }),
+      ]);
+      const { spec } = await running(runs, 'wiki', 0);
+      expect(spec.volumes).toContainEqual(volume);
+      expect(spec.containers[0]?.volumeMounts).toContainEqual(mount);
+      expect(spec.nodeName).toBe('node-2');
+      expect((await warning('blind', 'TaskDropsClaim')).message).toMatch(/claim wiki-files.*volumes: \[data\]/);
+      await until('a task without its claim still runs', () => serving('blind').length === 1);
+      expect(await eventOf('wiki', 'TaskDropsClaim')).toBeUndefined();
+    };
+    const claimTemplates = async () => {
+      const volume = await claim('data-store-0');
+      const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+      const options = { ...afterReady(`${MANUAL}\nvolumes: [data]`), container: { volumeMounts: [mount] } };
+      await c.create(statefulSet('store', options, { volumeClaimTemplates: [{ metadata: { name: 'data' }, spec }] }));
+      expect((await running(runs, 'store', 0)).spec.volumes).toContainEqual(volume);
+    };
+    const labels = async () => {
+      const kept = { 'sidecar.istio.io/inject': 'false' };
+      const identity = { aadpodidbinding: 'mail' };
+      const service = (name: string, selector: object) => ({
+        apiVersion: 'v1',
+        kind: 'Service',
+        metadata: { name },
+        spec: { selector, ports: [{ port: 80 }] },
+      });
+      await c.createAll([service('narrow', { app: 'mail', ...kept }), service('wide', identity)]);
+      await c.create(deployment('mail', { ...once(MANUAL), labels: { ...kept, ...identity, tier: 'front' } }));
+      const { metadata } = await running(runs, 'mail', 0);
+      expect(metadata.labels).toMatchObject(kept);
+      expect(['app', 'tier', 'aadpodidbinding'].filter((key) => metadata.labels?.[key])).toEqual([]);
+      expect((await warning('mail', 'TaskDropsLabel')).message).toMatch(/aadpodidbinding: Service wide would select/);
+    };
+    const initContainers = async () => {
+      const spec = { initContainers: [container('keys'), forever('await-schema')] };
+      await c.createAll([
+        deployment('chosen', { ...once(`${MANUAL}\ninitContainers: [keys]`), spec }),
+        deployment('stuck', { ...once(QUICK), spec }),
+      ]);
+      expect((await running(runs, 'chosen', 0)).spec.initContainers).toMatchObject([{ name: 'keys' }]);
+      await told('stuck', /Job stuck-\S+ to succeed; its pod is still in the init container await-schema/);
+      const { stdout } = await c.cli('explain', replicas('stuck')[0]!.metadata.name, '-n', c.namespace);
+      expect(stdout).toContain('is in state running: its pod is still in the init container await-schema');
+
+      // The fix is a new rollout, which must not wait for the task that is stuck.
+      const template = { metadata: once(`${MANUAL}\ninitContainers: []`) };
+      await c.patch('Deployment', 'stuck', { spec: { template } });
+      await running(runs, 'stuck', 1);
+      expect(await c.get('Job', jobOf(runs('stuck')[0]!))).toBeUndefined();
+    };
+    const references = async () => {
+      const limitOf = (containerName: string) => ({
+        path: containerName,
+        resourceFieldRef: { containerName, resource: 'limits.cpu' },
+      });
+      const env = [{ name: 'APP', valueFrom: { fieldRef: { fieldPath: "metadata.labels['app']" } } }];
+      const annotations = {
+        ...once(MANUAL).annotations,
+        'kubectl.kubernetes.io/default-container': 'server',
+        'container.apparmor.security.beta.kubernetes.io/server': 'runtime/default',
+      };
+      const spec = {
+        containers: [container('proxy', { env }), container('server')],
+        volumes: [{ name: 'info', downwardAPI: { items: [limitOf('proxy'), limitOf('server')] } }],
+      };
+      await c.create(deployment('duo', { annotations, spec }));
+      const runner = await running(runs, 'duo', 0);
+      expect(JSON.stringify([runner.metadata.annotations, runner.spec])).not.toContain('server');
+      expect(runner.spec.containers).toMatchObject([{ name: 'proxy', env: [{ name: 'APP', value: 'duo' }] }]);
+      expect((await warning('duo', 'TaskCopiesFirstContainer')).message).toContain('"container: server"');
+    };
+    const limitRange = async () => {
+      const namespace = await c.addNamespace();
+      const limits = [{ type: 'Container', default: { 'nvidia.com/gpu': '1' } }];
+      await c.addNodes({ name: 'gpu-1', gpus: 1 });
+      await c.create({ apiVersion: 'v1', kind: 'LimitRange', metadata: { name: 'gpu', namespace }, spec: { limits } });
+      const spec = { readinessGates: [{ conditionType: CONFIGURED }] };
+      await c.create({
+        ...deployment('model', { ...afterReady(QUICK), spec }),
+        metadata: { name: 'model', namespace },
+      });
+      const replica = await until('the replica is configured', () => serving('model', namespace)[0]);
+      expect(replica.spec.containers[0]?.resources?.limits).toEqual({ 'nvidia.com/gpu': '1' });
+      expect(runs('model')).toMatchObject([{ spec: { nodeName: 'gpu-1' } }]);
+    };
+    const inTurn = async () => {
+      const overlaps: string[] = [];
+      c.onPod(() => {
+        const live = c
+          .pods({ [TASK]: 'run-once' })
+          .filter((each) => each.metadata.name.startsWith('quick-') && !hasEnded(each));
+        if (live.length > 1) overlaps.push(live.map(jobOf).join(' and '));
+      });
+      await c.create(deployment('quick', once(MANUAL), SAFE));
+      const first = await running(runs, 'quick', 0);
+      const waitsForFirst = (image: string) =>
+        until(`the pod of ${image} names the Job ahead`, () =>
+          replicas('quick').some(
+            (each) =>
+              JSON.stringify(each.spec).includes(image) &&
+              c.whyPending(each.metadata.name).includes(`Job ${jobOf(first)} of another revision`),
+          ),
+        );
+      await setImage('quick', 'example.com/app:2');
+      await waitsForFirst('app:2');
+      await setImage('quick', 'example.com/app:3');
+      await waitsForFirst('app:3');
+      await c.kubelet.finish(first);
+      const next = await running(runs, 'quick', 1);
+      expect(next.spec.containers).toMatchObject([{ image: 'example.com/app:3' }]);
+      await c.kubelet.finish(next);
+      await until('the last revision serves', () => JSON.stringify(serving('quick')).includes('app:3'));
+      expect([runs('quick').length, overlaps]).toEqual([2, []]);
+    };
+    const withdrawn = async () => {
+      await c.create(deployment('undone', { ...once(MANUAL), on: 'late-node' }, SAFE));
+      const unplaced = await until('the first task has a pod', () => runs('undone')[0]);
+      await c.patch('Deployment', 'undone', { spec: { template: { spec: { nodeSelector: null } } } });
+      await c.kubelet.finish(await running(runs, 'undone', 1));
+      expect(await c.get('Job', jobOf(unplaced))).toBeUndefined();
+      await until('the second revision serves', () => serving('undone').length === 1);
+      await c.addNodes({ name: 'late-node' });
+      await c.kubectl('rollout', 'undo', 'deployment/undone');
+      expect(jobOf(await running(runs, 'undone', 2))).toBe(jobOf(unplaced));
+    };
+    const exited = async () => {
+      const spec = { restartPolicy: 'Always', readinessGates: [{ conditionType: CONFIGURED }] };
+      await c.create(pod('crashes', { ...afterReady(MANUAL), spec }));
+      await c.kubelet.finish(await running(runs, 'crashes', 0));
+      await until('the replica gets traffic', () => isServing(c.pod('crashes')));
+      await c.kubelet.holdBack('crashes');
+      await c.kubelet.exitContainer('crashes', 'main', 1);
+      await until('the exit resets the condition', () => configured('crashes')?.reason === 'Restarted');
+      await c.kubelet.release('crashes');
+      await running(runs, 'crashes', 1);
+      expect(isServing(c.pod('crashes'))).toBe(false);
+    };
+    const scenarios = [
+      volumes,
+      claimTemplates,
+      labels,
+      initContainers,
+      references,
+      limitRange,
+      inTurn,
+      withdrawn,
+      exited,
+    ];
+    await Promise.all(scenarios.map((scenario) => scenario()));
   });
 });
 

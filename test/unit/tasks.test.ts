@@ -1,13 +1,15 @@
 import { describe, expect, test } from '@jest/globals';
-import { CONFIGURED, RUN_ONCE, TASK_FOR } from '../../src/plugins/tasks/keys.js';
+import { CONFIGURED, OF_DEPLOYMENT, RUN_ONCE, TASK, TASK_FOR } from '../../src/plugins/tasks/keys.js';
 import type { Manifest, RawEvent, RawWorkload, Template } from '../../src/api/manifest.js';
 import { jobs, revisions, runRecord, type Run } from '../../src/plugins/tasks/watches.js';
 import { record } from '../support/records.js';
-import { parseTask } from '../../src/plugins/tasks/task.js';
+import { parseTask, type Task } from '../../src/plugins/tasks/task.js';
 import type { Action, Plan } from '../../src/framework/actions.js';
-import { copyForCommand } from '../../src/plugins/tasks/copy.js';
+import { withTaskPod } from '../../src/plugins/tasks/task-pod.js';
 import { afterReadyJobName, runAfterReady } from '../../src/plugins/tasks/run-after-ready.js';
-import { runOnce, runOnceJobName } from '../../src/plugins/tasks/run-once.js';
+import { runOnce } from '../../src/plugins/tasks/run-once.js';
+import { runOnceJobName } from '../../src/plugins/tasks/turns.js';
+import { slimPodTemplate } from '../../src/cache/objects.js';
 import { berth } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';
 
@@ -16,12 +18,18 @@ const metadata = { namespace: 'test', resourceVersion: '1' };
 const owned = (kind: string, name: string) => ({ ownerReferences: [{ kind, name, uid: name, controller: true }] });
 const met = (type: string, fields = {}) => ({ type, status: 'True', ...fields });
 
-/** The writes of a plan, with its reads answered from `objects` (by "Kind/name") and `events`. */
+const FORBIDDEN = {};
+
+/** The writes of a plan, with its reads answered from `objects` (by "Kind/name", or by "Kind" for a list) and `events`. */
 function writes({ actions }: Plan, objects: Record<string, object> = {}, events: object[] = []): Action[] {
   const follow = (next: readonly Action[]) => writes({ actions: next }, objects, events);
   return actions.flatMap((action) => {
     if (action.kind === 'read')
       return follow(action.next(objects[`${action.ref.kind}/${action.ref.name}`] as Manifest));
+    if (action.kind === 'list') {
+      const items = objects[action.ref.kind] ?? [];
+      return follow(items === FORBIDDEN ? action.refused!() : action.next(items as Manifest[]));
+    }
     return action.kind === 'read-events' ? follow(action.next(events as RawEvent[])) : [action];
   });
 }
@@ -39,6 +47,60 @@ function addJob(world: World, name: string, owner: string, status: object) {
   const job = jobs.slim(raw as unknown as RawWorkload);
   jobs(world.cluster).set(job);
   return job;
+}
+
+/** The pod of a task of the workload with this template, and the warnings about it. */
+function taskPod(text: string, own: object, objects = {}, world = new World()) {
+  let pod: Template | undefined;
+  const order = {
+    kind: 'run-after-ready',
+    task: parseTask(text) as Task,
+    namespace: 'test',
+    job: 'job',
+    own: own as Template,
+  } as const;
+  const actions = withTaskPod(order, world.view, (made, warnings) => {
+    pod = made;
+    return warnings({ kind: 'Pod', namespace: 'test', name: 'web', uid: 'web' });
+  });
+  const warnings = writes({ actions }, objects).flatMap((each) =>
+    each.kind === 'event' ? `${each.reason}: ${each.message}` : [],
+  );
+  return { ...pod!, warnings };
+}
+
+const RUNNING = { state: { running: {} } };
+const waitingFor = (reason: string) => ({ state: { waiting: { reason } } });
+const exited = (exitCode: number) => ({ state: { terminated: { exitCode, finishedAt: '2030-01-01T00:00:00Z' } } });
+
+/** A bound pod of a task's Job, whose containers are in these states. */
+function addRunner(
+  world: World,
+  job: string,
+  inits: Record<string, object>,
+  mains: Record<string, object>,
+  more: PodState = {},
+) {
+  const statuses = (states: Record<string, object>) =>
+    Object.entries(states).map(([name, state]) => ({ name, ...state }));
+  const initContainers = Object.keys(inits).map((name) => ({
+    name,
+    restartPolicy: name === 'proxy' ? 'Always' : undefined,
+  }));
+  const status = {
+    startTime: new Date(world.now).toISOString(),
+    initContainerStatuses: statuses(inits),
+    containerStatuses: statuses(mains),
+  };
+  const labels = { [TASK]: 'run-once', 'batch.kubernetes.io/job-name': job };
+  return world.addPod('runner', {
+    node: 'node',
+    labels,
+    metadata: owned('Job', job),
+    spec: { initContainers },
+    status,
+    ...more,
+  });
 }
 
 describe('a task', () => {
@@ -59,8 +121,24 @@ describe('a task', () => {
     ['command: [x]\ntemplate: y', 'both command and template'],
     ['container: x', 'neither command nor template'],
     ['command: [x]\ntimeout: 10', 'timeout: expected a duration such as 10m'],
+    ['command: [x]\nvolumes: data', 'volumes: expected a list of names'],
+    ['template: y\nvolumes: [data]', 'has volumes, which works only with command'],
+    ['template: y\ninitContainers: []', 'has initContainers, which works only with command'],
   ])('%j is refused: %s', (text, words) => {
     expect(parseTask(text)).toContain(words);
+  });
+
+  test.each([
+    ['container: app', 'names the container "app"; use one of main'],
+    ['volumes: [date]', 'names the volume "date"; use one of data'],
+    ['initContainers: [certs]', 'names the init container "certs"; the pod has none'],
+  ])('with %j keeps its pod waiting: %s', (field, words) => {
+    const world = new World().addNodes({ name: 'node' });
+    world.addPod('web', {
+      annotations: berth({ 'run-after-ready': `${COMMAND}\n${field}` }),
+      spec: { volumes: [{ name: 'data' }] },
+    });
+    expect(world.filter('web')).toContain(words);
   });
 });
 
@@ -100,14 +178,21 @@ describe("the copy of a workload's pod", () => {
       affinity: { nodeAffinity: {}, podAffinity: {}, podAntiAffinity: {} },
       readinessGates: [{ conditionType: CONFIGURED }],
       resourceClaims: [{ name: 'gpu' }],
+      workloadRef: { name: 'gang' },
+      schedulingGroup: { podGroupName: 'gang' },
     },
   };
-  const copy = (name?: string) => copyForCommand(original, name, ['./migrate'], new World().view);
+  const copy = (fields = '') => taskPod(`${COMMAND}\n${fields}`, original);
 
   test('keeps what the command needs and drops what serves', () => {
     expect(copy()).toEqual({
-      metadata: { annotations: { keep: 'me' } },
+      metadata: { labels: berth({ task: 'run-after-ready', 'gpu-job': 'false' }), annotations: { keep: 'me' } },
+      warnings: [
+        expect.stringMatching(/^TaskDropsClaim: .* claim data, which container app mounts.*volumes: \[claim\]/),
+      ],
       spec: {
+        schedulerName: 'berth',
+        restartPolicy: 'Never',
         containers: [
           {
             name: 'app',
@@ -120,7 +205,7 @@ describe("the copy of a workload's pod", () => {
         initContainers: [{ name: 'proxy', restartPolicy: 'Always', ports: [{ containerPort: 1 }], resources: {} }],
         volumes: [{ name: 'config' }],
         tolerations: [{ operator: 'Exists' }],
-        nodeSelector: { disk: 'fast' },
+        nodeSelector: { disk: 'fast', 'kubernetes.io/os': 'linux' },
         securityContext: { runAsNonRoot: true },
         affinity: { nodeAffinity: {} },
       },
@@ -128,7 +213,157 @@ describe("the copy of a workload's pod", () => {
   });
 
   test('takes the named container', () => {
-    expect(copy('logs').spec.containers).toMatchObject([{ image: 'logs:1', command: ['./migrate'] }]);
+    expect(copy('container: logs').spec.containers).toMatchObject([{ image: 'logs:1', command: ['./migrate'] }]);
+  });
+
+  test('keeps the named claims, and warns of none that only a dropped container mounts', () => {
+    const { spec, warnings } = copy('volumes: [claim]');
+    expect(spec.volumes).toEqual(original.spec.volumes);
+    expect(spec.containers[0]?.volumeMounts).toEqual([{ name: 'claim' }, { name: 'config' }]);
+    expect([warnings, copy('container: logs').warnings]).toEqual([[], []]);
+  });
+
+  test("keeps the named init containers, in the pod's order", () => {
+    const own = { spec: { containers: [{ name: 'app' }], initContainers: ['a', 'b', 'c'].map((name) => ({ name })) } };
+    const kept = (names: string) =>
+      taskPod(`${COMMAND}\ninitContainers: ${names}`, own).spec.initContainers?.map(({ name }) => name);
+    expect([kept('[c, a]'), kept('[]')]).toEqual([['a', 'c'], []]);
+  });
+
+  test.each([
+    ['logs', '', 1],
+    ['logs', 'container: app', 0],
+    ['app', '', 0],
+    ['absent', '', 0],
+  ])('with the default container %s and %j gives %d warning', (name, field, count) => {
+    const metadata = { annotations: { 'kubectl.kubernetes.io/default-container': name } };
+    const { warnings } = taskPod(`${COMMAND}\n${field}`, {
+      metadata,
+      spec: { containers: [{ name: 'app' }, { name: 'logs' }] },
+    });
+    expect(warnings).toEqual(
+      Array(count).fill(expect.stringMatching(/^TaskCopiesFirstContainer: .*"container: logs"/)),
+    );
+  });
+
+  test('refers to no dropped container, and still reads dropped labels', () => {
+    const cpuOf = (containerName: string) => ({ resourceFieldRef: { containerName, resource: 'limits.cpu' } });
+    const field = (fieldPath: string) => ({ fieldRef: { fieldPath } });
+    const values = [
+      cpuOf('app'),
+      cpuOf('logs'),
+      cpuOf('setup'),
+      field("metadata.labels['app']"),
+      field('metadata.name'),
+    ];
+    const annotations = {
+      'kubectl.kubernetes.io/default-logs-container': 'logs',
+      'container.apparmor.security.beta.kubernetes.io/setup': 'unconfined',
+      'container.seccomp.security.alpha.kubernetes.io/logs': 'unconfined',
+      'container.apparmor.security.beta.kubernetes.io/app': 'unconfined',
+    };
+    const env = values.map((valueFrom, index) => ({ name: `V${index}`, valueFrom }));
+    const downwardAPI = { items: values };
+    const { metadata, spec } = taskPod(`${COMMAND}\ninitContainers: []`, {
+      metadata: { labels: { app: 'api' }, annotations },
+      spec: {
+        containers: [{ name: 'app', env }, { name: 'logs' }],
+        initContainers: [{ name: 'setup' }],
+        volumes: [
+          { name: 'plain', downwardAPI },
+          { name: 'mixed', projected: { sources: [{ secret: {} }, { downwardAPI }] } },
+        ],
+      },
+    });
+    const copied = (index: number) => `task.berth.scheduler/copied-${index}`;
+    const files = (index: number) => ({
+      downwardAPI: { items: [values[0], field(`metadata.annotations['${copied(index)}']`), values[4]] },
+    });
+    expect(spec.containers[0]?.env).toEqual([env[0], { name: 'V3', value: 'api' }, env[4]]);
+    expect(spec.volumes).toEqual([
+      { name: 'plain', ...files(0) },
+      { name: 'mixed', projected: { sources: [{ secret: {} }, files(1)] } },
+    ]);
+    expect(metadata?.annotations).toEqual({
+      'container.apparmor.security.beta.kubernetes.io/app': 'unconfined',
+      [copied(0)]: 'api',
+      [copied(1)]: 'api',
+    });
+  });
+
+  test("gives a sidecar's probes the numbers of the ports that it loses on the host's network", () => {
+    const calls = (port: string | number) => ({
+      startupProbe: { tcpSocket: { port } },
+      lifecycle: { preStop: { httpGet: { path: '/quit', port } } },
+    });
+    const proxy = { name: 'proxy', restartPolicy: 'Always', resources: {} };
+    const initContainers = [{ ...proxy, ports: [{ name: 'admin', containerPort: 9000 }], ...calls('admin') }];
+    const { spec } = taskPod(COMMAND, { spec: { hostNetwork: true, containers: [{ name: 'app' }], initContainers } });
+    expect(spec.initContainers).toEqual([{ ...proxy, ...calls(9000) }]);
+  });
+
+  describe('labels', () => {
+    const [MESH, IDENTITY] = ['sidecar.istio.io/inject', 'azure.workload.identity/use'];
+    const labels = { app: 'api', [MESH]: 'false', [IDENTITY]: 'true', 'kuma.io/sidecar-injection': 'enabled' };
+    const own = { metadata: { labels }, spec: { containers: [{ name: 'app' }] } };
+    const keptBy = ({ metadata }: Template) => Object.keys(labels).filter((key) => metadata?.labels?.[key]);
+
+    test.each<[object | undefined, string, string[]]>([
+      [undefined, '', [MESH, IDENTITY]],
+      [{ app: 'api', [MESH]: 'false' }, '', [MESH, IDENTITY]],
+      [{ [MESH]: 'true' }, '', [MESH, IDENTITY]],
+      [{ [MESH]: 'false' }, '', [IDENTITY]],
+      [{ role: 'db', [IDENTITY]: 'true' }, 'labels: {role: db}', [MESH]],
+      [{ [MESH]: 'false' }, `labels: {${MESH}: false}`, [MESH, IDENTITY]],
+    ])('beside a Service that selects %j, with %j, keeps %j', (selector, field, kept) => {
+      const pod = taskPod(`${COMMAND}\n${field}`, own, {
+        Service: [{ metadata: { name: 'front' }, spec: { selector } }],
+      });
+      expect(keptBy(pod)).toEqual(kept);
+      expect(pod.warnings).toEqual(
+        Array(2 - kept.length).fill(expect.stringMatching(/^TaskDropsLabel: .*Service front/)),
+      );
+    });
+
+    test('keeps none, and still runs, if Berth may not list Services or LimitRanges', () => {
+      const pod = taskPod(COMMAND, own, { Service: FORBIDDEN, LimitRange: FORBIDDEN });
+      expect([keptBy(pod), pod.warnings[0]]).toEqual([[], expect.stringContaining('may not list Services')]);
+    });
+
+    test('follows tasks.keepLabels, which must hold labels', () => {
+      const world = new World({ tasks: { keepLabels: ['app', `${MESH}=true`] } });
+      expect(keptBy(taskPod(COMMAND, own, {}, world))).toEqual(['app']);
+      expect(() => new World({ tasks: { keepLabels: ['team: a'] } })).toThrow('key or key=value');
+    });
+  });
+
+  describe('under a LimitRange that adds a GPU', () => {
+    const gpu = (count: string) => ({ 'nvidia.com/gpu': count });
+    const own = { spec: { containers: [{ name: 'app' }], initContainers: [{ name: 'setup' }] } };
+    const under = (limit: object) => taskPod(COMMAND, own, { LimitRange: [{ spec: { limits: [limit] } }] });
+
+    test('asks for none', () => {
+      const { spec } = under({ default: { cpu: '1', ...gpu('1') } });
+      const none = { requests: gpu('0'), limits: gpu('0') };
+      expect([spec.containers[0]?.resources, spec.initContainers?.[0]?.resources]).toEqual([none, none]);
+    });
+
+    test('takes the GPU that a minimum forces on it, but no slot', () => {
+      const { metadata, spec } = under({ default: gpu('1'), min: gpu('1') });
+      expect(spec.containers[0]?.resources).toEqual({});
+      expect(new World().addPod('runner', { labels: metadata?.labels, gpus: 1 }).takesSlot).toBe(false);
+    });
+
+    test.each([
+      [{}, false],
+      [gpu('1'), true],
+    ])('a PodTemplate with the limits %j takes a slot: %s', (limits, takesSlot) => {
+      const world = new World();
+      const template = { spec: { containers: [{ name: 'app', resources: { limits } }] } };
+      world.cluster.templates.set(slimPodTemplate({ metadata: { ...metadata, name: 'call' }, template }));
+      const labels = taskPod('template: call', own, {}, world).metadata?.labels;
+      expect(world.addPod('runner', { labels, gpus: 1 }).takesSlot).toBe(takesSlot);
+    });
   });
 });
 
@@ -147,7 +382,7 @@ describe('run-once', () => {
     revisions(world.cluster).set(revision);
     world.addPod('replica', replica);
     const plan = (events?: object[]) =>
-      writes(runOnce.reconcile('api-v1', world.view), { 'ReplicaSet/api-v1': replicaSet }, events);
+      writes(runOnce.reconcile('api', world.view), { 'ReplicaSet/api-v1': replicaSet }, events);
     return { world, plan, job: runOnceJobName(revision) };
   }
 
@@ -195,6 +430,125 @@ describe('run-once', () => {
     ];
     expect(plan(refusal(-1000))).toEqual([]);
     expect(marked(plan(refusal(0)))?.message).toContain('cannot create its pod: exceeded quota');
+  });
+});
+
+describe('run-once over several rollouts', () => {
+  const NOT_STARTED = { main: waitingFor('PodInitializing') };
+
+  /** The first revision has a Job with a pod, and a second has come. Each has a waiting replica. */
+  function rollouts({ task = COMMAND, second = true } = {}) {
+    const world = new World().addNodes({ name: 'node' });
+    const objects: Record<string, object> = {};
+    const set = (number: number, run?: Run, { name = `api-v${number}`, replicas = 1 } = {}) => {
+      const annotations = berth({ 'run-once': number === 1 ? task : COMMAND });
+      const raw = {
+        metadata: {
+          ...metadata,
+          name,
+          uid: name,
+          annotations: { 'deployment.kubernetes.io/revision': String(number) },
+          ...owned('Deployment', 'api'),
+        },
+        spec: { replicas, template: { metadata: { annotations }, spec: { containers: [{ name: 'main' }] } } },
+        status: { conditions: run ? [met(RUN_ONCE, { message: runRecord.encode(run) })] : [] },
+      };
+      objects[`ReplicaSet/${name}`] = raw;
+      const revision = revisions.slim(raw)!;
+      revisions(world.cluster).set(revision);
+      world.addPod(name, { annotations, metadata: owned('ReplicaSet', name) });
+      return runOnceJobName(revision);
+    };
+    const first = addJob(world, set(1, { state: 'started' }), 'api-v1', { active: 1 });
+    if (second) set(2);
+    const plan = (more = {}) => writes(runOnce.reconcile('api', world.view), { ...objects, ...more });
+    const created = (more = {}) =>
+      plan(more).flatMap((each) =>
+        each.kind === 'create' ? (each.manifest as Manifest).metadata.ownerReferences![0]!.name : [],
+      );
+    const deletes = () => plan().some(({ kind }) => kind === 'delete');
+    /** Stores what the plan records for the first revision. */
+    const record = () => set(1, runRecord.decode(marked(plan())?.message) ?? { state: 'started' });
+    return { world, set, first, plan, created, deletes, record };
+  }
+
+  test('a later revision waits for a running task by name, and then for its pod to stop', () => {
+    const { world, first, plan, created } = rollouts();
+    const runner = addRunner(world, first.name, {}, { main: RUNNING });
+    expect(plan()).toEqual([]);
+    expect(world.filter('api-v2')).toBe(`waiting for the run-once Job ${first.name} of another revision to end`);
+    addJob(world, first.name, 'api-v1', { conditions: [met('Failed', { reason: 'DeadlineExceeded' })] });
+    expect(created()).toEqual([]);
+    world.cluster.pods.remove(runner);
+    expect(created()).toEqual(['api-v2']);
+  });
+
+  test('it also waits for a pod whose ReplicaSet is gone, and for a Job that the cache does not show yet', () => {
+    const { world, first, created } = rollouts();
+    jobs(world.cluster).remove(first);
+    expect(created({ Job: [{ metadata: { name: first.name, ...owned('ReplicaSet', 'api-v1') } }] })).toEqual([]);
+    expect(created()).toEqual(['api-v2']);
+    world.addPod('orphan', {
+      node: 'node',
+      labels: { [OF_DEPLOYMENT]: 'api', 'batch.kubernetes.io/job-name': 'gone' },
+    });
+    expect(created()).toEqual([]);
+  });
+
+  test.each<[string, boolean, string, Record<string, object>, Record<string, object>, PodState?]>([
+    ['has no node', true, COMMAND, {}, {}, { node: undefined }],
+    ['cannot pull its image', true, COMMAND, {}, { main: waitingFor('ErrImagePull') }],
+    ["is in the workload's init container", true, COMMAND, { setup: RUNNING }, NOT_STARTED],
+    ["is in a PodTemplate's init container", false, 'template: steps', { setup: RUNNING }, NOT_STARTED],
+    ['runs its command', false, COMMAND, {}, { main: RUNNING }],
+    ['has just succeeded', false, COMMAND, {}, { main: exited(0) }],
+  ])('a superseded task that %s is deleted: %s', (_what, deleted, task, inits, mains, more = {}) => {
+    const { world, first, deletes, created } = rollouts({ task });
+    expect(deletes()).toBe(false);
+    addRunner(world, first.name, inits, mains, more);
+    expect([deletes(), created()]).toEqual([deleted, []]);
+  });
+
+  test('a task is superseded too when its ReplicaSet is scaled to zero', () => {
+    const { world, set, first, deletes } = rollouts({ second: false });
+    addRunner(world, first.name, { setup: RUNNING }, NOT_STARTED);
+    expect(deletes()).toBe(false);
+    set(1, { state: 'started' }, { replicas: 0 });
+    expect(deletes()).toBe(true);
+  });
+
+  test('a deleted task runs only after a rollback, even if Berth has forgotten its Job', () => {
+    const { world, set, first, created, plan } = rollouts();
+    const runner = addRunner(world, first.name, {}, NOT_STARTED);
+    const run = runRecord.decode(marked(plan())?.message);
+    set(1, run);
+    jobs(world.cluster).replace([]);
+    world.cluster.pods.remove(runner);
+    expect(created()).toEqual(['api-v2']);
+    expect(world.filter('api-v1')).toContain('a later rollout has superseded this revision');
+    set(3, run, { name: 'api-v1' });
+    expect(created()).toEqual(['api-v1']);
+  });
+
+  test.each<[Record<string, object>, Record<string, object>, string, boolean]>([
+    [{ certs: exited(0), schema: RUNNING }, NOT_STARTED, 'its pod is still in the init container schema', false],
+    [{ proxy: { ...RUNNING, started: false } }, NOT_STARTED, 'is still in the init container proxy', false],
+    [{ proxy: { ...RUNNING, started: true }, schema: RUNNING }, NOT_STARTED, 'init container schema', false],
+    [{ proxy: { ...exited(1), restartCount: 2 } }, NOT_STARTED, 'init container proxy, which keeps restarting', true],
+    [{ certs: waitingFor('ImagePullBackOff') }, NOT_STARTED, 'container certs, which cannot pull its image', true],
+    [{}, { main: waitingFor('ContainerCreating') }, 'has not started the container main', false],
+    [{}, { main: waitingFor('CreateContainerConfigError') }, 'container main, which cannot be created', true],
+    [{}, { main: exited(0), mesh: RUNNING }, 'still runs the container mesh, although main has exited', false],
+  ])('the replicas name where a task with %j and %j is stuck: %s', (inits, mains, words, atOnce) => {
+    const { world, first, record } = rollouts({ second: false });
+    addRunner(world, first.name, inits, mains);
+    expect(runOnce.reconcile('api', world.view).recheckAt).toBe(atOnce ? undefined : world.now + 5000);
+    if (!atOnce) world.now += 5000;
+    record();
+    expect(world.filter('api-v1')).toContain(words);
+    addRunner(world, first.name, {}, { main: RUNNING });
+    record();
+    expect(world.filter('api-v1')).toBe(`waiting for the run-once Job ${first.name} to succeed`);
   });
 });
 
@@ -250,9 +604,54 @@ describe('run-after-ready', () => {
     });
   });
 
-  test('judges a Job that went unseen by its Events', () => {
-    const message = `Waiting for the run-after-ready Job ${ready().job}`;
-    const { plan } = ready([met('Ready'), { type: CONFIGURED, status: 'False', message }]);
+  test.each<[string, object, boolean]>([
+    ['Always', exited(0), true],
+    ['Always', { ...waitingFor('CrashLoopBackOff'), lastState: exited(1).state }, true],
+    ['Always', { ...RUNNING, lastState: exited(1).state }, false],
+    ['OnFailure', exited(1), true],
+    ['OnFailure', exited(0), false],
+    ['Never', exited(1), false],
+  ])('under the policy %s, a container in %j resets the condition: %s', (restartPolicy, state, resets) => {
+    const { plan } = ready([met(CONFIGURED)], {
+      annotations: { ...annotations, ...record('configured', { restarts: 0 }) },
+      spec: { restartPolicy },
+      status: { containerStatuses: [{ name: 'main', ...state }] },
+    });
+    expect(marked(plan())?.reason).toBe(resets ? 'Restarted' : undefined);
+  });
+
+  test('does not count a success for a container that has exited since', () => {
+    const state = {
+      spec: { restartPolicy: 'Always' },
+      status: { containerStatuses: [{ name: 'main', ...exited(1) }] },
+    };
+    const { world, plan, job } = ready([], state);
+    addJob(world, job, 'web', { conditions: [met('Complete')] });
+    expect(plan()).toEqual([]);
+  });
+
+  test('names the container in which its task is stuck', () => {
+    const { world, plan, job } = ready();
+    addJob(world, job, 'web', { active: 1 });
+    addRunner(world, job, { schema: RUNNING }, {});
+    world.now += 5000;
+    expect(marked(plan())).toMatchObject({
+      reason: 'Running',
+      message: expect.stringContaining('init container schema'),
+    });
+    addRunner(world, job, { schema: waitingFor('ErrImagePull') }, {});
+    expect(marked(plan())).toMatchObject({ reason: 'Blocked', message: expect.stringContaining('cannot pull') });
+  });
+
+  test.each([
+    ['Running', (job: string) => `Waiting for the run-after-ready Job ${job}`],
+    ['Failed', (job: string) => `The run-after-ready Job ${job} timed out, and will be run again`],
+    ['Blocked', () => 'in any words'],
+  ])('judges a Job that went unseen in the state %s by its Events', (reason, message) => {
+    const { plan } = ready([
+      met('Ready'),
+      { type: CONFIGURED, status: 'False', reason, message: message(ready().job) },
+    ]);
     expect(marked(plan({}, [{ reason: 'Completed' }]))?.status).toBe('True');
     expect(createdPod(plan())).toBeDefined();
   });
@@ -279,7 +678,12 @@ describe('run-after-ready', () => {
     const { world, plan, job } = ready();
     addJob(world, job, 'web', { active: 1 });
     const status = { conditions: [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable' }] };
-    world.addPod('runner', { ...needs, labels: { [TASK_FOR]: 'web' }, metadata: owned('Job', job), status });
+    world.addPod('runner', {
+      ...needs,
+      labels: { [TASK]: 'run-after-ready', [TASK_FOR]: 'web' },
+      metadata: owned('Job', job),
+      status,
+    });
     expect(marked(plan())?.message).toMatch(words);
   });
 });

@@ -64,6 +64,7 @@ export const gpuSlots: Slots = {
     const isDaemon = raw.metadata.ownerReferences?.some(({ controller, kind }) => controller && kind === 'DaemonSet');
     return !isDaemon && (stated ?? countGpus(needs.requests, config) > 0);
   },
+  optOut: { [`${PREFIX}gpu-job`]: 'false' },
   isResource: isDevice,
   count: (node) => gpusOf(node)?.slots ?? 0,
   lookahead: (config) => gpuConfig(config).queueLookahead,

@@ -1,18 +1,19 @@
 import { timeOf } from '../../api/conditions.js';
-import { PREFIX } from '../../api/keys.js';
 import type { Labels, RawEvent, Template } from '../../api/manifest.js';
 import { sample, type MetricSpec, type Sample } from '../../api/metrics.js';
 import type { Pod } from '../../cache/pod.js';
 import type { Identity } from '../../api/refs.js';
 import type { Action } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
-import { explainRefusal, findTemplate, ownedBy, podFrom } from '../../framework/workloads.js';
-import { copyForCommand } from './copy.js';
+import { explainRefusal, findTemplate, ownedBy } from '../../framework/workloads.js';
 import { TASK } from './keys.js';
 import type { Task } from './task.js';
 import type { TaskJob } from './watches.js';
 
 export type TaskKind = 'run-once' | 'run-after-ready';
+
+/** The Job controller puts this label on its pods. */
+export const JOB_NAME = 'batch.kubernetes.io/job-name';
 
 export const TASK_RUNS: MetricSpec = {
   name: 'task_runs_total',
@@ -29,28 +30,6 @@ export function countRun(kind: TaskKind, result: 'started' | 'succeeded' | 'fail
 export function templateFault(task: Task | undefined, namespace: string, { cluster }: View): string | undefined {
   const found = task?.source.kind === 'template' ? findTemplate(namespace, task.source.name, cluster) : undefined;
   return typeof found === 'string' ? found : undefined;
-}
-
-/** The task's pod. `own` is the workload's pod template, which a `command` task copies. */
-export function taskPod(
-  kind: TaskKind,
-  task: Task,
-  own: Template,
-  namespace: string,
-  view: View,
-): Template | undefined {
-  const { source } = task;
-  const base =
-    source.kind === 'command'
-      ? copyForCommand(own, task.container, source.command, view)
-      : findTemplate(namespace, source.name, view.cluster);
-  if (typeof base === 'string') return undefined;
-  const pod = podFrom(base, { ...task.labels, [TASK]: kind }, task.annotations, view.config);
-  // A task with a task of its own would never end.
-  const annotations = Object.entries(pod.metadata?.annotations ?? {}).filter(
-    ([key]) => !key.startsWith(`${PREFIX}run-`),
-  );
-  return { ...pod, metadata: { ...pod.metadata, annotations: Object.fromEntries(annotations) } };
 }
 
 export function jobManifest(kind: TaskKind, name: string, owner: Identity, task: Task, template: Template): object {
@@ -72,11 +51,15 @@ export function jobManifest(kind: TaskKind, name: string, owner: Identity, task:
 
 /** Its unfinished pods. They are found by label, which outlasts the Job. */
 export function podsOfJob({ namespace, name }: Pick<Identity, 'namespace' | 'name'>, { cluster }: View): Pod[] {
-  return [...cluster.byLabel.get('batch.kubernetes.io/job-name', name)].filter((pod) => pod.namespace === namespace);
+  return [...cluster.byLabel.get(JOB_NAME, name)].filter((pod) => pod.namespace === namespace);
 }
 
 export function hasSucceeded(job: TaskJob | undefined): boolean {
   return (job?.conditions.Complete ?? job?.conditions.SuccessCriteriaMet)?.met ?? false;
+}
+
+export function hasEnded(job: TaskJob): boolean {
+  return hasSucceeded(job) || job.conditions.Failed?.met === true;
 }
 
 export function failureOf({ conditions: { Failed } }: TaskJob): string | undefined {

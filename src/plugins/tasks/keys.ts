@@ -1,6 +1,7 @@
 // What a pod says about its tasks, and what Berth has stored on it.
 import { z } from 'zod';
 import { PREFIX, type Keys } from '../../api/keys.js';
+import type { RawPod } from '../../api/manifest.js';
 import { RecordFormat } from '../../api/records.js';
 import { podData, podIndex, type PodSource } from '../../cache/extensions.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
@@ -9,18 +10,20 @@ import { parseTask, type Task } from './task.js';
 
 export const TASK = `${PREFIX}task`;
 export const TASK_FOR = `${PREFIX}task-for`;
+/** On the pod of a run-once task: the Deployment's UID. */
+export const OF_DEPLOYMENT = `task.${PREFIX}deployment`;
 export const CONFIGURED = `${PREFIX}configured`;
 export const RUN_ONCE = `${PREFIX}run-once`;
 
 /** Parsing YAML blocks the process. */
-const limit = { length: 8192, fix: 'put the task in a PodTemplate' };
+export const TASK_LIMIT = { length: 8192, fix: 'put the task in a PodTemplate' };
 
 export const KEYS: Keys = {
   ...PEER_KEYS,
   task: { place: 'label' },
   'task-for': { place: 'label' },
-  'run-once': { place: 'annotation', limit, onlyFor: 'Deployments' },
-  'run-after-ready': { place: 'annotation', limit },
+  'run-once': { place: 'annotation', limit: TASK_LIMIT, onlyFor: 'Deployments' },
+  'run-after-ready': { place: 'annotation', limit: TASK_LIMIT },
   configured: { place: 'condition' },
 };
 
@@ -36,8 +39,17 @@ export const tasksOf = podData('tasks', (source) => {
   }
   const [runOnce, runAfterReady] = [readTask('run-once', source), readTask('run-after-ready', source)];
   const configured = keys.record(configuredRecord);
-  return (runOnce ?? runAfterReady) && { runOnce, runAfterReady, configured, gated };
+  return (runOnce ?? runAfterReady) && { runOnce, runAfterReady, configured, gated, restarting: isRestarting(raw) };
 });
+
+/** A main container has exited and will run again. Its restart count rises only once it does. */
+function isRestarting({ spec, status }: RawPod): boolean {
+  return (status?.containerStatuses ?? []).some(({ name, state, lastState }) => {
+    const exit = state?.waiting ? lastState?.terminated : state?.terminated;
+    const policy = spec.containers.find((each) => each.name === name)?.restartPolicy ?? spec.restartPolicy;
+    return exit !== undefined && policy !== 'Never' && (policy !== 'OnFailure' || exit.exitCode !== 0);
+  });
+}
 
 function readTask(key: string, { keys, raw }: PodSource): Task | undefined {
   const text = keys.text(key);
@@ -47,10 +59,20 @@ function readTask(key: string, { keys, raw }: PodSource): Task | undefined {
     keys.fault(key, task);
     return undefined;
   }
-  const names = raw.spec.containers.map(({ name }) => name);
-  if (task.source.kind === 'command' && task.container !== undefined && !names.includes(task.container)) {
-    keys.fault(key, `names the container "${task.container}"; use one of ${names.join(', ')}`);
-  }
+  if (task.source.kind === 'template') return task;
+  const check = (
+    what: string,
+    named: readonly string[] = [],
+    present: readonly { readonly name: string }[] = [],
+  ): void => {
+    const names = present.map(({ name }) => name);
+    const unknown = named.find((name) => !names.includes(name));
+    const fix = names.length > 0 ? `use one of ${names.join(', ')}` : 'the pod has none';
+    if (unknown !== undefined) keys.fault(key, `names the ${what} "${unknown}"; ${fix}`);
+  };
+  check('container', task.container === undefined ? [] : [task.container], raw.spec.containers);
+  check('init container', task.initContainers, raw.spec.initContainers);
+  check('volume', task.volumes, raw.spec.volumes);
   return task;
 }
 
@@ -68,5 +90,3 @@ export const withTasks = podIndex((pod) => (tasksOf(pod) && isAlive(pod) ? '' : 
 export const waitingByRevision = podIndex((pod) =>
   runOnceOf(pod) && isWaiting(pod) ? pod.controller?.uid : undefined,
 );
-/** The pods of run-after-ready tasks, under the UID of their replica. */
-export const byReplica = podIndex((pod) => (pod.ours ? pod.labels[TASK_FOR] : undefined));

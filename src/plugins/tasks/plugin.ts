@@ -1,8 +1,10 @@
 import { sample, type MetricSpec } from '../../api/metrics.js';
 import { isWaiting } from '../../cache/pod.js';
 import { wait, type Plugin } from '../../framework/plugin.js';
+import { tasksConfig } from './config.js';
 import { TASK_RUNS, templateFault } from './job.js';
 import { KEYS, runAfterReadyOf, runOnceOf, tasksOf, withTasks } from './keys.js';
+import { progressOf } from './progress.js';
 import { tasksReport } from './report.js';
 import { isConfigured, runAfterReady } from './run-after-ready.js';
 import { runOnce, runOnceObstacle } from './run-once.js';
@@ -19,7 +21,8 @@ const WAITING: MetricSpec = {
 export const tasksPlugin: Plugin = {
   name: 'tasks',
   keys: KEYS,
-  podData: [tasksOf],
+  config: tasksConfig,
+  podData: [tasksOf, progressOf],
   watches: [jobs, revisions],
 
   preFilter(pod, view) {

@@ -4,9 +4,11 @@ import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps } from '../../framework/report.js';
 import { podsOfJob, templateFault } from './job.js';
 import { CONFIGURED, runAfterReadyOf, runOnceOf, withTasks } from './keys.js';
+import { stuckIn } from './progress.js';
 import { afterReadyJobName, isConfigured } from './run-after-ready.js';
-import { runOnceJobName } from './run-once.js';
-import { revisions } from './watches.js';
+import { turnObstacle } from './run-once.js';
+import { runOnceJobName } from './turns.js';
+import { jobs, revisions } from './watches.js';
 
 interface TaskStatus {
   readonly namespace: string;
@@ -71,7 +73,7 @@ function taskCauses(pod: Pod, view: View, gaps: Gaps): Cause[] {
 /** The tasks of a live pod. All replicas of a revision have the same run-once task. */
 function statusesOf(pod: Pod, view: View, gaps: Gaps): TaskStatus[] {
   if (!isAlive(pod) || pod.problems.length > 0) return [];
-  const tasks = [runOnceOf(pod) && runOnceStatus(pod, view, gaps), runAfterReadyOf(pod) && afterReadyStatus(pod)];
+  const tasks = [runOnceOf(pod) && runOnceStatus(pod, view, gaps), runAfterReadyOf(pod) && afterReadyStatus(pod, view)];
   return tasks.filter((task) => task !== undefined);
 }
 
@@ -82,13 +84,16 @@ function runOnceStatus(pod: Pod, view: View, gaps: Gaps): TaskStatus | undefined
   const task = { namespace, kind: 'run-once', owner, job: runOnceJobName(revision) } as const;
   if (run === 'unreadable') return { ...task, state: 'blocked', message: 'its record cannot be read' };
   if (run?.state === 'succeeded') return { ...task, state: 'succeeded', message: null };
+  const turn = gaps.has('Job') ? undefined : turnObstacle(revision, view);
+  if (turn !== undefined) return { ...task, state: 'waiting', message: turn };
   if (run?.note) return { ...task, state: run.state === 'failed' ? 'failed' : 'blocked', message: run.note };
-  if (run?.state === 'started') return { ...task, state: 'running', message: null };
+  if (run?.state === 'started')
+    return { ...task, state: 'running', message: run.progress ? `its pod ${run.progress}` : null };
   const fault = gaps.has('PodTemplate') ? undefined : templateFault(runOnceOf(pod), namespace, view);
   return { ...task, state: fault === undefined ? 'waiting' : 'blocked', message: fault ?? null };
 }
 
-function afterReadyStatus(pod: Pod): TaskStatus {
+function afterReadyStatus(pod: Pod, view: View): TaskStatus {
   const task = {
     namespace: pod.namespace,
     kind: 'run-after-ready',
@@ -98,5 +103,8 @@ function afterReadyStatus(pod: Pod): TaskStatus {
   if (isConfigured(pod)) return { ...task, state: 'succeeded', message: null };
   const { reason = '', message = null } = pod.conditions[CONFIGURED] ?? {};
   const state = AFTER_READY_STATES[reason] ?? 'waiting';
-  return { ...task, state, message: state === 'blocked' || state === 'failed' ? message : null };
+  if (state === 'blocked' || state === 'failed') return { ...task, state, message };
+  const job = jobs(view.cluster).get(`${pod.namespace}/${task.job}`);
+  const stall = job && stuckIn(job, view).stall;
+  return { ...task, state, message: stall ? `its pod ${stall.words}` : null };
 }

@@ -8,18 +8,11 @@ import { faultOf } from '../../framework/filter.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
 import { finish } from '../../framework/work.js';
 import { explainRefusal, PEER_IP, PEER_NAME, RETRY_MS } from '../../framework/workloads.js';
-import {
-  countRun,
-  failureOf,
-  hasSucceeded,
-  jobManifest,
-  showsSuccess,
-  taskPod,
-  templateFault,
-  whenPodRefused,
-} from './job.js';
-import { byReplica, CONFIGURED, configuredRecord, runAfterReadyOf, TASK_FOR, tasksOf } from './keys.js';
+import { countRun, failureOf, hasSucceeded, jobManifest, showsSuccess, templateFault, whenPodRefused } from './job.js';
+import { CONFIGURED, configuredRecord, runAfterReadyOf, TASK_FOR, tasksOf } from './keys.js';
 import { withOrigin } from './origin.js';
+import { byJob, stuckIn } from './progress.js';
+import { withTaskPod, type Warnings } from './task-pod.js';
 import type { Task } from './task.js';
 import { jobs, jobsByOwner, type TaskJob } from './watches.js';
 
@@ -31,7 +24,8 @@ export function afterReadyJobName({ name, uid, restarts }: Pod): string {
 }
 
 export function isConfigured(pod: Pod): boolean {
-  return pod.conditions[CONFIGURED]?.met === true && tasksOf(pod)?.configured?.restarts === pod.restarts;
+  const { configured, restarting } = tasksOf(pod) ?? {};
+  return pod.conditions[CONFIGURED]?.met === true && configured?.restarts === pod.restarts && !restarting;
 }
 
 export const runAfterReady: Reconciler = {
@@ -58,16 +52,19 @@ export const runAfterReady: Reconciler = {
 };
 
 function configure(pod: Pod, task: Task, name: string, view: View): Plan {
-  if (pod.conditions[CONFIGURED]?.met)
+  const known = pod.conditions[CONFIGURED];
+  // Acting on the exit, and not on the restart after it, shuts the readiness gate before the new container is ready.
+  if (known && (known.met || tasksOf(pod)?.restarting))
     return act(...report(pod, 'Restarted', 'A container restarted, so the task runs again', view));
+  if (tasksOf(pod)?.restarting) return NOTHING;
   const job = jobs(view.cluster).get(`${pod.namespace}/${name}`);
   const last = job ?? jobs(view.cluster).lastSeen(`${pod.namespace}/${name}`);
   if (hasSucceeded(last)) return act(...succeed(pod, name, view));
   if (job) return follow(pod, job, view);
   const starting = isReadyForTask(pod) ? start(pod, task, name, view) : [];
   const recheckAt = isReadyForTask(pod) ? view.now + RETRY_MS : undefined;
-  if (last || !pod.conditions[CONFIGURED]?.message.includes(`Job ${name}`)) return { actions: starting, recheckAt };
-  // There was such a Job, and it went while Berth was not watching.
+  if (last || !known || known.reason === 'Restarted') return { actions: starting, recheckAt };
+  // There may have been such a Job, which went while Berth was not watching.
   const ref = { kind: 'Job', namespace: pod.namespace, name } as const;
   const next = (events: readonly RawEvent[]): Action[] => (showsSuccess(events) ? succeed(pod, name, view) : starting);
   return { actions: [{ kind: 'read-events', ref, next }], recheckAt };
@@ -117,14 +114,15 @@ function follow(pod: Pod, job: TaskJob, view: View): Plan {
   }
   const obstacle = placementObstacle(pod, job, view);
   if (obstacle !== undefined) return act(...blocked(pod, obstacle, view));
-  return act(...report(pod, 'Running', `Waiting for the run-after-ready Job ${job.name}`, view));
+  const { stall, recheckAt } = stuckIn(job, view);
+  if (stall?.fault) return act(...blocked(pod, `the pod of Job ${job.name} ${stall.words}`, view));
+  const message = `Waiting for the run-after-ready Job ${job.name}`;
+  return { actions: report(pod, 'Running', stall ? `${message}; its pod ${stall.words}` : message, view), recheckAt };
 }
 
 /** Why the Job's pod cannot go to the replica's node, once kube-scheduler has said that it cannot. */
-function placementObstacle({ uid, nodeName = '' }: Pod, job: TaskJob, view: View): string | undefined {
-  const runner = [...byReplica(view.cluster).get(uid)].find(
-    (pod) => pod.controller?.uid === job.uid && isWaiting(pod) && isUnschedulable(pod),
-  );
+function placementObstacle({ nodeName = '' }: Pod, job: TaskJob, view: View): string | undefined {
+  const runner = [...byJob(view.cluster).get(job.uid)].find((pod) => isWaiting(pod) && isUnschedulable(pod));
   const fault = runner && view.nodeInfo(nodeName) && finish(faultOf([{ pod: runner, node: nodeName }], view));
   return (
     fault &&
@@ -136,9 +134,7 @@ function start(pod: Pod, task: Task, name: string, view: View): Action[] {
   const { namespace } = pod;
   const fault = templateFault(task, namespace, view);
   if (fault !== undefined) return blocked(pod, fault, view);
-  const create = (own: Template): Action[] => {
-    const template = taskPod('run-after-ready', task, own, namespace, view);
-    if (!template) return [];
+  const create = (template: Template, warnings: Warnings): Action[] => {
     const creation: Action = {
       kind: 'create',
       ref: { kind: 'Job', namespace },
@@ -146,6 +142,7 @@ function start(pod: Pod, task: Task, name: string, view: View): Action[] {
       created: () => [
         countRun('run-after-ready', 'started'),
         inform(pod, 'TaskStarted', `Created the run-after-ready Job ${name}`),
+        ...warnings(pod),
       ],
       refused: (words) => blocked(pod, explainRefusal(words, namespace), view),
     };
@@ -154,7 +151,9 @@ function start(pod: Pod, task: Task, name: string, view: View): Action[] {
   const fromLive = (live: Manifest | undefined): Action[] => {
     // A view that predates the success must not run the task again.
     if (live?.metadata.resourceVersion !== pod.version) return [];
-    return withOrigin(pod, live as RawPod, create);
+    return withOrigin(pod, live as RawPod, task, (own) =>
+      withTaskPod({ kind: 'run-after-ready', task, namespace, job: name, own }, view, create),
+    );
   };
   return [{ kind: 'read', ref: pod, next: fromLive }];
 }

@@ -1,33 +1,31 @@
 import { condition } from '../../api/conditions.js';
-import type { Manifest, RawEvent, RawWorkload } from '../../api/manifest.js';
-import { derivedName } from '../../api/names.js';
+import type { Manifest, PodSpec, RawEvent, RawWorkload, Template } from '../../api/manifest.js';
 import { identify } from '../../cache/objects.js';
-import { deploymentOf, type Pod } from '../../cache/pod.js';
+import { deploymentOf, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
 import { explainRefusal, RETRY_MS } from '../../framework/workloads.js';
 import {
   countRun,
   failureOf,
+  hasEnded,
   hasSucceeded,
   jobManifest,
   podsOfJob,
   showsSuccess,
-  taskPod,
   templateFault,
   whenPodRefused,
 } from './job.js';
-import { RUN_ONCE, runOnceOf, waitingByRevision } from './keys.js';
+import { RUN_ONCE, runOnceOf, OF_DEPLOYMENT, waitingByRevision } from './keys.js';
+import { stuckIn } from './progress.js';
+import { withTaskPod, type Warnings } from './task-pod.js';
 import type { Task } from './task.js';
-import { jobs, revisions, runRecord, type Revision, type Run, type TaskJob } from './watches.js';
+import { isSuperseded, jobAhead, mayHaveStarted, runOnceJobName, whenNoJobAhead } from './turns.js';
+import { byDeployment, jobs, revisions, runRecord, type Revision, type Run, type TaskJob } from './watches.js';
 
 const STOPPING_RECHECK_MS = 500;
 const LOST =
   'was deleted while Berth was away, and its outcome is unknown; to run it again, use kubectl rollout restart';
-
-export function runOnceJobName({ name, uid }: Revision): string {
-  return derivedName(name, 'once', uid);
-}
 
 /** What keeps a pod with a run-once task from starting, if anything does. */
 export function runOnceObstacle(pod: Pod, view: View): string | undefined {
@@ -42,10 +40,21 @@ export function runOnceObstacle(pod: Pod, view: View): string | undefined {
     return `the condition ${RUN_ONCE} of ReplicaSet ${revision.name} is damaged or from a later release of Berth`;
   if (run?.state === 'succeeded') return undefined;
   const job = `the run-once Job ${runOnceJobName(revision)}`;
+  const waiting = `waiting for ${job} to succeed${run?.progress ? `; its pod ${run.progress}` : ''}`;
   return (
     templateFault(runOnceOf(pod), pod.namespace, view) ??
-    (run?.note ? `${job} ${run.note}` : `waiting for ${job} to succeed`)
+    turnObstacle(revision, view) ??
+    (run?.note ? `${job} ${run.note}` : waiting)
   );
+}
+
+/** Why the revision gets no Job for now, if that is because of another revision. */
+export function turnObstacle(revision: Revision, view: View): string | undefined {
+  if (jobs(view.cluster).get(`${revision.namespace}/${runOnceJobName(revision)}`)) return undefined;
+  if (isSuperseded(revision, view))
+    return 'a later rollout has superseded this revision, so its run-once task does not run';
+  const ahead = jobAhead(revision, view);
+  return ahead && `waiting for the run-once Job ${ahead} of another revision to end`;
 }
 
 /**
@@ -58,8 +67,14 @@ function store(revision: Revision, run: Run, { now }: View): Action {
   return { kind: 'mark', target: revision, conditions: isStored(revision, run) ? undefined : conditions };
 }
 
-function isStored({ run }: Revision, { state, note }: Run): boolean {
-  return typeof run === 'object' && run.state === state && run.note === note;
+function isStored({ run }: Revision, { state, note, progress, withdrawn }: Run): boolean {
+  return (
+    typeof run === 'object' &&
+    run.state === state &&
+    run.note === note &&
+    run.progress === progress &&
+    run.withdrawn === withdrawn
+  );
 }
 
 function update(revision: Revision, run: Run, view: View, ...more: Action[]): Action[] {
@@ -71,42 +86,71 @@ function succeed(revision: Revision, view: View): Action[] {
   return update(revision, { state: 'succeeded' }, view, countRun('run-once', 'succeeded'), notice);
 }
 
+/** Its key is the UID of a Deployment, so that two revisions are never started side by side. */
 export const runOnce: Reconciler = {
   name: 'run-once',
   keys(change, cluster) {
-    if (change.kind === 'template') return [...waitingByRevision(cluster).entries()].map(([uid]) => uid);
-    const ofPod = change.kind === 'pod' && runOnceOf(change.pod) ? change.pod.controller?.uid : undefined;
-    return [ofPod ?? revisions.changed(change)?.uid ?? jobs.changed(change)?.owner ?? []].flat();
+    const ofRevision = (uid: string | undefined): string[] =>
+      [revisions(cluster).get(uid ?? '')?.deployment?.uid ?? []].flat();
+    if (change.kind === 'template')
+      return [...waitingByRevision(cluster).entries()].flatMap(([uid]) => ofRevision(uid));
+    if (change.kind !== 'pod')
+      return [revisions.changed(change)?.deployment?.uid ?? ofRevision(jobs.changed(change)?.owner)].flat();
+    const { namespace, controller } = change.pod;
+    if (runOnceOf(change.pod)) return isWaiting(change.pod) ? ofRevision(controller?.uid) : [];
+    return controller?.kind === 'Job' ? ofRevision(jobs(cluster).get(`${namespace}/${controller.name}`)?.owner) : [];
   },
   reconcile(uid, view) {
-    const revision = revisions(view.cluster).get(uid);
-    const run = revision?.run;
-    if (revision?.deployment === undefined || run === 'unreadable' || run?.state === 'succeeded') return NOTHING;
-    const ref = { kind: 'Job', namespace: revision.namespace, name: runOnceJobName(revision) } as const;
-    const job = jobs(view.cluster).get(`${ref.namespace}/${ref.name}`);
-    const last = job ?? jobs(view.cluster).lastSeen(`${ref.namespace}/${ref.name}`);
-    if (hasSucceeded(last)) return act(...succeed(revision, view));
-    if (job) return follow(revision, job, view);
-
-    // The pod of a deleted Job takes a while to stop, and two runs must never overlap.
-    if (podsOfJob(ref, view).length > 0) return { actions: [], recheckAt: view.now + STOPPING_RECHECK_MS };
-
-    const pod = [...waitingByRevision(view.cluster).get(uid)].find(({ problems }) => problems.length === 0);
-    const task = pod && runOnceOf(pod);
-    const starting = task && !templateFault(task, ref.namespace, view) ? start(revision, run, task, view) : [];
-    const recheckAt = starting.length > 0 ? view.now + RETRY_MS : undefined;
-    if (!run || run.state === 'failed' || (last && run.state !== 'lost')) return { actions: starting, recheckAt };
-    if (run.state === 'lost') return NOTHING;
-    // The Job may have run and been cleaned away unseen. Its Events outlive it.
-    const next = (events: readonly RawEvent[]): Action[] => {
-      if (showsSuccess(events)) return succeed(revision, view);
-      return run.state === 'started' && events.length === 0
-        ? update(revision, { state: 'lost', note: LOST }, view)
-        : starting;
+    // The latest goes first, so that a write which fails for an earlier one does not stall it.
+    const latestFirst = [...byDeployment(view.cluster).get(uid)].sort((a, b) => b.number - a.number);
+    const plans = latestFirst.map((revision) => reconcileRevision(revision, view));
+    const times = plans.flatMap(({ recheckAt }) => recheckAt ?? []);
+    return {
+      actions: plans.flatMap(({ actions }) => actions),
+      recheckAt: times.length > 0 ? Math.min(...times) : undefined,
     };
-    return { actions: [{ kind: 'read-events', ref, next }], recheckAt };
   },
 };
+
+function reconcileRevision(revision: Revision, view: View): Plan {
+  const { run } = revision;
+  if (run === 'unreadable' || run?.state === 'succeeded') return NOTHING;
+  const ref = { kind: 'Job', namespace: revision.namespace, name: runOnceJobName(revision) } as const;
+  const job = jobs(view.cluster).get(`${ref.namespace}/${ref.name}`);
+  const last = job ?? jobs(view.cluster).lastSeen(`${ref.namespace}/${ref.name}`);
+  if (hasSucceeded(last)) return act(...succeed(revision, view));
+  const superseded = isSuperseded(revision, view);
+  if (job && superseded && !hasEnded(job) && !mayHaveStarted(revision, job, view)) return withdraw(revision, job, view);
+  if (job) return follow(revision, job, view);
+
+  const pod = [...waitingByRevision(view.cluster).get(revision.uid)].find(({ problems }) => problems.length === 0);
+  const task = pod && !superseded ? runOnceOf(pod) : undefined;
+  // Two runs must never overlap, and the pod of a deleted Job takes a while to stop.
+  if (podsOfJob(ref, view).length > 0 || (task && jobAhead(revision, view) !== undefined))
+    return { actions: [], recheckAt: view.now + STOPPING_RECHECK_MS };
+
+  const starting = task && !templateFault(task, ref.namespace, view) ? start(revision, run, task, view) : [];
+  const recheckAt = starting.length > 0 ? view.now + RETRY_MS : undefined;
+  if (!run || run.state === 'failed' || run.withdrawn || (last && run.state !== 'lost'))
+    return { actions: starting, recheckAt };
+  if (run.state === 'lost') return NOTHING;
+  // The Job may have run and been cleaned away unseen. Its Events outlive it.
+  const next = (events: readonly RawEvent[]): readonly Action[] => {
+    if (showsSuccess(events)) return succeed(revision, view);
+    return run.state === 'started' && events.length === 0
+      ? update(revision, { state: 'lost', note: LOST }, view)
+      : starting;
+  };
+  return { actions: [{ kind: 'read-events', ref, next }], recheckAt };
+}
+
+/** The record goes first, so that a rollback runs the task and does not take its outcome for unknown. */
+function withdraw(revision: Revision, job: TaskJob, view: View): Plan {
+  if (job.deleting) return NOTHING;
+  const message = `Deleted the run-once Job ${job.name}, which had not started and is no longer needed`;
+  const record = store(revision, { state: 'starting', withdrawn: true }, view);
+  return act(record, { kind: 'delete', target: job }, inform(revision, 'TaskSuperseded', message));
+}
 
 function follow(revision: Revision, job: TaskJob, view: View): Plan {
   const failure = failureOf(job);
@@ -116,18 +160,23 @@ function follow(revision: Revision, job: TaskJob, view: View): Plan {
     return act(...update(revision, { state: 'failed', note }, view, countRun('run-once', 'failed'), notice));
   }
   const started = typeof revision.run === 'object' && revision.run.state === 'started';
-  if (job.hasPod || !started) return act(...update(revision, { state: 'started' }, view));
+  if (job.hasPod || !started) {
+    const { stall, recheckAt } = stuckIn(job, view);
+    const stuck = stall?.fault ? { note: `has a pod that ${stall.words}` } : { progress: stall?.words };
+    return { actions: update(revision, { state: 'started', ...stuck }, view), recheckAt };
+  }
   const check = whenPodRefused(job, (note) => update(revision, { state: 'started', note }, view));
   return { actions: [check], recheckAt: view.now + RETRY_MS };
 }
 
-function start(revision: Revision, run: Run | undefined, task: Task, view: View): Action[] {
-  const { namespace } = revision;
+function start(revision: Revision, run: Run | undefined, task: Task, view: View): readonly Action[] {
+  const { namespace, deployment } = revision;
   const name = runOnceJobName(revision);
-  const create = (replicaSet: Manifest | undefined): Action[] => {
-    const template =
-      replicaSet && taskPod('run-once', task, (replicaSet as RawWorkload).spec.template, namespace, view);
-    if (!template) return [];
+  const create = ({ metadata, spec }: Template, warnings: Warnings): Action[] => {
+    const labels = { ...metadata?.labels, [OF_DEPLOYMENT]: deployment?.uid ?? '' };
+    const template = { metadata: { ...metadata, labels }, spec: nearClaims(spec, task, namespace, view) };
+    const advise = (found: Manifest | undefined): Action[] =>
+      found ? [...checkStrategy(found), ...warnings(identify('Deployment', found))] : [];
     const creation: Action = {
       kind: 'create',
       ref: { kind: 'Job', namespace },
@@ -135,19 +184,41 @@ function start(revision: Revision, run: Run | undefined, task: Task, view: View)
       created: () => [
         countRun('run-once', 'started'),
         inform(revision, 'TaskStarted', `Created the run-once Job ${name}`),
-        { kind: 'read', ref: { kind: 'Deployment', namespace, name: revision.deployment }, next: checkStrategy },
+        { kind: 'read', ref: { kind: 'Deployment', namespace, name: deployment?.name }, next: advise },
       ],
       refused: (words) =>
         update(revision, { state: 'starting', note: `was refused: ${explainRefusal(words, namespace)}` }, view),
     };
     // The record goes first. A replica whose view predates the success fails there, and creates nothing.
-    return [store(revision, run?.state === 'starting' ? run : { state: 'starting' }, view), creation];
+    const note = run?.state === 'starting' ? run.note : undefined;
+    return [store(revision, { state: 'starting', note }, view), creation];
   };
-  return [{ kind: 'read', ref: revision, next: create }];
+  const fromLive = (replicaSet: Manifest | undefined): Action[] => {
+    const own = (replicaSet as RawWorkload | undefined)?.spec.template;
+    return own ? withTaskPod({ kind: 'run-once', task, namespace, job: name, own }, view, create) : [];
+  };
+  return whenNoJobAhead(revision, view, [{ kind: 'read', ref: revision, next: fromLive }]);
 }
 
-function checkStrategy(deployment: Manifest | undefined): Action[] {
-  if (!deployment) return [];
+/** Most volumes attach to one node at a time, so a copy that keeps a claim prefers a node where it is in use. */
+function nearClaims(spec: PodSpec, task: Task, namespace: string, { cluster }: View): PodSpec {
+  const claims =
+    task.volumes.length > 0 ? spec.volumes?.map((each) => each.persistentVolumeClaim?.claimName) : undefined;
+  if (!claims) return spec;
+  const node = [...cluster.byNamespace.get(namespace)].find(
+    ({ nodeName, volumeClaims }) => nodeName !== undefined && volumeClaims.some((claim) => claims.includes(claim)),
+  )?.nodeName;
+  if (node === undefined) return spec;
+  const { nodeAffinity } = spec.affinity ?? {};
+  const term = { weight: 100, preference: { matchFields: [{ key: 'metadata.name', operator: 'In', values: [node] }] } };
+  const preferred = [...(nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? []), term];
+  return {
+    ...spec,
+    affinity: { nodeAffinity: { ...nodeAffinity, preferredDuringSchedulingIgnoredDuringExecution: preferred } },
+  };
+}
+
+function checkStrategy(deployment: Manifest): Action[] {
   const maxUnavailable = (deployment as RawWorkload).spec.strategy?.rollingUpdate?.maxUnavailable;
   if (maxUnavailable === 0 || maxUnavailable === '0%') return [];
   const message =

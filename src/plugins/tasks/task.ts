@@ -10,6 +10,10 @@ export interface Task {
     | { readonly kind: 'command'; readonly command: readonly string[] }
     | { readonly kind: 'template'; readonly name: string };
   readonly container: string | undefined;
+  /** The init containers that a copy keeps. Undefined keeps all. */
+  readonly initContainers: readonly string[] | undefined;
+  /** The volumes whose claims a copy keeps. */
+  readonly volumes: readonly string[];
   readonly labels: Labels;
   readonly annotations: Labels;
   readonly timeout: number | undefined;
@@ -18,6 +22,7 @@ export interface Task {
 const DURATION = 'expected a duration such as 10m';
 const strings = z.record(z.string(), z.string({ error: 'expected text' }), { error: 'expected a map' });
 const name = z.string({ error: 'expected a name' }).min(1);
+const names = z.array(name, { error: 'expected a list of names in brackets' });
 
 const schema = z.strictObject(
   {
@@ -29,6 +34,8 @@ const schema = z.strictObject(
       .optional(),
     template: name.optional(),
     container: name.optional(),
+    initContainers: names.optional(),
+    volumes: names.optional(),
     labels: strings.default({}),
     annotations: strings.default({}),
     timeout: z
@@ -39,7 +46,7 @@ const schema = z.strictObject(
   {
     error: (issue) =>
       issue.code === 'unrecognized_keys'
-        ? `unknown field ${issue.keys.join(', ')}; use command, template, container, labels, annotations or timeout`
+        ? `unknown field ${issue.keys.join(', ')}; use command, template, container, initContainers, volumes, labels, annotations or timeout`
         : 'expected a map, as in "command: [./migrate, --up]"',
   },
 );
@@ -65,10 +72,20 @@ function readTask(text: string): Task | string {
     const faults = result.error.issues.map(({ path, message }) => [...path.slice(0, 1), message].join(': '));
     return `is not a valid task (${faults.join('; ')})`;
   }
-  const { command, template, container, labels, annotations, timeout } = result.data;
-  const rest = { container, labels, annotations, timeout: timeout === undefined ? undefined : parseDuration(timeout) };
+  const { command, template, container, initContainers, volumes, labels, annotations, timeout } = result.data;
+  const rest = {
+    container,
+    initContainers,
+    volumes: volumes ?? [],
+    labels,
+    annotations,
+    timeout: timeout === undefined ? undefined : parseDuration(timeout),
+  };
   if (command && template) return 'has both command and template; keep one';
   if (command) return { source: { kind: 'command', command }, ...rest };
+  if (template && (volumes ?? initContainers)) {
+    return `has ${volumes ? 'volumes' : 'initContainers'}, which works only with command; put them in the PodTemplate`;
+  }
   if (template) return { source: { kind: 'template', name: template }, ...rest };
   return 'has neither command nor template; add one';
 }
