@@ -201,11 +201,6 @@ describe('tasks of workloads in the shape of public charts', () => {
 
   test('get the claims, labels and containers that they need, and say what they lack', async () => {
     const runs = recordRuns();
-    const reaches = (kind: string, name: string, phase: string) =>
-      until(
-        `${name} is ${phase}`,
-        async () => (await c.get<{ status: { phase: string } }>(kind, name))?.status.phase === phase,
-      );
     const claim = async (name: string) => {
       const spec = { accessModes: ['ReadWriteOnce'] };
       const size = { storage: '1Gi' };
@@ -216,15 +211,15 @@ describe('tasks of workloads in the shape of public charts', () => {
         metadata: { name: volumeName },
         spec: { ...spec, capacity: size, hostPath: { path: '/srv' }, claimRef },
       });
-      // A claim that the controller sees before its volume waits 15 s for the next pass.
-      await reaches('PersistentVolume', volumeName, 'Available');
       await c.create({
         apiVersion: 'v1',
         kind: 'PersistentVolumeClaim',
         metadata: { name },
         spec: { ...spec, volumeName, resources: { requests: size } },
       });
-      await reaches('PersistentVolumeClaim', name, 'Bound');
+      await until(`${name} is bound`, async () =>
+        JSON.stringify(await c.get('PersistentVolumeClaim', name)).includes('"phase":"Bound"'),
+      );
       return { name: 'data', persistentVolumeClaim: { claimName: name } };
     };
     const mount = { name: 'data', mountPath: '/data' };
