@@ -23,6 +23,11 @@ export interface Assignment {
 
 const byName = ({ name }: { readonly name: string }): string => name;
 
+function isAsFirm(before: Pod, after: Pod): boolean {
+  const same = (['nodeName', 'deletesAt', 'immunity'] as const).every((field) => before[field] === after[field]);
+  return same && before.problems.length <= after.problems.length;
+}
+
 /** Everything that Berth knows of the cluster, indexed so that no call has to look at every pod. */
 export class Cluster {
   /** Grows with every change. */
@@ -31,6 +36,8 @@ export class Cluster {
   readonly freed = new EventLog<string>();
   /** The pods that came to a node or left one, for affinities. Undefined stands for a change of topology. */
   readonly moved = new EventLog<Pod | undefined>();
+  /** The pods that may newly give up their room: they were bound, began to terminate, or lost a protection. */
+  readonly loosened = new EventLog<Pod>();
   /** The namespaces in which a volume may have become usable. Undefined stands for all of them. */
   readonly storageChanged = new EventLog<string | undefined>();
 
@@ -48,15 +55,12 @@ export class Cluster {
   readonly storageCapacities = this.storageTable<StorageCapacity>(keyOf);
   readonly resourceClaims = this.table<ResourceClaim>(keyOf, (object) => ({ kind: 'other', object }));
   readonly templates = this.table<PodTemplate>(keyOf, (template) => ({ kind: 'template', template }));
-  /** By node. A damaged one may not say which. */
-  readonly claims = this.table<Claim>(
-    ({ node, uid }) => node || uid,
-    (claim, before, after) => {
-      const kept = before?.holders?.every(({ uid }) => after?.holders?.some((holder) => holder.uid === uid));
-      if (before && !kept) this.freed.push(claim.node);
-      return { kind: 'claim', claim };
-    },
-  );
+  /** By the Lease's name, which no damage can change. See `Node.claimName`. */
+  readonly claims = this.table<Claim>(byName, (claim, before, after) => {
+    const kept = before?.holders?.every(({ uid }) => after?.holders?.some((holder) => holder.uid === uid));
+    if (before && !kept) for (const { name } of this.nodesByClaim.get(claim.name)) this.freed.push(name);
+    return { kind: 'claim', claim };
+  });
 
   /** Berth's pods that need a node, in the order of the queue. */
   readonly waiting = this.waitingList(() => true);
@@ -80,6 +84,7 @@ export class Cluster {
   readonly nodesByLabel = this.nodes.index(
     (nodes) => new LabelIndex<Node>(nodes.values.bind(nodes), (node, key) => labelOf(node.labels, key)),
   );
+  readonly nodesByClaim = this.nodes.index(() => new Index<Node>(({ claimName }) => claimName));
 
   readonly nodeInfos = new Map<string, NodeInfo>();
   /** The nodes with fewer slot holders than slots. A claim may still close one. */
@@ -169,6 +174,7 @@ export class Cluster {
     if (!after || !isWaiting(after)) this.assumed.delete(pod.uid);
     const nominated = before?.nominatedNode;
     if (nominated !== undefined && nominated !== (after?.nodeName ?? after?.nominatedNode)) this.freed.push(nominated);
+    if (after?.nodeName !== undefined && !(before && isAsFirm(before, after))) this.loosened.push(after);
     this.reassign(pod.uid);
     this.announce({ kind: 'pod', pod, before });
   }
@@ -217,8 +223,11 @@ export class Cluster {
     this.openNodes.delete(info);
     this.reopen(node.name);
     for (const pod of moving) this.reassign(pod.uid);
-    this.freed.push(node.name);
-    this.moved.push(undefined);
+    // A kubelet's heartbeat changes nothing that Berth keeps.
+    if (JSON.stringify(before) !== JSON.stringify(after)) {
+      this.freed.push(node.name);
+      this.moved.push(undefined);
+    }
     this.announce({ kind: 'node', node });
   }
 

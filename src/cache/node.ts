@@ -15,6 +15,8 @@ export interface Node {
   readonly recoveredAt: number | undefined;
   /** How many pods that take a slot may run here at once. */
   readonly slots: number;
+  /** The name of the Lease that guards them, whether or not it exists. */
+  readonly claimName: string;
   /** What the plugins have read from it. See `nodeData`. */
   readonly data: Readonly<Record<string, unknown>>;
   /** Each names a bad label and its fix. */

@@ -50,8 +50,9 @@ export type Holder = RecordOf<typeof claimRecord>['holders'][number];
 
 /** The Lease that lists who may take a node's slots. */
 export interface Claim extends Versioned {
+  /** Empty if the Lease does not say. */
   readonly node: string;
-  /** Undefined if the record cannot be read, which closes the node. */
+  /** Undefined if the node or the record cannot be read, which closes the node. */
   readonly holders: readonly Holder[] | undefined;
 }
 
@@ -69,9 +70,6 @@ export function damageOf(node: string, { name, namespace }: Claim): string {
 
 export function slimClaim(raw: RawLease): Claim {
   const { annotations } = raw.metadata;
-  return {
-    ...identify('Lease', raw),
-    node: annotations?.[CLAIM_NODE] ?? '',
-    holders: claimRecord.read(annotations)?.holders,
-  };
+  const node = annotations?.[CLAIM_NODE] ?? '';
+  return { ...identify('Lease', raw), node, holders: node ? claimRecord.read(annotations)?.holders : undefined };
 }

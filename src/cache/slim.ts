@@ -17,6 +17,7 @@ import {
 import { KeyReader } from './key-reader.js';
 import { needsOf } from './needs.js';
 import { CORDON, type Node } from './node.js';
+import { claimName } from './objects.js';
 import { systemOfNode } from './os.js';
 import { NO_DATA, type Pod } from './pod.js';
 
@@ -129,6 +130,7 @@ export class Slimmer {
       notReadySince: ready && !ready.met ? ready.since : undefined,
       recoveredAt: ready?.met && ready.since > timeOf(metadata.creationTimestamp) ? ready.since : undefined,
       slots: 0,
+      claimName: claimName(metadata.name ?? '', this.slots?.id ?? ''),
       data: this.share(readData(this.nodeData, { raw, allocatable, config: this.config, problems })),
       problems: orNone(problems),
     };

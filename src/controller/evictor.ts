@@ -25,7 +25,7 @@ interface Case extends Onset {
   notBefore: number;
   refusals: number;
   /** Set when it was found to have no cure. It is judged again only when this says that something has changed. */
-  incurable: { readonly revision: number; readonly pod: Pod; readonly unfit: Unfit | undefined } | undefined;
+  incurable: { readonly revision: number; readonly finding: Finding; readonly unfit: Unfit | undefined } | undefined;
   outcome: Outcome | 'error' | undefined;
   /** In a dry run, the pods that would be gone by now. */
   pretended: readonly Pod[];
@@ -81,10 +81,16 @@ export class Evictor {
     }
   }
 
-  private isIncurable({ pod }: Finding, { incurable }: Case): boolean {
+  private isIncurable({ pod, stamp }: Finding, { incurable }: Case): boolean {
     if (!incurable || incurable.revision === this.revision) return !!incurable;
     const now = this.runtime.now();
-    return incurable.pod === pod && (incurable.unfit?.holds(viewOf(this.runtime, now), now) ?? false);
+    const { finding, unfit } = incurable;
+    if (!unfit) return false;
+    if (now >= unfit.restUntil)
+      return finding.pod === pod && finding.stamp === stamp && unfit.holds(viewOf(this.runtime, now), now);
+    // What has changed during the rest is looked at as soon as it is over.
+    this.pass.request(unfit.restUntil - now);
+    return true;
   }
 
   private isBehind(): boolean {
@@ -161,7 +167,7 @@ export class Evictor {
     const refused = outcome !== undefined && outcome !== 'evicted' && outcome !== 'outdated';
     known.outcome = outcome;
     known.refusals = refused ? known.refusals + 1 : 0;
-    known.incurable = outcome === undefined ? { revision, pod: finding.pod, unfit } : undefined;
+    known.incurable = outcome === undefined ? { revision, finding, unfit } : undefined;
     known.notBefore = runtime.now() + (refused ? Math.min(1000 * known.refusals, LONGEST_RETRY_MS) : RECHECK_MS);
     if (outcome !== undefined) this.pass.request(known.notBefore - runtime.now());
   }

@@ -5,7 +5,7 @@ import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import { shortage } from '../fit/node-fit.js';
 import { hasUnboundVolume } from '../fit/volumes.js';
-import { afterTerminations } from './eviction.js';
+import { afterTerminations, isLeaving } from './eviction.js';
 import { plan, planQuickly, type Outcome } from './planner.js';
 import type { View } from './plugin.js';
 import { ask } from './question.js';
@@ -121,6 +121,8 @@ export function* allowsPreemption(
   const later = base.fork();
   const pods = victims.flatMap((uid) => later.cluster.pods.get(uid) ?? []);
   if (pods.length < victims.length) return false;
+  // kube-scheduler would wait for a victim that is stuck terminating, and preempt nowhere else.
+  if (pods.some((victim) => victim.deletesAt !== undefined && !isLeaving(victim, base.now))) return false;
   if (later.plugins.some((plugin) => plugin.vetoPreemption?.(pod, pods, budgetViolations > 0, later))) return false;
   for (const victim of pods) later.forget(victim);
   const standing = standingOf(pod, later);

@@ -1,3 +1,4 @@
+import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import type { View } from './plugin.js';
 
@@ -21,9 +22,18 @@ export function whyImmovable(pod: Pod): string | undefined {
 
 export const SURGE_REMEDY = "set maxSurge: 0 and maxUnavailable: 1 in the Deployment's strategy";
 
-/** A view in which the terminating pods have gone. */
+/** A view in which the pods that are leaving have gone. One that is stuck terminating keeps its room. */
 export function afterTerminations(view: View): View {
   const later = view.fork();
-  for (const [, pods] of view.cluster.terminating.entries()) for (const pod of pods) later.forget(pod);
+  for (const [, pods] of view.cluster.terminating.entries())
+    for (const pod of pods) if (isLeaving(pod, view.now)) later.forget(pod);
   return later;
+}
+
+/** Whether pods that may be the victims of kube-scheduler's preemption for this one are still leaving the node. */
+export function isClearingFor(pod: Pod, info: NodeInfo | undefined, now: number): boolean {
+  return (
+    pod.mayPreempt &&
+    [...(info?.pods.values() ?? [])].some((other) => isLeaving(other, now) && other.priority < pod.priority)
+  );
 }

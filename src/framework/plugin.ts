@@ -117,6 +117,8 @@ export interface Finding {
   readonly reason: string;
   readonly pod: Pod;
   readonly message: string;
+  /** For a fault of several pods, their `stampOf`. When it differs, a fault that had no cure is judged again. */
+  readonly stamp?: string;
   /** Whether `explain` should show it for this other pod too. */
   concerns?(pod: Pod): boolean;
   /** Checks the fault again in the given view, and plans its cure. */

@@ -1,10 +1,9 @@
 import type { NodeInfo } from '../cache/node-info.js';
-import type { Pod } from '../cache/pod.js';
 import type { NodeRef, Snapshot } from '../cache/snapshot.js';
 
 /** Claimed and observed holders, united by UID. A claim that cannot be read closes its node. */
 export function slotsTaken(info: NodeInfo, snapshot: Snapshot, except?: string): number {
-  const claim = snapshot.cluster.claims.get(info.name);
+  const claim = snapshot.cluster.claims.get(info.node.claimName);
   let taken = info.slotHolders.size - Number(except !== undefined && info.slotHolders.has(except));
   if (!claim) return taken;
   if (!claim.holders) return Infinity;
@@ -28,12 +27,4 @@ export function* openNodes(snapshot: Snapshot): Iterable<NodeRef> {
     if (info && info.node.slots > 0 && !open.has(info)) yield info;
   }
   yield* open;
-}
-
-/** Whether pods that may be the victims of kube-scheduler's preemption for this one are still terminating on the node. */
-export function isClearingFor(pod: Pod, info: NodeInfo | undefined): boolean {
-  return (
-    pod.mayPreempt &&
-    [...(info?.pods.values() ?? [])].some((other) => other.deletesAt !== undefined && other.priority < pod.priority)
-  );
 }

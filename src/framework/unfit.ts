@@ -3,7 +3,7 @@ import type { Pod } from '../cache/pod.js';
 import { bearsOn } from '../fit/affinity.js';
 import { nodeMisfit } from '../fit/node-fit.js';
 import { hasFreeSlot } from './slots.js';
-import type { Snapshot } from '../cache/snapshot.js';
+import { Snapshot } from '../cache/snapshot.js';
 
 /** A backstop for a change that nothing here foresees, as in kube-scheduler's own queue. */
 const LIFE_MS = 300_000;
@@ -17,13 +17,14 @@ export class Unfit {
   dependsOnPods = false;
   /** No event counts before this, so that a costly search is not run back to back. */
   restUntil = 0;
-  private read: readonly [freed: number, moved: number, storage: number];
+  private read: readonly [freed: number, moved: number, storage: number, loosened: number];
 
-  /** Make it before the search, so that it misses no event. `pods` has one of each shape. */
+  /** Make it before the search, so that it misses no event. `pods` has one of each shape, and `mayGo` picks the pods whose room the search counts on. */
   constructor(
     private readonly pods: readonly Pod[],
     cluster: Cluster,
     private readonly since: number,
+    private readonly mayGo?: (other: Pod) => boolean,
   ) {
     this.read = positions(cluster);
   }
@@ -31,11 +32,13 @@ export class Unfit {
   holds(snapshot: Snapshot, now: number): boolean {
     if (now < this.restUntil) return true;
     const { cluster } = snapshot;
-    const [freed, moved, storage] = this.read;
+    const [freed, moved, storage, loosened] = this.read;
     if (now > this.since + LIFE_MS) return false;
-    const { pods } = this;
+    const { pods, mayGo } = this;
     const changed =
       cluster.freed.some(freed, (node) => this.couldUse(node, snapshot)) ||
+      (!!mayGo &&
+        cluster.loosened.some(loosened, (pod) => mayGo(pod) && this.couldUse(pod.nodeName ?? '', snapshot))) ||
       (this.dependsOnPods &&
         cluster.moved.some(moved, (other) => !other || pods.some((pod) => bearsOn(other, pod, cluster)))) ||
       cluster.storageChanged.some(storage, (namespace) =>
@@ -45,7 +48,9 @@ export class Unfit {
     return !changed;
   }
 
-  private couldUse(node: string, snapshot: Snapshot): boolean {
+  private couldUse(node: string, base: Snapshot): boolean {
+    const snapshot = this.mayGo ? new Snapshot(base.cluster, base) : base;
+    if (this.mayGo) for (const other of base.cluster.podsOn(node)) if (this.mayGo(other)) snapshot.forget(other);
     const info = snapshot.nodeInfo(node);
     const fits = ({ needs, takesSlot, ours, uid }: Pod): boolean =>
       !!info && nodeMisfit(needs, info) === undefined && (!(ours && takesSlot) || hasFreeSlot(info, snapshot, uid));
@@ -53,6 +58,6 @@ export class Unfit {
   }
 }
 
-function positions({ freed, moved, storageChanged }: Cluster): [number, number, number] {
-  return [freed.position, moved.position, storageChanged.position];
+function positions({ freed, moved, storageChanged, loosened }: Cluster): [number, number, number, number] {
+  return [freed.position, moved.position, storageChanged.position, loosened.position];
 }

@@ -114,8 +114,9 @@ export class Claims {
   /** A copy that is out of date only fails its precondition. */
   private latest(node: string): Claim | undefined {
     const { claims } = this.store.cluster;
-    const [cached, own] = [claims.get(node), this.written.get(node)];
-    const seen = cached ?? claims.lastSeen(node);
+    const name = claimName(node, this.slots.id);
+    const [cached, own] = [claims.get(name), this.written.get(node)];
+    const seen = cached ?? claims.lastSeen(name);
     return own && !(seen && isAsNew(seen.version, own.version)) ? own : cached;
   }
 

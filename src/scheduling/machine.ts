@@ -1,7 +1,17 @@
 // A pure function from a waiting pod's state and an event to its next state and effects.
 import { HELD } from '../api/keys.js';
+import { isQueueGated } from '../cache/pod.js';
 import { advanceNomination, needsWaking } from './nomination.js';
-import type { Context, Effect, Event, Phase, Refusals, State, Step } from './state.js';
+import {
+  INITIAL,
+  type Context,
+  type Effect,
+  type Event,
+  type Phase,
+  type Refusals,
+  type State,
+  type Step,
+} from './state.js';
 import {
   BINDING_MS,
   FIRST_BACKOFF_MS,
@@ -19,7 +29,13 @@ export function transition(state: State, event: Event, context: Context): Step {
   const next = nextState(state, event, context);
   const { state: after, effects } =
     next?.phase.name === 'Nominated' ? advanceNomination(next, next.phase, context) : { state: next, effects: [] };
-  return { state: after, effects: [...answerTo(state, after, event, context), ...effects] };
+  const all = [...answerTo(state, after, event, context), ...effects];
+  // A gated pod cannot come by itself. No node is kept for it again, and the write is repeated until the gate is off.
+  if (after?.absent && after.phase.name === 'Pending' && isQueueGated(context.pod)) {
+    const paused = backOff(after, 'its queue gate could not be lifted', context.now);
+    return { state: paused, effects: [...all, { type: 'ungate' }] };
+  }
+  return { state: after, effects: all };
 }
 
 /** However a wait on permit ends, its bind call is answered. */
@@ -45,6 +61,8 @@ function nextState(state: State, event: Event, context: Context): State | undefi
   const { now, offerTimeout } = context;
   const to = (next: Phase): State => ({ ...state, phase: next });
   const isIdle = phase.name === 'Pending' || phase.name === 'Unschedulable';
+  const gateIsOff = phase.name === 'Backoff' && state.absent && !isQueueGated(context.pod);
+  if (gateIsOff && (event.type === 'changed' || event.type === 'tried' || event.type === 'timeout')) return INITIAL;
   switch (event.type) {
     case 'gone':
       return undefined;

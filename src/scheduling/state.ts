@@ -39,7 +39,7 @@ export type Phase =
   | (OnNode & { readonly name: 'WaitingOnPermit'; readonly since: number })
   /** The Binding is under way, or done but not yet seen in the watch. */
   | (OnNode & { readonly name: 'Binding' })
-  /** It had a node and could not be bound. */
+  /** It had a node and could not be bound, or its queue gate could not be lifted. */
   | { readonly name: 'Backoff'; readonly cause: string; readonly until: number };
 
 /** The nodes that kube-scheduler would not give the pod, for a cause that Berth cannot see. */

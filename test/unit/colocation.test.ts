@@ -79,6 +79,12 @@ describe('repair', () => {
       { web: {}, db: onA, cache: onA },
       { reason: 'group-move', evict: ['cache+db'], record: target('c') },
     ],
+    [
+      'no move counts on the room of a pod that is stuck terminating',
+      { a: CORDONED, b: { cpu: 2 } },
+      { web: {}, db: onA, old: { ...onB, metadata: { deletionTimestamp: '2029-12-31T00:00:00Z' } } },
+      refusal('no node fits the whole group'),
+    ],
     ['a move spares GPU nodes', { a: CORDONED, b: { gpus: 1 }, c: {} }, { web: {}, db: onA }, { record: target('c') }],
     [
       "a move follows a member's preferred node affinity",

@@ -1,9 +1,10 @@
 // When the evictor looks and acts, on a fake clock. The API server here is a stub.
-import { afterEach, expect, jest, test } from '@jest/globals';
+import { afterEach, describe, expect, jest, test } from '@jest/globals';
 import { Evictor } from '../../src/controller/evictor.js';
 import type { Executor } from '../../src/controller/executor.js';
-import { ofDeployment, terminating } from '../support/findings.js';
+import { ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { berth, requiredTerm } from '../support/manifests.js';
+import { probed } from '../support/probe.js';
 import { runtimeOf } from '../support/runtime.js';
 import { World, type PodState } from '../support/world.js';
 
@@ -25,6 +26,10 @@ function splitPods() {
   const world = new World({ evictor: { grace: '2s' } }).addNodes({ name: 'a' }, { name: 'b' }, { name: 'c' });
   world.addPod('first', ofDeployment('first', { node: 'b' }));
   world.addPod('second', follower({ node: 'a', age: 60 }));
+  return watch(world);
+}
+
+function watch(world: World) {
   jest.useFakeTimers({ now: world.now });
 
   const [evicted, state] = [[] as string[], { fresh: true }];
@@ -73,4 +78,64 @@ test('nothing is evicted while all nodes are lost, and the grace starts again af
   setAll(true);
   expect(await evictedAfter(1500)).toEqual([]);
   expect(await evictedAfter(1000)).toEqual(['second']);
+});
+
+describe('a fault with no cure is judged once, until a change that could help', () => {
+  const NO_EVICT = { annotations: berth({ 'no-evict': 'true' }) };
+  const labels = berth({ colocate: 'shop' });
+  const member = (name: string, state: PodState) => ofDeployment(name, { cpu: 3, labels, ...state });
+  const urgent = { gpus: 1, cpu: 3, spec: { priority: 9 }, status: UNSCHEDULABLE };
+  const ballast = { node: 'b', cpu: 6 };
+  const done = { status: { phase: 'Succeeded' } };
+
+  async function expectCure(pods: Record<string, PodState>, change: (world: World) => unknown, victim: string) {
+    const { plugins, take } = probed();
+    const world = new World({ evictor: { grace: '0s' } }, plugins);
+    world.addNodes({ name: 'a', cpu: 4, gpus: 1 }, { name: 'b', cpu: 8, gpus: 1 }, { name: 'c', cpu: 1, gpus: 1 });
+    for (const [name, state] of Object.entries(pods)) world.addPod(name, state);
+    world.addPod('other', { node: 'c' });
+    const { evictedAfter } = watch(world);
+    expect([await evictedAfter(1000), take().looks > 0]).toEqual([[], true]);
+    for (const note of ['x', 'y', 'z']) {
+      world.addPod('other', { node: 'c', annotations: { note } });
+      world.cluster.nodes.set({ ...world.cluster.nodes.get('b')! });
+      world.addPod(note, { node: 'c', ...(note === 'y' && done) });
+      expect([await evictedAfter(5000), take().looks]).toEqual([[], 0]);
+    }
+    change(world);
+    expect(await evictedAfter(500)).toEqual([victim]);
+  }
+
+  const group = { db: member('db', { node: 'a' }), web: member('web', { status: UNSCHEDULABLE }), ballast };
+  test.each([
+    ['room is freed', {}, (world) => world.addPod('ballast', { ...ballast, ...done })],
+    ['a pod begins to leave', {}, (world) => world.addPod('ballast', { ...ballast, metadata: terminating(world) })],
+    ['a node is added', {}, (world) => world.addNodes({ name: 'd' })],
+    [
+      'a member becomes evictable',
+      { db: member('db', { node: 'a', ...NO_EVICT }), ballast: done },
+      (world) => world.addPod('db', group.db),
+    ],
+  ])('a group: %s', (_name, pods, change) => expectCure({ ...group, ...pods }, change, 'db'));
+
+  const [onA, onB] = [
+    { gpus: 1, node: 'a' },
+    { gpus: 1, node: 'b' },
+  ];
+  const gang = { ...urgent, labels };
+  const preemption = {
+    'gang-1': gang,
+    'gang-2': { ...gang, gpus: undefined },
+    small: onA,
+    low: onB,
+  };
+  test.each([
+    ['room is freed beside a holder', { ballast }, (world) => world.addPod('ballast', { ...ballast, ...done })],
+    ['a holder becomes evictable', { low: { ...onB, ...NO_EVICT } }, (world) => world.addPod('low', onB)],
+    [
+      'a member that fits nowhere is gone',
+      { 'gang-3': { ...gang, gpus: undefined } },
+      (world) => world.addPod('gang-3', { labels, ...done }),
+    ],
+  ])('a preemption: %s', (_name, pods, change) => expectCure({ ...preemption, ...pods }, change, 'low'));
 });

@@ -1,5 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import { record } from '../support/records.js';
+import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
+import { plan } from '../../src/framework/planner.js';
+import { damaged, describeDamage } from '../../src/plugins/gpu/damage.js';
 import { allowsPreemption } from '../../src/framework/decision.js';
 import { queueEntries } from '../../src/framework/queue.js';
 import { finish } from '../../src/framework/work.js';
@@ -55,7 +58,12 @@ test.each([
 describe('a slot', () => {
   const claimed = (holders) => {
     const world = new World().addNodes({ name: 'gpu', gpus: 8 });
-    world.cluster.claims.set({ uid: 'lease', node: 'gpu', holders: holders?.map((uid) => ({ uid })) });
+    world.cluster.claims.set({
+      uid: 'lease',
+      name: claimName('gpu', 'gpu'),
+      node: 'gpu',
+      holders: holders?.map((uid) => ({ uid })),
+    });
     world.addPod('job', GPU);
     return world;
   };
@@ -66,6 +74,31 @@ describe('a slot', () => {
 
   test('is closed by a claim that cannot be read', () => {
     expect(claimed(undefined).filter('job')).toBe(NO_SLOT);
+  });
+
+  describe.each([
+    ['all its annotations', undefined],
+    ['its node', record('claim', { nonce: '', holders: [] })],
+  ])('whose claim has lost %s', (_name, annotations) => {
+    const lease = (kept) => slimClaim({ metadata: { name: claimName('gpu', 'gpu'), uid: 'lease', annotations: kept } });
+    const whole = {
+      [CLAIM_NODE]: 'gpu',
+      ...record('claim', { nonce: '', holders: [{ uid: 'u', name: 'u', namespace: 'test' }] }),
+    };
+    test.each([
+      ['before Berth started', [annotations]],
+      ['in an update', [whole, annotations]],
+    ])('%s is closed and reported, until the claim is deleted', (_when, versions) => {
+      const world = new World();
+      const { cluster } = world;
+      for (const version of versions) cluster.claims.set(lease(version));
+      const job = world.addNodes({ name: 'gpu', gpus: 8 }).addPod('job', GPU);
+      const reported = () => damaged(cluster).map((claim) => describeDamage(claim, cluster).node);
+      expect([world.filter('job'), reported()]).toEqual([NO_SLOT, ['gpu']]);
+      const unfit = finish(plan([job], world.view));
+      cluster.claims.remove(lease(annotations));
+      expect([world.filter('job'), reported(), unfit.holds(world.view, world.now)]).toEqual([['gpu'], [], false]);
+    });
   });
 
   test('is not taken by the job’s own claim', () => {

@@ -58,6 +58,8 @@ const steps = fc.array(
   { maxLength: 25, size: 'max' },
 );
 
+const taken = new Set();
+
 /** One pod, with the bind calls that are open for it. */
 class Life {
   state = INITIAL;
@@ -70,6 +72,8 @@ class Life {
   send(event) {
     const context = { pod: this.pod, now: this.now, offerTimeout: 5000, staleAfter: 30_000, nonce: () => 'n' };
     const { state, effects } = this.machine(this.state, event, context);
+    if (state && state.phase.name !== this.state.phase.name && this.machine === transition)
+      taken.add(`${this.state.phase.name} --> ${state.phase.name}`);
     this.state = state;
     this.openCalls +=
       Number(event.type === 'bind-called') -
@@ -82,7 +86,7 @@ const visited = new Set();
 
 function neverLostOrStuck(machine = transition) {
   return fc.property(steps, fc.boolean(), (sequence, deleted) => {
-    const life = new Life(machine);
+    const life = Object.assign(new Life(machine), { pod: SIGHTS.gated });
     const check = () => {
       if (!life.state) throw new Error('the pod is lost');
       visited.add(life.state.phase.name);
@@ -90,7 +94,8 @@ function neverLostOrStuck(machine = transition) {
         throw new Error('a bind call is lost');
     };
     for (const { event, sight, after } of sequence) {
-      Object.assign(life, { now: life.now + after, pod: SIGHTS[sight] });
+      // A gate is never put back.
+      Object.assign(life, { now: life.now + after, pod: sight === 'gated' ? life.pod : SIGHTS[sight] });
       life.send(event);
       check();
     }
@@ -103,7 +108,9 @@ function neverLostOrStuck(machine = transition) {
     for (let timeouts = 0; !['Pending', 'Unschedulable'].includes(life.state.phase.name); timeouts++) {
       if (timeouts > 50 || !Number.isFinite(life.state.phase.until)) throw new Error('the pod is stuck');
       life.now = Math.max(life.now, life.state.phase.until);
-      life.send({ type: 'timeout' });
+      const effects = life.send({ type: 'timeout' });
+      // A gate that has cost the pod its node comes off in the end.
+      if (life.state?.phase.name === 'Backoff' && effects.some(({ type }) => type === 'ungate')) life.pod = SIGHTS.new;
       check();
     }
   });
@@ -116,6 +123,10 @@ test('under any order of events no pod or bind call is lost, and no pod keeps a 
   const diagram = /```mermaid\n(.*?)```/s.exec(readFileSync('docs/architecture.md', 'utf8'))[1];
   const drawn = new Set([...diagram.matchAll(/(\w+) --> (\w+)/g)].flatMap(([, from, to]) => [from, to]));
   expect([...visited].sort()).toEqual([...drawn].sort());
+  const bindCalls = [...drawn]
+    .filter((from) => from !== 'WaitingOnPermit')
+    .map((from) => `${from} --> WaitingOnPermit`);
+  expect([...taken].sort()).toEqual([...new Set([...diagram.match(/\w+ --> \w+/g), ...bindCalls])].sort());
 });
 
 test.each([
@@ -159,3 +170,19 @@ test('a nomination that kube-scheduler keeps clearing lapses after four tries', 
   expect(effects.map(({ type }) => type)).toEqual(['wake', 'wake', 'wake', 'wake', 'lapsed']);
   expect(life.state.refusals.nodes).toEqual(['a']);
 });
+
+test.each([{ type: 'changed' }, { type: 'timeout' }, { type: 'tried', nodes: ['a'], unboundVolume: false }])(
+  'a pod whose gate stays on keeps no node while the write is repeated, and is in the queue again after it: $type',
+  (event) => {
+    const life = Object.assign(new Life(), { pod: SIGHTS.gated });
+    const offer = () => life.send({ type: 'planned', node: 'a', plan, gently: false, delay: 0, patience: 35_000 });
+    const wait = () => ((life.now = life.state.phase.until), life.send({ type: 'timeout' }));
+    offer();
+    while (life.state.phase.name === 'Nominated') wait();
+    for (let round = 0; round < 20; round++)
+      expect([wait(), offer(), life.state.phase.name]).toEqual([[{ type: 'ungate' }], [], 'Backoff']);
+    life.pod = SIGHTS.new;
+    life.send(event);
+    expect(life.state).toEqual(INITIAL);
+  },
+);

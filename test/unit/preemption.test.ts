@@ -1,5 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
-import { CLAIM_NODE, slimClaim } from '../../src/cache/objects.js';
+import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
+import { allowsPreemption } from '../../src/framework/decision.js';
+import { finish } from '../../src/framework/work.js';
 import { record } from '../support/records.js';
 import { findingsOf, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { berth, nodes } from '../support/manifests.js';
@@ -91,11 +93,30 @@ describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
     expect(findingsOf(world)).toMatchObject([{ pod: 'next', evict: ['middle'] }]);
   });
 
+  test('does not count on the slot of a holder that is stuck terminating, and nor may kube-scheduler', () => {
+    const world = cluster(standard);
+    world.addPod('low', holder(1, 1, { metadata: terminating(world) }));
+    const candidate = { node: 'gpu-1', victims: ['low'], budgetViolations: 0 };
+    const allowed = () => finish(allowsPreemption(world.cluster.pods.get('waiter')!, candidate, world.view));
+    expect([victims(world), allowed()]).toEqual([[], true]);
+    world.now += 41_000;
+    expect([victims(world), allowed()]).toEqual([['middle'], false]);
+  });
+
+  test('keeps a free slot for its nomination only while the victim there is leaving', () => {
+    const nominated = waiter(5, { cpu: 4, status: { ...UNSCHEDULABLE, nominatedNodeName: 'gpu-1' } });
+    const world = cluster({ middle: standard.middle, waiter: nominated, small: waiter(0) });
+    world.addPod('victim', { node: 'gpu-1', cpu: 6, metadata: terminating(world) });
+    expect(world.filter('small')).toEqual(expect.stringContaining('GPU slot'));
+    world.now += 41_000;
+    expect(world.filter('small')).toEqual(['gpu-1']);
+  });
+
   test('evicts nobody while another replica of Berth has claimed a slot for it', () => {
     const world = cluster({ middle: standard.middle, waiter: standard.waiter });
     const holders = [{ namespace: 'test', name: 'waiter', uid: 'waiter' }];
     const annotations = { [CLAIM_NODE]: 'gpu-1', ...record('claim', { nonce: '', holders }) };
-    world.cluster.claims.set(slimClaim({ metadata: { name: 'claim', uid: 'claim', annotations } }));
+    world.cluster.claims.set(slimClaim({ metadata: { name: claimName('gpu-1', 'gpu'), uid: 'claim', annotations } }));
     expect(victims(world)).toEqual([]);
   });
 

@@ -3,6 +3,7 @@ import { isOtherRevision, type Pod } from '../../cache/pod.js';
 import { warn, type Action } from '../../framework/actions.js';
 import { afterTerminations, isLeaving, whyImmovable } from '../../framework/eviction.js';
 import { preFilter } from '../../framework/filter.js';
+import { FailedSearches, stampOf, unfitFor, type Fits } from '../../framework/hints.js';
 import { plan, QUICK, type Outcome, type PlanOptions } from '../../framework/planner.js';
 import type { Finding, Remedy, View } from '../../framework/plugin.js';
 import { finish, type Work } from '../../framework/work.js';
@@ -11,6 +12,8 @@ import { byGroup, groupKeyOf, membershipOf, moveRecord } from './keys.js';
 
 export const NAME = 'colocation';
 export const REASONS = ['group-split', 'group-move'];
+
+const failedJoins = new FailedSearches();
 
 function outside(group: Group, domain: string | undefined, view: View): Pod[] {
   // A pod whose node is gone is on its way out already.
@@ -25,15 +28,14 @@ function replan(pods: readonly Pod[], base: View, options: PlanOptions): Work<Ou
   return plan(pods, view, { ...options, except: NAME });
 }
 
-/** `unsure` is the answer where Berth cannot tell. It is false where a yes would lead to an eviction. */
-function* fitIn(domain: string, pods: readonly Pod[], group: Group, view: View, unsure: boolean): Work<boolean> {
+function* fitIn(domain: string, pods: readonly Pod[], group: Group, view: View, forEviction: boolean): Work<Fits> {
   const nodes = [...group.nodesIn(domain)];
   const outcome = yield* replan(pods, view, {
     among: () => nodes,
     effort: QUICK + 20 * pods.length,
-    forEviction: !unsure,
+    forEviction,
   });
-  return outcome.kind === 'placement' || (unsure && outcome.kind === 'unfit' && outcome.gaveUp);
+  return outcome.kind === 'unfit' && outcome.gaveUp ? undefined : outcome.kind === 'placement';
 }
 
 /** Where the group was, if a rollout has replaced all its members at once and the new ones will fit there. */
@@ -45,14 +47,16 @@ export function rolloutHome(group: Group, view: View): string | undefined {
       (old) => isLeaving(old, view.now) && revisions.some((pod) => isOtherRevision(pod, old)),
     );
     const domain = predecessor && group.domainOfMember(predecessor);
-    return domain !== undefined && finish(fitIn(domain, group.placeable, group, view, true)) ? domain : undefined;
+    return domain !== undefined && finish(fitIn(domain, group.placeable, group, view, false)) !== false
+      ? domain
+      : undefined;
   });
 }
 
 export function* findFaults(view: View): Work<Finding[]> {
   const findings: Finding[] = [];
   for (const [key, pods] of [...byGroup(view.cluster).entries()]) {
-    const finding = isSettled(pods, view) ? undefined : yield* findingFor(groupOf(key, view), view);
+    const finding = isSettled(pods, view) ? undefined : yield* findingFor(groupOf(key, view), view, failedJoins);
     if (finding) findings.push(finding);
     yield;
   }
@@ -66,10 +70,12 @@ function isSettled(pods: Iterable<Pod>, view: View): boolean {
   return true;
 }
 
-function* findingFor(group: Group, view: View): Work<Finding | undefined> {
+function* findingFor(group: Group, view: View, failed = new FailedSearches()): Work<Finding | undefined> {
   const { home, id } = group;
   if (home === undefined) return undefined;
+  const stamp = yield* stampOf(group.members, view, NAME);
   const common = {
+    stamp,
     key: `group/${id}`,
     concerns: (pod: Pod) => groupKeyOf(pod) === id,
     remedy: (now: View) => remedyFor(groupOf(id, now), now),
@@ -80,7 +86,8 @@ function* findingFor(group: Group, view: View): Work<Finding | undefined> {
     return { ...common, reason: group.move ? 'group-move' : 'group-split', pod: stray, message };
   }
   const waiting = movers(group, view);
-  if (!waiting[0] || (yield* fitIn(home, waiting, group, view, true))) return undefined;
+  if (!waiting[0]) return undefined;
+  if ((yield* failed.run(waiting, stamp, view, fitIn(home, waiting, group, view, false))) !== false) return undefined;
   const message = `${waiting[0].name} cannot join group ${group.name} on ${group.describe(home)}`;
   return { ...common, reason: 'group-move', pod: waiting[0], message };
 }
@@ -93,6 +100,7 @@ function movers(group: Group, view: View): Pod[] {
 }
 
 function* remedyFor(group: Group, view: View): Work<Remedy> {
+  const unfit = unfitFor(group.members, view);
   const finding = yield* findingFor(group, view);
   if (!finding) return {};
   const waiting = movers(group, view);
@@ -109,7 +117,7 @@ function* remedyFor(group: Group, view: View): Work<Remedy> {
   function* nearby(guests: readonly Pod[]): Work<string | undefined> {
     for (const domain of new Set([group.move?.domain ?? [], group.occupied].flat())) {
       const leaving = outside(group, domain, view);
-      if (mayGo(leaving) && (yield* fitIn(domain, [...guests, ...leaving], group, view, false))) return domain;
+      if (mayGo(leaving) && (yield* fitIn(domain, [...guests, ...leaving], group, view, true))) return domain;
     }
     return undefined;
   }
@@ -121,12 +129,13 @@ function* remedyFor(group: Group, view: View): Work<Remedy> {
       shortlist: Infinity,
       forEviction: true,
     });
+    if (outcome.kind === 'unfit') unfit.restUntil = outcome.restUntil;
     const node = outcome.kind === 'placement' ? view.nodeInfo(outcome.assignments[0]?.node ?? '')?.node : undefined;
     target = node && group.domainOf(node);
   }
   // A member that fits nowhere is no reason to leave the others apart.
   if (finding.reason === 'group-split') target ??= yield* nearby([]);
-  if (target === undefined) return { actions: giveUp(group, finding, pinned) };
+  if (target === undefined) return { actions: giveUp(group, finding, pinned), unfit };
 
   const why = `group ${group.name} comes together on ${group.describe(target)}`;
   const victims = outside(group, target, view);

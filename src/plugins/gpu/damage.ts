@@ -1,9 +1,8 @@
 // A claim that cannot be read closes its node, and only a person can open it again.
 import type { Cluster } from '../../cache/cluster.js';
-import { claimName, damageOf, type Claim } from '../../cache/objects.js';
+import { damageOf, type Claim } from '../../cache/objects.js';
 import { act, NOTHING, warn } from '../../framework/actions.js';
 import type { Reconciler } from '../../framework/plugin.js';
-import { gpuNodes, gpuSlots } from './devices.js';
 
 export function damaged({ claims }: Cluster): Claim[] {
   return [...claims.values()].filter(({ holders }) => !holders);
@@ -11,9 +10,9 @@ export function damaged({ claims }: Cluster): Claim[] {
 
 /** A claim that has lost all its annotations still has its name. */
 export function describeDamage(claim: Claim, cluster: Cluster): { node: string; message: string } {
-  const node =
-    claim.node || [...gpuNodes(cluster)].find(({ name }) => claimName(name, gpuSlots.id) === claim.name)?.name;
-  return { node: node ?? '', message: damageOf(node ?? 'unknown', claim) };
+  const [named] = cluster.nodesByClaim.get(claim.name);
+  const node = named?.name ?? claim.node;
+  return { node, message: damageOf(node || 'unknown', claim) };
 }
 
 export const damagedClaims: Reconciler = {

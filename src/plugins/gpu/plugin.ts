@@ -2,8 +2,9 @@ import { PREFIX } from '../../api/keys.js';
 import { podIndex } from '../../cache/extensions.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { byQueueOrder, isWaiting, type Pod } from '../../cache/pod.js';
+import { isClearingFor } from '../../framework/eviction.js';
 import { wait, type Plugin, type View } from '../../framework/plugin.js';
-import { hasFreeSlot, isClearingFor, openNodes, slotsTaken } from '../../framework/slots.js';
+import { hasFreeSlot, openNodes, slotsTaken } from '../../framework/slots.js';
 import { gpuConfig } from './config.js';
 import { damagedClaims } from './damage.js';
 import { gpuNodes, gpuSlots, gpusOf, KEYS } from './devices.js';
@@ -19,7 +20,7 @@ function hasSlotFor(pod: Pod, info: NodeInfo, view: View): boolean {
   const nominated = byNomination(view.cluster).get(info.name);
   if (nominated.size === 0) return true;
   const ahead = [...nominated].filter(
-    (other) => byQueueOrder(other, pod) < 0 && view.nodeOf(other) === undefined && isClearingFor(other, info),
+    (other) => byQueueOrder(other, pod) < 0 && view.nodeOf(other) === undefined && isClearingFor(other, info, view.now),
   );
   return slotsTaken(info, view, pod.uid) + ahead.length < info.node.slots;
 }

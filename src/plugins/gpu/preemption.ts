@@ -22,6 +22,7 @@ import {
 import { misfitOf } from '../../fit/fit.js';
 import { nodeMisfit } from '../../fit/node-fit.js';
 import { afterTerminations, whyProtected } from '../../framework/eviction.js';
+import { FailedSearches, stampOf, unfitFor } from '../../framework/hints.js';
 import { plan } from '../../framework/planner.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
 import { podGroupOf } from '../../framework/pod-group.js';
@@ -91,6 +92,8 @@ function fitsNoEmptyNode({ needs }: Pod, { cluster }: View): boolean {
   return hopeless;
 }
 
+const failedGroups = new FailedSearches();
+
 export function* findPreemptions(base: View): Work<Finding[]> {
   const [top] = base.cluster.waitingForSlot.items;
   const [lowest] = top ? victimsBelow(top.priority, base) : [];
@@ -106,7 +109,11 @@ export function* findPreemptions(base: View): Work<Finding[]> {
     // Waiters that are owed a slot come first whatever their priority, so they do not end the search.
     if (group.lead.priority <= lowest.priority && !owedSlotOf(group.lead)) break;
     const pod = group.unplaced.find(({ takesSlot }) => takesSlot);
-    if (!pod || fitsNoEmptyNode(pod, view) || (yield* queue.serve(group))) continue;
+    if (!pod || fitsNoEmptyNode(pod, view)) continue;
+    // The search for one pod is short, and waiters of a kind share it.
+    const stamp = group.members.length > 1 ? yield* stampOf(group.members, base) : undefined;
+    const search = queue.serve(group);
+    if (yield* stamp === undefined ? search : failedGroups.run(group.unplaced, stamp, base, search)) continue;
     if (!pod.mayPreempt || hasVictim(pod, base)) continue;
     // The next of a kind gets its turn when this one is served.
     const refusedAhead = isLone(pod) ? kinds.get(pod.needs) : undefined;
@@ -118,6 +125,7 @@ export function* findPreemptions(base: View): Work<Finding[]> {
       reason: 'preemption',
       pod,
       message,
+      stamp: stamp ?? (yield* stampOf([pod], base)),
       remedy: (now) => remedyFor(pod.uid, now),
     });
   }
@@ -147,6 +155,11 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
     return {};
   const view = afterTerminations(base);
   const group = podGroupOf(pod, view);
+  const unfit = unfitFor(
+    group.unplaced,
+    base,
+    (other) => other.takesSlot && other.priority < pod.priority && isPreemptible(other, base),
+  );
   const queue = new WhatIfQueue(view);
   yield* queue.serveAhead(group);
   if (yield* queue.serve(group)) return {};
@@ -165,7 +178,10 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
       forEviction: true,
     });
     if (outcome.kind === 'member') break;
-    if (outcome.kind === 'unfit') continue;
+    if (outcome.kind === 'unfit') {
+      unfit.restUntil = Math.max(unfit.restUntil, outcome.restUntil);
+      continue;
+    }
     const annotations = preemptedRecord.write({ node, victim: victim.uid });
     const conditions = [
       condition(PREEMPTOR, true, 'SlotOwed', `A GPU job on node ${node} is evicted for this pod`, base.now),
@@ -174,7 +190,7 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
     evictions.push({ victims: [victim], why, record: [{ kind: 'mark', target: pod, annotations, conditions }] });
     if (evictions.length === ALTERNATIVES) break;
   }
-  if (evictions.length === 0) return {};
+  if (evictions.length === 0) return { unfit };
   // kube-scheduler goes first. If both preempted at once, one waiter would have two victims.
   if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };
   return isUnschedulable(pod) && pod.nominatedNode === undefined ? { evictions } : {};

@@ -84,7 +84,7 @@ function devicesOf({ node }: NodeInfo): number {
 
 /** The jobs that take the node's slots: those on it, those assumed there, and those that have only claimed it yet. */
 function holdersOf(info: NodeInfo, { cluster }: View): Named[] {
-  const claimed = cluster.claims.get(info.name)?.holders ?? [];
+  const claimed = cluster.claims.get(info.node.claimName)?.holders ?? [];
   return [
     ...[...info.slotHolders].flatMap((uid) => info.pods.get(uid) ?? []),
     ...claimed.filter(({ uid }) => !info.slotHolders.has(uid) && !cluster.hasLeft(uid, info.name)),

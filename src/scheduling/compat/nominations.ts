@@ -4,7 +4,7 @@ import { isParked, isUnschedulable, isWaiting, ownNominationOf, type Pod } from 
 import type { Runtime } from '../../controller/runtime.js';
 import { Pass } from '../../controller/timers.js';
 import { misfitOf } from '../../fit/fit.js';
-import { isClearingFor } from '../../framework/slots.js';
+import { isClearingFor } from '../../framework/eviction.js';
 import type { Work } from '../../framework/work.js';
 import type { Store } from '../store.js';
 import { ORPHAN_MS, SETTLE_MS } from '../timing.js';
@@ -44,7 +44,8 @@ export class Nominations {
       const pod = cluster.pods.get(uid);
       const node = pod && isWaiting(pod) ? ownNominationOf(pod) : undefined;
       if (!pod || node === undefined) return;
-      const inUse = cluster.nodeOf(uid) !== undefined || isClearingFor(pod, cluster.nodeInfos.get(node));
+      const inUse =
+        cluster.nodeOf(uid) !== undefined || isClearingFor(pod, cluster.nodeInfos.get(node), this.runtime.now());
       const isOrphan = this.store.active && isUnschedulable(pod) && !inUse;
       if (isOrphan && wasOrphan) this.writer.nominate(pod, null);
       this.follow(uid, isOrphan);
