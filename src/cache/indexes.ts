@@ -34,6 +34,9 @@ export class Index<T> {
   }
 }
 
+/** Users choose the keys, so their number needs a bound. The one that was asked for longest ago makes way. */
+const MOST_LABEL_KEYS = 64;
+
 /** One index per label key, each built when it is first asked for: most keys never are. */
 export class LabelIndex<T> {
   private readonly byKey = new Map<string, Index<T>>();
@@ -54,12 +57,14 @@ export class LabelIndex<T> {
   get(key: string, value: string): ReadonlySet<T> {
     let index = this.byKey.get(key);
     if (!index) {
-      // Users choose the keys, so their number needs a bound.
-      if (this.byKey.size >= 64) this.byKey.clear();
+      const [oldest = ''] = this.byKey.keys();
+      if (this.byKey.size >= MOST_LABEL_KEYS) this.byKey.delete(oldest);
       index = new Index((object) => this.valueOf(object, key));
       for (const object of this.all()) index.add(object);
-      this.byKey.set(key, index);
     }
+    // A Map keeps the order of insertion, so this moves the key to the end.
+    this.byKey.delete(key);
+    this.byKey.set(key, index);
     return index.get(value);
   }
 }

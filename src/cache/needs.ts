@@ -53,6 +53,20 @@ export function needsOf(spec: PodSpec): Needs {
   };
 }
 
+/** About five terms of a node affinity. */
+const CHARACTERS_PER_WEIGHT = 512;
+const weights = new WeakMap<Needs, number>();
+
+/** How many times more it costs to check a node against these needs than against ordinary ones, judged by their size. */
+export function weightOf(needs: Needs): number {
+  let weight = weights.get(needs);
+  if (weight === undefined) {
+    weight = Math.max(1, Math.floor(JSON.stringify(needs).length / CHARACTERS_PER_WEIGHT));
+    weights.set(needs, weight);
+  }
+  return weight;
+}
+
 function isSidecar(container: Container): boolean {
   return container.restartPolicy === 'Always';
 }

@@ -46,6 +46,8 @@ export class Tally {
  * from the live cluster. So an answer that was found across a yield must be checked again before it is acted on.
  */
 export class Snapshot {
+  /** How many pods were read to build this snapshot's tallies. */
+  tallied = 0;
   private readonly moved = new Map<string, string | undefined>();
   private readonly copies = new Map<string, NodeInfo>();
   private readonly tallies = new Map<string, Tally>();
@@ -111,7 +113,10 @@ export class Snapshot {
     const known = this.tallies.get(key);
     if (known) return known;
     const [tally, candidates] = create();
-    for (const pod of candidates) tally.add(pod, this.nodeInfoOf(pod)?.node);
+    for (const pod of candidates) {
+      tally.add(pod, this.nodeInfoOf(pod)?.node);
+      this.tallied++;
+    }
     this.tallies.set(key, tally);
     return tally;
   }

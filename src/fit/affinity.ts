@@ -1,5 +1,5 @@
-// Required pod affinity and anti-affinity, with the meaning that kube-scheduler gives them. Each check follows
-// the moves that are made in its snapshot, and serves any `twin`: a pod of the same namespace with the same terms.
+// Required pod affinity and anti-affinity, with the meaning that kube-scheduler gives them. Unless it says otherwise,
+// a check follows the moves in its snapshot, and serves any `twin`: a pod of the same namespace with the same terms.
 import type { Cluster } from '../cache/cluster.js';
 import type { AffinityTerm, LabelSelector } from '../api/manifest.js';
 import type { Node } from '../cache/node.js';
@@ -25,23 +25,38 @@ export function attracts(owner: Pod, pod: Pod, cluster: Cluster): boolean {
   return affinity.length > 0 && affinity.every((term) => termSelects(term, owner, pod, cluster));
 }
 
-/** A superset of what the selector selects, from the narrowest index that applies. */
+/** The first use of a label key indexes every pod, so only so many of a selector's keys are tried. */
+const MOST_KEYS = 3;
+/** So few pods are read faster than a narrower index is built. */
+const FEW_PODS = 100;
+
+interface Candidates {
+  readonly size: number;
+  values(): Iterable<Pod>;
+}
+
+/** A superset of what the selector selects, from the narrowest index that is worth asking. */
 export function podsNear(
   selector: LabelSelector | undefined,
   namespace: string | undefined,
   cluster: Cluster,
-): Iterable<Pod> {
-  if (!selector) return [];
-  const choices = Object.entries(selector.matchLabels ?? {}).map(([key, value]) => [cluster.byLabel.get(key, value)]);
-  for (const { key, operator, values = [] } of selector.matchExpressions ?? []) {
-    if (operator === 'In') choices.push([...new Set(values)].map((value) => cluster.byLabel.get(key, value)));
+): Candidates {
+  if (!selector) return new Set();
+  const wanted = [
+    ...Object.entries(selector.matchLabels ?? {}).map(([key, value]) => ({ key, values: [value] })),
+    ...(selector.matchExpressions ?? []).filter(({ operator }) => operator === 'In'),
+  ];
+  let best: Candidates = namespace === undefined ? cluster.pods : cluster.byNamespace.get(namespace);
+  for (const { key, values } of wanted.slice(0, MOST_KEYS)) {
+    if (best.size <= FEW_PODS) break;
+    const sets = [...new Set(values)].map((value) => cluster.byLabel.get(key, value));
+    const size = sets.reduce((sum, set) => sum + set.size, 0);
+    if (size < best.size) best = { size, values: () => sets.flatMap((set) => [...set]) };
   }
-  if (namespace !== undefined) choices.push([cluster.byNamespace.get(namespace)]);
-  const size = (sets: ReadonlySet<Pod>[]): number => sets.reduce((sum, set) => sum + set.size, 0);
-  return choices.sort((a, b) => size(a) - size(b))[0]?.flatMap((set) => [...set]) ?? cluster.pods.values();
+  return best;
 }
 
-function candidates(term: AffinityTerm, owner: Pod, cluster: Cluster): Iterable<Pod> {
+function candidates(term: AffinityTerm, owner: Pod, cluster: Cluster): Candidates {
   const local = !term.namespaces?.length && !term.namespaceSelector;
   return podsNear(term.labelSelector, local ? owner.namespace : undefined, cluster);
 }
@@ -65,7 +80,7 @@ function anchorsOf(pod: Pod, snapshot: Snapshot, counts: Counts): Tally[] {
   return pod.needs.affinity.map((term) =>
     snapshot.tally(`anchors ${idOf(term)} ${idOf(counts)} ${pod.namespace}`, () => [
       new Tally(term.topologyKey, (other) => counts(other) && attracts(pod, other, cluster)),
-      candidates(term, pod, cluster),
+      candidates(term, pod, cluster).values(),
     ]),
   );
 }
@@ -85,10 +100,41 @@ export function affinityCheck(pod: Pod, snapshot: Snapshot, counts = all): (node
   };
 }
 
-/** The same without the exception for the first of a set, which ends as soon as a second pod is placed. */
+/**
+ * The same without the exception for the first of a set, which ends as soon as a second pod is placed. It reads only
+ * the node's own domains, up to the first anchor, and does not follow later moves.
+ */
 export function anchorCheck(pod: Pod, snapshot: Snapshot, counts = all): (node: Node, twin: Pod) => boolean {
-  const anchors = anchorsOf(pod, snapshot, counts);
-  return (node, twin) => anchors.every((tally) => otherThan(twin, tally.around(node)));
+  const isAnchor = (other: Pod): boolean => attracts(pod, other, snapshot.cluster) && counts(other);
+  const checks = pod.needs.affinity.map((term) => {
+    const known = new Map<string, Pod | undefined>();
+    return (node: Node, twin: Pod): boolean => {
+      const domain = labelOf(node.labels, term.topologyKey);
+      if (domain === undefined) return false;
+      if (known.has(domain) && known.get(domain)?.uid !== twin.uid) return known.get(domain) !== undefined;
+      known.set(domain, undefined);
+      for (const other of candidatesIn(domain, term, pod, snapshot)) {
+        if (!isAnchor(other)) continue;
+        known.set(domain, other);
+        if (other.uid !== twin.uid) return true;
+      }
+      return false;
+    };
+  });
+  return (node, twin) => checks.every((check) => check(node, twin));
+}
+
+/** A superset of what the term selects in one domain, found by label or by node, whichever has fewer to go through. */
+function* candidatesIn(domain: string, term: AffinityTerm, owner: Pod, snapshot: Snapshot): Iterable<Pod> {
+  const nodes = snapshot.cluster.nodesByLabel.get(term.topologyKey, domain);
+  const pods = candidates(term, owner, snapshot.cluster);
+  if (pods.size > nodes.size) {
+    for (const info of snapshot.nodeInfos(nodes)) yield* info.pods.values();
+    return;
+  }
+  for (const pod of pods.values()) {
+    if (labelOf(snapshot.nodeInfoOf(pod)?.node.labels ?? {}, term.topologyKey) === domain) yield pod;
+  }
 }
 
 /** A pod that the pod's own anti-affinity objects to at a node. */
@@ -97,7 +143,7 @@ export function avoided(pod: Pod, snapshot: Snapshot, counts = all): (node: Node
   const tallies = pod.needs.antiAffinity.map((term) =>
     snapshot.tally(`avoided ${idOf(term)} ${idOf(counts)} ${pod.namespace}`, () => [
       new Tally(term.topologyKey, (other) => counts(other) && termSelects(term, pod, other, cluster)),
-      candidates(term, pod, cluster),
+      candidates(term, pod, cluster).values(),
     ]),
   );
   return (node, twin = pod) => firstAround(tallies, node, twin);

@@ -1,5 +1,6 @@
 import type { SpreadConstraint } from '../api/manifest.js';
 import { labelOf, selects } from '../api/selectors.js';
+import type { Cluster } from '../cache/cluster.js';
 import { idOf } from '../cache/indexes.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
@@ -15,8 +16,33 @@ export function spreadCheck(pod: Pod, snapshot: Snapshot): (info: NodeInfo) => M
   return ({ node }) => (checks.every((check) => check(node)) ? undefined : MISFITS.spread);
 }
 
-/** For each tally, how many domains have a node that the pod could use. */
-const domainCounts = new WeakMap<Tally, number>();
+/** For each constraint, how many domains have a node that its pods could use. Any change to a node voids them. */
+class DomainCounts {
+  known = new WeakMap<SpreadConstraint, number>();
+
+  add(): void {
+    this.known = new WeakMap();
+  }
+
+  delete(): void {
+    this.add();
+  }
+}
+
+const domainCounts = (): DomainCounts => new DomainCounts();
+
+function countDomains(constraint: SpreadConstraint, eligible: (node: Node) => boolean, cluster: Cluster): number {
+  const counts = cluster.nodes.index(domainCounts);
+  const known = counts.known.get(constraint);
+  if (known !== undefined) return known;
+  const domains = new Set<string>();
+  for (const node of cluster.nodes.values()) {
+    const domain = labelOf(node.labels, constraint.topologyKey);
+    if (domain !== undefined && !domains.has(domain) && eligible(node)) domains.add(domain);
+  }
+  counts.known.set(constraint, domains.size);
+  return domains.size;
+}
 
 function constraintCheck(constraint: SpreadConstraint, pod: Pod, snapshot: Snapshot): (node: Node) => boolean {
   const { topologyKey, labelSelector, matchLabelKeys = [], maxSkew, minDomains = 1 } = constraint;
@@ -39,12 +65,9 @@ function constraintCheck(constraint: SpreadConstraint, pod: Pod, snapshot: Snaps
   const key = `spread ${idOf(constraint)} ${pod.namespace} ${keys.map((name) => `${name}=${pod.labels[name] ?? ''}`).join()}`;
   const tally = snapshot.tally(key, () => [
     new Tally(topologyKey, counts),
-    podsNear(labelSelector, pod.namespace, snapshot.cluster),
+    podsNear(labelSelector, pod.namespace, snapshot.cluster).values(),
   ]);
-  const domains =
-    domainCounts.get(tally) ??
-    new Set([...snapshot.cluster.nodes.values()].filter(eligible).map(({ labels }) => labels[topologyKey])).size;
-  domainCounts.set(tally, domains);
+  const domains = countDomains(constraint, eligible, snapshot.cluster);
   const least = (): number =>
     domains < minDomains || tally.domains.size < domains
       ? 0

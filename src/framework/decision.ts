@@ -1,12 +1,13 @@
 // The answers to kube-scheduler's filter and preempt calls.
 import type { Preemption } from '../api/hooks.js';
 import type { Assignment } from '../cache/cluster.js';
+import { weightOf } from '../cache/needs.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import { shortage } from '../fit/node-fit.js';
 import { hasUnboundVolume } from '../fit/volumes.js';
 import { afterTerminations, isLeaving } from './eviction.js';
-import { plan, planQuickly, type Outcome } from './planner.js';
+import { answer, plan, planQuickly, QUICK, type Outcome } from './planner.js';
 import type { View } from './plugin.js';
 import { ask } from './question.js';
 import { reasonOf, standingOf, type Standing } from './pod-group.js';
@@ -67,17 +68,28 @@ export function decide(
     : { kind: 'assign', assignments: [chosen, ...others] };
 }
 
-/** kube-scheduler scores for the lead alone, so the preferences of those who must follow it narrow the choice first. */
+/**
+ * kube-scheduler scores for the lead alone, so the preferences of those who must follow it narrow the choice first.
+ * The nodes are tried best first and share one budget, so a costly group gets fewer of them, or none.
+ */
 function workableNodes({ lead: pod, unplaced }: Standing['group'], nodes: readonly NodeInfo[], view: View): string[] {
   const pods = unplaced.some((other) => other !== pod && other.needs.preferredNodes.length > 0) ? unplaced : [];
+  const rankSteps = [pod, ...pods].reduce(
+    (sum, { needs }) => sum + (needs.preferredNodes.length > 0 ? weightOf(needs) : 0),
+    0,
+  );
+  if (nodes.length * rankSteps > 4 * QUICK) return [];
+  const budget = { left: QUICK };
+  const question = finish(ask(unplaced, view, { offered: pod }));
+  if (question.kind === 'member') return [];
   const best = nodes
     .map((info) => ({ info, points: preferenceFor(pods, info), own: preferenceFor([pod], info) }))
     .sort((a, b) => b.points - a.points || b.own - a.own)
     .slice(0, Math.ceil((4 * SHORTLIST) / unplaced.length))
-    .filter(
-      ({ info }) =>
-        planQuickly(unplaced, view, { offered: { pod, nodes: [info] }, effort: STEPS_PER_CHOICE }).kind === 'placement',
-    );
+    .filter(({ info }) => {
+      const options = { offered: { pod, nodes: [info] }, effort: STEPS_PER_CHOICE, budget };
+      return budget.left > 0 && finish(answer(question, options)).kind === 'placement';
+    });
   return best.filter(({ points }) => points === best[0]?.points).map(({ info }) => info.name);
 }
 

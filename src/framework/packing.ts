@@ -1,4 +1,5 @@
 // Fitting several pods onto a given set of nodes. The planner chooses the set.
+import { weightOf } from '../cache/needs.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import type { NodeRef } from '../cache/snapshot.js';
@@ -8,10 +9,12 @@ import { hasStorageFor } from '../fit/storage.js';
 import type { View } from './plugin.js';
 import type { Member } from './question.js';
 import { NodePool, rankOf } from './ranking.js';
-import { first, type Work } from './work.js';
+import type { Work } from './work.js';
 
-/** The steps that backtracking may spend on one set of nodes. A step is one look at one node. */
-const BACKTRACK_STEPS = 30_000;
+/** The looks at nodes that backtracking may take on one set of nodes. */
+const BACKTRACK_LOOKS = 30_000;
+/** A search offers to pause after this many steps. */
+const STEPS_PER_PAUSE = 500;
 
 export interface PackOptions {
   /** kube-scheduler has passed these nodes for this pod, which may use no others. */
@@ -29,10 +32,20 @@ export interface Run {
   readonly nodes: () => Iterable<NodeRef>;
 }
 
+/** The nodes that fit one member, best first. */
+export interface Pool {
+  take(): Work<NodeInfo | undefined>;
+  /** Returns a node that was taken and has changed since. */
+  put(info: NodeInfo): void;
+}
+
 /** Places pods in a draft of the view, and counts what that costs. */
 export class Packer {
   readonly draft: View;
+  looks = 0;
+  /** A look at a node is one step for an ordinary pod, and more for one with large selectors. */
   steps = 0;
+  private pauseAt = STEPS_PER_PAUSE;
   /** Whether affinity or topology spread has refused a node. */
   dependsOnPods = false;
   /** Whether backtracking has stopped at its limit. */
@@ -43,16 +56,23 @@ export class Packer {
     view: View,
     private readonly options: PackOptions,
     private readonly effort: number,
+    /** The search may take this many looks, however many steps they are. */
+    private readonly leastLooks: number,
   ) {
     this.draft = view.fork();
   }
 
   get spent(): boolean {
-    return this.steps > this.effort;
+    return this.steps > this.effort && this.looks > this.leastLooks;
+  }
+
+  count(looks: number, weight = 1): void {
+    this.looks += looks;
+    this.steps += looks * weight;
   }
 
   /** The nodes that fit the member, best first. `followers` will have to go near it, so their preferences count too. */
-  pool(member: Member, nodes: Iterable<NodeRef>, followers: readonly Pod[] = [], atLeast = 1): NodePool {
+  pool(member: Member, nodes: Iterable<NodeRef>, followers: readonly Pod[] = [], atLeast = 1): Pool {
     const { shortlist } = this.options;
     const { pod, filters } = member;
     const picky = shortlist !== undefined && [pod, ...followers].some(({ needs }) => needs.hasPreferences);
@@ -60,7 +80,20 @@ export class Packer {
     const batchSize =
       picky || (shortlist !== undefined && filters.prefer !== undefined) ? Infinity : Math.max(shortlist ?? 0, atLeast);
     const preferring = (info: NodeInfo): number => (info.name === filters.prefer ? Infinity : rank(info));
-    return new NodePool(this.fitting(member, nodes), filters.prefer === undefined ? rank : preferring, batchSize);
+    const ranked = new NodePool([], filters.prefer === undefined ? rank : preferring, 0);
+    const choosers = [pod, ...followers].filter(
+      ({ needs }) => shortlist !== undefined && needs.preferredNodes.length > 0,
+    );
+    const rankSteps = choosers.reduce((sum, { needs }) => sum + weightOf(needs) - 1, 0);
+    const source = nodes[Symbol.iterator]();
+    const refill = (): Work<NodeInfo | undefined> =>
+      this.refill(ranked, this.fitting(member, source, batchSize), rankSteps);
+    return {
+      put: (info) => ranked.put(info),
+      *take() {
+        return ranked.take() ?? (yield* refill());
+      },
+    };
   }
 
   /** Places every member, or none. `hopeless` is a run that does not fit its nodes even alone. */
@@ -79,8 +112,9 @@ export class Packer {
   }
 
   /** Whether the run's members have no node even for one of them. */
-  fitsNowhere({ members: [member], nodes }: Run): boolean {
-    return member.pod.needs.affinity.length === 0 && !first(this.fitting(member, nodes()));
+  *fitsNowhere({ members: [member], nodes }: Run): Work<boolean> {
+    if (member.pod.needs.affinity.length > 0) return false;
+    return (yield* this.fitting(member, nodes()[Symbol.iterator](), 1)).length === 0;
   }
 
   undo(runs: readonly Run[]): void {
@@ -101,12 +135,12 @@ export class Packer {
 
   /** One pool serves the whole run, so a node that is full is looked at once, and not once for each member. */
   private *placeRun({ members, nodes }: Run): Work<boolean> {
-    let pool: NodePool | undefined;
+    let pool: Pool | undefined;
     for (const [index, member] of members.entries()) {
       if (this.draft.nodeOf(member.pod) !== undefined) continue;
-      let info = pool && this.next(member, pool);
+      let info = pool && (yield* this.next(member, pool));
       // A node that was dropped for another pod's labels, or for spreading, may do for this one.
-      info ??= this.next(member, (pool = this.pool(member, nodes(), [], members.length - index)));
+      info ??= yield* this.next(member, (pool = this.pool(member, nodes(), [], members.length - index)));
       if (!info || this.spent) return false;
       this.draft.assume(member.pod, info.name);
       if (index + 1 < members.length) pool?.put(this.draft.nodeInfo(info.name) ?? info);
@@ -115,17 +149,20 @@ export class Packer {
     return true;
   }
 
-  private next(member: Member, pool: NodePool): NodeInfo | undefined {
-    for (let taken = pool.take(); taken; taken = pool.take()) if (this.fits(member, taken)) return taken;
+  private *next(member: Member, pool: Pool): Work<NodeInfo | undefined> {
+    for (let taken = yield* pool.take(); taken && !this.spent; taken = yield* pool.take()) {
+      if (this.fits(member, taken)) return taken;
+      if (this.isPauseDue()) yield;
+    }
     return undefined;
   }
 
   /** Tries every way, depth first. Members of one shape are interchangeable, so they take their nodes in order. */
   private *backtrack(runs: readonly Run[]): Work<boolean> {
-    const limit = Math.min(this.steps + BACKTRACK_STEPS, this.effort);
+    const limit = this.looks + BACKTRACK_LOOKS;
     const frames = runs.flatMap(({ members, nodes }) => {
       const list = this.spent ? [] : [...nodes()];
-      this.steps += list.length;
+      this.count(list.length);
       return members.map((member, index) => ({
         member,
         list,
@@ -137,34 +174,63 @@ export class Packer {
     for (let frame = frames[0]; frame; frame = frames[depth]) {
       this.draft.forget(frame.member.pod);
       let node = frame.list[++frame.at];
-      while (node && !this.fits(frame.member, node)) node = frame.list[++frame.at];
-      this.gaveUp ||= this.steps > limit;
-      if (this.steps > limit) break;
+      while (node && !this.spent && !this.fits(frame.member, node)) {
+        node = frame.list[++frame.at];
+        if (this.isPauseDue()) yield;
+      }
+      if (this.spent || this.looks > limit) {
+        this.gaveUp = true;
+        break;
+      }
       if (node) this.draft.assume(frame.member.pod, node.name);
       depth += node ? 1 : -1;
       const next = frames[depth];
       if (node && next) next.at = next.follows ? frame.at - 1 : -1;
-      this.steps++;
+      this.count(1);
       yield;
     }
     if (depth < frames.length) this.undo(runs);
     return depth === frames.length;
   }
 
-  private *fitting(member: Member, nodes: Iterable<NodeRef>): Iterable<NodeInfo> {
-    for (const node of nodes) {
-      const info = this.fits(member, node);
-      if (info) yield info;
+  /** Ranks a batch of nodes, and takes the best. Of equals, the one that was read first is taken first. */
+  private *refill(ranked: NodePool, batch: Work<NodeInfo[]>, rankSteps: number): Work<NodeInfo | undefined> {
+    for (const info of (yield* batch).reverse()) {
+      if (this.spent) return undefined;
+      ranked.put(info);
+      this.steps += rankSteps;
+      if (this.isPauseDue()) yield;
     }
+    return ranked.take();
+  }
+
+  /** Reads on until so many nodes fit the member, or the effort is spent. */
+  private *fitting(member: Member, nodes: Iterator<NodeRef>, most: number): Work<NodeInfo[]> {
+    const found: NodeInfo[] = [];
+    while (found.length < most && !this.spent) {
+      const next = nodes.next();
+      if (next.done) break;
+      const info = this.fits(member, next.value);
+      if (info) found.push(info);
+      if (this.isPauseDue()) yield;
+    }
+    return found;
+  }
+
+  private isPauseDue(): boolean {
+    if (this.steps < this.pauseAt) return false;
+    this.pauseAt = this.steps + STEPS_PER_PAUSE;
+    return true;
   }
 
   /** The node as it is in the draft, if the member fits it. */
   private fits(member: Member, { name }: NodeRef): NodeInfo | undefined {
-    this.steps++;
     const { pod, filters } = member;
+    const isOffered = pod === this.options.offered?.pod;
+    this.count(1, isOffered ? 1 : weightOf(pod.needs));
     const info = this.draft.nodeInfo(name);
     if (!info || !filters.allows(info)) return undefined;
-    if (pod === this.options.offered?.pod) return info;
+    if (isOffered) return info;
     let check = this.checks.get(member);
     if (!check) {
       check = { misfit: misfitOf(pod, this.draft, this.options.counts), rejected: this.draft.rejectedByScheduler(pod) };

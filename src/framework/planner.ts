@@ -12,9 +12,9 @@ import { ask, type Member, type Question } from './question.js';
 import { Unfit } from './unfit.js';
 import { finish, type Work } from './work.js';
 
-/** Efforts are in steps, of which each is one look at one node. This one takes a few milliseconds. */
+/** Efforts are in steps, of which each is one look at one node for an ordinary pod. This one takes a few milliseconds. */
 export const QUICK = 25_000;
-/** For a search that runs in slices. It takes up to about a second. */
+/** For a search that runs in slices. It takes up to about a second, or else `QUICK` looks for pods with large selectors. */
 export const THOROUGH = 2_000_000;
 /** Each is a level of recursion. */
 const MOST_TOPOLOGIES = 100;
@@ -29,6 +29,8 @@ export interface PlanOptions extends PackOptions {
   /** In place of the pods' own. */
   readonly topology?: Topology;
   readonly effort?: number;
+  /** Shared by several searches. Each takes off its steps, and the pods that it read for affinity and spread. */
+  readonly budget?: { left: number };
 }
 
 export interface Placement {
@@ -56,7 +58,8 @@ export function blockerOf(outcome: Outcome | undefined): Blocker | undefined {
 }
 
 export function* answer({ members, view }: Question, options: PlanOptions): Work<Placement | Unfit> {
-  const packer = new Packer(view, options, options.effort ?? THOROUGH);
+  const { effort = THOROUGH, budget } = options;
+  const packer = new Packer(view, options, effort, effort < THOROUGH ? 0 : QUICK);
   const runs = runsOf(members, options);
   const samples = runs.map((run) => run.members[0].pod);
   const unfit = new Unfit(samples, view.cluster, view.now);
@@ -69,7 +72,9 @@ export function* answer({ members, view }: Question, options: PlanOptions): Work
     else parts.set(topology.id, { topology, runs: [run] });
   }
   const tooMany = parts.size > MOST_TOPOLOGIES;
-  if (!tooMany && (yield* new DomainSearch(packer, runs, options).choose([...parts.values()], free)) === 'placed') {
+  const result = !tooMany && (yield* new DomainSearch(packer, runs, options).choose([...parts.values()], free));
+  if (budget) budget.left -= packer.steps + packer.draft.tallied;
+  if (result === 'placed') {
     return {
       kind: 'placement',
       assignments: members.map(({ pod }) => ({ pod, node: packer.draft.nodeOf(pod) ?? '' })),
@@ -132,8 +137,19 @@ class DomainSearch {
       pods: pods.length,
     });
     const slots = pods.filter(({ takesSlot }) => takesSlot).length;
-    for (const domain of this.domains(part)) {
-      if (packer.spent) break;
+    const [lead, ...rest] = part.runs;
+    if (!lead) return 'failed';
+    // The domains to try are those with a node for the part's first pod.
+    const pool = packer.pool(
+      lead.members[0],
+      lead.nodes(),
+      rest.map(({ members }) => members[0].pod),
+    );
+    const seen = new Set<string>();
+    for (let info = yield* pool.take(); info && !packer.spent; info = yield* pool.take()) {
+      const domain = part.topology.domainOf(info.node);
+      if (domain === undefined || seen.has(domain)) continue;
+      seen.add(domain);
       yield;
       const nodes = [...part.topology.nodesIn(domain)];
       if (!this.hasRoom(nodes, total, slots)) continue;
@@ -145,32 +161,16 @@ class DomainSearch {
       const result = yield* this.choose(others, [...settled, ...confined]);
       if (result !== 'failed') return result;
       // Without this, a member that fits nowhere would be tried in every domain.
-      if (this.failures++ === 0 && this.runs.some((run) => packer.spent || packer.fitsNowhere(run))) return 'hopeless';
+      if (this.failures++ > 0) continue;
+      for (const run of this.runs) if (packer.spent || (yield* packer.fitsNowhere(run))) return 'hopeless';
     }
     return 'failed';
-  }
-
-  /** Those with a node for the part's first pod. */
-  private *domains({ topology, runs }: Part): Iterable<string> {
-    const [lead, ...rest] = runs;
-    const seen = new Set<string | undefined>([undefined]);
-    const pool =
-      lead &&
-      this.packer.pool(
-        lead.members[0],
-        lead.nodes(),
-        rest.map(({ members }) => members[0].pod),
-      );
-    for (let info = pool?.take(); info; info = pool?.take()) {
-      const domain = topology.domainOf(info.node);
-      if (seen.size < seen.add(domain).size) yield domain ?? '';
-    }
   }
 
   /** Arithmetic rules out most domains without a search. */
   private hasRoom(nodes: readonly NodeRef[], total: Amounts, slots: number): boolean {
     const infos = [...this.packer.draft.nodeInfos(nodes)];
-    this.packer.steps += infos.length;
+    this.packer.count(infos.length);
     const enough = (needed: number, free: (info: NodeInfo) => number): boolean =>
       needed <= infos.reduce((sum, info) => sum + Math.max(0, free(info)), 0);
     return (

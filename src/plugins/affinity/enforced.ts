@@ -1,6 +1,6 @@
 import { parseBoolean } from '../../api/keys.js';
 import { podData, podIndex } from '../../cache/extensions.js';
-import { isFinished } from '../../cache/pod.js';
+import { isAlive, isFinished, type Pod } from '../../cache/pod.js';
 
 export const KEY = 'required-during-execution';
 
@@ -18,5 +18,16 @@ function parseMode(text: string): 'true' | 'strict' | false | undefined {
 export const enforcing = podIndex((pod) =>
   enforcementOf(pod) && !isFinished(pod)
     ? pod.namespace + JSON.stringify([pod.needs.affinity, pod.needs.antiAffinity])
+    : undefined,
+);
+
+export function isRunning(pod: Pod): boolean {
+  return isAlive(pod) && pod.nodeName !== undefined;
+}
+
+/** Those of them that run and need an anchor. Pods of one set share their namespace and their pod affinity. */
+export const depending = podIndex((pod) =>
+  enforcementOf(pod) && isRunning(pod) && pod.needs.affinity.length > 0
+    ? pod.namespace + JSON.stringify(pod.needs.affinity)
     : undefined,
 );

@@ -6,12 +6,12 @@ import { anchorCheck, attracts } from '../../fit/affinity.js';
 import { isLeaving } from '../../framework/eviction.js';
 import { planQuickly } from '../../framework/planner.js';
 import type { Plugin, View } from '../../framework/plugin.js';
-import { enforcementOf, enforcing, KEY } from './enforced.js';
+import { depending, enforcementOf, KEY } from './enforced.js';
 import { findViolations, REASONS } from './violations.js';
 
-/** The sets of opted-in pods whose affinity the pod meets, each with one of its pods. */
+/** The sets of running, opted-in pods whose affinity the pod meets, each with one of its pods. */
 function dependentsOf(pod: Pod, cluster: Cluster): (readonly [Pod, ReadonlySet<Pod>])[] {
-  return [...enforcing(cluster).entries()].flatMap(([, alike]) => {
+  return [...depending(cluster).entries()].flatMap(([, alike]) => {
     const [sample] = alike;
     return sample && attracts(sample, pod, cluster) ? [[sample, alike] as const] : [];
   });
@@ -24,8 +24,7 @@ function nodesOfDependents(pod: Pod, view: View): Map<string, Node> {
     const keys = sample.needs.affinity.map(({ topologyKey }) => topologyKey);
     const anchored = anchorCheck(sample, view, (other) => isAlive(other) && !isOtherRevision(pod, other));
     for (const dependent of alike) {
-      const node =
-        dependent.nodeName !== undefined && isAlive(dependent) ? view.nodeInfoOf(dependent)?.node : undefined;
+      const node = view.nodeInfoOf(dependent)?.node;
       const [key = ''] = keys;
       const value = node && labelOf(node.labels, key);
       if (!node || value === undefined || nodes.has(node.name)) continue;
@@ -46,7 +45,6 @@ export const affinityPlugin: Plugin = {
   readsOtherPods: (pod, cluster) => dependentsOf(pod, cluster).length > 0,
 
   preFilter(pod, view) {
-    if (enforcing(view.cluster).size === 0) return undefined;
     const nodes = nodesOfDependents(pod, view);
     if (nodes.size === 0) return undefined;
     const [later, among] = [view.fork(), [...nodes.values()]];

@@ -1,5 +1,5 @@
 // Running pods whose own required affinities no longer hold.
-import { affinityCheck, avoided } from '../../fit/affinity.js';
+import { affinityCheck, anchorCheck, avoided } from '../../fit/affinity.js';
 import { matchesNode } from '../../fit/node-fit.js';
 import { byQueueOrder, isAlive, workloadOf, type Pod } from '../../cache/pod.js';
 import { keyOf } from '../../api/refs.js';
@@ -8,22 +8,18 @@ import { plan, type Outcome } from '../../framework/planner.js';
 import { whyImmovable } from '../../framework/eviction.js';
 import type { Finding, Remedy, View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
-import { enforcementOf, enforcing } from './enforced.js';
+import { enforcementOf, enforcing, isRunning } from './enforced.js';
 
 export const REASONS = ['node-affinity', 'pod-affinity', 'pod-anti-affinity'];
 
 type Violation = Pick<Finding, 'reason' | 'message'>;
 
-function isRunning(pod: Pod): boolean {
-  return isAlive(pod) && pod.nodeName !== undefined;
-}
-
 /** Judges the sample, and any pod of its namespace with the same pod affinities. */
 function judgeOf(sample: Pod, view: View): (pod: Pod) => Violation | undefined {
-  const attractedNow = affinityCheck(sample, view);
-  const attractedSoon = affinityCheck(sample, view, isAlive);
-  // A terminating pod is no cause for an eviction, whichever way it counts.
-  const avoids = avoided(sample, view, isRunning);
+  const anchored = anchorCheck(sample, view);
+  // These count pods all over the cluster, so each is made only when a running pod needs it.
+  let [attractedNow, attractedSoon]: (ReturnType<typeof affinityCheck> | undefined)[] = [];
+  let avoids: ReturnType<typeof avoided> | undefined;
   return (pod) => {
     const node = isRunning(pod) ? view.nodeInfoOf(pod)?.node : undefined;
     if (!node) return undefined;
@@ -33,10 +29,15 @@ function judgeOf(sample: Pod, view: View): (pod: Pod) => Violation | undefined {
         message: `Node ${node.name} no longer meets the node selector or affinity of ${pod.name}`,
       };
     }
-    if (!attractedNow(node, pod) && !attractedSoon(node, pod)) {
+    if (
+      !anchored(node, pod) &&
+      !(attractedNow ??= affinityCheck(sample, view))(node, pod) &&
+      !(attractedSoon ??= affinityCheck(sample, view, isAlive))(node, pod)
+    ) {
       return { reason: 'pod-affinity', message: `No pod near node ${node.name} meets the pod affinity of ${pod.name}` };
     }
-    const other = avoids(node, pod);
+    // A terminating pod is no cause for an eviction, whichever way it counts.
+    const other = (avoids ??= avoided(sample, view, isRunning))(node, pod);
     return (
       other && {
         reason: 'pod-anti-affinity',
