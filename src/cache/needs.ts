@@ -53,15 +53,17 @@ export function needsOf(spec: PodSpec): Needs {
   };
 }
 
-/** About five terms of a node affinity. */
-const CHARACTERS_PER_WEIGHT = 512;
+/** Needs up to this many characters long are ordinary. */
+const ORDINARY_LENGTH = 1024;
+/** About three terms of a node affinity. */
+const LENGTH_PER_WEIGHT = 256;
 const weights = new WeakMap<Needs, number>();
 
 /** How many times more it costs to check a node against these needs than against ordinary ones, judged by their size. */
 export function weightOf(needs: Needs): number {
   let weight = weights.get(needs);
   if (weight === undefined) {
-    weight = Math.max(1, Math.floor(JSON.stringify(needs).length / CHARACTERS_PER_WEIGHT));
+    weight = 1 + Math.ceil(Math.max(0, JSON.stringify(needs).length - ORDINARY_LENGTH) / LENGTH_PER_WEIGHT);
     weights.set(needs, weight);
   }
   return weight;

@@ -15,7 +15,7 @@ export class Tally {
   readonly domainByPod = new Map<string, string>();
 
   constructor(
-    private readonly topologyKey: string,
+    protected readonly topologyKey: string,
     private readonly counts: (pod: Pod, node: Node) => boolean,
   ) {}
 
@@ -109,8 +109,8 @@ export class Snapshot {
   }
 
   /** One tally for each key, which follows the moves that are made in this snapshot from then on. */
-  tally(key: string, create: () => readonly [Tally, candidates: Iterable<Pod>]): Tally {
-    const known = this.tallies.get(key);
+  tally<T extends Tally>(key: string, create: () => readonly [T, candidates: Iterable<Pod>]): T {
+    const known = this.tallies.get(key) as T | undefined;
     if (known) return known;
     const [tally, candidates] = create();
     for (const pod of candidates) {

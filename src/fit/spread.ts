@@ -6,7 +6,7 @@ import type { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
 import type { Pod } from '../cache/pod.js';
 import { Tally, type Snapshot } from '../cache/snapshot.js';
-import { podsNear } from './affinity.js';
+import { podsNear } from './matches.js';
 import { MISFITS, type Misfit } from './misfits.js';
 import { matchesNode, toleratesNode } from './node-fit.js';
 
@@ -16,9 +16,9 @@ export function spreadCheck(pod: Pod, snapshot: Snapshot): (info: NodeInfo) => M
   return ({ node }) => (checks.every((check) => check(node)) ? undefined : MISFITS.spread);
 }
 
-/** For each constraint, how many domains have a node that its pods could use. Any change to a node voids them. */
+/** For each constraint, the domains found so far with a node that its pods could use. Any change to a node voids them. */
 class DomainCounts {
-  known = new WeakMap<SpreadConstraint, number>();
+  known = new WeakMap<SpreadConstraint, { readonly found: Set<string>; readonly unread: Iterator<Node> }>();
 
   add(): void {
     this.known = new WeakMap();
@@ -31,17 +31,26 @@ class DomainCounts {
 
 const domainCounts = (): DomainCounts => new DomainCounts();
 
-function countDomains(constraint: SpreadConstraint, eligible: (node: Node) => boolean, cluster: Cluster): number {
-  const counts = cluster.nodes.index(domainCounts);
-  const known = counts.known.get(constraint);
-  if (known !== undefined) return known;
-  const domains = new Set<string>();
-  for (const node of cluster.nodes.values()) {
-    const domain = labelOf(node.labels, constraint.topologyKey);
-    if (domain !== undefined && !domains.has(domain) && eligible(node)) domains.add(domain);
+/** Whether there are at least so many such domains. It reads no more nodes than it must. */
+function hasDomains(
+  count: number,
+  constraint: SpreadConstraint,
+  eligible: (node: Node) => boolean,
+  cluster: Cluster,
+): boolean {
+  const { known } = cluster.nodes.index(domainCounts);
+  const search = known.get(constraint) ?? {
+    found: new Set<string>(),
+    unread: cluster.nodes.values()[Symbol.iterator](),
+  };
+  known.set(constraint, search);
+  while (search.found.size < count) {
+    const next = search.unread.next();
+    if (next.done) return false;
+    const domain = labelOf(next.value.labels, constraint.topologyKey);
+    if (domain !== undefined && !search.found.has(domain) && eligible(next.value)) search.found.add(domain);
   }
-  counts.known.set(constraint, domains.size);
-  return domains.size;
+  return true;
 }
 
 function constraintCheck(constraint: SpreadConstraint, pod: Pod, snapshot: Snapshot): (node: Node) => boolean {
@@ -67,9 +76,9 @@ function constraintCheck(constraint: SpreadConstraint, pod: Pod, snapshot: Snaps
     new Tally(topologyKey, counts),
     podsNear(labelSelector, pod.namespace, snapshot.cluster).values(),
   ]);
-  const domains = countDomains(constraint, eligible, snapshot.cluster);
+  const atLeast = (count: number): boolean => hasDomains(count, constraint, eligible, snapshot.cluster);
   const least = (): number =>
-    domains < minDomains || tally.domains.size < domains
+    atLeast(tally.domains.size + 1) || !atLeast(minDomains)
       ? 0
       : snapshot.memo(key, () => [...tally.domains.values()].reduce((low, { size }) => Math.min(low, size), Infinity));
   const itself = Number(selects(labelSelector, pod.labels));

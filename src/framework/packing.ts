@@ -89,7 +89,7 @@ export class Packer {
     const refill = (): Work<NodeInfo | undefined> =>
       this.refill(ranked, this.fitting(member, source, batchSize), rankSteps);
     return {
-      put: (info) => ranked.put(info),
+      put: ranked.put.bind(ranked),
       *take() {
         return ranked.take() ?? (yield* refill());
       },
@@ -111,7 +111,7 @@ export class Packer {
     return (yield* this.backtrack(runs)) ? 'placed' : 'failed';
   }
 
-  /** Whether the run's members have no node even for one of them. */
+  /** Whether the run's members have no node even for one of them, as far as the effort reaches. */
   *fitsNowhere({ members: [member], nodes }: Run): Work<boolean> {
     if (member.pod.needs.affinity.length > 0) return false;
     return (yield* this.fitting(member, nodes()[Symbol.iterator](), 1)).length === 0;

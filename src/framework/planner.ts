@@ -162,7 +162,7 @@ class DomainSearch {
       if (result !== 'failed') return result;
       // Without this, a member that fits nowhere would be tried in every domain.
       if (this.failures++ > 0) continue;
-      for (const run of this.runs) if (packer.spent || (yield* packer.fitsNowhere(run))) return 'hopeless';
+      for (const run of this.runs) if (yield* packer.fitsNowhere(run)) return 'hopeless';
     }
     return 'failed';
   }

@@ -1,5 +1,5 @@
 // Running pods whose own required affinities no longer hold.
-import { affinityCheck, anchorCheck, avoided } from '../../fit/affinity.js';
+import { affinityCheck, avoided } from '../../fit/affinity.js';
 import { matchesNode } from '../../fit/node-fit.js';
 import { byQueueOrder, isAlive, workloadOf, type Pod } from '../../cache/pod.js';
 import { keyOf } from '../../api/refs.js';
@@ -16,10 +16,10 @@ type Violation = Pick<Finding, 'reason' | 'message'>;
 
 /** Judges the sample, and any pod of its namespace with the same pod affinities. */
 function judgeOf(sample: Pod, view: View): (pod: Pod) => Violation | undefined {
-  const anchored = anchorCheck(sample, view);
-  // These count pods all over the cluster, so each is made only when a running pod needs it.
-  let [attractedNow, attractedSoon]: (ReturnType<typeof affinityCheck> | undefined)[] = [];
-  let avoids: ReturnType<typeof avoided> | undefined;
+  const attractedNow = affinityCheck(sample, view);
+  const attractedSoon = affinityCheck(sample, view, isAlive);
+  // A terminating pod is no cause for an eviction, whichever way it counts.
+  const avoids = avoided(sample, view, isRunning);
   return (pod) => {
     const node = isRunning(pod) ? view.nodeInfoOf(pod)?.node : undefined;
     if (!node) return undefined;
@@ -29,15 +29,10 @@ function judgeOf(sample: Pod, view: View): (pod: Pod) => Violation | undefined {
         message: `Node ${node.name} no longer meets the node selector or affinity of ${pod.name}`,
       };
     }
-    if (
-      !anchored(node, pod) &&
-      !(attractedNow ??= affinityCheck(sample, view))(node, pod) &&
-      !(attractedSoon ??= affinityCheck(sample, view, isAlive))(node, pod)
-    ) {
+    if (!attractedNow(node, pod) && !attractedSoon(node, pod)) {
       return { reason: 'pod-affinity', message: `No pod near node ${node.name} meets the pod affinity of ${pod.name}` };
     }
-    // A terminating pod is no cause for an eviction, whichever way it counts.
-    const other = (avoids ??= avoided(sample, view, isRunning))(node, pod);
+    const other = avoids(node, pod);
     return (
       other && {
         reason: 'pod-anti-affinity',
