@@ -21,6 +21,8 @@ export const SHORTLIST = 100;
 export const LARGE_GROUP = 100;
 /** What one call may spend, in the planner's steps, on each of the nodes that it could leave to kube-scheduler's choice. */
 const STEPS_PER_CHOICE = 200;
+/** And on all of them together. */
+const STEPS_FOR_CHOICES = 10_000;
 
 export type Decision =
   | { readonly kind: 'reject' }
@@ -79,7 +81,7 @@ function workableNodes({ lead: pod, unplaced }: Standing['group'], nodes: readon
     0,
   );
   if (nodes.length * rankSteps > 4 * QUICK) return [];
-  const budget = { left: QUICK };
+  const budget = { left: STEPS_FOR_CHOICES };
   const question = finish(ask(unplaced, view, { offered: pod }));
   if (question.kind === 'member') return [];
   const best = nodes
