@@ -63,7 +63,7 @@ evictor:
 
 placement:
   # How long Berth keeps a node for a pod that kube-scheduler has been asked to retry there.
-  # Keep it above kube-scheduler's podMaxBackoffSeconds.
+  # Before Kubernetes 1.34, keep it above kube-scheduler's podMaxBackoffSeconds.
   offerTimeout: 5s
 
 cache:
@@ -77,6 +77,9 @@ election:
 kubeScheduler:
   # kube-scheduler's limit of API requests a second, in the output of scheduler-config.
   qps: 200
+  # Its podMaxBackoffSeconds. From 1.34 on, waiting pods delay no other while it can try them all in this time.
+  # Before 1.34 set 1, as the chart does: there a pod sits its backoff out, and leaves a freed node idle.
+  maxBackoffSeconds: 10
 
 # Mutual TLS on --listen, which any address other than loopback requires.
 tls:

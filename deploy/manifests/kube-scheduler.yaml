@@ -10,7 +10,7 @@ leaderElection:
   resourceName: berth-scheduler
   retryPeriod: 1s
 podInitialBackoffSeconds: 1
-podMaxBackoffSeconds: 1
+podMaxBackoffSeconds: 10
 profiles:
   - schedulerName: "berth"
 extenders:

@@ -27,9 +27,8 @@ export function schedulerConfig(config: Config, options: SchedulerOptions): Reco
       // Half the default, so that a standby usually takes a released Lease before its last holder has restarted.
       retryPeriod: '1s',
     },
-    // Waking a pod does not skip its backoff, so a longer one would leave a freed node idle.
     podInitialBackoffSeconds: 1,
-    podMaxBackoffSeconds: 1,
+    podMaxBackoffSeconds: config.kubeScheduler.maxBackoffSeconds,
     profiles: [{ schedulerName: config.schedulerName, ...(config.scoring === 'pack' ? PACKING : {}) }],
     extenders: [
       {

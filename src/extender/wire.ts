@@ -79,7 +79,12 @@ export function filterReply({ objects }: NodeCall, result: FilterResult): object
     : { NodeNames: passing };
   if (result.kind === 'pass') return nodes;
   const reason = SIGNATURE + result.reason;
-  const failing = (list: readonly string[]): object => Object.fromEntries(list.map((failed) => [failed, reason]));
+  const failing = (list: readonly string[]): object => {
+    // Without a prototype it is a hash table from the start, which takes hundreds of keys far sooner.
+    const reasons = Object.create(null) as Record<string, string>;
+    for (const failed of list) reasons[failed] = reason;
+    return reasons;
+  };
   return {
     ...nodes,
     FailedNodes: failing(result.resolvable),

@@ -149,16 +149,16 @@ export function* allowsPreemption(
   return outcome.kind === 'placement';
 }
 
-/** Every node, by whether preemption could help there. The answer does not depend on which known nodes were offered. */
+/** These nodes, by whether preemption could help there. */
 export function sortRejected(
   { view, verdict, group }: Standing,
-  offered: readonly string[],
+  nodes: Iterable<string>,
 ): { resolvable: string[]; unresolvable: string[] } {
-  const sorted = { resolvable: [] as string[], unresolvable: offered.filter((name) => !view.nodeInfo(name)) };
-  for (const info of view.cluster.nodeInfos.values()) {
-    const lacksRoom =
-      verdict.kind === 'nodes' && shortage(group.lead.needs, info) !== undefined && verdict.allows(info);
-    sorted[lacksRoom ? 'resolvable' : 'unresolvable'].push(info.name);
+  const sorted = { resolvable: [] as string[], unresolvable: [] as string[] };
+  for (const name of nodes) {
+    const info = view.nodeInfo(name);
+    const lacksRoom = info && verdict.kind === 'nodes' && shortage(group.lead.needs, info) && verdict.allows(info);
+    sorted[lacksRoom ? 'resolvable' : 'unresolvable'].push(name);
   }
   return sorted;
 }

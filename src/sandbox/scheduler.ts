@@ -35,11 +35,11 @@ export class Scheduler extends Component {
       command: () => {
         const settings = generate();
         settings.leaderElection.leaderElect = leaderElect;
+        const program = plane.binaries['kube-scheduler'];
+        const flags = settings.extenders.length > 0 ? adaptToVersion(settings, program) : [];
         edit?.(settings);
         const file = plane.workspace.write(`${name}.config.json`, settings);
-        const program = plane.binaries['kube-scheduler'];
-        const gates = settings.extenders.length > 0 ? featureGates(program) : [];
-        return [program, ...plane.servingFlags(port), `--config=${file}`, ...gates];
+        return [program, ...plane.servingFlags(port), `--config=${file}`, ...flags];
       },
       ready: async () => {
         const status = await plane.statusOf(port, '/readyz');
@@ -54,10 +54,11 @@ export class Scheduler extends Component {
   }
 }
 
-/** As in the chart. docs/limits.md gives the reason. */
-function featureGates(program: string): string[] {
-  const version = execFileSync(program, ['--version'], { encoding: 'utf8' });
-  return version.includes(' v1.32.') ? ['--feature-gates=SchedulerQueueingHints=false'] : [];
+/** Changes the settings as the chart does, and returns the flags to add. docs/limits.md gives the reasons. */
+function adaptToVersion(settings: SchedulerSettings, program: string): string[] {
+  const minor = Number(/ v1\.(\d+)/.exec(execFileSync(program, ['--version'], { encoding: 'utf8' }))?.[1]);
+  if (minor < 34) settings.podMaxBackoffSeconds = 1;
+  return minor === 32 ? ['--feature-gates=SchedulerQueueingHints=false'] : [];
 }
 
 /** kube-scheduler as it comes, under the name default-scheduler. */

@@ -1,9 +1,8 @@
 // Looks after the pods that kube-scheduler has parked, or that have the queue gate. It would leave them for up to five
 // minutes, and their messages as they were.
 import type { Change } from '../cache/cluster.js';
-import { podIndex } from '../cache/extensions.js';
 import type { Needs } from '../cache/needs.js';
-import { hasData, hasOtherGate, isAlive, isParked, isQueueGated, type Pod } from '../cache/pod.js';
+import { hasData, hasOtherGate, isParked, isQueueGated, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
 import { matchesNode, toleratesNode } from '../fit/node-fit.js';
@@ -14,14 +13,11 @@ import { ask } from '../framework/question.js';
 import { takesSlots } from '../framework/queue.js';
 import { hasFreeSlot } from '../framework/slots.js';
 import type { Work } from '../framework/work.js';
+import { hasPossibleVictim } from './priorities.js';
 import type { Queue } from './queue.js';
 import type { Answer, Entry, Store } from './store.js';
 import { PARKED_SWEEP_MS } from './timing.js';
 import type { Writer } from './writer.js';
-
-const boundByPriority = podIndex((pod) =>
-  pod.nodeName !== undefined && isAlive(pod) ? String(pod.priority) : undefined,
-);
 
 export class Parked {
   private readonly pass: Pass;
@@ -120,8 +116,7 @@ function mayChangeVerdicts(change: Change): boolean {
 
 /** kube-scheduler can preempt only for a pod that it sees. Whether a node has a free slot, and lesser pods in the way. */
 function mayPreempt(pod: Pod, view: View): boolean {
-  const outranks = [...boundByPriority(view.cluster).entries()].some(([priority]) => Number(priority) < pod.priority);
-  if (!pod.mayPreempt || !outranks) return false;
+  if (!hasPossibleVictim(pod, view.cluster)) return false;
   return [...view.cluster.openNodes].some(
     (info) =>
       hasFreeSlot(info, view) &&

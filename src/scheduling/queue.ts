@@ -161,7 +161,9 @@ export class Queue {
   private *examine(group: PodGroup, view: View, effort: number): Work<boolean> {
     const { revision } = view.cluster;
     const asked = yield* ask(group.unplaced, view);
-    if (asked.kind === 'member') return this.settle(group, { key: keyOf(asked), unfit: undefined, blocker: asked });
+    const large = group.unplaced.length > LARGE_GROUP;
+    if (asked.kind === 'member')
+      return this.settle(group, { key: keyOf(asked), large, unfit: undefined, blocker: asked });
     const known = this.answers.get(keyOf(asked)) ?? this.answers.get(keyOf(asked, true));
     if (known?.unfit?.holds(view, view.now)) return this.settle(group, known);
 
@@ -169,7 +171,7 @@ export class Queue {
     if (outcome.kind === 'unfit') {
       if (outcome.gaveUp && effort === QUICK) return false;
       const key = keyOf(asked, outcome.dependsOnPods);
-      const renewed = Object.assign(known?.key === key ? known : { key }, {
+      const renewed = Object.assign(known?.key === key ? known : { key, large }, {
         unfit: outcome,
         blocker: blockerOf(outcome),
       });

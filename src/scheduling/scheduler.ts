@@ -18,7 +18,7 @@ import { CacheWait } from './cache-wait.js';
 import { ClaimSweeper } from './claim-sweeper.js';
 import { Claims } from './claims.js';
 import { Nominations } from './compat/nominations.js';
-import { isSample } from './compat/sampling.js';
+import { isSample, Rejections } from './compat/sampling.js';
 import { Cycle, type Result } from './cycle.js';
 import { needsWaking } from './nomination.js';
 import { Parked } from './parked.js';
@@ -39,6 +39,7 @@ export class Scheduler implements Hooks {
   private readonly sweeper: ClaimSweeper;
   private readonly binder: Binder;
   private readonly cacheWait: CacheWait;
+  private readonly rejections: Rejections;
   private freshAt: number;
   /** The pod for which kube-scheduler is choosing among contested nodes. */
   private choice: { readonly uid: string; readonly known: Promise<void>; readonly settle: () => void } | undefined;
@@ -58,6 +59,7 @@ export class Scheduler implements Hooks {
     this.sweeper = new ClaimSweeper(runtime, store, claims);
     this.binder = { api: runtime.api, claims, isFresh: () => runtime.isFresh() };
     this.cacheWait = new CacheWait(runtime.cluster);
+    this.rejections = new Rejections(runtime.cluster);
     this.freshAt = runtime.now();
     new Nominations(runtime, store, writer);
   }
@@ -164,13 +166,9 @@ export class Scheduler implements Hooks {
     }
     const reason = reasonOf(standing, entry.answer?.blocker);
     store.dispatch(entry, { type: 'rejected', reason });
-    // A pod that stays parked gets the reason for every node of the cluster, so that its message is always the same.
     const staysParked = isSample(offered) && runtime.cluster.nodeOf(pod.uid) === undefined;
-    return {
-      kind: 'reject',
-      reason,
-      ...(staysParked ? sortRejected(standing, offered) : { resolvable: [], unresolvable: offered }),
-    };
+    if (!staysParked) return { kind: 'reject', reason, resolvable: [], unresolvable: offered };
+    return { kind: 'reject', reason, ...sortRejected(standing, this.rejections.nodesToName(entry, pod, offered)) };
   }
 
   /** The newer of the pod in the call and the one that Berth knows. */

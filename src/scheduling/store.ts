@@ -16,6 +16,8 @@ import type { Writer } from './writer.js';
 /** The planner's last "no" to a question. Pods that asked the same share one, so it is renewed once for all. */
 export interface Answer {
   readonly key: string;
+  /** It is too costly to find again at each attempt, so it stands until the question is seen to have changed. */
+  readonly large: boolean;
   /** Undefined where a plugin makes a member wait. */
   unfit: Unfit | undefined;
   blocker: Blocker | undefined;
@@ -146,7 +148,9 @@ export class Store {
   private enter(pod: Pod): Entry {
     const entry = this.entries.get(pod.uid) ?? { pod, state: INITIAL };
     this.entries.set(pod.uid, entry);
-    if (entry.pod !== pod && isAsNew(pod.version, entry.pod.version)) Object.assign(entry, { pod, answer: undefined });
+    if (entry.pod === pod || !isAsNew(pod.version, entry.pod.version)) return entry;
+    entry.pod = pod;
+    if (!entry.answer?.large) entry.answer = undefined;
     return entry;
   }
 

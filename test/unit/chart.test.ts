@@ -126,6 +126,15 @@ describe('the chart', () => {
     expect(hintsOff('1.33.1', { kubeScheduler: { image: { tag: 'v1.32.9' } } })).toBe(true);
   });
 
+  test('shortens the backoff of a kube-scheduler before 1.34, unless the config sets one', () => {
+    const backoff = (version, config = {}) =>
+      parse(find(render({ config }, version), 'ConfigMap').data['kube-scheduler.yaml']).podMaxBackoffSeconds;
+    expect(['1.30.3', 'v1.33.1-eks-abc', '1.34.0', '1.37.0'].map((version) => backoff(version))).toEqual([
+      1, 1, 10, 10,
+    ]);
+    expect(backoff('1.30.3', { kubeScheduler: { maxBackoffSeconds: 3 } })).toBe(3);
+  });
+
   test('refuses a cluster older than 1.30', () => {
     expect(() => render({}, '1.29.9')).toThrow(/kubeVersion/);
   });

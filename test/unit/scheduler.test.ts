@@ -34,7 +34,11 @@ function start(fleet) {
   };
   const preempt = async (name: string, node: string, victim: string) =>
     (await scheduler.preempt(raws.get(name), [{ node, victims: [victim], budgetViolations: 0 }])).length > 0;
-  return { world, runtime, executor, take, add, filter, preempt };
+  const rejected = async (name: string, offered: string[]) => {
+    const { resolvable, unresolvable } = await scheduler.filter(raws.get(name), offered);
+    return [...resolvable, ...unresolvable];
+  };
+  return { world, runtime, executor, take, add, filter, preempt, rejected };
 }
 
 test.each([
@@ -97,6 +101,39 @@ test('a reason is the same whichever nodes were sampled', async () => {
     reason,
     reason,
   ]);
+});
+
+test('a rejection names as many nodes for each sample, and all of them once its message keeps changing', async () => {
+  const [fit, small] = [nodes('node', 400), nodes('small', 30, { cpu: 1 })];
+  const { add, rejected } = start([...fit, ...small]);
+  const waiter = { cpu: 2, age: 9, labels: berth({ colocate: 'g' }), annotations: berth({ 'colocate-size': '2' }) };
+  const [names, misfits] = [fit, small].map((some) => some.map(({ name }) => name));
+  add('waiter', waiter);
+  for (const sample of [names.slice(0, 100), names.slice(250, 350)]) {
+    const named = await rejected('waiter', sample);
+    expect(named).toEqual(expect.arrayContaining([...sample, ...misfits]));
+    expect(named).toHaveLength(200);
+  }
+  const counts = [];
+  for (const message of ['a', 'b', 'c', 'd', 'e', 'e']) {
+    add('waiter', { ...waiter, status: { conditions: [{ ...UNSCHEDULABLE.conditions[0], message }] } });
+    counts.push((await rejected('waiter', names.slice(0, 100))).length);
+  }
+  expect(counts).toEqual([200, 200, 200, 200, 430, 430]);
+});
+
+test('a large group goes on naming the member that blocks it when its pods are written to', async () => {
+  const { add, filter } = start(nodes('node', 2));
+  const member = { age: 9, labels: berth({ colocate: 'g' }) };
+  for (const n of range(120)) add(`member-${n}`, member);
+  add('odd', { ...member, spec: { volumes: [{ name: 'v', persistentVolumeClaim: { claimName: 'none' } }] } });
+  await filter('member-0');
+  await jest.advanceTimersByTimeAsync(100);
+  add('member-0', { ...member, status: UNSCHEDULABLE });
+  expect(await filter('member-0')).toContain('odd, which goes with this pod, cannot be placed');
+  add('odd', member);
+  await jest.advanceTimersByTimeAsync(100);
+  expect(await filter('member-0')).not.toContain('odd');
 });
 
 test('kube-scheduler may not take a second victim for a job whose first is still going', async () => {

@@ -39,6 +39,7 @@ subjects:
 {{- define "berth.schedulerConfig" -}}
 {{- $name := .Values.config.schedulerName | default "berth" -}}
 {{- $qps := (.Values.config.kubeScheduler | default dict).qps | default 200 | int -}}
+{{- $backoff := semverCompare "<1.34" (include "berth.kubeSchedulerMinor" .) | ternary 1 10 -}}
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection:
@@ -50,7 +51,7 @@ leaderElection:
   resourceName: {{ $name }}-scheduler
   retryPeriod: 1s
 podInitialBackoffSeconds: 1
-podMaxBackoffSeconds: 1
+podMaxBackoffSeconds: {{ (.Values.config.kubeScheduler | default dict).maxBackoffSeconds | default $backoff | int }}
 profiles:
   - schedulerName: {{ $name | quote }}
     {{- if eq (.Values.config.scoring | default "spread") "pack" }}

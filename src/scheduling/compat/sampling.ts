@@ -1,3 +1,11 @@
+import { LRUCache } from 'lru-cache';
+import type { Cluster } from '../../cache/cluster.js';
+import type { Needs } from '../../cache/needs.js';
+import type { Pod } from '../../cache/pod.js';
+import { nodeMisfit } from '../../fit/node-fit.js';
+import { hasPossibleVictim } from '../priorities.js';
+import { MISFITS_MS } from '../timing.js';
+
 /** kube-scheduler looks at every node up to this many, and at a sample above it. */
 const SAMPLE_FLOOR = 100;
 
@@ -7,4 +15,55 @@ const SAMPLE_FLOOR = 100;
  */
 export function isSample(offered: readonly string[]): boolean {
   return offered.length >= SAMPLE_FLOOR;
+}
+
+/** A message that has changed at this many attempts in a row is in such a loop. */
+const MOST_CHANGES = 4;
+const MOST_TOLERATIONS = 32;
+
+/**
+ * Chooses the nodes that a rejection names, so that the pod's message is the same for every sample. Naming all would
+ * do, but kube-scheduler takes three times as long over that, and it retries the pod at every change in the cluster.
+ */
+export class Rejections {
+  private readonly messages = new WeakMap<object, { text: string | undefined; changes: number }>();
+  private readonly misfits = new LRUCache<Needs, readonly string[]>({ max: 100, ttl: MISFITS_MS });
+
+  constructor(private readonly cluster: Cluster) {}
+
+  /**
+   * The offered nodes and all that a built-in filter may have refused, with enough others to make a round number.
+   * `attempts` is any object that is the same for all attempts at the pod.
+   */
+  nodesToName(attempts: object, pod: Pod, offered: readonly string[]): Iterable<string> {
+    const all = this.cluster.nodeInfos.keys();
+    const isCostlyToCheck = pod.needs.nodeAffinity !== undefined || pod.needs.tolerations.length > MOST_TOLERATIONS;
+    if (this.hasLooped(attempts, pod) || isCostlyToCheck) return new Set([...offered, ...all]);
+    const named = new Set([...offered, ...this.misfitsOf(pod)]);
+    for (const name of all) {
+      if (named.size % offered.length === 0) break;
+      named.add(name);
+    }
+    return named;
+  }
+
+  /** The nodes that taints, labels or a lack of room rule out. kube-scheduler preempts on no others. */
+  private misfitsOf(pod: Pod): readonly string[] {
+    const known = hasPossibleVictim(pod, this.cluster) ? undefined : this.misfits.get(pod.needs);
+    if (known) return known;
+    const names = [...this.cluster.nodeInfos.values()]
+      .filter((info) => nodeMisfit(pod.needs, info))
+      .map(({ name }) => name);
+    this.misfits.set(pod.needs, names);
+    return names;
+  }
+
+  /** It can if another of the built-in filters refuses nodes. */
+  private hasLooped(attempts: object, pod: Pod): boolean {
+    const text = pod.conditions.PodScheduled?.message;
+    const last = this.messages.get(attempts) ?? { text, changes: 0 };
+    if (last.changes >= MOST_CHANGES) return true;
+    this.messages.set(attempts, { text, changes: text === last.text ? 0 : last.changes + 1 });
+    return false;
+  }
 }
