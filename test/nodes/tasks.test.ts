@@ -1,8 +1,23 @@
+import { writeFile } from 'node:fs/promises';
 import { expect } from '@jest/globals';
-import { berth, conditionOf, containerOf, deployment, isServing, pod, scenario, until } from './support/harness.js';
+import {
+  berth,
+  conditionOf,
+  containerOf,
+  deployment,
+  isServing,
+  pidIn,
+  pod,
+  scenario,
+  until,
+  type LivePod,
+  type Scenario,
+} from './support/harness.js';
 
 const CONFIGURED = 'berth.scheduler/configured';
 const readinessProbe = { tcpSocket: { port: 8080 }, periodSeconds: 1 };
+const image = 'example.com/app:1';
+const migrations = (s: Scenario) => s.pods(berth({ task: 'run-once' }));
 
 scenario('a migration runs once for each revision, before its replicas are placed', async (s) => {
   await s.create(pod('database', { container: { readinessProbe } }));
@@ -72,4 +87,143 @@ scenario('a configure call reaches its replica before it gets traffic, and again
   await configured(0);
   await s.exit(name, 1);
   await configured(1);
+});
+
+/** Has a configured replica restart, and gives the statuses in which its new container was Ready on the old success. */
+async function readyTooSoon(
+  s: Scenario,
+  container: Record<string, unknown>,
+  restart: (name: string) => Promise<unknown>,
+) {
+  await s.create(
+    deployment('cache', {
+      annotations: berth({ 'run-after-ready': 'command: ["true"]' }),
+      container,
+      spec: { readinessGates: [{ conditionType: CONFIGURED }] },
+    }),
+  );
+  const { name } = (await until('the replica serves', () => s.pods({ app: 'cache' }).find(isServing))).metadata;
+  // The message names the Job, and each restart has its own.
+  const first = conditionOf(s.pod(name), CONFIGURED)?.message;
+  const isConfiguredAgain = (each: LivePod | undefined) => {
+    const { status, message } = conditionOf(each, CONFIGURED) ?? {};
+    return status === 'True' && message !== first;
+  };
+  const early: LivePod['status'][] = [];
+  s.onPod((each) => {
+    const restarted = each.metadata.name === name && containerOf(each)?.restartCount;
+    if (restarted && isServing(each) && !isConfiguredAgain(each)) early.push(each.status);
+  });
+  await restart(name);
+  await until('it serves again', () => isConfiguredAgain(s.pod(name)) && isServing(s.pod(name)));
+  return early;
+}
+
+scenario('a replica that exits is not Ready before its task has run again', async (s) => {
+  // With no readiness probe, the new container is ready as soon as it runs.
+  expect(await readyTooSoon(s, {}, (name) => s.exit(name, 1))).toEqual([]);
+});
+
+scenario('nor is one that fails its liveness probe, if its readiness probe has a delay', async (s) => {
+  const container = {
+    livenessProbe: {
+      exec: { command: ['test', '!', '-e', '/tmp/sick'] },
+      periodSeconds: 1,
+      failureThreshold: 1,
+      timeoutSeconds: 30,
+    },
+    readinessProbe: { ...readinessProbe, initialDelaySeconds: 5 },
+  };
+  const sicken = (name: string) => writeFile(`/proc/${pidIn(s.pod(name))}/root/tmp/sick`, '');
+  expect(await readyTooSoon(s, container, sicken)).toEqual([]);
+});
+
+scenario('a task names the init container in which it is stuck, and a new rollout can leave that out', async (s) => {
+  const task = (more: object) => berth({ 'run-once': JSON.stringify({ command: ['true'], ...more }) });
+  const initContainers = [
+    { name: 'keys', image, command: ['true'] },
+    { name: 'await-schema', image },
+  ];
+  await s.create(deployment('tracker', { annotations: task({}), spec: { initContainers } }));
+  const replicas = () => s.pods({ app: 'tracker' });
+  await until('the replica names it', () =>
+    replicas().some(({ metadata }) => s.whyPending(metadata.name).includes('still in the init container await-schema')),
+  );
+  const template = { metadata: { annotations: task({ initContainers: ['keys'] }) } };
+  await s.patch('Deployment', 'tracker', { spec: { template } });
+  await until('a replica is placed', () => replicas().some(({ spec }) => spec.nodeName));
+  expect(migrations(s)).toMatchObject([
+    { spec: { initContainers: [{ name: 'keys' }] }, status: { phase: 'Succeeded' } },
+  ]);
+});
+
+scenario('a task whose image cannot be pulled says so', async (s) => {
+  const annotations = berth({ 'run-once': 'command: ["true"]' });
+  await s.create(
+    deployment('typo', { annotations, image: 'example.com/absent:1', container: { imagePullPolicy: 'Never' } }),
+  );
+  await until('the replica names the container', () =>
+    s
+      .pods({ app: 'typo' })
+      .some(({ metadata }) => s.whyPending(metadata.name).includes('container main, which cannot pull its image')),
+  );
+});
+
+scenario('a task starts although the downward API names a container and a label that its copy drops', async (s) => {
+  const limitOf = (containerName: string) => ({
+    path: containerName,
+    resourceFieldRef: { containerName, resource: 'limits.cpu' },
+  });
+  const fieldRef = { fieldPath: "metadata.labels['app']" };
+  const main = {
+    name: 'main',
+    image,
+    env: [
+      { name: 'APP', valueFrom: { fieldRef } },
+      { name: 'CPUS', valueFrom: { resourceFieldRef: limitOf('logs').resourceFieldRef } },
+    ],
+    volumeMounts: [{ name: 'info', mountPath: '/tmp/info' }],
+  };
+  const spec = {
+    containers: [main, { name: 'logs', image }],
+    volumes: [{ name: 'info', downwardAPI: { items: [limitOf('main'), limitOf('logs'), { path: 'app', fieldRef }] } }],
+  };
+  const command = ['sh', '-c', 'cd /tmp/info && echo * "$APP" && cat app'];
+  await s.create(deployment('duo', { annotations: berth({ 'run-once': JSON.stringify({ command }) }), spec }));
+  const task = await until('the task succeeds', () => migrations(s).find(({ status }) => status.phase === 'Succeeded'));
+  expect(await s.kubectl('logs', task.metadata.name)).toBe('app main duo\nduo');
+});
+
+scenario('a migration changes the file on the volume that the replicas then read', async (s) => {
+  const [accessModes, size] = [['ReadWriteOnce'], { storage: '1Mi' }];
+  const hostPath = { path: `/var/tmp/${s.namespace}`, type: 'DirectoryOrCreate' };
+  const claimRef = { namespace: s.namespace, name: 'notes' };
+  await s.create(
+    {
+      apiVersion: 'v1',
+      kind: 'PersistentVolume',
+      metadata: { name: s.namespace },
+      spec: { accessModes, capacity: size, hostPath, claimRef },
+    },
+    {
+      apiVersion: 'v1',
+      kind: 'PersistentVolumeClaim',
+      metadata: { name: 'notes' },
+      spec: { accessModes, volumeName: s.namespace, resources: { requests: size } },
+    },
+  );
+  const migrate = { command: ['sh', '-c', 'echo migrated >/tmp/data/schema'], volumes: ['data'] };
+  await s.create(
+    deployment('notes', {
+      annotations: berth({ 'run-once': JSON.stringify(migrate) }),
+      on: 'node-1',
+      container: {
+        command: ['sh', '-c', 'cat /tmp/data/schema && exec app'],
+        volumeMounts: [{ name: 'data', mountPath: '/tmp/data' }],
+      },
+      spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'notes' } }] },
+    }),
+  );
+  const replica = await until('the replica serves', () => s.pods({ app: 'notes' }).find(isServing));
+  expect(await until('it has read the file', () => s.kubectl('logs', replica.metadata.name))).toBe('migrated\n');
 });
