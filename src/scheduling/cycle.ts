@@ -33,8 +33,10 @@ export class Cycle {
     // 1. Those ahead of it in the queue get their slots first.
     let isNext = true;
     for (const deadline = performance.now() + QUEUE_AHEAD_MS; this.needsSlots(standing);) {
+      // One more round after the deadline, since the entry that used the time up may have been the last.
+      const isLate = performance.now() > deadline;
       isNext = queue.serveAhead(standing.group);
-      if (isNext || performance.now() > deadline) break;
+      if (isNext || isLate) break;
       await nextTurn();
       standing = this.standingOf(entry);
     }
