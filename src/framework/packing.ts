@@ -15,6 +15,8 @@ import type { Work } from './work.js';
 const BACKTRACK_LOOKS = 30_000;
 /** A search offers to pause after this many steps. */
 const STEPS_PER_PAUSE = 500;
+/** What it costs to place a pod and take it back. A search in the background can afford to leave that out. */
+const STEPS_PER_UNDO = 40;
 
 export interface PackOptions {
   /** kube-scheduler has passed these nodes for this pod, which may use no others. */
@@ -118,7 +120,12 @@ export class Packer {
   }
 
   undo(runs: readonly Run[]): void {
-    for (const { members } of runs) for (const { pod } of members) this.draft.forget(pod);
+    for (const { members } of runs) for (const { pod } of members) this.takeBack(pod);
+  }
+
+  private takeBack(pod: Pod): void {
+    if (this.leastLooks === 0 && this.draft.nodeOf(pod) !== undefined) this.steps += STEPS_PER_UNDO;
+    this.draft.forget(pod);
   }
 
   /** Gives each member the best node that is left. Returns the run that it got stuck in. */
@@ -172,7 +179,7 @@ export class Packer {
     });
     let depth = 0;
     for (let frame = frames[0]; frame; frame = frames[depth]) {
-      this.draft.forget(frame.member.pod);
+      this.takeBack(frame.member.pod);
       let node = frame.list[++frame.at];
       while (node && !this.spent && !this.fits(frame.member, node)) {
         node = frame.list[++frame.at];

@@ -12,7 +12,7 @@ export class CacheWait {
   }
 
   /** Resolves when a change makes the condition true, or else after a moment. */
-  async until(condition: () => boolean): Promise<void> {
+  async until(condition: () => boolean, ms = CATCH_UP_MS): Promise<void> {
     if (condition()) return;
     await new Promise<void>((resolve) => {
       const done = (): void => {
@@ -23,7 +23,7 @@ export class CacheWait {
       const watcher = (): void => {
         if (condition()) done();
       };
-      const timer = setTimeout(done, CATCH_UP_MS);
+      const timer = setTimeout(done, ms);
       this.watchers.add(watcher);
     });
   }

@@ -41,7 +41,12 @@ export class Cycle {
       standing = this.standingOf(entry);
     }
     // 2. It takes one of the offered nodes, if it can.
-    const isHopeless = entry.answer?.unfit?.gaveUp === true && queue.isSettled(entry, standing.view);
+    // For a pod or two, a look at the offer costs little, and finds a node that the cache has yet to show as free.
+    const size = standing.group.unplaced.length;
+    const isHopeless =
+      size > 2 && size <= LARGE_GROUP
+        ? queue.isKnownUnfit(standing.group, standing.view)
+        : entry.answer?.unfit?.gaveUp === true && queue.isSettled(entry, standing.view);
     let decision: Decision =
       isNext && !isHopeless ? decide(standing, offered, store.nodeOf(entry)) : { kind: 'reject' };
     // 3. If not, a node outside the offer may do, for which it is woken. Or it may trade that for one in the offer.

@@ -82,6 +82,13 @@ export class Queue {
     this.searcher.request();
   }
 
+  /** Whether a search for these very pods is under way, or has failed and still holds. */
+  isKnownUnfit({ lead, unplaced }: PodGroup, view: View): boolean {
+    if (this.slow.has(lead.uid)) return true;
+    const asked = finish(ask(unplaced, view));
+    return asked.kind === 'question' && !!this.answerTo(asked)?.unfit?.holds(view, view.now);
+  }
+
   /** Whether the question is the one that the answer was given to. */
   isSame(asked: Asked, last: Answer | undefined): boolean {
     return last?.key === keyOf(asked, last?.unfit?.dependsOnPods);
@@ -164,7 +171,7 @@ export class Queue {
     const large = group.unplaced.length > LARGE_GROUP;
     if (asked.kind === 'member')
       return this.settle(group, { key: keyOf(asked), large, unfit: undefined, blocker: asked });
-    const known = this.answers.get(keyOf(asked)) ?? this.answers.get(keyOf(asked, true));
+    const known = this.answerTo(asked);
     if (known?.unfit?.holds(view, view.now)) return this.settle(group, known);
 
     const outcome = yield* answer(asked, { effort, shortlist: takesSlots(group) ? SHORTLIST : Infinity });
@@ -186,6 +193,10 @@ export class Queue {
     const routine = group.members.length === 1 && !asked.members[0]?.filters.contested;
     this.nominate(group, assignments, { routine });
     return true;
+  }
+
+  private answerTo(asked: Question): Answer | undefined {
+    return this.answers.get(keyOf(asked)) ?? this.answers.get(keyOf(asked, true));
   }
 
   private settle(group: PodGroup, last: Answer): true {

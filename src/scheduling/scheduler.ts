@@ -25,7 +25,16 @@ import { Parked } from './parked.js';
 import { Permits } from './permits.js';
 import { Queue } from './queue.js';
 import { nodeOf, planOf, Store, type Entry } from './store.js';
-import { CHOICE_MS, GAP_MS, NOMINATION_LAG_MS, PARKED_SWEEP_MS, PREEMPT_MS, VOLUME_MS, YOUNG_MS } from './timing.js';
+import {
+  CHOICE_MS,
+  GAP_MS,
+  GIVE_WAY_MS,
+  NOMINATION_LAG_MS,
+  PARKED_SWEEP_MS,
+  PREEMPT_MS,
+  VOLUME_MS,
+  YOUNG_MS,
+} from './timing.js';
 import { Writer } from './writer.js';
 
 /** Answers kube-scheduler's four calls. It runs in whichever replica is called. */
@@ -41,6 +50,8 @@ export class Scheduler implements Hooks {
   private readonly cacheWait: CacheWait;
   private readonly rejections: Rejections;
   private freshAt: number;
+  /** The UID of the pod that passed the last filter call, if one did. */
+  private lastPassed: string | undefined;
   /** The pod for which kube-scheduler is choosing among contested nodes. */
   private choice: { readonly uid: string; readonly known: Promise<void>; readonly settle: () => void } | undefined;
 
@@ -83,7 +94,11 @@ export class Scheduler implements Hooks {
     const unboundVolume = hasUnboundVolume(entry.pod, runtime.cluster);
     store.dispatch(entry, { type: 'tried', nodes: offered, unboundVolume });
     const patience = unboundVolume ? VOLUME_MS : runtime.config.placement.offerTimeout;
-    return this.cycle.run(entry, offered, (result) => this.answer(entry, offered, result, patience));
+    const [told, passed] = [entry.state.reason, this.lastPassed];
+    const answer = await this.cycle.run(entry, offered, (result) => this.answer(entry, offered, result, patience));
+    this.lastPassed = answer.kind === 'pass' ? pod.uid : undefined;
+    if (answer.kind === 'reject' && answer.reason === told && passed !== undefined) await this.giveWayTo(passed);
+    return answer;
   }
 
   prioritize(raw: RawPod, nodes: readonly string[]): number[] {
@@ -215,6 +230,17 @@ export class Scheduler implements Hooks {
     for (const { pod, node } of coming) this.writer.nominate(pod, node);
     await this.cacheWait.until(() => coming.every(({ pod }) => this.runtime.cluster.pods.get(pod.uid) !== pod));
     await sleep(NOMINATION_LAG_MS);
+  }
+
+  /**
+   * kube-scheduler retries parked pods as fast as it is answered, which takes CPU time from the Binding of the pod
+   * before. So an answer that is no news waits a moment, until that pod is bound or a new one has come.
+   */
+  private async giveWayTo(uid: string): Promise<void> {
+    const { pods, waiting } = this.runtime.cluster;
+    const count = waiting.items.length;
+    const isOver = (): boolean => pods.get(uid)?.nodeName !== undefined || waiting.items.length !== count;
+    await this.cacheWait.until(isOver, GIVE_WAY_MS);
   }
 
   private expectChoice(uid: string): void {

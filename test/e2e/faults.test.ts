@@ -223,16 +223,15 @@ describe('no slot leaks', () => {
 describe('after a 429 with Retry-After', () => {
   test('Berth sends no Binding until the time has passed, says why, and stays ready and the leader', async () => {
     const arrivals: number[] = [];
-    const when = () => arrivals.push(performance.now()) > 0;
-    const throttle = proxy.inject({ on: 'write', match: /\/binding$/, effect: 429, retryAfter: 3, when });
+    const when = () => arrivals.push(performance.now()) === 1;
+    proxy.inject({ on: 'write', match: /\/binding$/, effect: 429, retryAfter: 3, when });
     await c.create(pod('first'));
     await until('the pod has the answer', () => c.whyPending('first').includes('answered 429'));
     const names = Array.from({ length: 10 }, (_, n) => `next-${n}`);
     await c.createAll(names.map((name) => pod(name)));
-    await until('Berth tries again', () => throttle.hits > 1);
+    await until('Berth tries again', () => arrivals.length > 1);
     expect(arrivals[1]! - arrivals[0]!).toBeGreaterThanOrEqual(3000);
     expect([await c.berth.isReady(), await c.berth.metric('berth_leader')]).toEqual([true, 1]);
-    throttle.lift();
     await until('all are bound', () => ['first', ...names].every((name) => c.nodeOf(name)));
   });
 

@@ -90,6 +90,24 @@ test('the members of a group follow its plan, and nobody plans it again', async 
   expect(take().looks).toBe(59);
 });
 
+test('a group that only a search rules out is not searched again at each attempt', async () => {
+  const { add, filter, take } = start(nodes('node', 2, { cpu: 8, labels: { zone: 'a' } }));
+  const member = {
+    cpu: 3,
+    age: 9,
+    labels: berth({ colocate: 'g' }),
+    annotations: berth({ 'colocate-topology-key': 'zone' }),
+  };
+  for (const n of range(5)) add(`member-${n}`, member);
+  await filter('member-0');
+  expect(take().looks).toBeGreaterThan(0);
+  for (const n of range(5)) {
+    add(`member-${n}`, { ...member, status: UNSCHEDULABLE });
+    expect(await filter(`member-${n}`)).toContain('room for all');
+  }
+  expect(take().looks).toBe(0);
+});
+
 test('a reason is the same whichever nodes were sampled', async () => {
   const { add, filter } = start([{ name: 'linux' }, { name: 'windows', os: 'windows' }]);
   const labels = berth({ colocate: 'g' });
