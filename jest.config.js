@@ -9,12 +9,17 @@ export const project = (name) => ({
   transform: { '\\.ts$': ['@swc/jest', { jsc: { parser: { syntax: 'typescript' }, target: 'es2022' } }] },
 });
 
+/** The end-to-end tests of packaging, installing and operating Berth, which `npm run test:deploy` runs. */
+export const DEPLOY_TESTS = ['demo', 'failover', 'image', 'install', 'monitoring', 'tls'].map(
+  (name) => `<rootDir>/test/e2e/${name}.test.ts`,
+);
+
 export default {
   // test/nodes needs root, and has a config of its own.
   projects: [
     { ...project('unit'), setupFiles: ['<rootDir>/test/support/low-priority.ts'] },
     project('http'),
-    project('e2e'),
+    { ...project('e2e'), testPathIgnorePatterns: DEPLOY_TESTS },
   ].map((each) => ({ ...each, runner: '<rootDir>/test/support/runner.js' })),
   // Each end-to-end file runs a whole control plane, and two at once would upset each other's timing.
   maxWorkers: 1,

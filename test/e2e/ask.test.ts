@@ -155,7 +155,7 @@ describe('berth explain', () => {
     expect(misplaced).toContain('run-once is on the Deployment web instead of its pod template');
     expect(hostile).toContain('\\u001b[2J\\u009b');
     expect(hostile.replaceAll('\n', '')).not.toMatch(/\p{Cc}/u);
-    expect(client).toMatch(/failed.*Its server \S+ failed \(ServerFailed\)/s);
+    expect(client).toMatch(/failed.*Its server \S+ failed: its container main exited with code 1 \(ServerFailed\)/s);
     expect(evicted).toMatch(/no longer exists.*Evicted by Berth: Node cpu-1 no longer meets/s);
     expect(unknown).toEqual({
       code: 1,

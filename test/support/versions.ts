@@ -19,6 +19,8 @@ for (const { kubernetes, node } of PAIRS) {
   console.log(`Kubernetes ${kubernetes}, Node ${node}`);
   const PATH = [await folderOfNode(node), process.env.PATH].join(delimiter);
   const env = { ...process.env, PATH, BERTH_KUBERNETES_VERSION: kubernetes, BERTH_BIN_DIR: '' };
-  if (spawnSync('npm', ['test', '--', ...process.argv.slice(2)], { env, stdio: 'inherit' }).status !== 0)
-    process.exitCode = 1;
+  for (const script of ['test', 'test:deploy']) {
+    const args = ['run', script, '--', '--passWithNoTests', ...process.argv.slice(2)];
+    if (spawnSync('npm', args, { env, stdio: 'inherit' }).status !== 0) process.exitCode = 1;
+  }
 }
