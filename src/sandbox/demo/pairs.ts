@@ -61,10 +61,15 @@ async function runsWhole(stage: Stage, clientLabels: Labels): Promise<void> {
   stage.check(
     'the server was stopped when the client had succeeded',
     stage.inOrder(
-      (pod) => pod.metadata.uid === client.metadata.uid && hasEnded(pod),
+      (pod) => pod.metadata.uid === client.metadata.uid && hasExitedWell(pod),
       (pod) => pod.metadata.uid === server.metadata.uid && pod.metadata.deletionTimestamp,
     ),
   );
+}
+
+/** Berth goes by the containers, and the phase follows them a moment later. */
+function hasExitedWell({ status }: LivePod): boolean {
+  return status.containerStatuses?.every(({ state }) => state?.terminated?.exitCode === 0) ?? false;
 }
 
 function onWindows({ spec }: LivePod): boolean {
