@@ -82,7 +82,7 @@ export class Packer {
     const batchSize =
       picky || (shortlist !== undefined && filters.prefer !== undefined) ? Infinity : Math.max(shortlist ?? 0, atLeast);
     const preferring = (info: NodeInfo): number => (info.name === filters.prefer ? Infinity : rank(info));
-    const ranked = new NodePool([], filters.prefer === undefined ? rank : preferring, 0);
+    const ranked = new NodePool(filters.prefer === undefined ? rank : preferring);
     const choosers = [pod, ...followers].filter(
       ({ needs }) => shortlist !== undefined && needs.preferredNodes.length > 0,
     );

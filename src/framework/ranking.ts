@@ -34,33 +34,17 @@ export function rankOf(pod: Pod, followers: readonly Pod[], view: View): Rank {
   };
 }
 
-/** Hands out nodes best first. It reads them in batches, and the next only when one is used up. */
+/** Nodes by rank. The best is taken first, and of equals the one that was put last. */
 export class NodePool {
   /** The best is last. */
-  private batch: { readonly info: NodeInfo; readonly points: number }[] = [];
-  private readonly source: Iterator<NodeInfo>;
+  private readonly batch: { readonly info: NodeInfo; readonly points: number }[] = [];
 
-  constructor(
-    nodes: Iterable<NodeInfo>,
-    private readonly rank: Rank,
-    private readonly batchSize: number,
-  ) {
-    this.source = nodes[Symbol.iterator]();
-  }
+  constructor(private readonly rank: Rank) {}
 
   take(): NodeInfo | undefined {
-    if (this.batch.length > 0) return this.batch.pop()?.info;
-    while (this.batch.length < this.batchSize) {
-      const next = this.source.next();
-      if (next.done) break;
-      this.batch.push({ info: next.value, points: this.rank(next.value) });
-    }
-    // Of equals, the one that was read first is taken first.
-    this.batch.reverse().sort((a, b) => a.points - b.points);
     return this.batch.pop()?.info;
   }
 
-  /** Returns a node that was taken and has changed since. */
   put(info: NodeInfo): void {
     const points = this.rank(info);
     let [low, high] = [0, this.batch.length];
