@@ -49,6 +49,10 @@ export interface Pod extends Identity {
   /** Of its main containers together. */
   readonly restarts: number;
   readonly deadlineSeconds: number | undefined;
+  /** When a kubelet accepted it. Its deadline counts from then. */
+  readonly startedAt: number | undefined;
+  /** How long it ran, if it has succeeded. */
+  readonly ranMs: number | undefined;
 }
 
 export const NO_DATA: Pod['data'] = {};

@@ -109,6 +109,8 @@ export class Slimmer {
       ip: followed ? status.podIP : undefined,
       restarts: (status.containerStatuses ?? NONE).reduce((sum, { restartCount = 0 }) => sum + restartCount, 0),
       deadlineSeconds: spec.activeDeadlineSeconds,
+      startedAt: timeOf(status.startTime) || undefined,
+      ranMs: runTimeOf(raw),
     };
   }
 
@@ -164,6 +166,13 @@ function readData<Source>(readers: readonly Data<Source, never>[], source: Sourc
     if (value !== undefined) data = { ...data, [reader.key]: value };
   }
   return data;
+}
+
+function runTimeOf({ status }: RawPod): number | undefined {
+  if (status?.phase !== 'Succeeded' || !status.startTime) return undefined;
+  const exits = (status.containerStatuses ?? NONE).map(({ state }) => timeOf(state?.terminated?.finishedAt));
+  const ms = Math.max(...exits) - timeOf(status.startTime);
+  return ms >= 0 ? ms : undefined;
 }
 
 function resourceClaimsOf({ spec, status }: RawPod): (string | undefined)[] | undefined {

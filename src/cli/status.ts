@@ -53,7 +53,10 @@ async function watch(
   let last: string | undefined;
   while (!signal.aborted) {
     const report = current();
-    const content = JSON.stringify(statusJson(report));
+    // An estimate can move with the clock alone.
+    const content = JSON.stringify(statusJson(report), (key, value: unknown) =>
+      key === 'estimatedStart' ? undefined : value,
+    );
     if (process.stdout.isTTY && !json) print(CLEAR_SCREEN + render(report));
     else if (content !== last) print((json || last === undefined ? '' : '\n---\n\n') + render(report));
     last = content;

@@ -22,9 +22,10 @@ export function hasFreeSlot(info: NodeInfo, snapshot: Snapshot, forUid?: string)
 /** Every node that may have a free slot in this snapshot. */
 export function* openNodes(snapshot: Snapshot): Iterable<NodeRef> {
   const { openNodes: open, nodeInfos } = snapshot.cluster;
-  for (const name of new Set(snapshot.touched())) {
+  const seen = new Set<string>();
+  for (const name of snapshot.touched()) {
     const info = nodeInfos.get(name);
-    if (info && info.node.slots > 0 && !open.has(info)) yield info;
+    if (info && info.node.slots > 0 && !open.has(info) && seen.size < seen.add(name).size) yield info;
   }
   yield* open;
 }

@@ -6,7 +6,9 @@ import { whyWaiting } from '../framework/decision.js';
 import type { View } from '../framework/plugin.js';
 import { queueEntries } from '../framework/queue.js';
 import { section, type Named, type Scope, type Section } from '../framework/report.js';
-import { canJudge, findingsOf } from './sight.js';
+import { finish } from '../framework/work.js';
+import { estimateStarts, startText } from './estimates.js';
+import { canJudge, findingsOf, seesAllNodesAndPods } from './sight.js';
 
 export interface Status {
   readonly sections: readonly Section[];
@@ -21,6 +23,8 @@ interface QueueStatus extends Named {
   readonly since: string;
   readonly gated: boolean;
   readonly message: string | null;
+  /** Absent when it is unknown. */
+  readonly estimatedStart?: string;
 }
 
 interface ViolationStatus {
@@ -67,9 +71,12 @@ function queueSection(view: View, scope: Scope): Section {
     gated: pod.gates.length > 0 || members.some(isQueueGated),
     message,
   });
+  const starts = seesAllNodesAndPods(gaps) ? finish(estimateStarts(view)) : undefined;
   const queued = [...queueEntries(view)].map(({ lead, unplaced }, index) => {
     const message = canJudge(lead, view, gaps) ? whyWaiting(lead, view) : lead.conditions.PodScheduled?.message;
-    return entry(lead, unplaced, gaps.has('Pod') ? null : index + 1, message ?? null);
+    const row = entry(lead, unplaced, gaps.has('Pod') ? null : index + 1, message ?? null);
+    const start = starts?.get(lead.uid);
+    return start === undefined ? row : { ...row, estimatedStart: timestamp(start) };
   });
   // These have no place until their owner lifts the gate, but whoever looks for them looks here.
   const outside = view.cluster.waitingForSlot.items.filter(hasOtherGate);
@@ -89,6 +96,7 @@ function queueSection(view: View, scope: Scope): Section {
         POD: (row) => row.name + (row.with.length > 0 ? ` (+${row.with.length})` : ''),
         PRIORITY: (row) => row.priority,
         WAITED: (row) => age(view.now - Date.parse(row.since)),
+        STARTS: (row) => startText(row.estimatedStart, view.now),
         GATED: (row) => (row.gated ? 'yes' : 'no'),
         MESSAGE: (row) => row.message,
       },
