@@ -8,6 +8,8 @@ export interface KeySpec {
   readonly place: 'label' | 'annotation' | 'node label' | 'scheduling gate' | 'condition';
   /** It also has an effect on the pods of other schedulers. */
   readonly anyScheduler?: boolean;
+  /** This label marks the pods that Berth makes. */
+  readonly made?: boolean;
   /** The only workloads whose pods may have it, such as "Deployments". */
   readonly onlyFor?: string;
   /** The most characters of a value, in place of LONGEST_VALUE, and what to do about a longer one. */

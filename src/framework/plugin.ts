@@ -10,7 +10,7 @@ import type { Pod } from '../cache/pod.js';
 import type { NodeRef, Snapshot } from '../cache/snapshot.js';
 import type { Config, Configurable } from '../config/schema.js';
 import type { Action, Plan } from './actions.js';
-import type { Cause, Gaps, Scope, Section } from './report.js';
+import type { Cause, Draft, Gaps, Scope, Section, Warning } from './report.js';
 import type { Unfit } from './unfit.js';
 import type { Work } from './work.js';
 
@@ -158,6 +158,8 @@ export interface PluginReport {
   status?(view: View, scope: Scope): Section;
   /** What it has to say of any pod. A cause with the code `held` or `ended` replaces the general one. */
   explain?(pod: Pod, view: View, gaps: Gaps): Cause[];
+  /** Mistakes that show in the manifest of a pod of Berth's, besides bad keys. It must not read other objects. */
+  warnings?(draft: Draft, view: View): Warning[];
   /** Adds to the causes for which a pod fits no node. */
   obstacles?(pod: Pod, view: View, causes: readonly Cause[]): Cause[];
   /** Why the node could not take the pod even if it were empty. */

@@ -1,6 +1,8 @@
 // What plugins give to `berth status` and `berth explain`.
+import type { Manifest, RawPod, Template } from '../api/manifest.js';
 import type { Kind } from '../api/refs.js';
 import { table, type Cell } from '../api/text.js';
+import type { Pod } from '../cache/pod.js';
 
 /** One thing that is in a pod's way, or that ended it. */
 export interface Cause {
@@ -12,6 +14,28 @@ export interface Cause {
 
 export function cause(code: string, message: string, fix?: string): Cause {
   return { code, message, fix: fix ?? null };
+}
+
+export interface Owner extends Manifest {
+  readonly kind?: string;
+  readonly spec?: { readonly template?: Template };
+}
+
+/** A pod that does not exist yet. It has no UID, and may have no name. */
+export interface Draft {
+  readonly pod: Pod;
+  readonly raw: RawPod;
+  /** Its controller first, and last the object in the manifest. A bare pod has none. */
+  readonly owners: readonly Owner[];
+}
+
+export interface Warning extends Cause {
+  /** The pod would run all the same. */
+  readonly advice?: true;
+}
+
+export function advice(code: string, message: string, fix?: string): Warning {
+  return { ...cause(code, message, fix), advice: true };
 }
 
 export interface Named {

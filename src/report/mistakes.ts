@@ -1,16 +1,13 @@
 // Mistakes in a manifest. Finding them needs no more than the pod and its owners.
 import { PREFIX, specOf, withPrefixCorrected, type Keys } from '../api/keys.js';
-import type { Manifest, Metadata, RawPod, Template } from '../api/manifest.js';
+import type { Metadata, RawPod } from '../api/manifest.js';
 import { keysOf } from '../cache/extensions.js';
 import { hasData, type Pod } from '../cache/pod.js';
 import type { Config } from '../config/schema.js';
 import type { View } from '../framework/plugin.js';
-import { cause, type Cause } from '../framework/report.js';
+import { cause, type Cause, type Owner } from '../framework/report.js';
 
-export interface Owner extends Manifest {
-  readonly kind?: string;
-  readonly spec?: { readonly template?: Template };
-}
+export type { Owner };
 
 function allKeys(metadata: Metadata | undefined): string[] {
   return Object.keys({ ...metadata?.labels, ...metadata?.annotations });

@@ -1,6 +1,7 @@
 import { nodeIndex } from '../../cache/extensions.js';
 import type { Pod } from '../../cache/pod.js';
 import { wait, type Plugin } from '../../framework/plugin.js';
+import { cause } from '../../framework/report.js';
 
 const nodesByOs = nodeIndex(({ os }) => os);
 
@@ -28,5 +29,8 @@ export const osPlugin: Plugin = {
       },
     };
   },
-  report: { unsuited: (pod, { os }) => (pod.needs.systems.includes(os) ? undefined : `it needs ${wanted(pod)}`) },
+  report: {
+    warnings: ({ pod: { needs } }) => (needs.contradiction ? [cause('rule', needs.contradiction)] : []),
+    unsuited: (pod, { os }) => (pod.needs.systems.includes(os) ? undefined : `it needs ${wanted(pod)}`),
+  },
 };

@@ -20,7 +20,7 @@ export const KEYS: Keys = {
   ...PEER_KEYS,
   pair: { place: 'label' },
   role: { place: 'label' },
-  'server-of': { place: 'label' },
+  'server-of': { place: 'label', made: true },
   'server-template': { place: 'annotation' },
   'start-timeout': { place: 'annotation' },
   'main-container': { place: 'annotation' },

@@ -20,7 +20,7 @@ export const TASK_LIMIT = { length: 8192, fix: 'put the task in a PodTemplate' }
 
 export const KEYS: Keys = {
   ...PEER_KEYS,
-  task: { place: 'label' },
+  task: { place: 'label', made: true },
   'task-for': { place: 'label' },
   'run-once': { place: 'annotation', limit: TASK_LIMIT, onlyFor: 'Deployments' },
   'run-after-ready': { place: 'annotation', limit: TASK_LIMIT },

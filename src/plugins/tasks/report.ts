@@ -8,6 +8,7 @@ import { stuckIn } from './progress.js';
 import { afterReadyJobName, isConfigured } from './run-after-ready.js';
 import { turnObstacle } from './run-once.js';
 import { runOnceJobName } from './turns.js';
+import { taskWarnings } from './warnings.js';
 import { jobs, revisions } from './watches.js';
 
 interface TaskStatus {
@@ -49,6 +50,7 @@ export const tasksReport: PluginReport = {
     );
   },
   explain: taskCauses,
+  warnings: taskWarnings,
   reads(pod) {
     const templated = [runOnceOf(pod), runAfterReadyOf(pod)].some((task) => task?.source.kind === 'template');
     return [...(templated ? (['PodTemplate'] as const) : []), ...(runOnceOf(pod) ? (['ReplicaSet'] as const) : [])];

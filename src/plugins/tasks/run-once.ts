@@ -27,14 +27,15 @@ const STOPPING_RECHECK_MS = 500;
 const LOST =
   'was deleted while Berth was away, and its outcome is unknown; to run it again, use kubectl rollout restart';
 
+export const NEEDS_DEPLOYMENT = `${RUN_ONCE} works only in the pod template of a Deployment; move or remove it`;
+
 /** What keeps a pod with a run-once task from starting, if anything does. */
 export function runOnceObstacle(pod: Pod, view: View): string | undefined {
   const revision = revisions(view.cluster).get(pod.controller?.uid ?? '');
   // ReplicaSets come through a watch of their own, which may be behind.
   if (!revision && deploymentOf(pod) !== undefined)
     return `waiting to see ${RUN_ONCE} in the pod template of ReplicaSet ${pod.controller?.name ?? ''}`;
-  if (revision?.deployment === undefined)
-    return `${RUN_ONCE} works only in the pod template of a Deployment; move or remove it`;
+  if (revision?.deployment === undefined) return NEEDS_DEPLOYMENT;
   const { run } = revision;
   if (run === 'unreadable')
     return `the condition ${RUN_ONCE} of ReplicaSet ${revision.name} is damaged or from a later release of Berth`;
@@ -218,10 +219,13 @@ function nearClaims(spec: PodSpec, task: Task, namespace: string, { cluster }: V
   };
 }
 
+export function strategyFault({ spec }: RawWorkload): string | undefined {
+  const maxUnavailable = spec.strategy?.rollingUpdate?.maxUnavailable;
+  if (maxUnavailable === 0 || maxUnavailable === '0%') return undefined;
+  return 'Old replicas may stop while new ones wait for the run-once task; use a RollingUpdate with maxUnavailable: 0';
+}
+
 function checkStrategy(deployment: Manifest): Action[] {
-  const maxUnavailable = (deployment as RawWorkload).spec.strategy?.rollingUpdate?.maxUnavailable;
-  if (maxUnavailable === 0 || maxUnavailable === '0%') return [];
-  const message =
-    'Old replicas may stop while new ones wait for the run-once task; use a RollingUpdate with maxUnavailable: 0';
-  return [warn(identify('Deployment', deployment), 'UnsafeStrategy', message)];
+  const fault = strategyFault(deployment as RawWorkload);
+  return fault === undefined ? [] : [warn(identify('Deployment', deployment), 'UnsafeStrategy', fault)];
 }

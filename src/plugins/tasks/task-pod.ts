@@ -86,14 +86,23 @@ function withKeptLabels(pod: Template, { own, namespace, job }: TaskOrder, { con
   ];
 }
 
-function copyWarnings({ task, own, job }: TaskOrder, target: Identity): Action[] {
-  const warnings = droppedClaims(own, task).map(({ volume, claim, container }) => {
-    const message = `Job ${job} runs without the claim ${claim}, which container ${container} mounts; to keep it, add "volumes: [${volume}]" to the task`;
-    return warn(target, 'TaskDropsClaim', message);
-  });
+/** Each of these follows the name of the task's Job. */
+export function copySurprises(task: Task, own: Template): { claims: string[]; container: string[] } {
+  const claims = droppedClaims(own, task).map(
+    ({ volume, claim, container }) =>
+      `runs without the claim ${claim}, which container ${container} mounts; to keep it, add "volumes: [${volume}]" to the task`,
+  );
   const [first, ...others] = own.spec.containers.map(({ name }) => name);
   const preferred = others.find((name) => name === own.metadata?.annotations?.[DEFAULT_CONTAINER]);
-  if (task.container !== undefined || preferred === undefined) return warnings;
-  const message = `Job ${job} copies the first container, ${first ?? ''}, but the default container is ${preferred}; to copy that, add "container: ${preferred}" to the task`;
-  return [...warnings, warn(target, 'TaskCopiesFirstContainer', message)];
+  if (task.container !== undefined || preferred === undefined) return { claims, container: [] };
+  const words = `copies the first container, ${first ?? ''}, but the default container is ${preferred}; to copy that, add "container: ${preferred}" to the task`;
+  return { claims, container: [words] };
+}
+
+function copyWarnings({ task, own, job }: TaskOrder, target: Identity): Action[] {
+  const { claims, container } = copySurprises(task, own);
+  return [
+    ...claims.map((words) => warn(target, 'TaskDropsClaim', `Job ${job} ${words}`)),
+    ...container.map((words) => warn(target, 'TaskCopiesFirstContainer', `Job ${job} ${words}`)),
+  ];
 }
