@@ -1,3 +1,5 @@
 import { readdirSync } from 'node:fs';
 
-export const PAGES = ['README.md', 'CONTRIBUTING.md', ...readdirSync('docs').map((page) => `docs/${page}`)];
+const manual = readdirSync('docs', { recursive: true, encoding: 'utf8' }).filter((file) => file.endsWith('.md'));
+
+export const PAGES = ['README.md', 'CONTRIBUTING.md', ...manual.map((page) => `docs/${page}`)];
