@@ -26,7 +26,8 @@ export default {
     {
       name: 'no-development-dependency-at-run-time',
       severity: 'error',
-      from: {},
+      // The page is bundled with its library.
+      from: { pathNot: '^src/ui/page/' },
       to: { dependencyTypes: ['npm-dev'], pathNot: 'node_modules/@types/' },
     },
     {
@@ -48,6 +49,13 @@ export default {
     only('framework', ['api', 'config', 'cache', 'fit']),
     only('plugins', PURE),
     only('report', PURE),
+    only('ui', [...PURE, 'report', 'kube', 'telemetry']),
+    {
+      name: 'the-page-knows-only-the-protocol',
+      severity: 'error',
+      from: { path: '^src/ui/page/' },
+      to: { path: '^src/', pathNot: '^src/(ui/page/|ui/protocol\\.ts$|api/text\\.ts$)' },
+    },
     only('telemetry', ['api']),
     only('kube', ['api', 'cache', 'telemetry']),
     only('extender', ['api', 'telemetry']),
@@ -56,7 +64,7 @@ export default {
     only('sandbox', ['api', 'config', 'plugins', 'kube', 'telemetry']),
     confined('@kubernetes/client-node', 'kube'),
     confined('prom-client', 'telemetry'),
-    confined('express', 'extender'),
+    confined('express', '(extender|ui)'),
   ],
   options: {
     doNotFollow: { path: 'node_modules' },

@@ -18,6 +18,7 @@ export interface AskOptions extends CredentialOptions {
 
 export interface Session {
   readonly api: Api;
+  readonly server: URL;
   readonly namespace: string;
   /** The cluster as the Berth of that name sees it. */
   look(schedulerName?: string): Promise<Settings & { readonly listing: Listing; readonly slimmer: Slimmer }>;
@@ -45,7 +46,7 @@ export async function ask(
     process.exit(0);
   });
   try {
-    await question({ api, namespace, look });
+    await question({ api, server: credentials.server, namespace, look });
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     const hint = error.code === 401 ? "; the API server does not accept the kubeconfig's credentials" : '';

@@ -3,6 +3,7 @@ import { UserError } from '../api/errors.js';
 import { findBinaries } from '../sandbox/binaries.js';
 import { chooseExamples, Demo } from '../sandbox/demo/demo.js';
 import { Sandbox } from '../sandbox/sandbox.js';
+import { serveUi } from './ui.js';
 
 export interface DemoOptions {
   readonly once?: boolean;
@@ -36,6 +37,8 @@ export async function runDemo(options: DemoOptions): Promise<void> {
 
   try {
     const berth = await demo.start();
+    const page = options.once ? '' : await servePage(sandbox, demo.stopped);
+    if (page) print(`Watch it live at ${page}`);
     const failed: string[] = [];
     for (const example of examples) if (!(await demo.play(example))) failed.push(example.name);
     print(`\n${examples.length - failed.length} of ${examples.length} examples did what they should.`);
@@ -43,7 +46,7 @@ export async function runDemo(options: DemoOptions): Promise<void> {
       throw new UserError(`failed: ${failed.join(', ')}. The end of Berth's log:\n${berth.tail(20)}`);
     }
     if (!options.once) {
-      await demo.open(berth);
+      await demo.open(berth, page);
       state = 'open';
       return;
     }
@@ -53,4 +56,12 @@ export async function runDemo(options: DemoOptions): Promise<void> {
     throw error;
   }
   await demo.stop();
+}
+
+/** Resolves to the address of the sandbox's web page. */
+function servePage({ plane }: Sandbox, signal: AbortSignal): Promise<string> {
+  const options = { kubeconfig: plane.kubeconfig('ui', plane.tokens.admin), listen: '127.0.0.1:0' };
+  return new Promise((announce, fail) => {
+    serveUi(options, signal, announce).catch(fail);
+  });
 }

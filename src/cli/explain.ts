@@ -22,7 +22,7 @@ export async function explain(argument: string, options: AskOptions, plugins = P
   });
 }
 
-async function investigate(name: string, session: Session, plugins: readonly Plugin[]): Promise<Explanation> {
+export async function investigate(name: string, session: Session, plugins: readonly Plugin[]): Promise<Explanation> {
   const { api, namespace } = session;
   const ref = { kind: 'Pod', namespace, name } as const;
   const [raw, events] = await Promise.all([api.find<RawPod>(pathOf(ref)), ifAllowed(new Events(api).about(ref))]);
@@ -36,8 +36,7 @@ async function investigate(name: string, session: Session, plugins: readonly Plu
     readOwners(api, raw),
   ]);
   // The list came later. The answer must be about one version of the pod.
-  const pod = slimmer.pod(raw);
-  listing.cluster.pods.set(pod);
+  const pod = listing.include(slimmer.pod(raw));
   const view = viewOf({ cluster: listing.cluster, config, plugins }, Date.now());
   return {
     ...explainPod(pod, { raw, owners, events: events ?? [] }, view, listing.gaps),

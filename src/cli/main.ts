@@ -9,6 +9,7 @@ import type { DemoOptions } from './demo.js';
 import type { SchedulerConfigOptions } from './scheduler-config.js';
 import type { ServeOptions } from './serve.js';
 import type { StatusOptions } from './status.js';
+import type { UiOptions } from './ui.js';
 
 // Each command is imported when it runs: the Kubernetes client alone takes a second to load.
 
@@ -51,6 +52,18 @@ program
     if (!existsSync(new URL('../sandbox', import.meta.url)))
       throw new UserError('the demo is not in the container image; it is in the npm package berth-scheduler');
     await (await import('./demo.js')).runDemo(options);
+  });
+
+program
+  .command('ui')
+  .description('serve a read-only web page that follows the cluster')
+  .option('--listen <host:port>', 'a loopback address; port 0 is any free one', '127.0.0.1:0')
+  .option('-n, --namespace <name>', "what to show if you may not read the whole cluster (default: the context's)")
+  .option('--kubeconfig <file>', 'the kubeconfig (default: KUBECONFIG, else ~/.kube/config)')
+  .option('--context <name>', "the kubeconfig's context to use")
+  .option('--config <file>', "Berth's config file (default: the config of the running Berth)")
+  .action(async (options: UiOptions) => {
+    await (await import('./ui.js')).ui(options);
   });
 
 /** A command that reads the cluster with the caller's own credentials. */

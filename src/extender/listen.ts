@@ -26,7 +26,7 @@ export function parseAddress(flag: string, text: string): Address {
   return { flag, host: bracketed ?? (plain || undefined), port: Number(port) };
 }
 
-function isLoopback(host = ''): boolean {
+export function isLoopback(host = ''): boolean {
   const loopback = new BlockList();
   loopback.addSubnet('127.0.0.0', 8);
   loopback.addAddress('::1', 'ipv6');

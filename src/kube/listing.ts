@@ -1,14 +1,15 @@
 // Reading the cluster with a person's credentials, which may allow much less than Berth's own.
 import { Cluster } from '../cache/cluster.js';
-import { messageOf, UserError } from '../api/errors.js';
+import { UserError } from '../api/errors.js';
 import type { Manifest, RawLease } from '../api/manifest.js';
 import { KINDS, pathOf, type Kind } from '../api/refs.js';
 import type { CacheExtension } from '../cache/extensions.js';
+import type { Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
 import { createLog } from '../telemetry/log.js';
 import { hasCode, type Api } from './api.js';
 import { ELECTION_LABEL } from './election.js';
-import { Reflector } from './reflector.js';
+import { faultOf, Reflector } from './reflector.js';
 import { feedsOf, type Feed } from './sources.js';
 
 /** The chart's usual namespace, and the config's default. */
@@ -85,8 +86,16 @@ export class Listing {
 
   /** Why the listing has stopped following the cluster, if it has. */
   get fault(): string | undefined {
-    const error = this.reflectors.find((reflector) => reflector.error !== undefined)?.error;
-    return error === undefined ? undefined : messageOf(error);
+    return faultOf(this.reflectors);
+  }
+
+  /**
+   * The version to explain of a pod that was read by itself. A listing that is taken once adopts it. One that follows the
+   * cluster keeps its own: the watch may have seen the pod go meanwhile, and would not remove it a second time.
+   */
+  include(pod: Pod): Pod {
+    if (this.reflectors.length === 0) this.cluster.pods.set(pod);
+    return this.cluster.pods.get(pod.uid) ?? pod;
   }
 
   /** Keeps it current, by watches, until the signal is aborted. */

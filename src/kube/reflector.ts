@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../api/errors.js';
 import { errorFields } from '../api/failures.js';
 import type { Log } from '../telemetry/log.js';
 import { ApiError, hasCode, withQuery, type Api, type Query } from './api.js';
@@ -146,6 +147,12 @@ export class Reflector<Raw, Slim> {
     }
     this.version = object.metadata.resourceVersion;
   }
+}
+
+/** Why the first of these that is down is down. */
+export function faultOf(reflectors: readonly { readonly error: unknown }[]): string | undefined {
+  const error = reflectors.find((reflector) => reflector.error !== undefined)?.error;
+  return error === undefined ? undefined : messageOf(error);
 }
 
 /** Sleeps, but returns early when the signal is aborted. */

@@ -38,6 +38,7 @@ export class Demo {
   private readonly pods: PodWatch;
   private readonly user: Client;
   private readonly stopping = new AbortController();
+  readonly stopped = this.stopping.signal;
 
   constructor(
     private readonly sandbox: Sandbox,
@@ -91,16 +92,17 @@ export class Demo {
   }
 
   /** Hands the cluster to the user, with a default-scheduler to compare against. */
-  async open(berth: Berth): Promise<void> {
+  async open(berth: Berth, page: string): Promise<void> {
     const { plane } = this.sandbox;
     await (await this.sandbox.stockScheduler()).start();
     this.print(`
 The cluster is still up, and what happens in it is shown here. In another terminal:
 
   export KUBECONFIG=${plane.kubeconfig('admin', plane.tokens.admin)}
-  ${plane.binaries.kubectl} get pods --all-namespaces -o wide
-  node ${MAIN} status --all-namespaces
+  alias kubectl='${plane.binaries.kubectl}' berth='node ${MAIN}'
+  berth status --all-namespaces
 
+The live page is at ${page}
 Berth's metrics are at ${berth.metricsUrl}/metrics and its log is ${berth.logFile}.
 Press Ctrl-C to stop everything.
 `);

@@ -1,0 +1,33 @@
+import { param } from './route.js';
+
+export function isFiltered(): boolean {
+  return param('q').trim() !== '' || param('namespace') !== '';
+}
+
+export function inNamespace({ namespace }: { readonly namespace: string }): boolean {
+  return [namespace, ''].includes(param('namespace'));
+}
+
+/** The rows whose text has every word of the search. */
+export function searched<Row>(rows: readonly Row[], textOf: (row: Row) => string): readonly Row[] {
+  const words = param('q').toLowerCase().split(/\s+/).filter(Boolean);
+  if (words.length === 0) return rows;
+  return rows.filter((row) => {
+    const text = textOf(row).toLowerCase();
+    return words.every((word) => text.includes(word));
+  });
+}
+
+/** The rows of the chosen namespace that the search finds. It looks at every name and message, but not at times. */
+export function matching<Row extends { readonly namespace: string }>(rows: readonly Row[]): readonly Row[] {
+  return searched(param('namespace') === '' ? rows : rows.filter(inNamespace), (row) => {
+    let text = 'name' in row ? `${row.namespace}/${String(row.name)}` : '';
+    for (const key in row) {
+      const value = row[key];
+      if ((typeof value === 'string' && !TIMES.has(key)) || Array.isArray(value)) text += ` ${String(value)}`;
+    }
+    return text;
+  });
+}
+
+const TIMES = new Set(['since', 'time', 'estimatedStart']);

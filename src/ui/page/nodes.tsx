@@ -1,0 +1,177 @@
+// The map of the nodes: a square for each in a large cluster, and a card for each on the current page.
+import type { VNode } from 'preact';
+import { useMemo } from 'preact/hooks';
+import { count, printable } from '../../api/text.js';
+import type { GpuNode, NodeSummary, Picture } from '../protocol.js';
+import { inNamespace, searched } from './filter.js';
+import { NodeLink, percent, PodLink, State, tint } from './parts.js';
+import { filterBy, go, param } from './route.js';
+import { Section } from './section.js';
+
+const PAGE_SIZE = 12;
+/** A card names this many holders. The node's own panel has them all. */
+const MOST_HOLDERS = 4;
+
+/** A caller who may not list nodes knows only the names of those that its GPU jobs are on. */
+interface Tile extends Partial<NodeSummary> {
+  readonly name: string;
+  readonly gpu: GpuNode | undefined;
+}
+
+const SHADES = { free: 'Free slot', full: 'No free slot', plain: 'No GPU', down: 'Cordoned or not ready', unknown: '' };
+type Shade = keyof typeof SHADES;
+
+const KINDS: Readonly<Record<string, readonly [label: string, test: (tile: Tile) => boolean]>> = {
+  gpu: ['GPU nodes', ({ gpu }) => gpu !== undefined],
+  free: ['With a free slot', (tile) => shadeOf(tile) === 'free'],
+  down: [SHADES.down, (tile) => shadeOf(tile) === 'down'],
+  linux: ['Linux', ({ os }) => os === 'linux'],
+  windows: ['Windows', ({ os }) => os === 'windows'],
+};
+
+function shadeOf({ state = 'ready', gpu }: Tile): Shade {
+  if (state !== 'ready') return 'down';
+  if (!gpu) return 'plain';
+  return gpu.freeSlots === null ? 'unknown' : gpu.freeSlots > 0 ? 'free' : 'full';
+}
+
+function tilesOf({ nodes, status }: Picture): Tile[] {
+  const gpus = new Map(status.gpuNodes.map((node) => [node.name, node]));
+  const tiles = (nodes ?? status.gpuNodes.map(({ name }) => ({ name }))).map((node) => ({
+    ...node,
+    gpu: gpus.get(node.name),
+  }));
+  return [...tiles.filter(({ gpu }) => gpu), ...tiles.filter(({ gpu }) => !gpu)];
+}
+
+function textOf({ name, os = '', state, gpu }: Tile): string {
+  return `${name} ${os} ${state ?? ''} ${gpu?.holders.map((pod) => `${pod.namespace}/${pod.name}`).join(' ') ?? ''}`;
+}
+
+export function Nodes({ picture }: { picture: Picture }): VNode {
+  const all = useMemo(() => tilesOf(picture), [picture]);
+  const [kind, search, namespace] = [param('nodes'), param('q'), param('namespace')];
+  const tiles = useMemo(() => {
+    const ofKind = all.filter(KINDS[kind]?.[1] ?? (() => true));
+    return searched(namespace === '' ? ofKind : ofKind.filter(({ gpu }) => gpu?.holders.some(inNamespace)), textOf);
+  }, [all, kind, search, namespace]);
+  const choice = (
+    <select
+      aria-label="Kind of node"
+      value={kind}
+      onChange={({ currentTarget }) => {
+        filterBy({ nodes: currentTarget.value });
+      }}
+    >
+      <option value="">All nodes</option>
+      {Object.entries(KINDS).map(([value, [label]]) => (
+        <option value={value}>{label}</option>
+      ))}
+    </select>
+  );
+  return (
+    <Section
+      id="nodes"
+      title="Nodes"
+      rows={tiles}
+      total={all.length}
+      pageSize={PAGE_SIZE}
+      empty={picture.nodes ? 'The cluster has no nodes.' : 'You may not list nodes.'}
+      tools={picture.nodes && choice}
+      lead={tiles.length > PAGE_SIZE && <Overview tiles={tiles} />}
+    >
+      {(page) => (
+        <ul class="cards">
+          {page.map((tile) => (
+            <Card key={tile.name} {...tile} />
+          ))}
+        </ul>
+      )}
+    </Section>
+  );
+}
+
+/** One path for each shade, so 5,000 nodes are five elements. The keyboard reaches the same nodes by their cards. */
+function Overview({ tiles }: { tiles: readonly Tile[] }): VNode {
+  const columns = Math.max(60, Math.ceil(Math.sqrt(tiles.length * 8)));
+  const paths = useMemo(() => {
+    const byShade = new Map<Shade, string>();
+    tiles.forEach((tile, index) => {
+      const shade = shadeOf(tile);
+      const square = `M${index % columns} ${Math.floor(index / columns)}h.8v.8h-.8z`;
+      byShade.set(shade, (byShade.get(shade) ?? '') + square);
+    });
+    return [...byShade];
+  }, [tiles, columns]);
+  const nameAt = ({ currentTarget, clientX, clientY }: MouseEvent): string => {
+    const { left, top, width } = (currentTarget as Element).getBoundingClientRect();
+    const cell = (offset: number): number => Math.floor((offset * columns) / width);
+    return tiles[cell(clientY - top) * columns + cell(clientX - left)]?.name ?? '';
+  };
+  return (
+    <figure class="overview">
+      <div
+        onMouseMove={(event) => (event.currentTarget.title = nameAt(event))}
+        onClick={(event) => {
+          if (nameAt(event)) go({ node: nameAt(event) });
+        }}
+      >
+        <svg
+          viewBox={`0 0 ${columns} ${Math.ceil(tiles.length / columns)}`}
+          role="img"
+          aria-label="A square for each node"
+        >
+          {paths.map(([shade, path]) => (
+            <path key={shade} class={shade} d={path} />
+          ))}
+        </svg>
+      </div>
+      <figcaption class="legend">
+        {paths.map(([shade]) => (
+          <span class={shade}>{SHADES[shade] || 'Slots not known'}</span>
+        ))}
+      </figcaption>
+    </figure>
+  );
+}
+
+function Card({ name, os, state = 'ready', pods = null, cpu = null, gpu }: Tile): VNode {
+  const facts = [os && printable(os), gpu?.gpus && count(gpu.gpus, 'GPU'), pods !== null && count(pods, 'pod')];
+  return (
+    <li class={`card ${state === 'ready' ? '' : 'down'}`}>
+      <h3>
+        <NodeLink name={name} />
+        {state !== 'ready' && <State state={state} />}
+      </h3>
+      <p>{facts.filter(Boolean).join(' · ')}</p>
+      {gpu && <Slots {...gpu} />}
+      {cpu !== null && (
+        <p class="cpu" title="The share of its CPU that pods request">
+          CPU
+          <span class="meter">
+            <span style={{ width: percent(cpu, 100) }} />
+          </span>
+          {cpu}%
+        </p>
+      )}
+    </li>
+  );
+}
+
+function Slots({ holders, slots, freeSlots }: GpuNode): VNode {
+  const closed = slots === null || freeSlots === null ? 0 : slots - freeSlots - holders.length;
+  return (
+    <ul class="slots" aria-label="GPU slots">
+      {holders.slice(0, MOST_HOLDERS).map(({ namespace, name }) => (
+        <li key={`${namespace}/${name}`} class="taken" style={tint(namespace)} title={`${namespace}/${name}`}>
+          <span>{namespace}/</span>
+          <PodLink namespace={namespace} name={name} />
+        </li>
+      ))}
+      {holders.length > MOST_HOLDERS && <li>{count(holders.length - MOST_HOLDERS, 'more holder')}</li>}
+      {!!freeSlots && <li class="open">{count(freeSlots, 'free slot')}</li>}
+      {closed > 0 && <li>{count(closed, 'closed slot')}</li>}
+      {slots === 0 && <li>no slots</li>}
+    </ul>
+  );
+}

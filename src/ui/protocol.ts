@@ -1,0 +1,123 @@
+// What the server tells the page. The lists of `status` are those of `berth status -o json`.
+
+export interface Named {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface GpuNode {
+  readonly name: string;
+  readonly slots: number | null;
+  readonly freeSlots: number | null;
+  readonly gpus: number | null;
+  readonly idleGpus: number | null;
+  readonly holders: readonly Named[];
+}
+
+export interface QueueEntry extends Named {
+  readonly position: number | null;
+  readonly with: readonly string[];
+  readonly priority: number;
+  readonly since: string;
+  readonly gated: boolean;
+  readonly message: string | null;
+  readonly estimatedStart?: string;
+}
+
+export interface Pair {
+  readonly namespace: string;
+  readonly state: string;
+  readonly client: string | null;
+  readonly clientNode: string | null;
+  readonly server: string | null;
+  readonly serverNode: string | null;
+}
+
+export interface Group extends Named {
+  readonly state: string;
+  readonly members: number;
+  readonly placed: number;
+  readonly nodes: readonly string[];
+}
+
+export interface Task {
+  readonly namespace: string;
+  readonly kind: 'run-once' | 'run-after-ready';
+  readonly owner: string;
+  readonly job: string;
+  readonly state: string;
+  readonly message: string | null;
+}
+
+export interface Violation {
+  readonly namespace: string;
+  readonly pod: string;
+  readonly reason: string;
+  readonly message: string;
+}
+
+export interface Status {
+  readonly gpuNodes: readonly GpuNode[];
+  readonly queue: readonly QueueEntry[];
+  readonly pairs: readonly Pair[];
+  readonly groups: readonly Group[];
+  readonly tasks: readonly Task[];
+  readonly violations: readonly Violation[];
+  readonly notes: readonly string[];
+}
+
+export interface NodeSummary {
+  readonly name: string;
+  readonly os: string;
+  readonly state: 'ready' | 'cordoned' | 'not ready';
+  /** Null if the caller may not list all pods. */
+  readonly pods: number | null;
+  /** How much of its CPU the pods request, in percent. */
+  readonly cpu: number | null;
+}
+
+/** One of Berth's pods that has no node, and is not in the queue for slots. */
+export interface WaitingPod extends Named {
+  readonly since: string;
+  readonly message: string | null;
+}
+
+export interface Eviction extends Named {
+  readonly time: string;
+  /** The component that reported it. */
+  readonly by: string;
+  readonly message: string;
+}
+
+export interface Picture {
+  readonly kind: 'picture';
+  readonly status: Status;
+  /** Null if the caller may not list them. */
+  readonly nodes: readonly NodeSummary[] | null;
+  readonly waiting: readonly WaitingPod[];
+  /** Newest first. Null if the caller may not list Events. */
+  readonly evictions: readonly Eviction[] | null;
+  /** Why it has stopped following the cluster, if it has. */
+  readonly fault: string | null;
+}
+
+/** Why there is no picture yet. */
+export type NoPicture =
+  { readonly kind: 'loading' } | { readonly kind: 'forbidden' | 'unreachable'; readonly message: string };
+
+/** The answer of `api/cluster`. */
+export type ClusterReply = (Picture | NoPicture) & { readonly server: string };
+
+/** The answer of `api/node`. */
+export interface NodeReply {
+  readonly pods: readonly (Named & { readonly phase: string })[];
+}
+
+/** The answer of `api/explain`, which is that of `berth explain -o json`. */
+export interface ExplainReply extends Named {
+  readonly state: string;
+  readonly node: string | null;
+  readonly causes: readonly { readonly code: string; readonly message: string; readonly fix: string | null }[];
+  readonly events: readonly { readonly time: string | null; readonly reason: string; readonly message: string }[];
+  readonly notes: readonly string[];
+}

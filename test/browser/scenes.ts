@@ -1,0 +1,59 @@
+// Clusters in memory for the page to show.
+import { berth, nodes } from '../support/manifests.js';
+import { World, type PodState } from '../support/world.js';
+
+export function emptyWorld(config = {}) {
+  const world = new World(config);
+  world.now = Date.now();
+  return world;
+}
+
+export function addPod(world: World, path: string, state: PodState = {}) {
+  const [namespace, name] = path.split('/');
+  const startTime = state.node && new Date(world.now - (state.age ?? 0) * 1000).toISOString();
+  const status = { startTime, ...state.status };
+  return world.addPod(name, { ...state, metadata: { namespace, ...state.metadata }, status });
+}
+
+const gpuJob = (minutes: number, ageMinutes: number, node?: string, spec = {}) => ({
+  gpus: 1,
+  cpu: 3,
+  age: ageMinutes * 60,
+  node,
+  spec: { activeDeadlineSeconds: minutes * 60, ...spec },
+});
+
+/** Something of everything. */
+export function busyWorld() {
+  const world = emptyWorld().addNodes(
+    nodes('gpu', 3, { gpus: 8 }),
+    { name: 'gpu-4', gpus: 2, labels: berth({ 'gpu-slots': 'auto' }) },
+    nodes('linux', 2),
+    { name: 'windows-1', os: 'windows' },
+  );
+  world.setNodeReady('linux-2', false);
+  const add = (path: string, state: PodState) => addPod(world, path, state);
+  add('vision/train-a', gpuJob(60, 48, 'gpu-1'));
+  add('speech/align', gpuJob(45, 20, 'gpu-2'));
+  add('vision/train-b', gpuJob(90, 51, 'gpu-3'));
+  add('render/frames-1', gpuJob(20, 14, 'gpu-4'));
+  add('render/frames-2', gpuJob(20, 3, 'gpu-4'));
+  add('speech/finetune', gpuJob(40, 4, undefined, { priority: 100, preemptionPolicy: 'Never' }));
+  add('vision/train-c', gpuJob(60, 26));
+  add('render/frames-3', gpuJob(20, 17));
+  add('render/frames-4', gpuJob(20, 9, undefined, { schedulingGates: [{ name: 'berth.scheduler/queue' }] }));
+  add('shop/web', { labels: berth({ colocate: 'front' }), node: 'linux-1', cpu: 2 });
+  add('shop/cache', { labels: berth({ colocate: 'front' }), node: 'linux-1', cpu: 1 });
+  add('shop/catalog', { annotations: berth({ 'run-after-ready': 'command: [./configure]' }), node: 'linux-1' });
+  add('shop/solver', { labels: berth({ pair: 'report', role: 'server' }), os: 'windows', age: 70 });
+  add('shop/huge', { cpu: 64, age: 300 });
+  return world;
+}
+
+/** Every slot is taken, and twice as many jobs wait. */
+export function largeWorld(size: number) {
+  const world = emptyWorld().addNodes(nodes('gpu', size, { gpus: 8 }));
+  for (let n = 1; n <= size; n++) addPod(world, `team-${n % 20}/run-${n}`, gpuJob(120, n % 100, `gpu-${n}`));
+  for (let n = 1; n <= 2 * size; n++) addPod(world, `team-${n % 20}/wait-${n}`, gpuJob(60, (2 * size - n) / 60));
+  return world;
+}
