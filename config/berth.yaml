@@ -23,12 +23,24 @@ gpu:
     - gpu.intel.com/xe
     - directx.microsoft.com/display
     - directx.microsoft.com/compute
+  # A pod that claims a device of one of these DRA classes is a GPU job. An empty list makes Berth ignore DRA.
+  deviceClasses:
+    - gpu.nvidia.com
+    - mig.nvidia.com
+    - vfio.gpu.nvidia.com
+    - gpu.amd.com
+    - gpu.intel.com
+    - gpu-vfio.intel.com
   # GPU jobs at once on a node without the gpu-slots label: a number, or auto for as many as it advertises.
   defaultSlots: 1
   # Whether a waiting job may evict a holder of lower priority.
   preemption: true
   # How many waiters at the head of the queue have their queue gate lifted before a slot is free.
   queueLookahead: 4
+  # Within a priority: fifo, or fair for the namespace that is furthest below its share.
+  order: fifo
+  # How long an entry of the queue may be passed before freed slots are kept for it, or off.
+  reserveAfter: 10m
 
 pair:
   # A pair fails if its client is not bound this long after its server.

@@ -40,6 +40,7 @@ function configValues(): Schema {
     gpu: object({
       ...(properties.gpu?.properties as Schema),
       defaultSlots: { anyOf: [{ type: 'integer', minimum: 0 }, { const: 'auto' }] },
+      reserveAfter: { anyOf: [duration, { enum: ['off', false] }] },
     }),
   });
 }

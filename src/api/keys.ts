@@ -5,7 +5,7 @@ export const QUEUE_GATE = `${PREFIX}queue`;
 export const HELD = `${PREFIX}held`;
 
 export interface KeySpec {
-  readonly place: 'label' | 'annotation' | 'node label' | 'scheduling gate' | 'condition';
+  readonly place: 'label' | 'annotation' | 'node label' | 'namespace label' | 'scheduling gate' | 'condition';
   /** It also has an effect on the pods of other schedulers. */
   readonly anyScheduler?: boolean;
   /** This label marks the pods that Berth makes. */

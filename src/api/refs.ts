@@ -22,7 +22,10 @@ export const KINDS = {
   StatefulSet: ['apps/v1', 'statefulsets'],
   ControllerRevision: ['apps/v1', 'controllerrevisions'],
   DaemonSet: ['apps/v1', 'daemonsets'],
+  PodDisruptionBudget: ['policy/v1', 'poddisruptionbudgets'],
   ResourceClaim: ['resource.k8s.io/v1', 'resourceclaims'],
+  ResourceSlice: ['resource.k8s.io/v1', 'resourceslices'],
+  DeviceClass: ['resource.k8s.io/v1', 'deviceclasses'],
 } as const;
 
 export type Kind = keyof typeof KINDS;

@@ -3,15 +3,17 @@ import { labelOf } from '../api/selectors.js';
 import { EventLog, Index, LabelIndex, SortedList } from './indexes.js';
 import { NodeInfo } from './node-info.js';
 import type { Node } from './node.js';
-import type { Claim, Namespace, PodTemplate, ResourceClaim } from './objects.js';
+import { covers, type Claim, type Namespace, type PodTemplate, type ResourceClaim } from './objects.js';
 import type { CsiDriver, CsiNode, StorageCapacity, StorageClass, Volume, VolumeClaim } from './storage.js';
-import { byQueueOrder, hasData, isFinished, isQueueGated, isUnschedulable, isWaiting, type Pod } from './pod.js';
+import { byQueueOrder, isFinished, isStalled, isWaiting, mayQueue, type Pod } from './pod.js';
 import { Table } from './table.js';
 
 /** An object that was added, changed or removed. A reconciler reads the current state, not this. */
 export type Change =
   | { readonly kind: 'pod'; readonly pod: Pod; readonly before?: Pod | undefined }
   | { readonly kind: 'node'; readonly node: Node }
+  | { readonly kind: 'namespace'; readonly namespace: Namespace }
+  | { readonly kind: 'resource-claim'; readonly claim: ResourceClaim }
   | { readonly kind: 'template'; readonly template: PodTemplate }
   | { readonly kind: 'claim'; readonly claim: Claim }
   | { readonly kind: 'other'; readonly source?: object; readonly object: object };
@@ -32,6 +34,8 @@ function isAsFirm(before: Pod, after: Pod): boolean {
 export class Cluster {
   /** Grows with every change. */
   revision = 0;
+  /** Grows with every change to a node, other than a heartbeat. */
+  nodeRevision = 0;
   /** The nodes that may take a pod which they would not before. */
   readonly freed = new EventLog<string>();
   /** The pods that came to a node or left one, for affinities. Undefined stands for a change of topology. */
@@ -43,9 +47,9 @@ export class Cluster {
 
   readonly pods = new Table<Pod>(({ uid }) => uid, this.podChanged.bind(this));
   readonly nodes = new Table<Node>(byName, this.nodeChanged.bind(this));
-  readonly namespaces = this.table<Namespace>(byName, (object) => {
+  readonly namespaces = this.table<Namespace>(byName, (namespace) => {
     this.moved.push(undefined);
-    return { kind: 'other', object };
+    return { kind: 'namespace', namespace };
   });
   readonly volumeClaims = this.storageTable<VolumeClaim>(keyOf);
   readonly volumes = this.storageTable<Volume>(byName);
@@ -53,7 +57,7 @@ export class Cluster {
   readonly csiDrivers = this.storageTable<CsiDriver>(byName);
   readonly csiNodes = this.storageTable<CsiNode>(byName);
   readonly storageCapacities = this.storageTable<StorageCapacity>(keyOf);
-  readonly resourceClaims = this.table<ResourceClaim>(keyOf, (object) => ({ kind: 'other', object }));
+  readonly resourceClaims = this.table<ResourceClaim>(keyOf, (claim) => ({ kind: 'resource-claim', claim }));
   readonly templates = this.table<PodTemplate>(keyOf, (template) => ({ kind: 'template', template }));
   /** By the Lease's name, which no damage can change. See `Node.claimName`. */
   readonly claims = this.table<Claim>(byName, (claim, before, after) => {
@@ -64,11 +68,10 @@ export class Cluster {
 
   /** Berth's pods that need a node, in the order of the queue. */
   readonly waiting = this.waitingList(() => true);
-  /** Those that take a slot, or may be in a pod group with one that does. */
-  readonly queued = this.waitingList((pod) => pod.takesSlot || hasData(pod));
+  readonly queued = this.waitingList(mayQueue);
   readonly waitingForSlot = this.waitingList((pod) => pod.takesSlot);
-  /** Those that kube-scheduler will not get to by itself. In a burst these are few, however many wait. */
-  readonly stalled = this.waitingList((pod) => isQueueGated(pod) || isUnschedulable(pod));
+  /** In a burst these are few, however many wait. */
+  readonly stalled = this.waitingList(isStalled);
   readonly byNamespace = this.podIndex((pod) => pod.namespace);
   readonly byLabel = this.pods.index(
     (pods) =>
@@ -89,6 +92,9 @@ export class Cluster {
   readonly nodeInfos = new Map<string, NodeInfo>();
   /** The nodes with fewer slot holders than slots. A claim may still close one. */
   readonly openNodes = new Set<NodeInfo>();
+
+  /** The pods that take a slot and have a node, by namespace. */
+  readonly slotHolders = new Index<Assignment>(({ pod }) => (pod.takesSlot ? pod.namespace : undefined));
 
   /** Where each pod counts: the node that it is bound to, or else assumed on. */
   private readonly assignments = new Map<string, Assignment>();
@@ -123,7 +129,7 @@ export class Cluster {
   hasLeft(uid: string, node: string): boolean {
     const pod = this.pods.get(uid);
     if (!pod) return this.pods.lastSeen(uid) !== undefined;
-    return isFinished(pod) || (pod.nodeName !== undefined && pod.nodeName !== node);
+    return isFinished(pod) || (pod.nodeName !== undefined && !covers(node, pod.nodeName));
   }
 
   /** The table of a kind that a plugin follows. */
@@ -138,6 +144,7 @@ export class Cluster {
   *everything(): Iterable<Change> {
     for (const pod of this.pods.values()) yield { kind: 'pod', pod };
     for (const node of this.nodes.values()) yield { kind: 'node', node };
+    for (const namespace of this.namespaces.values()) yield { kind: 'namespace', namespace };
     for (const claim of this.claims.values()) yield { kind: 'claim', claim };
     for (const [source, table] of this.pluginTables)
       for (const object of table.values()) yield { kind: 'other', source, object };
@@ -187,12 +194,14 @@ export class Cluster {
     if (old) {
       this.assignments.delete(uid);
       this.homeless.delete(old);
+      this.slotHolders.delete(old);
       this.nodeInfos.get(old.node)?.remove(uid);
       this.reopen(old.node);
     }
     if (pod && node !== undefined) {
       const assignment = { pod, node };
       this.assignments.set(uid, assignment);
+      this.slotHolders.add(assignment);
       const info = this.nodeInfos.get(node);
       if (info) info.add(pod);
       else this.homeless.add(assignment);
@@ -225,6 +234,7 @@ export class Cluster {
     for (const pod of moving) this.reassign(pod.uid);
     // A kubelet's heartbeat changes nothing that Berth keeps.
     if (JSON.stringify(before) !== JSON.stringify(after)) {
+      this.nodeRevision++;
       this.freed.push(node.name);
       this.moved.push(undefined);
     }

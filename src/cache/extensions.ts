@@ -68,6 +68,19 @@ export function nodeIndex(keyOf: (node: Node) => string | undefined): (cluster: 
   return indexOf(({ nodes }) => nodes, keyOf);
 }
 
+/** A value that depends on the nodes alone. It is computed once for each owner, until a node changes. */
+export function untilNodesChange<Owner extends object, T>(
+  compute: (owner: Owner, cluster: Cluster) => T,
+): (owner: Owner, cluster: Cluster) => T {
+  const known = new WeakMap<Owner, { readonly revision: number; readonly value: T }>();
+  return (owner, cluster) => {
+    let last = known.get(owner);
+    if (last?.revision !== cluster.nodeRevision)
+      known.set(owner, (last = { revision: cluster.nodeRevision, value: compute(owner, cluster) }));
+    return last.value;
+  };
+}
+
 export interface WatchSpec<T> {
   readonly kind: Kind;
   readonly scope: 'cluster' | 'namespaced';
@@ -107,8 +120,18 @@ export interface Slots {
   /** Whether a request for this resource makes a pod take a slot. */
   isResource(name: string, config: Config): boolean;
   count(node: Node): number;
+  /** The most that the namespace may hold at once, if it has a cap. A claim guards that too. */
+  capOf(namespace: string, cluster: Cluster): number | undefined;
   /** How many entries at the head of the queue have their gate lifted before a slot is free. */
   lookahead(config: Config): number;
+}
+
+/** For what a pod or a node does not say of itself, such as the devices in its claims. Each returns its argument or a copy. */
+export interface Amendments {
+  pod(pod: Pod, cluster: Cluster, config: Config): Pod;
+  node(node: Node, cluster: Cluster, config: Config): Node;
+  /** Those that must be amended again. */
+  affected(change: Change, cluster: Cluster): { pods?: Iterable<Pod>; nodes?: Iterable<Node> } | undefined;
 }
 
 export type AnyWatch = Omit<WatchSpec<never>, 'slim'> & {
@@ -123,6 +146,8 @@ export interface CacheExtension {
   readonly nodeData?: readonly Data<NodeSource, Node>[];
   readonly watches?: readonly AnyWatch[];
   readonly slots?: Slots;
+  /** One plugin may have them. */
+  readonly amendments?: Amendments;
 }
 
 export function keysOf(plugins: readonly CacheExtension[]): Keys {

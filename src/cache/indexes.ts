@@ -82,9 +82,9 @@ export class SortedList<T> {
     return this.list;
   }
 
-  /** Those that sort before the object, which need not be in the list. */
-  before(object: T): T[] {
-    return this.list.slice(0, this.position(object));
+  /** A copy of the items, with one more in its place. */
+  with(object: T): T[] {
+    return this.list.toSpliced(this.position(object), 0, object);
   }
 
   add(object: T): void {
@@ -131,6 +131,16 @@ export class EventLog<T> {
     }
     return false;
   }
+}
+
+/** `Map.groupBy`, which Node 20 lacks. */
+export function groupBy<K, T>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, [T, ...T[]]> {
+  const groups = new Map<K, [T, ...T[]]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return groups;
 }
 
 const ids = new WeakMap<object, number>();

@@ -28,6 +28,8 @@ export interface Needs {
   readonly preferredNodes: readonly PreferredNodeTerm[];
   /** The pod says how to rank nodes, so kube-scheduler must be left a choice. */
   readonly hasPreferences: boolean;
+  /** The same for pods whose ResourceClaims ask for the same. Only kube-scheduler can tell whether a node serves them. */
+  readonly devices?: string;
 }
 
 export function needsOf(spec: PodSpec): Needs {

@@ -1,7 +1,7 @@
 // The slim forms of everything that Berth watches besides pods, nodes and storage.
 import { PREFIX } from '../api/keys.js';
-import type { Labels, Manifest, RawLease, RawPodTemplate, Template } from '../api/manifest.js';
-import { derivedName } from '../api/names.js';
+import type { Labels, Manifest, NodeSelector, RawLease, RawPodTemplate, Template } from '../api/manifest.js';
+import { derivedName, digestOf } from '../api/names.js';
 import { claimRecord, type RecordOf } from '../api/records.js';
 import type { Identity, Kind } from '../api/refs.js';
 
@@ -37,10 +37,48 @@ export function slimPodTemplate(raw: RawPodTemplate): PodTemplate {
 
 export interface ResourceClaim extends Identity {
   readonly deleting: boolean;
+  /** For each request, its alternatives. One with `adminAccess` uses up no device, and is left out. */
+  readonly requests: readonly (readonly { readonly deviceClass: string; readonly count: number }[])[];
+  /** The same for claims that ask for the same. */
+  readonly digest: string;
+  /** The UID of the first pod that uses it. */
+  readonly user: string | undefined;
+  /** Once it is allocated, the nodes that its devices are on. */
+  readonly reach: NodeSelector | undefined;
 }
 
-export function slimResourceClaim(raw: Manifest): ResourceClaim {
-  return { ...identify('ResourceClaim', raw), deleting: raw.metadata.deletionTimestamp !== undefined };
+interface RawDeviceRequest {
+  readonly deviceClassName: string;
+  readonly count?: number;
+  readonly adminAccess?: boolean;
+}
+
+export interface RawResourceClaim extends Manifest {
+  readonly spec?: {
+    readonly devices?: {
+      readonly requests?: readonly { exactly?: RawDeviceRequest; firstAvailable?: readonly RawDeviceRequest[] }[];
+    };
+  };
+  readonly status?: {
+    readonly allocation?: { readonly nodeSelector?: NodeSelector };
+    readonly reservedFor?: readonly { readonly uid: string }[];
+  };
+}
+
+export function slimResourceClaim(raw: RawResourceClaim): ResourceClaim {
+  const { metadata, spec, status } = raw;
+  return {
+    ...identify('ResourceClaim', raw),
+    deleting: metadata.deletionTimestamp !== undefined,
+    requests: (spec?.devices?.requests ?? []).map(({ exactly, firstAvailable = [] }) =>
+      (exactly ? [exactly] : firstAvailable)
+        .filter(({ adminAccess }) => !adminAccess)
+        .map(({ deviceClassName, count = 1 }) => ({ deviceClass: deviceClassName, count })),
+    ),
+    digest: digestOf(JSON.stringify(spec ?? {})),
+    user: status?.reservedFor?.[0]?.uid,
+    reach: status?.allocation?.nodeSelector,
+  };
 }
 
 export const CLAIM_LABEL = `${PREFIX}claim`;
@@ -56,14 +94,33 @@ export interface Claim extends Versioned {
   readonly holders: readonly Holder[] | undefined;
 }
 
+/** No node has two dots in a row in its name. */
+const NAMESPACE_SUBJECT = 'namespace..';
+
+/** A namespace with a cap has a claim too. This stands where the name of a node would. */
+export function subjectFor(namespace: string): string {
+  return NAMESPACE_SUBJECT + namespace;
+}
+
+/** Undefined for the claim of a node. */
+export function namespaceOfSubject(subject: string): string | undefined {
+  return subject.startsWith(NAMESPACE_SUBJECT) ? subject.slice(NAMESPACE_SUBJECT.length) : undefined;
+}
+
+/** Whether a pod on that node is where the claim of that subject expects it. */
+export function covers(subject: string, node: string | undefined): boolean {
+  return node === subject || (node !== undefined && subject.startsWith(NAMESPACE_SUBJECT));
+}
+
 export function claimName(node: string, slotsId: string): string {
   return derivedName(node, slotsId, node);
 }
 
 /** What to tell the operator of a claim that cannot be read. */
 export function damageOf(node: string, { name, namespace }: Claim): string {
+  const capped = namespaceOfSubject(node);
   return (
-    `Node ${node} takes no new job, because its claim is damaged or from a later release of Berth. Upgrade again, or ` +
+    `${capped === undefined ? `Node ${node}` : `Namespace ${capped}`} takes no new job, because its claim is damaged or from a later release of Berth. Upgrade again, or ` +
     `delete the claim, which ends no job: kubectl delete lease ${name} -n ${namespace}`
   );
 }

@@ -49,6 +49,12 @@ export interface Pod extends Identity {
   /** Of its main containers together. */
   readonly restarts: number;
   readonly deadlineSeconds: number | undefined;
+  /** The grace period that it will get when it is stopped. */
+  readonly stopSeconds: number;
+  /** Its containers are always restarted and it has no deadline, as in a Deployment. */
+  readonly endless: boolean;
+  /** When its Binding was made, to the second. */
+  readonly boundAt: number | undefined;
   /** When a kubelet accepted it. Its deadline counts from then. */
   readonly startedAt: number | undefined;
   /** How long it ran, if it has succeeded. */
@@ -95,6 +101,16 @@ export function ownNominationOf({ nominatedNode, wake }: Pod): string | undefine
 
 export function isQueueGated(pod: Pod): boolean {
   return pod.gates.includes(QUEUE_GATE);
+}
+
+/** kube-scheduler will not get to it by itself. */
+export function isStalled(pod: Pod): boolean {
+  return isQueueGated(pod) || isUnschedulable(pod);
+}
+
+/** It takes a slot, or may be in a pod group with one that does. */
+export function mayQueue(pod: Pod): boolean {
+  return pod.takesSlot || hasData(pod);
 }
 
 /** Someone else's gate keeps it from kube-scheduler. */

@@ -5,9 +5,11 @@ import type { RawNode, RawPod } from '../api/manifest.js';
 import { parseAmounts } from '../api/quantity.js';
 import { heldRecord, wakeRecord } from '../api/records.js';
 import type { Config } from '../config/schema.js';
+import type { Cluster } from './cluster.js';
 import {
   keysOf,
   slotsOf,
+  type Amendments,
   type CacheExtension,
   type Data,
   type NodeSource,
@@ -24,6 +26,7 @@ import { NO_DATA, type Pod } from './pod.js';
 const NONE: readonly never[] = [];
 const NO_CONDITIONS: Conditions = {};
 const SYSTEM_PRIORITY = 2_000_000_000;
+const DEFAULT_GRACE_SECONDS = 30;
 
 const OPT_OUTS: readonly (readonly [key: string, optsOut: (value: string) => boolean])[] = [
   ['descheduler.alpha.kubernetes.io/prefer-no-eviction', () => true],
@@ -46,6 +49,7 @@ export class Slimmer {
   private readonly podData: readonly Data<PodSource, Pod>[];
   private readonly nodeData: readonly Data<NodeSource, Node>[];
   private readonly slots: Slots | undefined;
+  private readonly amendments: Amendments | undefined;
 
   constructor(
     private readonly config: Config,
@@ -55,6 +59,24 @@ export class Slimmer {
     this.podData = plugins.flatMap(({ podData = [] }) => podData);
     this.nodeData = plugins.flatMap(({ nodeData = [] }) => nodeData);
     this.slots = slotsOf(plugins);
+    this.amendments = plugins.find(({ amendments }) => amendments)?.amendments;
+  }
+
+  /** Has the cluster amend its pods and nodes from now on. */
+  attachTo(cluster: Cluster): void {
+    const { amendments, config } = this;
+    if (!amendments || cluster.pods.amend) return;
+    cluster.pods.amend = (pod) => {
+      const amended = amendments.pod(pod, cluster, config);
+      return amended.needs === pod.needs ? amended : { ...amended, needs: this.share(amended.needs) };
+    };
+    cluster.nodes.amend = (node) => amendments.node(node, cluster, config);
+    cluster.subscribe((change) => {
+      const affected = amendments.affected(change, cluster);
+      if (!affected) return;
+      for (const pod of [...(affected.pods ?? [])]) cluster.pods.refresh(pod);
+      for (const node of [...(affected.nodes ?? [])]) cluster.nodes.refresh(node);
+    });
   }
 
   pod(raw: RawPod): Pod {
@@ -109,6 +131,9 @@ export class Slimmer {
       ip: followed ? status.podIP : undefined,
       restarts: (status.containerStatuses ?? NONE).reduce((sum, { restartCount = 0 }) => sum + restartCount, 0),
       deadlineSeconds: spec.activeDeadlineSeconds,
+      stopSeconds: spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS,
+      endless: (spec.restartPolicy ?? 'Always') === 'Always' && spec.activeDeadlineSeconds === undefined,
+      boundAt: spec.nodeName ? boundAtOf(raw) : undefined,
       startedAt: timeOf(status.startTime) || undefined,
       ranMs: runTimeOf(raw),
     };
@@ -166,6 +191,12 @@ function readData<Source>(readers: readonly Data<Source, never>[], source: Sourc
     if (value !== undefined) data = { ...data, [reader.key]: value };
   }
   return data;
+}
+
+/** A pod that was created with its node has no such condition. */
+function boundAtOf({ metadata, status }: RawPod): number {
+  const scheduled = status?.conditions?.find(({ type }) => type === 'PodScheduled');
+  return timeOf(scheduled?.lastTransitionTime ?? metadata.creationTimestamp);
 }
 
 function runTimeOf({ status }: RawPod): number | undefined {

@@ -50,6 +50,8 @@ export class Snapshot {
   tallied = 0;
   private readonly moved = new Map<string, string | undefined>();
   private readonly copies = new Map<string, NodeInfo>();
+  /** How many more slots each namespace holds here than in the parent. */
+  private readonly gained = new Map<string, number>();
   private readonly tallies = new Map<string, Tally>();
   private readonly memos = new Map<string, unknown>();
   private memoRevision = -1;
@@ -81,6 +83,12 @@ export class Snapshot {
       const info = this.nodeInfo(name);
       if (info) yield info;
     }
+  }
+
+  /** How many slots the namespace's pods hold, whether they are bound or assumed. */
+  slotsHeldBy(namespace: string): number {
+    const base = this.parent ? this.parent.slotsHeldBy(namespace) : this.cluster.slotHolders.get(namespace).size;
+    return base + (this.gained.get(namespace) ?? 0);
   }
 
   isMoved(uid: string): boolean {
@@ -134,6 +142,8 @@ export class Snapshot {
     this.moved.set(pod.uid, to);
     this.memoRevision = -1;
     const info = this.nodeInfo(changed);
+    if (info && pod.takesSlot)
+      this.gained.set(pod.namespace, (this.gained.get(pod.namespace) ?? 0) + (to === undefined ? -1 : 1));
     if (info && !this.copies.has(changed)) this.copies.set(changed, new NodeInfo(info.node, info));
     return this.copies.get(changed);
   }

@@ -12,6 +12,9 @@ export class Table<T extends { readonly uid: string }> {
   private readonly indexes = new Map<unknown, Indexer<T>>();
   /** False for a kind that the cluster does not serve, or that may not be read. An absent object then proves nothing. */
   available = true;
+  /** Adds to an object what other kinds say of it. See `Amendments`. */
+  amend: ((object: T) => T) | undefined;
+  private readonly originals = new WeakMap<T, T>();
 
   constructor(
     private readonly keyOf: (object: T) => string,
@@ -45,10 +48,21 @@ export class Table<T extends { readonly uid: string }> {
     return index;
   }
 
+  /** Amends the object again, after a change to something that it depends on. */
+  refresh(object: T): void {
+    const original = this.originals.get(object) ?? object;
+    if (JSON.stringify(this.amend?.(original) ?? original) !== JSON.stringify(object)) this.put(original);
+  }
+
   set(object: T): void {
+    if (this.objects.get(this.keyOf(object)) !== object) this.put(this.originals.get(object) ?? object);
+  }
+
+  private put(original: T): void {
+    const object = this.amend?.(original) ?? original;
+    if (object !== original) this.originals.set(object, original);
     const key = this.keyOf(object);
     const before = this.objects.get(key);
-    if (before === object) return;
     this.objects.set(key, object);
     this.deleted.delete(key);
     this.changed(before, object);

@@ -6,6 +6,7 @@ import { ExpectedError } from '../api/failures.js';
 import { keyOf, pathOf } from '../api/refs.js';
 import { inform, warn, type Action } from '../framework/actions.js';
 import type { Eviction, Finding } from '../framework/plugin.js';
+import { findOverdraft } from './budgets.js';
 import type { Executor } from './executor.js';
 import { charge, EMPTY_LEDGER, givenUp, ledgerRecord, spentLimit, type Onset } from './limits.js';
 import { mayEvict, type Runtime } from './runtime.js';
@@ -32,7 +33,12 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
   const blocked = (outcome: Outcome, victim: Pod, cause: string): Promise<Outcome> => {
     const message = `${keyOf(victim)} is not evicted yet: ${cause}`;
     const told = victim.uid === attempt.finding.pod.uid ? [victim] : [victim, attempt.finding.pod];
-    return end(outcome, ...told.map((pod) => warn(pod, 'EvictionBlocked', message)));
+    // A budget's refusal names the budget, which is as private as the pod.
+    const abroad = `A pod of another namespace is not evicted yet: ${outcome === 'budget' ? 'a disruption budget forbids it' : cause}`;
+    return end(
+      outcome,
+      ...told.map((pod) => warn(pod, 'EvictionBlocked', pod.namespace === victim.namespace ? message : abroad)),
+    );
   };
 
   const name = `${config.schedulerName}-evictions`;
@@ -53,6 +59,9 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
     const refusal = await evict(victim, true, runtime);
     if (refusal !== undefined) return blocked('budget', victim, refusal);
   }
+  const overdrawn =
+    attempt.eviction.atOnce && victims.length > 1 ? await findOverdraft(victims, runtime.api) : undefined;
+  if (overdrawn) return blocked('budget', overdrawn.victim, overdrawn.cause);
   if (config.evictor.dryRun)
     return end('dry-run', ...[...victims, ...later].map((victim) => inform(victim, 'WouldEvict', `Dry run: ${why}`)));
 

@@ -3,8 +3,7 @@ import { errorFields } from '../api/failures.js';
 import { keyOf } from '../api/refs.js';
 import { isAlive, type Pod } from '../cache/pod.js';
 import { warn } from '../framework/actions.js';
-import type { Eviction, Finding, View } from '../framework/plugin.js';
-import type { Unfit } from '../framework/unfit.js';
+import type { Eviction, Finding, Remedy, View } from '../framework/plugin.js';
 import { viewOf } from '../framework/view.js';
 import type { Work } from '../framework/work.js';
 import { attemptEviction, type Outcome } from './eviction.js';
@@ -25,7 +24,7 @@ interface Case extends Onset {
   notBefore: number;
   refusals: number;
   /** Set when it was found to have no cure. It is judged again only when this says that something has changed. */
-  incurable: { readonly revision: number; readonly finding: Finding; readonly unfit: Unfit | undefined } | undefined;
+  incurable: { readonly revision: number; readonly finding: Finding; readonly unfit: Remedy['unfit'] } | undefined;
   outcome: Outcome | 'error' | undefined;
   /** In a dry run, the pods that would be gone by now. */
   pretended: readonly Pod[];
@@ -140,7 +139,7 @@ export class Evictor {
   private async treat(finding: Finding, known: Case, inSlices: RunInSlices): Promise<void> {
     const { runtime } = this;
     const { revision } = this;
-    let unfit: Unfit | undefined;
+    let unfit: Remedy['unfit'];
     let outcome: Case['outcome'];
     known.pretended = [];
     try {

@@ -5,15 +5,18 @@ import { viewOf } from '../framework/view.js';
 import type { Work } from '../framework/work.js';
 import { isOutdated, type Executor } from './executor.js';
 import { mayReconcile, type Runtime } from './runtime.js';
-import { Pass } from './timers.js';
+import { Pass, type RunInSlices } from './timers.js';
 import { WorkQueue } from './work-queue.js';
 
 const SWEEP_MS = 60_000;
+/** Between two runs of `reconcileAll`. */
+const REST_MS = 200;
 
 /** Runs the plugins' reconcilers while this replica leads and its view is fresh. */
 export class Reconcilers {
   private readonly all: readonly Reconciler[];
   private readonly sweeper: Pass;
+  private readonly whole: Pass;
   private readonly queue: WorkQueue;
   private sweptAt = -Infinity;
 
@@ -23,11 +26,14 @@ export class Reconcilers {
   ) {
     this.all = runtime.plugins.flatMap(({ reconcilers = [] }) => reconcilers);
     this.sweeper = new Pass('reconcilers', (inSlices) => inSlices(this.sweep()), runtime.timers);
+    this.whole = new Pass('reconcile-all', (inSlices) => this.reconcileAll(inSlices), runtime.timers, REST_MS);
     this.queue = new WorkQueue(runtime.timers, (key, error) => {
       runtime.log[isOutdated(error) ? 'debug' : 'warn']({ key, ...errorFields(error) }, 'reconcile failed');
     });
     runtime.cluster.subscribe((change) => {
-      if (this.isActive()) this.enqueue(change);
+      if (!this.isActive()) return;
+      this.enqueue(change);
+      this.whole.request();
     });
   }
 
@@ -36,6 +42,22 @@ export class Reconcilers {
     if (!this.isActive() || performance.now() < this.sweptAt + SWEEP_MS) return;
     this.sweptAt = performance.now();
     this.sweeper.request();
+    this.whole.request();
+  }
+
+  private async reconcileAll(inSlices: RunInSlices): Promise<void> {
+    const { runtime } = this;
+    for (const plugin of runtime.plugins) {
+      if (!plugin.reconcileAll || !this.isActive()) continue;
+      const { actions, recheckAt } = await inSlices(plugin.reconcileAll(viewOf(runtime, runtime.now())));
+      if (recheckAt !== undefined) this.whole.request(recheckAt - runtime.now());
+      // A write that came too late means a change, which brings the next run.
+      await this.executor
+        .perform(actions, () => this.isActive())
+        .catch((error: unknown) => {
+          if (!isOutdated(error)) throw error;
+        });
+    }
   }
 
   private *sweep(): Work<void> {

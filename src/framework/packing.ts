@@ -77,10 +77,12 @@ export class Packer {
   pool(member: Member, nodes: Iterable<NodeRef>, followers: readonly Pod[] = [], atLeast = 1): Pool {
     const { shortlist } = this.options;
     const { pod, filters } = member;
-    const picky = shortlist !== undefined && [pod, ...followers].some(({ needs }) => needs.hasPreferences);
+    const picky =
+      filters.prefer !== undefined ||
+      filters.filters.some((filter) => filter.picky) ||
+      [pod, ...followers].some(({ needs }) => needs.hasPreferences);
     const rank = shortlist === undefined ? () => 0 : rankOf(pod, followers, this.draft);
-    const batchSize =
-      picky || (shortlist !== undefined && filters.prefer !== undefined) ? Infinity : Math.max(shortlist ?? 0, atLeast);
+    const batchSize = picky && shortlist !== undefined ? Infinity : Math.max(shortlist ?? 0, atLeast);
     const preferring = (info: NodeInfo): number => (info.name === filters.prefer ? Infinity : rank(info));
     const ranked = new NodePool(filters.prefer === undefined ? rank : preferring);
     const choosers = [pod, ...followers].filter(

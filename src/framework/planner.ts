@@ -82,6 +82,7 @@ export function* answer({ members, view }: Question, options: PlanOptions): Work
   }
   unfit.gaveUp = tooMany || packer.gaveUp || packer.spent;
   unfit.dependsOnPods = packer.dependsOnPods;
+  unfit.premises = runs.flatMap(({ members }) => members[0].filters.filters.flatMap(({ stands }) => stands ?? []));
   if (packer.steps > QUICK) unfit.restUntil = view.now + packer.steps * REST_MS_PER_STEP;
   return unfit;
 }

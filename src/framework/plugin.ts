@@ -11,15 +11,17 @@ import type { NodeRef, Snapshot } from '../cache/snapshot.js';
 import type { Config, Configurable } from '../config/schema.js';
 import type { Action, Plan } from './actions.js';
 import type { Cause, Draft, Gaps, Scope, Section, Warning } from './report.js';
-import type { Unfit } from './unfit.js';
 import type { Work } from './work.js';
 
 /** A plugin does no I/O, and every part of it but the name is optional. */
 export interface Plugin extends CacheExtension, Configurable {
   readonly name: string;
 
-  /** Reorders the queue for slots. `pods` is its head, by priority and then age. */
-  queueSort?(pods: Iterable<Pod>, view: View): Iterable<Pod>;
+  /**
+   * Reorders the queue for slots, which begins by priority and then age. The caller may place each pod before it takes
+   * the next. If it only lists them, `projected` is true.
+   */
+  queueSort?(pods: Iterable<Pod>, view: View, projected: boolean): Iterable<Pod>;
   /** The pods that must be placed all or none with this one. */
   podGroup?(pod: Pod, view: View): Companions | undefined;
   /** Does the work for a pod once, and returns a cheap filter for each node. The pod has no node in the view. */
@@ -34,12 +36,16 @@ export interface Plugin extends CacheExtension, Configurable {
   preBind?(pod: Pod, view: View): Labels | undefined;
   /** Waiting pods that an eviction would make room for. */
   postFilter?(view: View): Work<Finding[]>;
+  /** The running pods that must go too, if this one is preempted. */
+  preemptedWith?(victim: Pod, view: View): readonly Pod[] | undefined;
   /** Whether kube-scheduler must not preempt these pods for this one. */
   vetoPreemption?(pod: Pod, victims: readonly Pod[], breaksBudget: boolean, view: View): boolean;
 
   /** Running pods that are in the wrong place. They are evicted only after `evictor.grace`. */
   readonly violations?: { readonly reasons: readonly string[]; find(view: View): Work<Finding[]> };
   readonly reconcilers?: readonly Reconciler[];
+  /** A reconciler for what depends on the whole cluster. It runs in slices, after any change. */
+  reconcileAll?(view: View): Work<Plan>;
   readonly metrics?: PluginMetrics;
   readonly report?: PluginReport;
 }
@@ -77,6 +83,10 @@ export interface Filter {
    * as one question, and the question is asked again when one changes. The default is the pod's UID.
    */
   readonly key?: string;
+  /** Give this if `key` can change with no change to a node. A search that failed is repeated once it returns false. */
+  readonly stands?: (view: View) => boolean;
+  /** Berth compares all the nodes that fit, and not only a shortlist. */
+  readonly picky?: boolean;
   /** A superset of the allowed nodes, to spare a search of the whole cluster. */
   readonly within?: () => Iterable<NodeRef>;
   readonly prefer?: string | undefined;
@@ -99,6 +109,8 @@ export interface Companions {
   readonly pods: readonly Pod[];
   /** Follows "waiting for". */
   readonly reason: string;
+  /** Others that go with them are bound already, and are of no use until these follow. */
+  readonly started?: boolean;
   /** What to call one of them in a message. */
   readonly nameOf?: (pod: Pod) => string;
 }
@@ -130,14 +142,17 @@ export interface Remedy {
   readonly evictions?: readonly Eviction[];
   readonly actions?: readonly Action[];
   /** The failed search that rules out a cure. While it holds, the fault is not judged again. */
-  readonly unfit?: Unfit | undefined;
+  readonly unfit?: { readonly restUntil: number; holds(view: View, now: number): boolean } | undefined;
 }
 
 export interface Eviction {
   /** All of them go, or none. */
   readonly victims: readonly Pod[];
+  /** The budgets must allow them all together. Without this, each is only tried as a dry run. */
+  readonly atOnce?: boolean;
   /** Pods that will have to follow. They are dry-run with the victims, so that a budget cannot strand a move half-way. */
   readonly later?: readonly Pod[];
+  /** The victims read it, so it names nothing of another namespace. */
   readonly why: string;
   /** Done after the dry run and before the first eviction. */
   readonly record?: readonly Action[];

@@ -7,12 +7,18 @@ import { ask, keyOfQuestion } from './question.js';
 import { openNodes } from './slots.js';
 import { first, type Work } from './work.js';
 
-/** The waiting pods that may be in the queue, in its order. With `until`, only those ahead of that pod. */
-export function* queueOrder(view: View, until?: Pod): Iterable<Pod> {
+/**
+ * The waiting pods that may be in the queue, in its order. With `until`, only those ahead of that pod. The order can
+ * depend on who gets a slot, so a caller either places each pod that it can before it takes the next, or asks for the
+ * `projected` order, in which each gets one.
+ */
+export function* queueOrder(view: View, until?: Pod, projected = false): Iterable<Pod> {
   const { queued, waitingForSlot } = view.cluster;
   if (waitingForSlot.items.length === 0) return;
-  let pods: Iterable<Pod> = until ? queued.before(until) : [...queued.items];
-  for (const plugin of view.plugins) pods = plugin.queueSort?.(pods, view) ?? pods;
+  // A pod in a call can be ahead of the watch.
+  const isUnseen = until && !view.cluster.pods.get(until.uid);
+  let pods: Iterable<Pod> = isUnseen ? queued.with(until) : [...queued.items];
+  for (const plugin of view.plugins) pods = plugin.queueSort?.(pods, view, projected) ?? pods;
   for (const pod of pods) {
     if (pod.uid === until?.uid) return;
     if (!hasOtherGate(pod)) yield pod;
@@ -24,16 +30,21 @@ export function takesSlots({ unplaced }: PodGroup): boolean {
 }
 
 /** A pod group is one entry, at the place of its first member. With `until`, only the entries ahead of that group. */
-export function* queueEntries(view: View, until?: PodGroup): Iterable<PodGroup> {
+export function* queueEntries(view: View, until?: PodGroup, projected = false): Iterable<PodGroup> {
   const own = new Set(until?.members.map(({ uid }) => uid));
   const seen = new Set<string>();
-  for (const pod of queueOrder(view, until?.lead)) {
+  for (const pod of queueOrder(view, until?.lead, projected)) {
     if (own.has(pod.uid)) return;
     if (seen.has(pod.uid) || view.nodeOf(pod) !== undefined) continue;
     const group = podGroupOf(pod, view);
     for (const { uid } of group.unplaced) seen.add(uid);
     if (takesSlots(group)) yield group;
   }
+}
+
+/** The queue as it is shown. */
+export function listedEntries(view: View): Iterable<PodGroup> {
+  return queueEntries(view, undefined, true);
 }
 
 /** Gives the free slots of a what-if to one entry after another, by assuming their pods in it. */

@@ -2,6 +2,7 @@ import type { Cluster } from '../cache/cluster.js';
 import type { Pod } from '../cache/pod.js';
 import { bearsOn } from '../fit/affinity.js';
 import { nodeMisfit } from '../fit/node-fit.js';
+import type { View } from './plugin.js';
 import { hasFreeSlot } from './slots.js';
 import { Snapshot } from '../cache/snapshot.js';
 
@@ -17,6 +18,8 @@ export class Unfit {
   dependsOnPods = false;
   /** No event counts before this, so that a costly search is not run back to back. */
   restUntil = 0;
+  /** What the plugins' filters took for granted. */
+  premises: readonly ((view: View) => boolean)[] = [];
   private read: readonly [freed: number, moved: number, storage: number, loosened: number];
 
   /** Make it before the search, so that it misses no event. `pods` has one of each shape, and `mayGo` picks the pods whose room the search counts on. */
@@ -29,11 +32,11 @@ export class Unfit {
     this.read = positions(cluster);
   }
 
-  holds(snapshot: Snapshot, now: number): boolean {
+  holds(snapshot: View, now: number): boolean {
     if (now < this.restUntil) return true;
     const { cluster } = snapshot;
     const [freed, moved, storage, loosened] = this.read;
-    if (now > this.since + LIFE_MS) return false;
+    if (now > this.since + LIFE_MS || !this.premises.every((stands) => stands(snapshot))) return false;
     const { pods, mayGo } = this;
     const changed =
       cluster.freed.some(freed, (node) => this.couldUse(node, snapshot)) ||

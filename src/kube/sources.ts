@@ -27,6 +27,7 @@ export interface Feed {
 
 /** Everything that the cache is made from. */
 export function feedsOf(cluster: Cluster, slimmer: Slimmer, plugins: readonly CacheExtension[]): Feed[] {
+  slimmer.attachTo(cluster);
   // Most pods of a second list are unchanged. Keeping those spares a second copy, and indexing them again.
   const slimPod = (raw: RawPod): Pod => {
     const known = cluster.pods.get(raw.metadata.uid ?? '');

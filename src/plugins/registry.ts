@@ -1,7 +1,11 @@
 import type { Plugin } from '../framework/plugin.js';
 import { affinityPlugin } from './affinity/plugin.js';
 import { colocationPlugin } from './colocation/plugin.js';
+import { gangPlugin } from './gang/plugin.js';
+import { draPlugin } from './gpu/dra/plugin.js';
 import { gpuPlugin } from './gpu/plugin.js';
+import { reservationsPlugin } from './gpu/reservations/plugin.js';
+import { sharesPlugin } from './gpu/shares/plugin.js';
 import { keysPlugin } from './keys/plugin.js';
 import { osPlugin } from './os/plugin.js';
 import { pairPlugin } from './pair/plugin.js';
@@ -9,7 +13,7 @@ import { rolloutsPlugin } from './rollouts/plugin.js';
 import { roomPlugin } from './room/plugin.js';
 import { tasksPlugin } from './tasks/plugin.js';
 
-/** A pod shows the reason of the first plugin that makes it wait. */
+/** A pod shows the reason of the first plugin that makes it wait. In sorting the queue, the last has the last word. */
 export const PLUGINS: readonly Plugin[] = [
   keysPlugin,
   osPlugin,
@@ -17,7 +21,11 @@ export const PLUGINS: readonly Plugin[] = [
   pairPlugin,
   colocationPlugin,
   affinityPlugin,
+  draPlugin,
+  sharesPlugin,
+  gangPlugin,
   gpuPlugin,
+  reservationsPlugin,
   roomPlugin,
   rolloutsPlugin,
 ];

@@ -11,7 +11,7 @@ import { preFilter, suitableNodes, whyUnsuited, type Filters } from '../framewor
 import { blockerOf, plan } from '../framework/planner.js';
 import type { View } from '../framework/plugin.js';
 import { reasonOf, standingOf } from '../framework/pod-group.js';
-import { queueEntries } from '../framework/queue.js';
+import { listedEntries } from '../framework/queue.js';
 import { cause, type Cause } from '../framework/report.js';
 import { finish } from '../framework/work.js';
 
@@ -55,7 +55,7 @@ function ownObstacles(pod: Pod, view: View): Cause[] {
 }
 
 function queuePlace(pod: Pod, view: View): Cause[] {
-  const entries = [...queueEntries(view)];
+  const entries = [...listedEntries(view)];
   const index = entries.findIndex(({ unplaced }) => unplaced.some(({ uid }) => uid === pod.uid));
   if (index < 0) return [];
   const ahead = entries.slice(0, index).map(({ lead }) => keyOf(lead));

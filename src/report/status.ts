@@ -4,7 +4,7 @@ import { slotsOf } from '../cache/extensions.js';
 import { hasOtherGate, isQueueGated, type Pod } from '../cache/pod.js';
 import { whyWaiting } from '../framework/decision.js';
 import type { View } from '../framework/plugin.js';
-import { queueEntries } from '../framework/queue.js';
+import { listedEntries } from '../framework/queue.js';
 import { section, type Named, type Scope, type Section } from '../framework/report.js';
 import { finish } from '../framework/work.js';
 import { estimateStarts, startText } from './estimates.js';
@@ -72,7 +72,7 @@ function queueSection(view: View, scope: Scope): Section {
     message,
   });
   const starts = seesAllNodesAndPods(gaps) ? finish(estimateStarts(view)) : undefined;
-  const queued = [...queueEntries(view)].map(({ lead, unplaced }, index) => {
+  const queued = [...listedEntries(view)].map(({ lead, unplaced }, index) => {
     const message = canJudge(lead, view, gaps) ? whyWaiting(lead, view) : lead.conditions.PodScheduled?.message;
     const row = entry(lead, unplaced, gaps.has('Pod') ? null : index + 1, message ?? null);
     const start = starts?.get(lead.uid);

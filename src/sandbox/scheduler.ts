@@ -17,6 +17,8 @@ export interface SchedulerSettings {
 export interface SchedulerOptions {
   /** Off makes a restart instant, and lets two schedulers of one name work at once. */
   readonly leaderElect?: boolean | undefined;
+  /** More flags, such as feature gates. */
+  readonly flags?: readonly string[] | undefined;
   /** Changes the generated config, in place, before each start. */
   readonly edit?: ((settings: SchedulerSettings) => void) | undefined;
 }
@@ -28,7 +30,7 @@ export class Scheduler extends Component {
     name: string,
     readonly port: number,
     generate: () => SchedulerSettings,
-    { leaderElect = true, edit }: SchedulerOptions,
+    { leaderElect = true, flags: more = [], edit }: SchedulerOptions,
   ) {
     super(plane.workspace, {
       name,
@@ -39,7 +41,7 @@ export class Scheduler extends Component {
         const flags = settings.extenders.length > 0 ? adaptToVersion(settings, program) : [];
         edit?.(settings);
         const file = plane.workspace.write(`${name}.config.json`, settings);
-        return [program, ...plane.servingFlags(port), `--config=${file}`, ...flags];
+        return [program, ...plane.servingFlags(port), `--config=${file}`, ...flags, ...more];
       },
       ready: async () => {
         const status = await plane.statusOf(port, '/readyz');

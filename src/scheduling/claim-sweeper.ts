@@ -1,4 +1,5 @@
 import { errorFields } from '../api/failures.js';
+import { covers } from '../cache/objects.js';
 import { isFinished } from '../cache/pod.js';
 import { mayReconcile, type Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
@@ -48,8 +49,8 @@ export class ClaimSweeper {
       for (const { uid } of holders) {
         const pod = cluster.pods.get(uid);
         const phase = this.store.get(uid)?.state.phase;
-        const isComing = phase && phase.name !== 'Nominated' && nodeOf(phase) === node;
-        if ((pod?.nodeName === node && !isFinished(pod)) || isComing) continue;
+        const isComing = phase && phase.name !== 'Nominated' && covers(node, nodeOf(phase));
+        if ((pod && covers(node, pod.nodeName) && !isFinished(pod)) || isComing) continue;
         const key = `${uid}@${version}`;
         suspected.add(key);
         if (this.suspected.has(key)) due.set(node, (due.get(node) ?? new Set<string>()).add(uid));

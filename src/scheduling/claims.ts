@@ -11,9 +11,12 @@ import {
   CLAIM_LABEL,
   CLAIM_NODE,
   claimName,
+  covers,
   damageOf,
   isAsNew,
+  namespaceOfSubject,
   slimClaim,
+  subjectFor,
   type Claim,
   type Holder,
 } from '../cache/objects.js';
@@ -33,11 +36,14 @@ interface Request {
   reject(error: unknown): void;
 }
 
+/** A claim for more would outgrow its annotation. A higher cap rests on the cache alone. */
+const HIGHEST_GUARDED_CAP = 1000;
+
 export function isLostRace(error: unknown): boolean {
   return hasCode(error, 404, 409);
 }
 
-/** The Leases that guard the nodes' slots. */
+/** The Leases that guard the nodes' slots. A namespace with a cap is guarded as if it were one more node. */
 export class Claims {
   /** For each node whose claim is being written, the pods that have come since. They share the next write. */
   private readonly batches = new Map<string, Request[]>();
@@ -46,17 +52,14 @@ export class Claims {
 
   constructor(
     private readonly store: ClaimStore,
-    private readonly slots: Pick<Slots, 'id' | 'noun'>,
+    private readonly slots: Pick<Slots, 'id' | 'noun'> & Partial<Pick<Slots, 'capOf'>>,
   ) {}
 
-  /** Adds the pod to the node's claim, with a write that begins after this call. A lost race is a 409 or a 404. */
-  add({ uid, namespace, name }: Holder, node: string, reread: boolean): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const request = { holder: { uid, namespace, name }, reread, resolve, reject };
-      const next = this.batches.get(node);
-      if (next) next.push(request);
-      else void this.drain(node, [request]);
-    });
+  /** Adds the pod to its claims, with writes that begin after this call. A lost race is a 409 or a 404. */
+  async add(holder: Holder, node: string, reread: boolean): Promise<void> {
+    if (this.capOf(holder.namespace) <= HIGHEST_GUARDED_CAP)
+      await this.addTo(subjectFor(holder.namespace), holder, reread);
+    await this.addTo(node, holder, reread);
   }
 
   /** Removes the suspects that can no longer run on the node. One that is still unbound is fenced first. */
@@ -69,6 +72,19 @@ export class Claims {
     if (staying.length === 0)
       await this.store.leases.remove(read.name, { uid: read.uid, resourceVersion: read.version });
     else if (staying.length < read.holders.length) await this.write(node, read, staying);
+  }
+
+  private addTo(node: string, { uid, namespace, name }: Holder, reread: boolean): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const request = { holder: { uid, namespace, name }, reread, resolve, reject };
+      const next = this.batches.get(node);
+      if (next) next.push(request);
+      else void this.drain(node, [request]);
+    });
+  }
+
+  private capOf(namespace: string): number {
+    return this.slots.capOf?.(namespace, this.store.cluster) ?? Infinity;
   }
 
   private async drain(node: string, first: Request[]): Promise<void> {
@@ -88,7 +104,8 @@ export class Claims {
     const holders = new Map(
       read?.holders?.filter(({ uid }) => !this.store.cluster.hasLeft(uid, node)).map((each) => [each.uid, each]),
     );
-    const taken = new Refusal(`the ${this.slots.noun} slots of node ${node} are taken`);
+    const whose = namespaceOfSubject(node) === undefined ? `node ${node}` : 'its namespace';
+    const taken = new Refusal(`the ${this.slots.noun} slots of ${whose} are taken`);
     const admitted = requests.filter((request) => {
       const fits = this.fits(request.holder, holders, node);
       if (fits) holders.set(request.holder.uid, request.holder);
@@ -106,9 +123,14 @@ export class Claims {
 
   /** Whether the pod fits beside the claimed holders and the observed ones, united by UID. */
   private fits({ uid }: Holder, claimed: ReadonlyMap<string, Holder>, node: string): boolean {
-    const info = this.store.cluster.nodeInfos.get(node);
-    const observed = [...(info?.slotHolders ?? [])].filter((other) => info?.pods.get(other)?.nodeName !== undefined);
-    return new Set([uid, ...claimed.keys(), ...observed]).size <= (info?.node.slots ?? 0);
+    const { cluster } = this.store;
+    const namespace = namespaceOfSubject(node);
+    const [pods, limit] =
+      namespace === undefined
+        ? [[...cluster.podsOn(node)], cluster.nodes.get(node)?.slots ?? 0]
+        : [[...cluster.slotHolders.get(namespace)].map(({ pod }) => pod), this.capOf(namespace)];
+    const observed = pods.flatMap((pod) => (pod.takesSlot && pod.nodeName !== undefined ? pod.uid : []));
+    return new Set([uid, ...claimed.keys(), ...observed]).size <= limit;
   }
 
   /** A copy that is out of date only fails its precondition. */
@@ -140,7 +162,7 @@ export class Claims {
     // Absent from the cache is not gone.
     const pod = await api.find<RawPod>(pathOf(ref));
     if (pod?.metadata.uid !== uid || pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return true;
-    if (pod.spec.nodeName) return pod.spec.nodeName !== node;
+    if (pod.spec.nodeName) return !covers(node, pod.spec.nodeName);
     // A Binding may be on its way. It names the pod's present version, so this write makes it fail.
     const annotations = wakeRecord.write({ nonce: randomUUID() });
     await api.patch(pathOf(ref, 'status'), {

@@ -3,6 +3,7 @@
 import { isParked, isQueueGated, isUnschedulable, type Pod } from '../cache/pod.js';
 import type { Context, Effect, Nominated, State, Step } from './state.js';
 import {
+  DEVICES_MS,
   FIRST_REFUSAL_MS,
   LONGEST_PAUSE_MS,
   PLAIN_RETRY_MS,
@@ -30,9 +31,9 @@ export function advanceNomination(state: State, phase: Nominated, context: Conte
   if (!isParked(pod)) {
     // No write would wake it. If it does fit now, kube-scheduler brings it by itself.
     const { unreachableSince = now } = phase;
-    return now >= unreachableSince + offerTimeout
-      ? lapse(state, phase, context)
-      : stay(unreachableSince + offerTimeout, { unreachableSince });
+    const end =
+      unreachableSince + (pod.needs.devices === undefined ? offerTimeout : Math.min(offerTimeout, DEVICES_MS));
+    return now >= end ? lapse(state, phase, context) : stay(end, { unreachableSince });
   }
   let { notBefore } = phase;
   if (phase.sent) {

@@ -11,7 +11,7 @@ import { finish, type Work } from '../framework/work.js';
 import { failureOf, tryBindings } from './binding.js';
 import type { Event, Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
-import { PERMIT_SWEEP_MS, QUIET_MS } from './timing.js';
+import { PER_MEMBER_MS, PERMIT_SWEEP_MS, QUIET_MS, SMALL_GROUP } from './timing.js';
 import type { Writer } from './writer.js';
 
 export class Permits {
@@ -116,9 +116,10 @@ export class Permits {
     // A member that has a node and no state to go with it has its room on record.
     const late = unbound.find(({ state: { phase } }) => phase.name === 'Nominated' || phase.name === 'Assumed');
     if (late) {
+      const quiet = QUIET_MS + PER_MEMBER_MS * Math.max(0, plan.members.length - SMALL_GROUP);
       for (const entry of calls) {
         const { phase } = entry.state;
-        if (phase.name !== 'WaitingOnPermit' || view.now <= phase.since + QUIET_MS || entry.pod.conditions[HELD]?.met)
+        if (phase.name !== 'WaitingOnPermit' || view.now <= phase.since + quiet || entry.pod.conditions[HELD]?.met)
           continue;
         this.publish(
           entry.pod,

@@ -3,7 +3,7 @@
 import { LRUCache } from 'lru-cache';
 import type { Assignment } from '../cache/cluster.js';
 import { slotsOf } from '../cache/extensions.js';
-import { byQueueOrder, isQueueGated, type Pod } from '../cache/pod.js';
+import { hasOtherGate, isQueueGated, isStalled, mayQueue, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
 import { LARGE_GROUP, SHORTLIST } from '../framework/decision.js';
@@ -12,7 +12,7 @@ import { answer, blockerOf, QUICK, THOROUGH } from '../framework/planner.js';
 import type { View } from '../framework/plugin.js';
 import { podGroupOf, type Blocker, type PodGroup } from '../framework/pod-group.js';
 import { ask, keyOfQuestion, type Question } from '../framework/question.js';
-import { queueEntries, queueOrder, takesSlots } from '../framework/queue.js';
+import { listedEntries, queueOrder, takesSlots } from '../framework/queue.js';
 import { finish, type Work } from '../framework/work.js';
 import type { Plan } from './state.js';
 import { nodeOf, planOf, type Answer, type Entry, type Store } from './store.js';
@@ -121,14 +121,15 @@ export class Queue {
 
   /** kube-scheduler brings the pods behind the last stalled one by itself, and each then has those ahead of it served. */
   private *walk(): Work<void> {
-    const last = this.runtime.cluster.stalled.items.at(-1);
-    if (!last || !this.store.active) return;
+    const isStalledInQueue = (pod: Pod): boolean => isStalled(pod) && mayQueue(pod) && !hasOtherGate(pod);
+    let left = this.runtime.cluster.stalled.items.filter(isStalledInQueue).length;
+    if (left === 0 || !this.store.active) return;
     const view = this.store.view();
-    const pods = [...queueOrder(view)].filter((pod) => byQueueOrder(pod, last) <= 0);
-    if (!this.serve(pods, view)) this.walker.request();
+    const isPastLast = (pod: Pod): boolean => (isStalledInQueue(pod) ? left-- : left) <= 0;
+    if (!this.serve(queueOrder(view), view, isPastLast)) this.walker.request();
     // Those that are next are already parked when a slot comes free, which makes the hand-over quick.
     let lookahead = slotsOf(view.plugins)?.lookahead(view.config) ?? 0;
-    for (const { unplaced } of queueEntries(view)) {
+    for (const { unplaced } of listedEntries(view)) {
       if (lookahead-- <= 0) break;
       for (const pod of unplaced.filter(isQueueGated)) this.writer.ungate(pod);
     }

@@ -107,7 +107,7 @@ export class Scheduler implements Hooks {
     if (!score) return [];
     return nodes.map((name) => {
       const node = this.runtime.cluster.nodes.get(name);
-      return node ? score(node) : 0;
+      return node ? Math.round(score(node)) : 0;
     });
   }
 
@@ -190,7 +190,12 @@ export class Scheduler implements Hooks {
   private podOf(raw: RawPod): Pod {
     const { uid = '', resourceVersion = '' } = raw.metadata;
     const known = this.store.get(uid)?.pod ?? this.runtime.cluster.pods.get(uid);
-    return known && isAsNew(known.version, resourceVersion) ? known : this.slimmer.pod(raw);
+    return known && isAsNew(known.version, resourceVersion) ? known : this.slim(raw);
+  }
+
+  private slim(raw: RawPod): Pod {
+    const pod = this.slimmer.pod(raw);
+    return this.runtime.cluster.pods.amend?.(pod) ?? pod;
   }
 
   /** A bind call carries no pod. */
@@ -199,7 +204,7 @@ export class Scheduler implements Hooks {
     if (known?.namespace === namespace && known.name === name) return known;
     const raw = await this.runtime.api.find<RawPod>(pathOf({ kind: 'Pod', namespace, name }));
     if (raw?.metadata.uid !== uid) throw new Refusal(`there is no pod ${namespace}/${name} with the UID ${uid}`);
-    return this.slimmer.pod(raw);
+    return this.slim(raw);
   }
 
   /** Where the answer depends on other pods, gives the cache a moment to show what kube-scheduler has seen of them. */

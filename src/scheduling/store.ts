@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Refusal } from '../api/hooks.js';
 import { keyOf } from '../api/refs.js';
+import type { Needs } from '../cache/needs.js';
 import { isAsNew } from '../cache/objects.js';
 import { isWaiting, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
@@ -45,6 +46,8 @@ export class Store {
   readonly withNode = new Set<Entry>();
   private readonly entries = new Map<string, Entry>();
   private readonly listeners: ((entry: Entry, before: Phase) => void)[] = [];
+  /** A node that cannot serve one pod's ResourceClaims is not kept for each pod with the same claims in turn. */
+  private readonly refusedDevices = new WeakMap<Needs, State['refusals']>();
   private calledAt = -Infinity;
 
   constructor(
@@ -89,7 +92,8 @@ export class Store {
     const now = this.runtime.now();
     return viewOf(this.runtime, now, ({ uid }) => {
       const entry = this.entries.get(uid);
-      return entry && rejectedNodes(entry.state, entry.pod, now);
+      const shared = entry && !entry.state.refusals ? this.refusedDevices.get(entry.pod.needs) : undefined;
+      return entry && rejectedNodes(shared ? { ...entry.state, refusals: shared } : entry.state, entry.pod, now);
     });
   }
 
@@ -175,6 +179,7 @@ export class Store {
         else call?.reject(new Refusal(effect.reason));
         break;
       case 'lapsed':
+        if (pod.needs.devices !== undefined) this.refusedDevices.set(pod.needs, entry.state.refusals);
         this.runtime.metrics.steers.inc({ result: 'lapsed' });
         this.runtime.log.info({ pod: keyOf(pod), node: effect.node }, 'kube-scheduler did not take an offered node');
     }

@@ -35,6 +35,8 @@ export const WAKE_DELAYS_MS: readonly number[] = [0, 20, 150, 600];
 export const PLAIN_RETRY_MS = 1500;
 /** Times `offerTimeout`. kube-scheduler clears a nomination that it refuses, so silence mostly means that it is busy. */
 export const SILENCE_FACTOR = 6;
+/** For the devices of a job that has ended to be released. If the next has not come by then, its claim cannot be served. */
+export const DEVICES_MS = 2000;
 /** kube-scheduler takes the members of a pod group one by one, so each adds this to the time that their room is kept. */
 export const PER_MEMBER_MS = 50;
 /** After a write that failed. A conflict is over as soon as the watch has brought the newer pod. */
@@ -50,6 +52,8 @@ export const VOLUME_MS = 660_000;
 export const PERMIT_MS = 168 * 3_600_000;
 /** Most members of a group arrive within milliseconds, and are not worth a write that says so. */
 export const QUIET_MS = 1000;
+/** Each member beyond this many adds PER_MEMBER_MS to that. */
+export const SMALL_GROUP = 20;
 /** Waits on permit are looked at this often, for what reaches them by no event of their own. */
 export const PERMIT_SWEEP_MS = 500;
 /** Longer than all the tries at a Binding can take. */

@@ -2,6 +2,7 @@
 import { cpus, totalmem } from 'node:os';
 import { Command, Option } from 'commander';
 import { startCluster } from '../support/cluster.js';
+import { GANG_FLEET, gangs, largeGang } from './gangs.js';
 import { groups, gpuJobs, plainPods, FLEET } from './throughput.js';
 import { busyCluster, handOver, pairs, quietCluster } from './latency.js';
 import { scale, soak } from './memory.js';
@@ -13,6 +14,8 @@ const CLUSTERS: { cases: Record<string, Case>; options: object }[] = [
   { cases: { gpu: gpuJobs, plain: plainPods, groups }, options: { nodes: FLEET } },
   { cases: { pairs, handover: handOver, busy: busyCluster, quiet: quietCluster, soak }, options: {} },
   { cases: { scale }, options: { nodes: FLEET, watchPods: false } },
+  { cases: { gangs }, options: { nodes: GANG_FLEET } },
+  { cases: { 'large-gang': largeGang }, options: { nodes: FLEET } },
   { cases: { stall }, options: { nodes: MIXED_FLEET } },
 ];
 

@@ -36,6 +36,7 @@ export class World {
   ) {
     this.config = configSchema(plugins).parse(config);
     this.slimmer = new Slimmer(this.config, plugins);
+    this.slimmer.attachTo(this.cluster);
   }
 
   get view() {
@@ -73,7 +74,7 @@ export class World {
   addPod(name: string, state: PodState = {}): Pod {
     const slim = this.slimmer.pod(this.rawPod(name, state));
     this.cluster.pods.set(slim);
-    return slim;
+    return this.cluster.pods.get(slim.uid)!;
   }
 
   /** The nodes that filter would pass, or its reason for passing none. */

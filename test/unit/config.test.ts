@@ -45,7 +45,9 @@ test.each([
 });
 
 test.each([
-  ['gpu: {slots: 2}', 'f: gpu.slots: unknown key; expected one of: resources, defaultSlots'],
+  ['gpu: {slots: 2}', 'f: gpu.slots: unknown key; expected one of: resources, deviceClasses'],
+  ['gpu: {order: lifo}', 'f: gpu.order: expected fifo or fair'],
+  ['gpu: {reserveAfter: 600}', 'f: gpu.reserveAfter: expected a duration from 1s to 168h, or off'],
   ['gpu: {defaultSlots: -1}', 'f: gpu.defaultSlots: expected a whole number or auto, found -1'],
   ['pair: {startTimeout: 20}', 'f: pair.startTimeout: expected a duration such as 10s or 1m30s, found 20'],
   ['evictor: {grace: 1d}', 'f: evictor.grace: expected a duration'],

@@ -6,7 +6,7 @@ import { claimRecord, heldRecord, wakeRecord } from '../../src/api/records.js';
 import { configRecord } from '../../src/config/published.js';
 import { ledgerRecord } from '../../src/controller/limits.js';
 import { moveRecord } from '../../src/plugins/colocation/keys.js';
-import { preemptedRecord } from '../../src/plugins/gpu/preemption.js';
+import { preemptedRecord } from '../../src/plugins/gpu/owed.js';
 import { matchRecord } from '../../src/plugins/pair/keys.js';
 import { configuredRecord } from '../../src/plugins/tasks/keys.js';
 import { runRecord } from '../../src/plugins/tasks/watches.js';

@@ -128,7 +128,8 @@ tests:
   - name: a long wait matters only while a slot is free
     interval: 1m
     input_series:
-      - { series: 'berth_gpu_queue_oldest_seconds', values: 0+60x70 }
+      - { series: 'berth_gpu_queue_oldest_uncapped_seconds', values: 0+60x70 }
+      - { series: 'berth_gpu_reserved_slots', values: 0x70 }
       - { series: 'berth_gpu_slots{state="free"}', values: 0x40 1x30 }
     alert_rule_test:
       - { alertname: BerthGpuQueueStalled, eval_time: 40m, exp_alerts: [] }
@@ -138,6 +139,17 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: A GPU job keeps waiting although a slot is free.
+
+  - name: a slot that is reserved, or that only capped jobs want, is no stall
+    interval: 1m
+    input_series:
+      - { series: 'berth_gpu_queue_oldest_seconds', values: 0+60x80 }
+      - { series: 'berth_gpu_queue_oldest_uncapped_seconds', values: 0+60x40 0x39 }
+      - { series: 'berth_gpu_reserved_slots', values: 1x40 0x39 }
+      - { series: 'berth_gpu_slots{state="free"}', values: 1x80 }
+    alert_rule_test:
+      - { alertname: BerthGpuQueueStalled, eval_time: 40m, exp_alerts: [] }
+      - { alertname: BerthGpuQueueStalled, eval_time: 80m, exp_alerts: [] }
 
   - name: two replicas report one lasting violation
     interval: 1m

@@ -62,8 +62,8 @@ groups:
           summary: Berth's filter is slow, and kube-scheduler waits for it one pod at a time.
       - alert: BerthGpuQueueStalled
         expr: >-
-          max by (namespace) (berth_gpu_queue_oldest_seconds) > 900
-          and max by (namespace) (berth_gpu_slots{state="free"}) > 0
+          max by (namespace) (berth_gpu_queue_oldest_uncapped_seconds) > 900
+          and max by (namespace) (berth_gpu_slots{state="free"}) > max by (namespace) (berth_gpu_reserved_slots)
         for: 15m
         labels: { severity: warning }
         annotations:

@@ -36,7 +36,7 @@ function judgeOf(sample: Pod, view: View): (pod: Pod) => Violation | undefined {
     return (
       other && {
         reason: 'pod-anti-affinity',
-        message: `${keyOf(other)} breaks the anti-affinity of ${pod.name} on node ${node.name}`,
+        message: `${other.namespace === pod.namespace ? keyOf(other) : 'A pod of another namespace'} breaks the anti-affinity of ${pod.name} on node ${node.name}`,
       }
     );
   };

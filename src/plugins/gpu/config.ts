@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { count, flag } from '../../config/fields.js';
+import { formatDuration } from '../../api/duration.js';
+import { count, duration, flag } from '../../config/fields.js';
 import { configSection } from '../../config/schema.js';
 
 const resource = z
@@ -18,8 +19,23 @@ const RESOURCES = [
   'directx.microsoft.com/compute',
 ];
 
-export const gpuConfig = configSection('gpu', {
+const DEVICE_CLASSES = [
+  'gpu.nvidia.com',
+  'mig.nvidia.com',
+  'vfio.gpu.nvidia.com',
+  'gpu.amd.com',
+  'gpu.intel.com',
+  'gpu-vfio.intel.com',
+];
+
+const deviceClass = z.string({ error: 'expected the name of a DeviceClass' }).regex(/^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/);
+
+/** Helm reads an unquoted `off` as false. */
+const off = z.literal(['off', false]).transform(() => Infinity);
+
+const SHAPE = {
   resources: z.array(resource, { error: 'expected a list of resource names' }).default(RESOURCES),
+  deviceClasses: z.array(deviceClass, { error: 'expected a list of DeviceClass names' }).default(DEVICE_CLASSES),
   defaultSlots: z
     .custom<number | 'auto'>((value) => value === 'auto' || (Number.isInteger(value) && Number(value) >= 0), {
       error: 'expected a whole number or auto',
@@ -27,4 +43,13 @@ export const gpuConfig = configSection('gpu', {
     .default(1),
   preemption: flag(true),
   queueLookahead: count(4),
-});
+  order: z.enum(['fifo', 'fair'], { error: 'expected fifo or fair' }).default('fifo'),
+  reserveAfter: z
+    .union([off, duration('10m', 1000)], { error: 'expected a duration from 1s to 168h, or off' })
+    .prefault('10m'),
+};
+
+export const gpuConfig = configSection('gpu', SHAPE, (values) => ({
+  ...values,
+  reserveAfter: values.reserveAfter === Infinity ? 'off' : formatDuration(values.reserveAfter),
+}));

@@ -1,11 +1,13 @@
 // Which pods are GPU jobs, and which nodes are GPU nodes with how many slots.
 import { parseBoolean, PREFIX, type Keys } from '../../api/keys.js';
+import type { Labels } from '../../api/manifest.js';
 import type { Amounts } from '../../api/quantity.js';
 import type { Cluster } from '../../cache/cluster.js';
 import { nodeData, nodeIndex, type Slots } from '../../cache/extensions.js';
 import type { Node } from '../../cache/node.js';
 import type { Config } from '../../config/schema.js';
 import { gpuConfig } from './config.js';
+import { termsOf } from './shares/terms.js';
 
 export const KEYS: Keys = {
   'gpu-job': { place: 'label', anyScheduler: true },
@@ -34,21 +36,28 @@ function parseSlots(text: string): number | 'auto' | undefined {
 }
 
 /** Undefined for a node without a GPU. A GPU node may advertise no device. */
-export const gpusOf = nodeData('gpu', ({ raw: { metadata }, allocatable, config, problems }) => {
+export function readGpus(
+  labels: Labels,
+  devices: number,
+  config: Config,
+  problems: string[] = [],
+): { devices: number; slots: number } | undefined {
   const read = <T>(name: string, parse: (text: string) => T | undefined, expected: string): T | undefined => {
-    const text = metadata.labels?.[PREFIX + name];
+    const text = labels[PREFIX + name];
     const value = text === undefined ? undefined : parse(text);
     if (text !== undefined && value === undefined)
       problems.push(`the label ${PREFIX}${name} is "${text}"; set it to ${expected}`);
     return value;
   };
-  const devices = countGpus(allocatable, config);
   const present =
-    read('gpu-node', parseBoolean, '"true" or "false"') ??
-    (devices > 0 || metadata.labels?.['nvidia.com/gpu.present'] === 'true');
+    read('gpu-node', parseBoolean, '"true" or "false"') ?? (devices > 0 || labels['nvidia.com/gpu.present'] === 'true');
   const slots = read('gpu-slots', parseSlots, 'a whole number or auto') ?? gpuConfig(config).defaultSlots;
   return present ? { devices, slots: slots === 'auto' ? Math.max(devices, 1) : slots } : undefined;
-});
+}
+
+export const gpusOf = nodeData('gpu', ({ raw, allocatable, config, problems }) =>
+  readGpus(raw.metadata.labels ?? {}, countGpus(allocatable, config), config, problems),
+);
 
 const index = nodeIndex((node) => gpusOf(node) && '');
 
@@ -67,5 +76,6 @@ export const gpuSlots: Slots = {
   optOut: { [`${PREFIX}gpu-job`]: 'false' },
   isResource: isDevice,
   count: (node) => gpusOf(node)?.slots ?? 0,
+  capOf: (namespace, cluster) => termsOf(namespace, cluster).cap,
   lookahead: (config) => gpuConfig(config).queueLookahead,
 };

@@ -1,9 +1,11 @@
 import { sample, type MetricSpec } from '../../api/metrics.js';
+import type { Pod } from '../../cache/pod.js';
 import type { PluginMetrics } from '../../framework/plugin.js';
 import { slotsTaken } from '../../framework/slots.js';
 import { damaged } from './damage.js';
 import { gpuNodes } from './devices.js';
 import { freeSlots } from './report.js';
+import { isCapped } from './shares/caps.js';
 
 const SLOTS: MetricSpec = {
   name: 'gpu_slots',
@@ -17,6 +19,16 @@ const OLDEST: MetricSpec = {
   type: 'gauge',
   help: 'Age of the oldest waiting GPU job.',
 };
+const CAPPED: MetricSpec = {
+  name: 'gpu_queue_capped',
+  type: 'gauge',
+  help: 'Waiting GPU jobs whose namespace is at its cap.',
+};
+const OLDEST_UNCAPPED: MetricSpec = {
+  name: 'gpu_queue_oldest_uncapped_seconds',
+  type: 'gauge',
+  help: 'Age of the oldest waiting GPU job whose namespace is not at its cap.',
+};
 const WAIT: MetricSpec = {
   name: 'gpu_queue_wait_seconds',
   type: 'histogram',
@@ -29,7 +41,7 @@ const DAMAGED: MetricSpec = {
 };
 
 export const gpuMetrics: PluginMetrics = {
-  specs: [SLOTS, LENGTH, OLDEST, WAIT, DAMAGED],
+  specs: [SLOTS, LENGTH, OLDEST, CAPPED, OLDEST_UNCAPPED, WAIT, DAMAGED],
   scrape(view) {
     let [used, free] = [0, 0];
     for (const info of view.nodeInfos(gpuNodes(view.cluster))) {
@@ -38,11 +50,16 @@ export const gpuMetrics: PluginMetrics = {
       free += freeSlots(info, view);
     }
     const queue = view.cluster.waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined);
+    const uncapped = queue.filter((pod) => !isCapped(pod, view));
+    const oldestOf = (pods: readonly Pod[]): number =>
+      pods.reduce((oldest, { created }) => Math.max(oldest, view.now - created), 0) / 1000;
     return [
       sample(SLOTS, used, { state: 'used' }),
       sample(SLOTS, free, { state: 'free' }),
       sample(LENGTH, queue.length),
-      sample(OLDEST, queue.reduce((oldest, { created }) => Math.max(oldest, view.now - created), 0) / 1000),
+      sample(OLDEST, oldestOf(queue)),
+      sample(CAPPED, queue.length - uncapped.length),
+      sample(OLDEST_UNCAPPED, oldestOf(uncapped)),
       sample(DAMAGED, damaged(view.cluster).length),
     ];
   },

@@ -3,14 +3,18 @@ import { podIndex } from '../../cache/extensions.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { byQueueOrder, isWaiting, type Pod } from '../../cache/pod.js';
 import { isClearingFor } from '../../framework/eviction.js';
+import { fitsBeside } from '../../framework/kept.js';
 import { wait, type Plugin, type View } from '../../framework/plugin.js';
 import { hasFreeSlot, openNodes, slotsTaken } from '../../framework/slots.js';
 import { gpuConfig } from './config.js';
 import { damagedClaims } from './damage.js';
 import { gpuNodes, gpuSlots, gpusOf, KEYS } from './devices.js';
 import { gpuMetrics } from './metrics.js';
-import { findPreemptions, isPreemptible, isSecondVictim, owedFirst, owedSlotOf } from './preemption.js';
+import { isSecondVictim, owedFirst, owedSlotOf, owedToOthers } from './owed.js';
+import { findPreemptions } from './preemption.js';
 import { gpuReport } from './report.js';
+import { sizesDiffer, smallnessOf } from './sizes.js';
+import { isPreemptible } from './victims.js';
 
 const byNomination = podIndex((pod) => (pod.ours && pod.takesSlot && isWaiting(pod) ? pod.nominatedNode : undefined));
 
@@ -40,21 +44,25 @@ export const gpuPlugin: Plugin = {
     if (gpuNodes(view.cluster).size === 0) {
       return wait(`it is a GPU job, and no node has a GPU; label a node that advertises none ${PREFIX}gpu-node=true`);
     }
+    const owed = owedToOthers(pod, view);
     return {
       kind: 'nodes',
       reason: 'a free GPU slot',
-      key: pod.nominatedNode ?? '',
-      allows: (info) => hasSlotFor(pod, info, view),
+      key: (pod.nominatedNode ?? '') + (owed?.key ?? ''),
+      stands: owed?.stands,
+      allows: (info) => hasSlotFor(pod, info, view) && fitsBeside(pod, info, owed?.kept.get(info.name), view),
       within: () => openNodes(view),
+      picky: sizesDiffer(view.cluster),
       prefer: owedSlotOf(pod)?.node ?? pod.nominatedNode,
     };
   },
 
   score(pod, { cluster }) {
     const { size } = gpuNodes(cluster);
-    if (pod.takesSlot || size === 0 || size === cluster.nodes.size) return undefined;
     // At the extender's weight, 10 points outweigh all default scoring, and 2 lose to any stated preference.
     const points = pod.needs.hasPreferences ? 2 : 10;
+    if (pod.takesSlot) return sizesDiffer(cluster) ? (node) => points * smallnessOf(node, cluster) : undefined;
+    if (size === 0 || size === cluster.nodes.size) return undefined;
     return (node) => (gpusOf(node) ? 0 : points);
   },
 

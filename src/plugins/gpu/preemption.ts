@@ -1,81 +1,20 @@
 // kube-scheduler finds no victim when only an extender objects. So Berth evicts a slot's holder itself.
-import { z } from 'zod';
-import { condition } from '../../api/conditions.js';
-import { PREFIX } from '../../api/keys.js';
-import { RecordFormat } from '../../api/records.js';
 import { keyOf } from '../../api/refs.js';
-import { podData, podIndex } from '../../cache/extensions.js';
 import type { Needs } from '../../cache/needs.js';
 import { NodeInfo } from '../../cache/node-info.js';
-import {
-  byAge,
-  byQueueOrder,
-  hasData,
-  isAlive,
-  isFinished,
-  isParked,
-  isQueueGated,
-  isUnschedulable,
-  isWaiting,
-  type Pod,
-} from '../../cache/pod.js';
+import { hasData, isParked, isQueueGated, isUnschedulable, isWaiting, type Pod } from '../../cache/pod.js';
 import { misfitOf } from '../../fit/fit.js';
 import { nodeMisfit } from '../../fit/node-fit.js';
-import { afterTerminations, whyProtected } from '../../framework/eviction.js';
+import { afterTerminations } from '../../framework/eviction.js';
 import { FailedSearches, stampOf, unfitFor } from '../../framework/hints.js';
-import { plan } from '../../framework/planner.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
 import { podGroupOf } from '../../framework/pod-group.js';
 import { queueEntries, WhatIfQueue } from '../../framework/queue.js';
-import { hasFreeSlot } from '../../framework/slots.js';
 import type { Work } from '../../framework/work.js';
-import { gpuConfig } from './config.js';
 import { gpuNodes } from './devices.js';
-
-const PREEMPTOR = `${PREFIX}preemptor`;
-/** Victims to offer the evictor, which takes the first that its budget lets go. */
-const ALTERNATIVES = 20;
-
-/** On a waiter that has had a holder evicted. */
-export const preemptedRecord = new RecordFormat('preempted', z.object({ node: z.string(), victim: z.string() }));
-
-/** It moves a pod to the head of the queue, so it counts only beside a condition, which users cannot write. */
-export const owedSlotOf = podData('preempted', ({ keys, raw }) => {
-  const record = keys.record(preemptedRecord);
-  return record && raw.status?.conditions?.some(({ type }) => type === PREEMPTOR) ? record : undefined;
-});
-
-const preemptors = podIndex((pod) => (owedSlotOf(pod) && isWaiting(pod) ? '' : undefined));
-const holdersByPriority = podIndex((pod) =>
-  pod.takesSlot && pod.nodeName !== undefined && isAlive(pod) ? String(pod.priority) : undefined,
-);
-
-/** A waiter that had a holder evicted gets that slot, whoever else is ahead. */
-export function owedFirst(pods: Iterable<Pod>, view: View): Iterable<Pod> {
-  const owed = [...preemptors(view.cluster).get('')].filter((pod) => {
-    const info = view.nodeInfo(owedSlotOf(pod)?.node ?? '');
-    return info !== undefined && hasFreeSlot(info, view, pod.uid);
-  });
-  return owed.length === 0 ? pods : new Set([...owed.sort(byQueueOrder), ...pods]);
-}
-
-export function isPreemptible(holder: Pod, view: View): boolean {
-  return gpuConfig(view.config).preemption && holder.ours && whyProtected(holder) === undefined;
-}
-
-/** Whether Berth is evicting another holder for the waiter, which kube-scheduler knows nothing of. */
-export function isSecondVictim(holder: Pod, waiter: Pod, { cluster }: View): boolean {
-  const victim = cluster.pods.get(owedSlotOf(waiter)?.victim ?? '');
-  return victim !== undefined && victim.uid !== holder.uid && !isFinished(victim);
-}
-
-/** Lowest priority first, then the youngest, which loses least work. */
-function victimsBelow(priority: number, view: View): Pod[] {
-  return [...holdersByPriority(view.cluster).entries()]
-    .flatMap(([own, holders]) => (Number(own) < priority ? [...holders] : []))
-    .filter((holder) => isPreemptible(holder, view) && view.nodeInfoOf(holder))
-    .sort((a, b) => a.priority - b.priority || byAge(b, a));
-}
+import { hasVictim, markOwed, owedSlotOf } from './owed.js';
+import { nodesFor, takersOf } from './takers.js';
+import { isPreemptible, oneFor, severalFor, victimsBelow, victimSets } from './victims.js';
 
 /** For the needs that not even an empty GPU node would meet, how far the log of freed nodes has been read. */
 const tooLarge = new WeakMap<Needs, number>();
@@ -108,7 +47,7 @@ export function* findPreemptions(base: View): Work<Finding[]> {
     yield;
     // Waiters that are owed a slot come first whatever their priority, so they do not end the search.
     if (group.lead.priority <= lowest.priority && !owedSlotOf(group.lead)) break;
-    const pod = group.unplaced.find(({ takesSlot }) => takesSlot);
+    const pod = group.unplaced.find(owedSlotOf) ?? group.unplaced.find(({ takesSlot }) => takesSlot);
     if (!pod || fitsNoEmptyNode(pod, view)) continue;
     // The search for one pod is short, and waiters of a kind share it.
     const stamp = group.members.length > 1 ? yield* stampOf(group.members, base) : undefined;
@@ -142,13 +81,6 @@ function hasClaim({ uid }: Pod, { cluster }: View): boolean {
   return [...cluster.claims.values()].some(({ holders }) => holders?.some((holder) => holder.uid === uid));
 }
 
-/** One eviction is all that a waiter gets. If it did not help, for a cause that Berth cannot see, a second would not either. */
-function hasVictim(pod: Pod, { cluster }: View): boolean {
-  const owed = owedSlotOf(pod);
-  const victim = cluster.pods.get(owed?.victim ?? '');
-  return owed !== undefined && !(victim && isAlive(victim));
-}
-
 function* remedyFor(uid: string, base: View): Work<Remedy> {
   const pod = base.cluster.pods.get(uid);
   if (!pod || !isWaiting(pod) || base.nodeOf(pod) !== undefined || hasVictim(pod, base) || hasClaim(pod, base))
@@ -167,29 +99,20 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
   const misfit = misfitOf(pod, base);
   const isRefusedUnseen = (info: NodeInfo | undefined): boolean =>
     !info || (isUnschedulable(pod) && !isParked(pod) && !misfit(info));
-  const evictions: Eviction[] = [];
-  for (const victim of victimsBelow(pod.priority, view)) {
-    const node = victim.nodeName ?? '';
-    const [later, only] = [view.fork(), [{ name: node }]];
-    if (isRefusedUnseen(base.nodeInfo(node))) continue;
-    later.forget(victim);
-    const outcome = yield* plan(group.unplaced, later, {
-      among: (member) => (member === pod ? only : undefined),
-      forEviction: true,
-    });
-    if (outcome.kind === 'member') break;
-    if (outcome.kind === 'unfit') {
-      unfit.restUntil = Math.max(unfit.restUntil, outcome.restUntil);
-      continue;
-    }
-    const annotations = preemptedRecord.write({ node, victim: victim.uid });
-    const conditions = [
-      condition(PREEMPTOR, true, 'SlotOwed', `A GPU job on node ${node} is evicted for this pod`, base.now),
-    ];
-    const why = `${keyOf(pod)}, of higher priority, needs its GPU slot`;
-    evictions.push({ victims: [victim], why, record: [{ kind: 'mark', target: pod, annotations, conditions }] });
-    if (evictions.length === ALTERNATIVES) break;
-  }
+  const sets = victimSets(pod.priority, view).filter((set) =>
+    set.some(({ nodeName = '', takesSlot }) => takesSlot && !isRefusedUnseen(base.nodeInfo(nodeName))),
+  );
+  const takers = takersOf(group);
+  const choices = yield* takers.length > 1 ? severalFor(group, sets, view) : oneFor(pod, group, sets, view, unfit);
+  const evictions = choices.map(({ leaving, assignments }): Eviction => {
+    const victims = leaving.flat();
+    const who = victims.every(({ namespace }) => namespace === pod.namespace)
+      ? `${keyOf(pod)},`
+      : 'a job in another namespace,';
+    const what = victims.length > 1 ? 'the GPU slots of this pod or its gang' : 'its GPU slot';
+    const record = [markOwed(pod, victims, nodesFor(takers, assignments), base.now)];
+    return { victims, atOnce: true, why: `${who} of higher priority, needs ${what}`, record };
+  });
   if (evictions.length === 0) return { unfit };
   // kube-scheduler goes first. If both preempted at once, one waiter would have two victims.
   if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };

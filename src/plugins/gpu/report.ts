@@ -9,6 +9,7 @@ import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps, type Named } from '../../framework/report.js';
 import { hasFreeSlot, slotsTaken } from '../../framework/slots.js';
 import { damaged, describeDamage } from './damage.js';
+import { countClaimed } from './dra/amend.js';
 import { countGpus, gpuNodes, gpusOf } from './devices.js';
 
 /** A number is null where the caller may not read all that it depends on. */
@@ -95,7 +96,7 @@ function holdersOf(info: NodeInfo, { cluster }: View): Named[] {
 function idleGpus(info: NodeInfo, { config }: View): number {
   let used = 0;
   for (const { needs, takesSlot } of info.pods.values())
-    used += Math.max(countGpus(needs.requests, config), Number(takesSlot));
+    used += Math.max(countGpus(needs.requests, config) + countClaimed(needs), Number(takesSlot));
   return Math.max(0, devicesOf(info) - used);
 }
 

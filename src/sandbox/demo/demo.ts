@@ -6,13 +6,22 @@ import { PodWatch } from '../pod-watch.js';
 import type { Sandbox } from '../sandbox.js';
 import { waitFor } from '../wait.js';
 import { colocate, requiredDuringExecution } from './colocation.js';
-import { gpuQueue } from './gpu.js';
+import { gang, gpuQueue } from './gpu.js';
 import { Narrator } from './narrator.js';
 import { pairByLabels, pairByTemplate } from './pairs.js';
 import { Stage, type Example } from './stage.js';
 import { runAfterReady, runOnce } from './tasks.js';
 
-const EXAMPLES = [gpuQueue, pairByTemplate, pairByLabels, requiredDuringExecution, colocate, runOnce, runAfterReady];
+const EXAMPLES = [
+  gpuQueue,
+  gang,
+  pairByTemplate,
+  pairByLabels,
+  requiredDuringExecution,
+  colocate,
+  runOnce,
+  runAfterReady,
+];
 
 const WINDOWS_TAINT = { key: 'node.kubernetes.io/os', value: 'windows', effect: 'NoSchedule' };
 const NODES: readonly NodeOptions[] = [

@@ -1,5 +1,5 @@
 import { hasEnded, type LivePod } from '../pod-watch.js';
-import type { Example } from './stage.js';
+import type { Example, Stage } from './stage.js';
 
 export const gpuQueue: Example = {
   name: 'gpu-queue',
@@ -12,9 +12,7 @@ export const gpuQueue: Example = {
     const { spec } = (cronJob.spec as { jobTemplate: { spec: unknown } }).jobTemplate;
     await stage.create({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name }, spec });
 
-    await stage.until('every Job is complete', async () =>
-      (await stage.list('Job')).every(({ status }) => (status as { completionTime?: string }).completionTime),
-    );
+    await allComplete(stage);
     const nodes = stage.history.flatMap((pod) => pod.spec.nodeName ?? []);
     stage.check(
       'every job ran on a GPU node',
@@ -23,6 +21,26 @@ export const gpuQueue: Example = {
     stage.check('no node ever had two at once', !everShared(stage.history));
   },
 };
+
+export const gang: Example = {
+  name: 'gang',
+  title: 'Two gangs that each need both GPU nodes take turns',
+  async play(stage) {
+    await stage.apply();
+    await allComplete(stage);
+    const bound = new Map(
+      stage.history.filter(({ spec }) => spec.nodeName).map(({ metadata }) => [metadata.uid, metadata.labels]),
+    );
+    const [first, second] = [...bound.values()].map((labels) => labels?.['job-name']);
+    stage.check('one gang got both nodes before the other got any', first !== undefined && first === second);
+  },
+};
+
+function allComplete(stage: Stage): Promise<unknown> {
+  return stage.until('every Job is complete', async () =>
+    (await stage.list('Job')).every(({ status }) => (status as { completionTime?: string }).completionTime),
+  );
+}
 
 function everShared(history: readonly LivePod[]): boolean {
   const running = new Map<string, string>();

@@ -1,0 +1,77 @@
+import type { Manifest } from '../../../api/manifest.js';
+import { indexOf, watch } from '../../../cache/extensions.js';
+import { identify, type Versioned } from '../../../cache/objects.js';
+
+interface DeviceClass extends Versioned {
+  readonly driver: string;
+  /** The extended resources that stand for a device of this class. */
+  readonly resources: readonly string[];
+}
+
+interface RawDeviceClass extends Manifest {
+  readonly spec?: {
+    readonly selectors?: readonly { readonly cel?: { readonly expression?: string } }[];
+    readonly extendedResourceName?: string;
+  };
+}
+
+/** Berth runs no CEL. Every vendor's classes name their driver in this way, and most are named after it too. */
+const DRIVER = /device\.driver\s*==\s*["']([^"']+)["']/;
+
+export const deviceClasses = watch<DeviceClass>({
+  kind: 'DeviceClass',
+  scope: 'cluster',
+  optional: true,
+  keyOf: ({ name }) => name,
+  slim(raw: RawDeviceClass) {
+    const identity = identify('DeviceClass', raw);
+    const { selectors = [], extendedResourceName = [] } = raw.spec ?? {};
+    return {
+      ...identity,
+      driver: DRIVER.exec(selectors.map(({ cel }) => cel?.expression).join())?.[1] ?? identity.name,
+      resources: [`deviceclass.resource.kubernetes.io/${identity.name}`].concat(extendedResourceName),
+    };
+  },
+});
+
+export interface Slice extends Versioned {
+  readonly driver: string;
+  /** Undefined for devices that several nodes can reach. */
+  readonly node: string | undefined;
+  readonly pool: string;
+  readonly generation: number;
+  readonly devices: number;
+  /** One of its devices can serve several claims at once. */
+  readonly shared: boolean;
+}
+
+interface RawSlice extends Manifest {
+  readonly spec: {
+    readonly driver: string;
+    readonly nodeName?: string;
+    readonly pool: { readonly name: string; readonly generation: number };
+    readonly devices?: readonly { readonly allowMultipleAllocations?: boolean }[];
+  };
+}
+
+export const slices = watch<Slice>({
+  kind: 'ResourceSlice',
+  scope: 'cluster',
+  optional: true,
+  keyOf: ({ name }) => name,
+  slim(raw: RawSlice) {
+    const { driver, nodeName, pool, devices = [] } = raw.spec;
+    return {
+      ...identify('ResourceSlice', raw),
+      driver,
+      node: nodeName || undefined,
+      pool: `${driver}/${pool.name}`,
+      generation: pool.generation,
+      devices: devices.length,
+      shared: devices.some(({ allowMultipleAllocations }) => allowMultipleAllocations),
+    };
+  },
+});
+
+/** Those of no one node are under the empty name. */
+export const slicesByNode = indexOf(slices, ({ node = '' }) => node);

@@ -1,0 +1,62 @@
+// `gpu-max-slots`. This keeps plans within a cap, and the namespace's claim keeps Bindings within it.
+import { PREFIX } from '../../../api/keys.js';
+import { claimName, subjectFor } from '../../../cache/objects.js';
+import { hasData, type Pod } from '../../../cache/pod.js';
+import { wait, type Filter, type View, type Wait } from '../../../framework/plugin.js';
+import { podGroupOf } from '../../../framework/pod-group.js';
+import { termsOf } from './terms.js';
+
+/** The pods that would take a slot together with this one, by their UIDs. It is worked out once for all of a group. */
+export function takersWith(pod: Pod, view: View): ReadonlySet<string> {
+  if (!hasData(pod)) return new Set([pod.uid]);
+  const known = view.memo('slot takers', () => new Map<string, ReadonlySet<string>>());
+  let takers = known.get(pod.uid);
+  if (!takers) {
+    takers = new Set(podGroupOf(pod, view).unplaced.flatMap(({ uid, takesSlot }) => (takesSlot ? uid : [])));
+    for (const uid of takers) known.set(uid, takers);
+  }
+  return takers;
+}
+
+/** How many more slots the namespace may take. Another replica's pods show only in its claim at first. */
+export function roomUnderCap(namespace: string, view: View, own?: ReadonlySet<string>): number {
+  const { cluster } = view;
+  const { cap } = termsOf(namespace, cluster);
+  if (cap === undefined) return Infinity;
+  const unseen = view.memo(`claimed ${namespace}`, () => {
+    const subject = subjectFor(namespace);
+    const claim = cluster.claims.get(claimName(subject, 'gpu'));
+    if (claim && !claim.holders) return undefined;
+    return (claim?.holders ?? []).filter(
+      ({ uid }) => cluster.nodeOf(uid) === undefined && !cluster.hasLeft(uid, subject),
+    );
+  });
+  return unseen ? cap - view.slotsHeldBy(namespace) - unseen.filter(({ uid }) => !own?.has(uid)).length : 0;
+}
+
+export function isCapped(pod: Pod, view: View): boolean {
+  if (termsOf(pod.namespace, view.cluster).cap === undefined) return false;
+  const takers = takersWith(pod, view);
+  return takers.size > roomUnderCap(pod.namespace, view, takers);
+}
+
+/** The reason is the same whether or not the cap is reached, so that the waiters' messages do not change with each job. */
+export function underCap(pod: Pod, view: View): Wait | Filter | undefined {
+  if (!pod.takesSlot || pod.nodeName !== undefined) return undefined;
+  const { namespace } = pod;
+  const { cap } = termsOf(namespace, view.cluster);
+  if (cap === undefined) return undefined;
+  const takers = takersWith(pod, view);
+  if (takers.size > cap) return wait(`it needs more GPU slots than its namespace's ${PREFIX}gpu-max-slots of ${cap}`);
+  const isOpen = (now: View): boolean => takers.size <= roomUnderCap(namespace, now, takers);
+  const reason = `room under its namespace's gpu-max-slots of ${cap}`;
+  if (isOpen(view)) return { kind: 'nodes', reason, key: '', allows: () => true };
+  return {
+    kind: 'nodes',
+    reason,
+    key: 'reached',
+    allows: () => false,
+    within: () => [],
+    stands: (now) => !isOpen(now),
+  };
+}

@@ -1,0 +1,115 @@
+import { PREFIX } from '../../../api/keys.js';
+import { sample, type MetricSpec } from '../../../api/metrics.js';
+import { count } from '../../../api/text.js';
+import { groupBy } from '../../../cache/indexes.js';
+import { compareText } from '../../../cache/pod.js';
+import { act, NOTHING, warn } from '../../../framework/actions.js';
+import type { Plugin, PluginReport, Reconciler, View } from '../../../framework/plugin.js';
+import { cause, section } from '../../../framework/report.js';
+import { gpuNodes } from '../devices.js';
+import { isCapped, underCap } from './caps.js';
+import { fairly, isFair } from './order.js';
+import { KEYS, termsOf } from './terms.js';
+
+interface ShareStatus {
+  readonly namespace: string;
+  readonly weight: number;
+  readonly maxSlots: number | null;
+  readonly held: number;
+  readonly waiting: number;
+  /** The slots that its weight comes to among the namespaces that hold or want any. Null unless the order is fair. */
+  readonly share: number | null;
+}
+
+function sharesOf(view: View, seesAll = true): ShareStatus[] {
+  const { cluster } = view;
+  const waiters = cluster.waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined);
+  const waiting = groupBy(waiters, ({ namespace }) => namespace);
+  const active = [...new Set([...waiting.keys(), ...[...cluster.slotHolders.entries()].map(([name]) => name)])];
+  const slots = [...gpuNodes(cluster)].reduce((sum, node) => sum + node.slots, 0);
+  const weights = active.reduce((sum, name) => sum + termsOf(name, cluster).weight, 0);
+  return active.sort(compareText).map((namespace) => {
+    const { weight, cap } = termsOf(namespace, cluster);
+    const share = Math.min(cap ?? Infinity, Math.round((10 * slots * weight) / weights) / 10);
+    return {
+      namespace,
+      weight,
+      maxSlots: cap ?? null,
+      held: view.slotsHeldBy(namespace),
+      waiting: waiting.get(namespace)?.length ?? 0,
+      share: isFair(view) && seesAll ? share : null,
+    };
+  });
+}
+
+const report: PluginReport = {
+  status: (view, scope) =>
+    section<ShareStatus>(
+      {
+        field: 'shares',
+        order: 22,
+        title: 'Shares',
+        columns: {
+          NAMESPACE: (row) => row.namespace,
+          WEIGHT: (row) => row.weight,
+          SHARE: (row) => row.share,
+          MAX: (row) => row.maxSlots,
+          HELD: (row) => row.held,
+          WAITING: (row) => row.waiting,
+        },
+      },
+      sharesOf(view, !scope.gaps.has('Pod') && !scope.gaps.has('Node')),
+      scope,
+      [...view.cluster.namespaces.values()]
+        .filter(({ name }) => name === (scope.namespace ?? name))
+        .flatMap(({ name }) => termsOf(name, view.cluster).problems),
+    ),
+
+  obstacles(pod, view, causes) {
+    if (!pod.ours || !pod.takesSlot) return [...causes];
+    const own = sharesOf(view).find(({ namespace }) => namespace === pod.namespace);
+    const holds = `Its namespace holds ${count(own?.held ?? 0, 'GPU slot')}`;
+    if (isCapped(pod, view)) {
+      const fix = `wait for one of the namespace's jobs to end, or have its label ${PREFIX}gpu-max-slots raised`;
+      return [cause('capped', `${holds}, and may hold ${own?.maxSlots ?? 0}`, fix)];
+    }
+    if (own?.share === null || !own) return [...causes];
+    return [cause('share', `${holds}, and its weight of ${own.weight} gives it a share of ${own.share}`), ...causes];
+  },
+};
+
+const badLabels: Reconciler = {
+  name: 'namespace-keys',
+  keys: (change) => (change.kind === 'namespace' ? [change.namespace.name] : []),
+  reconcile(name, { cluster }) {
+    const namespace = cluster.namespaces.get(name);
+    if (!namespace) return NOTHING;
+    const { problems } = termsOf(name, cluster);
+    return act(...problems.map((problem) => warn(namespace, 'BadKey', `${problem}. Berth ignores it until then.`)));
+  },
+};
+
+const LENT: MetricSpec = {
+  name: 'gpu_lent_slots',
+  type: 'gauge',
+  help: 'Slots that namespaces hold beyond their fair shares.',
+};
+
+/** How namespaces share the slots: by weight, and up to a cap. */
+export const sharesPlugin: Plugin = {
+  name: 'gpu-shares',
+  keys: KEYS,
+  queueSort: (pods, view, projected) => (isFair(view) ? fairly(pods, view, projected) : pods),
+  preFilter: underCap,
+  reconcilers: [badLabels],
+  metrics: {
+    specs: [LENT],
+    scrape: (view) => [
+      sample(
+        LENT,
+        sharesOf(view).reduce((sum, { held, share }) => sum + Math.max(0, held - Math.ceil(share ?? held)), 0),
+      ),
+    ],
+  },
+  report,
+};

@@ -1,0 +1,360 @@
+// The GPU queue as several teams use it. The blocks share one control plane.
+import { describe, expect, test } from '@jest/globals';
+import {
+  claiming,
+  claimTemplate,
+  deviceClass,
+  gangJob,
+  member,
+  resourceClaim,
+  resourceSlice,
+} from '../support/gangs.js';
+import {
+  berth,
+  conditionOf,
+  deployment,
+  disruptionBudget,
+  hasEnded,
+  job,
+  nodes,
+  pod,
+  priorityClass,
+  throughout,
+  until,
+  useCluster,
+} from '../support/harness.js';
+
+const c = useCluster({
+  config: { gpu: { order: 'fair', reserveAfter: '2s' } },
+  apiServerFlags: ['--feature-gates=DRAExtendedResource=true'],
+  scheduler: { flags: ['--feature-gates=DRAExtendedResource=true'] },
+});
+
+const GPU = { gpus: 1 };
+const URGENT = { priorityClassName: 'urgent' };
+const range = (count) => Array.from({ length: count }, (_, index) => index);
+const inside = (namespace, manifest) => ({ ...manifest, metadata: { ...manifest.metadata, namespace } });
+
+const bound = (name) => until(`${name} is bound`, () => c.nodeOf(name), 15_000);
+const says = (name, text) => until(`${name} says "${text}"`, () => c.whyPending(name).includes(text), 10_000);
+const holding = (pods) => pods.filter((each) => each.spec.nodeName && !hasEnded(each));
+const running = (app) => holding(c.pods({ app })).filter(({ metadata }) => !metadata.deletionTimestamp);
+const placed = (app, count) => until(`${count} of ${app} are bound`, () => running(app).length === count, 15_000);
+const refused = (app, count) =>
+  until(
+    `${count} of ${app} wait`,
+    () => c.pods({ app }).filter((each) => conditionOf(each, 'PodScheduled')?.status === 'False').length === count,
+  );
+const reserved = (app) =>
+  until(`${app} has a reservation`, () =>
+    c.pods({ app }).some((each) => conditionOf(each, 'berth.scheduler/reserved')?.status === 'True'),
+  );
+const status = async () => JSON.parse((await c.cli('status', '-A', '-o', 'json')).stdout);
+
+async function start(name, options = GPU) {
+  await c.create(pod(name, options));
+  return bound(name);
+}
+
+async function finish(name, exitCode = 0) {
+  await until(`${name} runs`, () => c.pod(name).status.phase === 'Running');
+  await c.kubelet.finish(name, exitCode);
+}
+
+/** Fails the test if a node ever has two GPU jobs. Returns the pods in the order in which they were bound. */
+function observeSlots(check = () => undefined) {
+  const holders = new Map();
+  const order = [];
+  c.onPod((seen, change, before) => {
+    if (change === 'deleted' || hasEnded(seen)) holders.delete(seen.metadata.uid);
+    else if (seen.spec.nodeName && !before?.spec.nodeName) {
+      expect([...holders.values()].map(({ spec }) => spec.nodeName)).not.toContain(seen.spec.nodeName);
+      holders.set(seen.metadata.uid, seen);
+      order.push(seen);
+      check([...holders.values()]);
+    }
+  });
+  return order;
+}
+
+describe('a gang', () => {
+  test('starts whole, and holds up nobody while it is short of pods or too large', async () => {
+    await c.addNodes(nodes('gpu', 4, GPU));
+    const order = observeSlots();
+    await c.createAll([pod('lonely', member('pair', 2)), gangJob('huge', 5)]);
+    await says('lonely', 'waiting for gang pair to have the 2 pods');
+    await refused('huge', 5);
+    expect(c.whyPending(c.pods({ app: 'huge' })[0].metadata.name)).toContain('too few or too small');
+
+    // Placed one pod at a time, each of these would get two nodes and wait for ever.
+    await c.createAll([gangJob('a', 3), gangJob('b', 3)]);
+    await until('one gang is bound', () => order.length === 3);
+    const [first, second] = order[0].metadata.labels.app === 'a' ? ['a', 'b'] : ['b', 'a'];
+    await refused(second, 3);
+    const { gangs, queue } = await status();
+    expect(Object.fromEntries(gangs.map(({ name, state }) => [name, state]))).toEqual({
+      pair: 'short',
+      huge: 'too-large',
+      [first]: 'running',
+      [second]: 'waiting',
+    });
+    expect(queue.filter(({ name }) => name.startsWith(`${second}-`))).toHaveLength(1);
+    expect(await c.berth.metric('berth_gangs', { state: 'short' })).toBe(1);
+
+    for (const { metadata } of running(first)) await finish(metadata.name);
+    await placed(second, 3);
+    expect(order.map(({ metadata }) => metadata.labels.app).join('')).toBe(first.repeat(3) + second.repeat(3));
+  });
+
+  test('of a launcher and workers starts in one zone', async () => {
+    const zone = (name) => ({ gpus: 1, labels: { 'topology.kubernetes.io/zone': name } });
+    await c.addNodes(nodes('east', 1, zone('east')), nodes('west', 2, zone('west')));
+    const together = {
+      labels: berth({ colocate: 'mpi' }),
+      annotations: berth({ 'colocate-topology-key': 'topology.kubernetes.io/zone' }),
+    };
+    await start('holder', { ...GPU, on: 'west-1' });
+    await c.create(job('launcher', member('mpi', 3, { ...together, gpus: undefined })));
+    await c.create(job('workers', member('mpi', 3, together), { parallelism: 2, completions: 2 }));
+    await Promise.all([refused('launcher', 1), refused('workers', 2)]);
+    await finish('holder');
+    await Promise.all([placed('launcher', 1), placed('workers', 2)]);
+    for (const { spec } of c.pods(berth({ gang: 'mpi' }))) expect(spec.nodeName).toMatch(/^west/);
+  });
+
+  test('keeps its place for a replacement, and its pods beyond the size queue singly', async () => {
+    await c.addNodes(nodes('gpu', 3, { gpus: 8 }));
+    await c.create(gangJob('train', 2, {}, { completions: 4, parallelism: 4 }));
+    await placed('train', 3);
+    await c.delete('Job', 'train', { propagationPolicy: 'Background' });
+    await until('its pods are gone', () => c.pods().length === 0);
+
+    await c.createAll(range(3).map((n) => pod(`old-${n}`, member('old', 3))));
+    for (const n of range(3)) await bound(`old-${n}`);
+    await c.create(pod('other', GPU));
+    await says('other', 'a free GPU slot');
+    await c.create(pod('replacement', member('old', 3)));
+    await says('replacement', 'GPU slot');
+    await finish('old-1', 1);
+    expect(await bound('replacement')).toBe(c.nodeOf('old-1'));
+    expect(c.nodeOf('other')).toBeUndefined();
+  });
+
+  test('that is partly bound keeps the rest of its room through a kill -9', async () => {
+    await c.addNodes(nodes('gpu', 3, GPU));
+    await c.create(priorityClass('polite', 1000, { preemptionPolicy: 'Never' }));
+    // As if Berth had died after the second Binding.
+    await Promise.all([c.berth.kill(), c.scheduler.kill()]);
+    await c.createAll(range(3).map((n) => pod(`m-${n}`, member('cut', 3))));
+    for (const n of range(2)) {
+      const binding = { metadata: { name: `m-${n}` }, target: { name: `gpu-${n + 1}` } };
+      await c.api.create(`/api/v1/namespaces/${c.namespace}/pods/m-${n}/binding`, binding);
+    }
+    await c.create(pod('rival', { ...GPU, spec: { priorityClassName: 'polite' } }));
+    await c.berth.start();
+    await c.scheduler.start();
+    await bound('m-2');
+    expect(c.nodeOf('rival')).toBeUndefined();
+  });
+});
+
+describe('preemption', () => {
+  test('takes all that a gang needs or nothing, by the budgets of all victims', async () => {
+    await c.addNodes(nodes('gpu', 3, { gpus: 8 }));
+    await c.create(priorityClass('urgent', 1000));
+    await c.create(deployment('serve', GPU, { replicas: 3 }));
+    await c.create(disruptionBudget('serve', { app: 'serve' }, { maxUnavailable: 1 }));
+    await until(
+      'one may go',
+      async () => (await c.get('PodDisruptionBudget', 'serve')).status.disruptionsAllowed === 1,
+    );
+    const servers = running('serve').map(({ metadata }) => metadata.name);
+    const left = () => running('serve').filter(({ metadata }) => servers.includes(metadata.name)).length;
+
+    await c.create(gangJob('train', 2, { spec: URGENT }));
+    await until('the budget is named', async () =>
+      (await c.events()).some(({ message }) => message.includes('2 pods must go together')),
+    );
+    expect(left()).toBe(3);
+    await c.patch('PodDisruptionBudget', 'serve', { spec: { maxUnavailable: 2 } });
+    await until('the gang is bound', () => running('train').length === 2, 60_000);
+    expect(left()).toBe(1);
+  });
+
+  test.each([
+    ['Berth', 8],
+    ['kube-scheduler', 1],
+  ])('ends a victim gang whole where %s would preempt, and names no other namespace', async (_, gpus) => {
+    await c.addNodes(nodes('gpu', 2, { gpus }));
+    await c.create(priorityClass('urgent', 1000));
+    await c.createAll(range(2).map((n) => pod(`low-${n}`, member('low', 2))));
+    await until('the gang runs', () => c.pods().filter(({ status }) => status.phase === 'Running').length === 2);
+    const other = await c.addNamespace();
+    await c.create(inside(other, pod('secret', { ...GPU, spec: URGENT })));
+    await until('the urgent job is bound', () => holding(c.pods({}, other)).length === 1);
+    await until('both victims are gone', () => c.pods().length === 0);
+    const told = await until('both are told why', async () => {
+      const events = (await c.events()).filter(({ message }) => message.includes('a job in another namespace'));
+      return events.length === 2 && JSON.stringify(await c.events());
+    });
+    expect(told).not.toContain('secret');
+  });
+});
+
+describe('a reservation', () => {
+  test('keeps freed slots for a gang through a kill -9, and lets in only what ends in time', async () => {
+    await c.addNodes(nodes('gpu', 2, GPU), { name: 'other', gpus: 1, labels: { pool: 'other' } });
+    const timed = (seconds, spec) => ({
+      ...GPU,
+      spec: { activeDeadlineSeconds: seconds, terminationGracePeriodSeconds: 30, ...spec },
+    });
+    await c.create(deployment('endless', { ...GPU, on: 'other' }));
+    await placed('endless', 1);
+    await Promise.all([start('short', timed(300)), start('long', timed(600))]);
+    await c.create(gangJob('train', 2));
+    await reserved('train');
+    await c.berth.restart();
+
+    await c.createAll([pod('open-ended', GPU), pod('too-long', timed(600))]);
+    await finish('short');
+    expect(await start('filler', timed(60))).toBe(c.nodeOf('short'));
+    await finish('filler');
+    await until('the slot is kept', async () => (await c.berth.metric('berth_gpu_reserved_slots')) === 1);
+    expect((await status()).reservations).toMatchObject([{ slots: 2, keptSlots: 1, due: expect.any(String) }]);
+    expect((await c.cli('explain', 'too-long')).stdout).toContain('reserved for a job that has waited longer');
+
+    await finish('long');
+    await placed('train', 2);
+    expect([c.nodeOf('open-ended'), c.nodeOf('too-long')]).toEqual([undefined, undefined]);
+  });
+
+  test('allows no backfill while its start is unknown, and is given up if nothing ends', async () => {
+    await c.addNodes(nodes('gpu', 2, GPU));
+    await start('stuck');
+    await c.create(gangJob('train', 2));
+    await reserved('train');
+    await c.create(pod('brief', { ...GPU, spec: { activeDeadlineSeconds: 1, terminationGracePeriodSeconds: 1 } }));
+    await says('brief', 'not reserved');
+    await bound('brief');
+    await until('the gang says so', () =>
+      c.pods({ app: 'train' }).some((each) => conditionOf(each, 'berth.scheduler/reserved')?.reason === 'GivenUp'),
+    );
+  });
+});
+
+test('a job takes the smallest node that fits it', async () => {
+  await c.addNodes({ name: 'large', gpus: 8 }, { name: 'medium', gpus: 4 }, { name: 'small', gpus: 1 });
+  expect([await start('two', { gpus: 2 }), await start('one'), await start('eight', { gpus: 8 })]).toEqual([
+    'medium',
+    'small',
+    'large',
+  ]);
+});
+
+describe('namespaces', () => {
+  const sweep = (namespace, count, options) =>
+    c.create(inside(namespace, job('sweep', { ...GPU, ...options }, { parallelism: count, completions: count })));
+  const held = (namespace) => holding(c.pods({}, namespace));
+
+  test('borrow idle slots, and then share them by weight', async () => {
+    await c.addNodes(nodes('gpu', 4, GPU));
+    const heavy = await c.addNamespace(berth({ 'gpu-weight': '3' }));
+    await sweep(c.namespace, 12);
+    await placed('sweep', 4);
+    await sweep(heavy, 6);
+    await until('all wait', () => c.pods({}, heavy).length === 6);
+    await until('three are lent', async () => (await c.berth.metric('berth_gpu_lent_slots')) === 3);
+    for (const { metadata } of held(c.namespace)) await finish(metadata.name);
+    await until('they hold 3 and 1', () => held(heavy).length === 3 && held(c.namespace).length === 1);
+    expect((await status()).shares).toContainEqual(expect.objectContaining({ namespace: heavy, share: 3, held: 3 }));
+  });
+
+  test('take turns on a single slot', async () => {
+    const other = await c.addNamespace();
+    const order = observeSlots();
+    for (const namespace of [c.namespace, other]) await sweep(namespace, 3, { seconds: 0.1 });
+    await until('all wait', () => c.pods().length + c.pods({}, other).length === 6);
+    await c.addNodes({ name: 'gpu', gpus: 1 });
+    await until('all have started', () => order.length === 6);
+    for (const n of range(5)) expect(order[n + 1].metadata.namespace).not.toBe(order[n].metadata.namespace);
+  });
+
+  test('stay within their caps in a burst through two replicas and a kill -9, and block nobody', async () => {
+    await c.addNodes(nodes('gpu', 6, GPU));
+    await c.addScheduler(await c.addBerth());
+    const capped = await c.addNamespace(berth({ 'gpu-max-slots': '2' }));
+    const order = observeSlots((holders) =>
+      expect(holders.filter(({ metadata }) => metadata.namespace === capped).length).toBeLessThanOrEqual(2),
+    );
+    await sweep(capped, 12, { seconds: 0.2 });
+    await until('some have started', () => order.length >= 4);
+    await c.berth.restart();
+    await start('free');
+    await until('all have started', () => order.length === 13, 60_000);
+  });
+
+  test('cannot preempt their way past a cap, and are warned of a bad label', async () => {
+    await c.addNodes(nodes('gpu', 2, { gpus: 8 }));
+    await c.create(priorityClass('urgent', 1000));
+    const other = await c.addNamespace(berth({ 'gpu-weight': 'high' }));
+    await c.patch('Namespace', c.namespace, { metadata: { labels: berth({ 'gpu-max-slots': '1' }) } });
+    await c.create(inside(other, pod('theirs', GPU)));
+    await start('first', { ...GPU, spec: URGENT });
+    await c.create(pod('second', { ...GPU, spec: URGENT }));
+    await says('second', 'gpu-max-slots of 1');
+    await throughout('theirs runs', () => held(other).some(({ metadata }) => !metadata.deletionTimestamp), 1000);
+    expect(await c.berth.metric('berth_gpu_queue_capped')).toBe(1);
+    expect((await c.cli('explain', 'second')).stdout).toContain('holds 1 GPU slot, and may hold 1');
+    const { message } = await until('the namespace is warned', async () => (await c.events(other, 'default'))[0]);
+    expect(message).toContain(`gpu-weight of namespace ${other} is "high"`);
+  });
+});
+
+describe('GPUs that DRA serves', () => {
+  const BY_TEMPLATE = { resourceClaimTemplateName: 'one' };
+
+  async function publish() {
+    await c.addNodes({ name: 'g' });
+    const served = deviceClass(undefined, { extendedResourceName: 'example.com/gpu' });
+    await c.createAll([served, resourceSlice('g', 4), claimTemplate('one')]);
+  }
+
+  test('go to one job at a time, in order, however it asks', async () => {
+    await publish();
+    const order = observeSlots();
+    await c.create(resourceClaim('own'));
+    await start('a', claiming(BY_TEMPLATE));
+    const waiters = {
+      b: claiming({ resourceClaimName: 'own' }),
+      c: { container: { resources: { limits: { 'example.com/gpu': 1 } } } },
+      d: claiming(BY_TEMPLATE),
+    };
+    for (const [name, options] of Object.entries(waiters)) {
+      await c.create(pod(name, options));
+      await says(name, 'a free GPU slot');
+    }
+    for (const name of 'abc') await finish(name);
+    await bound('d');
+    expect(order.map(({ metadata }) => metadata.name).join('')).toBe('abcd');
+  });
+
+  test('are preempted for, and are not kept for a claim that cannot be served', async () => {
+    await publish();
+    const selectors = [{ cel: { expression: 'device.driver == "none.example.com"' } }];
+    await c.createAll([
+      priorityClass('urgent', 1000),
+      claimTemplate('many', { count: 5 }),
+      claimTemplate('odd', { selectors }),
+    ]);
+    await start('low', claiming(BY_TEMPLATE));
+    await c.create(pod('a-missing', claiming({ resourceClaimName: 'missing' })));
+    await c.create(pod('b-many', claiming({ resourceClaimTemplateName: 'many' })));
+    await c.create(pod('c-odd', claiming({ resourceClaimTemplateName: 'odd' })));
+    await c.create(pod('next', claiming(BY_TEMPLATE)));
+    await says('next', 'a free GPU slot');
+    await start('urgent', claiming(BY_TEMPLATE, URGENT));
+    expect(c.pod('low')).toBeUndefined();
+    await finish('urgent');
+    await bound('next');
+  });
+});

@@ -1,0 +1,46 @@
+// Gangs, and GPUs that DRA serves, as users write them.
+import type { KubeObject } from '../../src/sandbox/client.js';
+import { berth, job, type PodOptions } from './manifests.js';
+
+/** A pod with one GPU, in the gang of this name. */
+export function member(gang: string, size: number, options: PodOptions = {}): PodOptions {
+  const labels = { ...berth({ gang }), ...options.labels };
+  return { gpus: 1, ...options, labels, annotations: { ...berth({ 'gang-size': `${size}` }), ...options.annotations } };
+}
+
+/** An Indexed Job with one GPU for each pod. */
+export function gangJob(name: string, size: number, options: PodOptions = {}, spec: object = {}): KubeObject {
+  const annotations = { ...berth({ 'gang-size': `${size}` }), ...options.annotations };
+  const counts = { completionMode: 'Indexed', completions: size, parallelism: size };
+  return job(name, { gpus: 1, ...options, annotations }, { ...counts, ...spec });
+}
+
+const apiVersion = 'resource.k8s.io/v1';
+export const DRIVER = 'gpu.nvidia.com';
+
+export function deviceClass(name = DRIVER, spec: object = {}): KubeObject {
+  const selectors = [{ cel: { expression: `device.driver == "${name}"` } }];
+  return { apiVersion, kind: 'DeviceClass', metadata: { name }, spec: { selectors, ...spec } };
+}
+
+export function resourceSlice(node: string, count: number, driver = DRIVER): KubeObject {
+  const devices = Array.from({ length: count }, (_, index) => ({ name: `device-${index}` }));
+  const spec = { driver, nodeName: node, pool: { name: node, generation: 1, resourceSliceCount: 1 }, devices };
+  return { apiVersion, kind: 'ResourceSlice', metadata: { name: `${node}-${driver}` }, spec };
+}
+
+export function resourceClaim(name: string, request: object = {}): KubeObject {
+  const spec = { devices: { requests: [{ name: 'gpu', exactly: { deviceClassName: DRIVER, ...request } }] } };
+  return { apiVersion, kind: 'ResourceClaim', metadata: { name }, spec };
+}
+
+export function claimTemplate(name: string, request: object = {}): KubeObject {
+  const { spec } = resourceClaim(name, request);
+  return { apiVersion, kind: 'ResourceClaimTemplate', metadata: { name }, spec: { spec } };
+}
+
+/** `source` has a resourceClaimName or a resourceClaimTemplateName. */
+export function claiming(source: object, spec: object = {}): PodOptions {
+  const container = { resources: { claims: [{ name: 'gpu' }] } };
+  return { container, spec: { resourceClaims: [{ name: 'gpu', ...source }], ...spec } };
+}
