@@ -24,6 +24,23 @@ export interface QueueEntry extends Named {
   readonly estimatedStart?: string;
 }
 
+/** It is named after one pod of its queue entry, which need not be the first. */
+export interface Reservation extends Named {
+  readonly slots: number;
+  readonly keptSlots: number;
+  readonly nodes: readonly string[];
+  readonly due: string | null;
+}
+
+export interface Share {
+  readonly namespace: string;
+  readonly weight: number;
+  readonly maxSlots: number | null;
+  readonly held: number;
+  readonly waiting: number;
+  readonly share: number | null;
+}
+
 export interface Pair {
   readonly namespace: string;
   readonly state: string;
@@ -38,6 +55,10 @@ export interface Group extends Named {
   readonly members: number;
   readonly placed: number;
   readonly nodes: readonly string[];
+}
+
+export interface Gang extends Group {
+  readonly size: number;
 }
 
 export interface Task {
@@ -59,8 +80,11 @@ export interface Violation {
 export interface Status {
   readonly gpuNodes: readonly GpuNode[];
   readonly queue: readonly QueueEntry[];
+  readonly reservations: readonly Reservation[];
+  readonly shares: readonly Share[];
   readonly pairs: readonly Pair[];
   readonly groups: readonly Group[];
+  readonly gangs: readonly Gang[];
   readonly tasks: readonly Task[];
   readonly violations: readonly Violation[];
   readonly notes: readonly string[];

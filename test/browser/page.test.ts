@@ -4,7 +4,7 @@ import { berth } from '../support/manifests.js';
 import { serveWorld } from '../support/ui.js';
 import { until } from '../support/until.js';
 import { shows, useBrowser } from './harness.js';
-import { addPod, busyWorld, emptyWorld, largeWorld } from './scenes.js';
+import { addPod, busyWorld, emptyWorld, largeWorld, sharedWorld } from './scenes.js';
 
 const open = useBrowser();
 let ui;
@@ -50,6 +50,28 @@ test('shows nodes, the queue and each list, and follows a change', async () => {
   addPod(world, 'speech/finetune', { gpus: 1, node: 'gpu-1' });
   await shows(page.locator('.card', { hasText: 'gpu-1' }), /speech\/finetune/);
   await shows(queued(page), 'train-c', 'frames-3', 'frames-4');
+});
+
+test('shows gangs, shares, and a reservation on the timeline and on its nodes', async () => {
+  const page = await show(sharedWorld());
+  await shows(page.locator('#gangs tbody tr'), 'shop etl 0 of 3 has 1 pod short', 'speech asr 0 of 2 waiting');
+  await shows(
+    page.locator('.share'),
+    'render holds 2 slots share 1.3 at weight 1 · at most 2 · 2 waiting',
+    'speech holds 0 slots share 1.3 at weight 1 · 2 waiting',
+    'vision holds 2 slots share 2.5 at weight 2 · 1 waiting',
+  );
+  await shows(page.locator('#reservations tbody tr'), 'speech asr-0 1 of 2 slots gpu-2, gpu-1 in 12m');
+  await shows(page.locator('.entry:has(.due) .who > div'), /^asr-0\s?with 1 more\s?1 of 2 slots kept$/);
+  const [axis, due] = await Promise.all(['.future:has(.due)', '.due'].map((each) => page.locator(each).boundingBox()));
+  await shows(page.locator('.axis .future'), 'in 1h');
+  expect((due.x - axis.x) / axis.width).toBeCloseTo(12.5 / 60, 1);
+
+  await page.getByLabel('Kind of node').selectOption('kept');
+  await shows(page.locator('.card'), /^gpu-1 .*train-a reserved for asr-0/, /^gpu-2 .*1 free slot reserved for asr-0/);
+  await link(page, 'asr-0').click();
+  await page.getByRole('dialog').getByRole('link', { name: 'asr-1' }).click();
+  await shows(page.getByRole('dialog'), /^Pod speech\/asr-1 .*kept for it: 1 of 2 .*Starts together with asr-0/);
 });
 
 test('a click on a pod explains it, a click on a node lists its pods, and Back undoes each', async () => {
@@ -152,7 +174,7 @@ test.each([
   ['light', 320],
   ['dark', 760],
 ])('in %s colours at %i pixels, nothing overflows and axe finds no fault', async (colorScheme, width) => {
-  const world = busyWorld();
+  const world = sharedWorld();
   addPod(world, `${'n'.repeat(63)}/${'p'.repeat(253)}`, { gpus: 1 });
   const state = { notes: ['A note.'], evictions: [eviction({ name: 'e'.repeat(253) })] };
   const page = await show(world, state, { colorScheme, viewport: { width, height: 800 } });

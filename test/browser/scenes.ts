@@ -1,4 +1,7 @@
 // Clusters in memory for the page to show.
+import { slimNamespace } from '../../src/cache/objects.js';
+import { writeReservation } from '../../src/plugins/gpu/reservations/record.js';
+import { member } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';
 
@@ -24,8 +27,8 @@ const gpuJob = (minutes: number, ageMinutes: number, node?: string, spec = {}) =
 });
 
 /** Something of everything. */
-export function busyWorld() {
-  const world = emptyWorld().addNodes(
+export function busyWorld(config = {}) {
+  const world = emptyWorld(config).addNodes(
     nodes('gpu', 3, { gpus: 8 }),
     { name: 'gpu-4', gpus: 2, labels: berth({ 'gpu-slots': 'auto' }) },
     nodes('linux', 2),
@@ -47,6 +50,28 @@ export function busyWorld() {
   add('shop/catalog', { annotations: berth({ 'run-after-ready': 'command: [./configure]' }), node: 'linux-1' });
   add('shop/solver', { labels: berth({ pair: 'report', role: 'server' }), os: 'windows', age: 70 });
   add('shop/huge', { cpu: 64, age: 300 });
+  return world;
+}
+
+/** The same with fair shares, and a gang of two for which one freed slot is kept. */
+export function sharedWorld() {
+  const world = busyWorld({ gpu: { order: 'fair' } });
+  for (const [name, labels] of [
+    ['vision', { 'gpu-weight': '2' }],
+    ['render', { 'gpu-max-slots': '2' }],
+  ] as const)
+    world.cluster.namespaces.set(slimNamespace({ metadata: { name, uid: name, labels: berth(labels) } }));
+  for (const name of ['align', 'finetune']) world.cluster.pods.remove(world.cluster.pods.get(name));
+  const worker = { ...gpuJob(30, 35), ...member('asr', 2) };
+  addPod(world, 'speech/asr-1', worker);
+  const record = { nodes: ['gpu-2', 'gpu-1'], due: world.now + 750_000, awaited: 1, since: world.now, round: 0 };
+  const { annotations, conditions } = writeReservation(addPod(world, 'speech/asr-0', worker), record, world.now);
+  addPod(world, 'speech/asr-0', {
+    ...worker,
+    annotations: { ...worker.annotations, ...annotations },
+    status: { conditions },
+  });
+  addPod(world, 'shop/etl-0', member('etl', 3, { gpus: 0 }));
   return world;
 }
 

@@ -88,6 +88,17 @@ describe('berth demo', () => {
 
 describe('installed outside the checkout', () => {
   test(
+    'the package has the bundle of the page',
+    async () => {
+      for (const home of await Promise.all([fromGit, fromPack])) {
+        const files = readdirSync(join(home, 'node_modules/berth-scheduler/dist/ui/page'));
+        expect(files).toEqual(['icon.svg', 'main.css', 'main.js', 'preact-license']);
+      }
+    },
+    LONG_MS,
+  );
+
+  test(
     'from a git URL, the demo runs',
     async () => {
       const home = await fromGit;

@@ -6,6 +6,7 @@ import { Nodes } from './nodes.js';
 import { usePoll, type Polled } from './poll.js';
 import { Queue } from './queue.js';
 import { param, useRoute } from './route.js';
+import { Shares } from './shares.js';
 import { Tables } from './tables.js';
 import { Filters, Totals } from './toolbar.js';
 
@@ -65,7 +66,7 @@ export function App(): VNode {
         {picture && <Cluster picture={picture} now={polled.asOf} />}
         {!picture && problem === undefined && <p class="empty">Reading the cluster…</p>}
       </main>
-      {picture && <Detail />}
+      {picture && <Detail queue={picture.status.queue} />}
     </>
   );
 }
@@ -83,6 +84,7 @@ function Cluster({ picture, now }: { picture: Picture; now: number }): VNode {
       <Totals picture={picture} />
       <Nodes picture={picture} />
       <Queue status={picture.status} now={now} />
+      <Shares shares={picture.status.shares} />
       <Tables picture={picture} now={now} />
     </>
   );

@@ -2,7 +2,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { printable } from '../../api/text.js';
-import type { ExplainReply, NodeReply } from '../protocol.js';
+import type { ExplainReply, NodeReply, QueueEntry } from '../protocol.js';
+import { hasPod } from './filter.js';
 import { Age, Namespace, NodeLink, PodLink, State, Words } from './parts.js';
 import { usePoll, type Polled } from './poll.js';
 import { go, param } from './route.js';
@@ -11,7 +12,7 @@ import { go, param } from './route.js';
 const PAUSE_MS = 3000;
 
 /** A modal dialog, for which the browser keeps the focus inside, closes on Escape, and gives the focus back. */
-export function Detail(): VNode {
+export function Detail({ queue }: { queue: readonly QueueEntry[] }): VNode {
   const [pod, node] = [param('pod'), param('node')];
   const subject = pod || node;
   const dialog = useRef<HTMLDialogElement>(null);
@@ -40,7 +41,7 @@ export function Detail(): VNode {
             </h2>
             <button onClick={close}>Close</button>
           </header>
-          {pod ? <PodDetail key={pod} path={pod} /> : <NodeDetail key={node} name={node} />}
+          {pod ? <PodDetail key={pod} path={pod} queue={queue} /> : <NodeDetail key={node} name={node} />}
         </div>
       )}
     </dialog>
@@ -61,9 +62,11 @@ function answer<T>({ value, error }: Polled<T>, draw: (value: T) => ComponentChi
   );
 }
 
-function PodDetail({ path }: { path: string }): VNode {
+function PodDetail({ path, queue }: { path: string; queue: readonly QueueEntry[] }): VNode {
   const [namespace = '', name = ''] = path.split('/');
   const polled = usePoll<ExplainReply>('explain', { namespace, name }, PAUSE_MS);
+  const entry = queue.find((each) => hasPod(each, { namespace, name }));
+  const others = entry ? [entry.name, ...entry.with].filter((other) => other !== name) : [];
   return answer(polled, ({ state, node, causes, events, notes }) => (
     <>
       <p>
@@ -80,6 +83,14 @@ function PodDetail({ path }: { path: string }): VNode {
                 <b>Fix:</b> <Words text={fix} />
               </p>
             )}
+          </li>
+        ))}
+      </ul>
+      {others.length > 0 && <h3>Starts together with</h3>}
+      <ul class="others">
+        {others.map((other) => (
+          <li key={other}>
+            <PodLink namespace={namespace} name={other} />
           </li>
         ))}
       </ul>

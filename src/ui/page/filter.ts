@@ -1,3 +1,4 @@
+import type { Named, QueueEntry } from '../protocol.js';
 import { param } from './route.js';
 
 export function isFiltered(): boolean {
@@ -6,6 +7,10 @@ export function isFiltered(): boolean {
 
 export function inNamespace({ namespace }: { readonly namespace: string }): boolean {
   return [namespace, ''].includes(param('namespace'));
+}
+
+export function hasPod(entry: QueueEntry, { namespace, name }: Named): boolean {
+  return entry.namespace === namespace && (entry.name === name || entry.with.includes(name));
 }
 
 /** The rows whose text has every word of the search. */
@@ -30,4 +35,4 @@ export function matching<Row extends { readonly namespace: string }>(rows: reado
   });
 }
 
-const TIMES = new Set(['since', 'time', 'estimatedStart']);
+const TIMES = new Set(['since', 'time', 'estimatedStart', 'due']);

@@ -2,9 +2,9 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { count, printable } from '../../api/text.js';
-import type { GpuNode, NodeSummary, Picture } from '../protocol.js';
+import type { GpuNode, Named, NodeSummary, Picture } from '../protocol.js';
 import { inNamespace, searched } from './filter.js';
-import { NodeLink, percent, PodLink, State, tint } from './parts.js';
+import { listed, NodeLink, percent, PodLink, State, tint } from './parts.js';
 import { filterBy, go, param } from './route.js';
 import { Section } from './section.js';
 
@@ -16,36 +16,54 @@ const MOST_HOLDERS = 4;
 interface Tile extends Partial<NodeSummary> {
   readonly name: string;
   readonly gpu: GpuNode | undefined;
+  /** The pod for whose entry a slot here is kept, or will be once it is free. */
+  readonly keptFor: Named | undefined;
 }
 
-const SHADES = { free: 'Free slot', full: 'No free slot', plain: 'No GPU', down: 'Cordoned or not ready', unknown: '' };
+const SHADES = {
+  free: 'Free slot',
+  kept: 'Reserved',
+  full: 'No free slot',
+  plain: 'No GPU',
+  down: 'Cordoned or not ready',
+  unknown: '',
+};
 type Shade = keyof typeof SHADES;
 
 const KINDS: Readonly<Record<string, readonly [label: string, test: (tile: Tile) => boolean]>> = {
   gpu: ['GPU nodes', ({ gpu }) => gpu !== undefined],
-  free: ['With a free slot', (tile) => shadeOf(tile) === 'free'],
+  free: ['With a free slot', ({ gpu }) => !!gpu?.freeSlots],
+  kept: [SHADES.kept, (tile) => shadeOf(tile) === 'kept'],
   down: [SHADES.down, (tile) => shadeOf(tile) === 'down'],
   linux: ['Linux', ({ os }) => os === 'linux'],
   windows: ['Windows', ({ os }) => os === 'windows'],
 };
 
-function shadeOf({ state = 'ready', gpu }: Tile): Shade {
+function shadeOf({ state = 'ready', gpu, keptFor }: Tile): Shade {
   if (state !== 'ready') return 'down';
+  if (keptFor) return 'kept';
   if (!gpu) return 'plain';
   return gpu.freeSlots === null ? 'unknown' : gpu.freeSlots > 0 ? 'free' : 'full';
 }
 
 function tilesOf({ nodes, status }: Picture): Tile[] {
   const gpus = new Map(status.gpuNodes.map((node) => [node.name, node]));
+  const kept = new Map(status.reservations.flatMap((each) => each.nodes.map((node) => [node, each] as const)));
   const tiles = (nodes ?? status.gpuNodes.map(({ name }) => ({ name }))).map((node) => ({
     ...node,
     gpu: gpus.get(node.name),
+    keptFor: kept.get(node.name),
   }));
   return [...tiles.filter(({ gpu }) => gpu), ...tiles.filter(({ gpu }) => !gpu)];
 }
 
-function textOf({ name, os = '', state, gpu }: Tile): string {
-  return `${name} ${os} ${state ?? ''} ${gpu?.holders.map((pod) => `${pod.namespace}/${pod.name}`).join(' ') ?? ''}`;
+function podsOf({ gpu, keptFor }: Tile): Named[] {
+  return [...(gpu?.holders ?? []), ...(keptFor ? [keptFor] : [])];
+}
+
+function textOf(tile: Tile): string {
+  const pods = podsOf(tile).map(({ namespace, name }) => `${namespace}/${name}`);
+  return [tile.name, tile.os, tile.state, ...pods].join(' ');
 }
 
 export function Nodes({ picture }: { picture: Picture }): VNode {
@@ -53,7 +71,7 @@ export function Nodes({ picture }: { picture: Picture }): VNode {
   const [kind, search, namespace] = [param('nodes'), param('q'), param('namespace')];
   const tiles = useMemo(() => {
     const ofKind = all.filter(KINDS[kind]?.[1] ?? (() => true));
-    return searched(namespace === '' ? ofKind : ofKind.filter(({ gpu }) => gpu?.holders.some(inNamespace)), textOf);
+    return searched(namespace === '' ? ofKind : ofKind.filter((tile) => podsOf(tile).some(inNamespace)), textOf);
   }, [all, kind, search, namespace]);
   const choice = (
     <select
@@ -135,7 +153,7 @@ function Overview({ tiles }: { tiles: readonly Tile[] }): VNode {
   );
 }
 
-function Card({ name, os, state = 'ready', pods = null, cpu = null, gpu }: Tile): VNode {
+function Card({ name, os, state = 'ready', pods = null, cpu = null, gpu, keptFor }: Tile): VNode {
   const facts = [os && printable(os), gpu?.gpus && count(gpu.gpus, 'GPU'), pods !== null && count(pods, 'pod')];
   return (
     <li class={`card ${state === 'ready' ? '' : 'down'}`}>
@@ -143,8 +161,13 @@ function Card({ name, os, state = 'ready', pods = null, cpu = null, gpu }: Tile)
         <NodeLink name={name} />
         {state !== 'ready' && <State state={state} />}
       </h3>
-      <p>{facts.filter(Boolean).join(' · ')}</p>
+      <p>{listed(facts)}</p>
       {gpu && <Slots {...gpu} />}
+      {keptFor && (
+        <p class="kept" title={`${keptFor.namespace}/${keptFor.name}`}>
+          reserved for <PodLink {...keptFor} />
+        </p>
+      )}
       {cpu !== null && (
         <p class="cpu" title="The share of its CPU that pods request">
           CPU

@@ -4,6 +4,7 @@ import { age, printable } from '../../api/text.js';
 import type { Named } from '../protocol.js';
 import { go, hrefWith, type Changes } from './route.js';
 
+export const MINUTE = 60_000;
 /** Far apart, and none of them the red of a fault. */
 const HUES = [255, 165, 65, 315, 205, 120, 285, 350];
 const hues = new Map<string, number>();
@@ -18,8 +19,19 @@ export function number(value: number): string {
   return value.toLocaleString('en');
 }
 
+/** Joins those that are given, so that a line breaks between two of them and not inside one. */
+export function listed(facts: readonly (string | false | 0 | null | undefined)[]): string {
+  return facts.flatMap((fact) => (fact ? fact.replaceAll(' ', '\u00a0') : [])).join(' · ');
+}
+
 export function percent(part: number, whole: number): string {
   return `${whole > 0 ? Math.min(100, Math.max(0, (100 * part) / whole)) : 0}%`;
+}
+
+/** An estimate is not good to the second. */
+export function roughly(left: number): string {
+  if (left < 1000) return 'now';
+  return `in ${age(left < MINUTE ? left : Math.round(left / MINUTE) * MINUTE)}`;
 }
 
 export function Link({ to, children }: { to: Changes; children: ComponentChildren }): VNode {
@@ -53,8 +65,8 @@ export function Namespace({ name }: { name: string }): VNode {
 
 const TONES: Readonly<Record<string, readonly string[]>> = {
   good: ['running', 'together', 'succeeded', 'placed', 'Running'],
-  warn: ['waiting', 'starting', 'moving', 'held', 'cordoned', 'Pending'],
-  bad: ['split', 'failed', 'blocked', 'not ready'],
+  warn: ['waiting', 'starting', 'moving', 'short', 'partial', 'held', 'cordoned', 'Pending'],
+  bad: ['split', 'too-large', 'failed', 'blocked', 'not ready'],
 };
 
 export function State({ state }: { state: string }): VNode {

@@ -1,15 +1,14 @@
 // The queue as a timeline: the wait so far to the left of now, and the estimated start to the right.
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { age, printable } from '../../api/text.js';
-import type { QueueEntry, Status } from '../protocol.js';
-import { matching } from './filter.js';
-import { Age, Namespace, number, percent, PodLink, tint } from './parts.js';
+import { age, count, printable } from '../../api/text.js';
+import type { QueueEntry, Reservation, Status } from '../protocol.js';
+import { hasPod, matching } from './filter.js';
+import { Age, MINUTE, Namespace, number, percent, PodLink, roughly, tint } from './parts.js';
 import { param } from './route.js';
 import { Section } from './section.js';
 
 const PAGE_SIZE = 15;
-const MINUTE = 60_000;
 /** Each side of the axis ends at a round time, so that it does not move every second. */
 const SPANS = [1, 2, 5, 10, 20, 30, 60, 120, 240, 480, 720].map((minutes) => minutes * MINUTE);
 const DAY = 1440 * MINUTE;
@@ -25,14 +24,8 @@ function spanOf(lengths: readonly number[]): number {
   return SPANS.find((span) => span >= longest) ?? Math.ceil(longest / DAY) * DAY;
 }
 
-/** An estimate is not good to the second. */
-function roughly(left: number): string {
-  if (left < 1000) return 'now';
-  return `in ${age(left < MINUTE ? left : Math.round(left / MINUTE) * MINUTE)}`;
-}
-
 export function Queue({ status, now }: { status: Status; now: number }): VNode {
-  const { queue } = status;
+  const { queue, reservations } = status;
   const rows = useMemo(() => matching(queue), [queue, param('q'), param('namespace')]);
   return (
     <Section
@@ -45,9 +38,9 @@ export function Queue({ status, now }: { status: Status; now: number }): VNode {
     >
       {(page) => {
         const past = spanOf(page.map(({ since }) => now - Date.parse(since)));
-        const future = spanOf(
-          page.map(({ estimatedStart }) => (estimatedStart ? Date.parse(estimatedStart) - now : 0)),
-        );
+        const kept = page.map((entry) => reservations.find((reservation) => hasPod(entry, reservation)));
+        const times = [...page.map(({ estimatedStart }) => estimatedStart), ...kept.map((each) => each?.due)];
+        const future = spanOf(times.map((time) => (time ? Date.parse(time) - now : 0)));
         return (
           <>
             <div class="entry axis" aria-hidden="true">
@@ -61,10 +54,20 @@ export function Queue({ status, now }: { status: Status; now: number }): VNode {
               <span class="when">Estimated start</span>
             </div>
             <ol class="timeline">
-              {page.map((entry) => (
-                <Entry key={`${entry.namespace}/${entry.name}`} entry={entry} axis={{ now, past, future }} />
+              {page.map((entry, index) => (
+                <Entry
+                  key={`${entry.namespace}/${entry.name}`}
+                  entry={entry}
+                  kept={kept[index]}
+                  axis={{ now, past, future }}
+                />
               ))}
             </ol>
+            <p class="legend marks" aria-hidden="true">
+              <span class="waited">Waited</span>
+              <span class="start">Estimated start</span>
+              {kept.some((each) => each?.due) && <span class="latest">Reserved to start by</span>}
+            </p>
           </>
         );
       }}
@@ -72,7 +75,13 @@ export function Queue({ status, now }: { status: Status; now: number }): VNode {
   );
 }
 
-function Entry({ entry, axis: { now, past, future } }: { entry: QueueEntry; axis: Axis }): VNode {
+interface EntryProps {
+  readonly entry: QueueEntry;
+  readonly kept: Reservation | undefined;
+  readonly axis: Axis;
+}
+
+function Entry({ entry, kept, axis: { now, past, future } }: EntryProps): VNode {
   const { position, namespace, name, priority, gated, since, estimatedStart, message } = entry;
   const left = estimatedStart ? Date.parse(estimatedStart) - now : undefined;
   return (
@@ -82,6 +91,7 @@ function Entry({ entry, axis: { now, past, future } }: { entry: QueueEntry; axis
         <div>
           <PodLink namespace={namespace} name={name} />
           {entry.with.length > 0 && <span class="badge">with {number(entry.with.length)} more</span>}
+          {kept && <span class="badge kept">{`${kept.keptSlots} of ${count(kept.slots, 'slot')} kept`}</span>}
           {priority !== 0 && <span class="badge">priority {number(priority)}</span>}
           {gated && <span class="badge">gated</span>}
         </div>
@@ -92,7 +102,10 @@ function Entry({ entry, axis: { now, past, future } }: { entry: QueueEntry; axis
       <span class="past">
         <span class="bar" style={{ width: percent(now - Date.parse(since), past) }} />
       </span>
-      <span class="future">{left !== undefined && <span class="bar" style={{ width: percent(left, future) }} />}</span>
+      <span class="future">
+        {left !== undefined && <span class="bar" style={{ width: percent(left, future) }} />}
+        {kept?.due && <span class="due" style={{ left: percent(Date.parse(kept.due) - now, future) }} />}
+      </span>
       <div class="when">
         {left === undefined ? <span class="unknown">unknown</span> : <b>{roughly(left)}</b>}
         <p>

@@ -1,9 +1,10 @@
 // The lists below the queue.
 import type { ComponentChildren, VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
+import { count } from '../../api/text.js';
 import type { Picture } from '../protocol.js';
 import { matching } from './filter.js';
-import { Age, Namespace, NodeLink, PodLink, State, Words } from './parts.js';
+import { Age, Namespace, NodeLink, PodLink, roughly, State, Words } from './parts.js';
 import { param } from './route.js';
 import { Section } from './section.js';
 
@@ -61,7 +62,7 @@ function member(namespace: string, name: string | null, node: string | null): Co
   );
 }
 
-export function nodeList(nodes: readonly string[]): ComponentChildren {
+function nodeList(nodes: readonly string[]): ComponentChildren {
   const links = nodes.slice(0, MOST_NODES).map((name, index) => [index > 0 && ', ', <NodeLink name={name} />]);
   return [links, nodes.length > MOST_NODES && ` and ${nodes.length - MOST_NODES} more`];
 }
@@ -97,6 +98,35 @@ export function Tables({ picture: { status, waiting, evictions }, now }: { pictu
           Placed: ({ placed, members }) => `${placed} of ${members}`,
           Nodes: ({ nodes }) => nodeList(nodes),
           State: state,
+        }}
+      />
+      <Table
+        id="gangs"
+        title="Gangs"
+        rows={status.gangs}
+        empty="No pods start as a gang."
+        nameOf={byName}
+        columns={{
+          Gang: byName,
+          Placed: ({ placed, size, members }) => [
+            `${placed} of ${size}`,
+            members < size && <p>has {count(members, 'pod')}</p>,
+          ],
+          Nodes: ({ nodes }) => nodeList(nodes),
+          State: state,
+        }}
+      />
+      <Table
+        id="reservations"
+        title="Reservations"
+        rows={status.reservations}
+        empty="No slots are kept for a job."
+        nameOf={byName}
+        columns={{
+          For: pod,
+          Kept: ({ keptSlots, slots }) => `${keptSlots} of ${count(slots, 'slot')}`,
+          Nodes: ({ nodes }) => nodeList(nodes),
+          Due: ({ due }) => (due === null ? 'unknown' : roughly(Date.parse(due) - now)),
         }}
       />
       <Table

@@ -7,9 +7,10 @@ import { number } from './parts.js';
 import { filterBy, param } from './route.js';
 
 function namespacesOf({ status, waiting, evictions }: Picture): Set<string> {
-  const { gpuNodes, queue, pairs, groups, tasks, violations } = status;
-  const lists = [gpuNodes.flatMap(({ holders }) => holders), queue, pairs, groups, tasks, violations, waiting];
-  return new Set([...lists, evictions ?? []].flatMap((rows) => rows.map(({ namespace }) => namespace)));
+  // Every namespace that holds a slot has a share.
+  const { shares, queue, pairs, groups, gangs, tasks, violations } = status;
+  const lists = [shares, queue, pairs, groups, gangs, tasks, violations, waiting, evictions ?? []];
+  return new Set(lists.flatMap((rows) => rows.map(({ namespace }) => namespace)));
 }
 
 export function Filters({ picture }: { picture: Picture }): VNode {
@@ -57,13 +58,18 @@ export function Filters({ picture }: { picture: Picture }): VNode {
 }
 
 export function Totals({ picture: { status, nodes, waiting, evictions } }: { picture: Picture }): VNode {
-  const { gpuNodes, queue, violations } = status;
+  const { gpuNodes, queue, reservations, violations } = status;
+  const kept = reservations.reduce((all, { keptSlots }) => all + keptSlots, 0);
   const sum = (field: 'slots' | 'freeSlots'): number => gpuNodes.reduce((all, node) => all + (node[field] ?? 0), 0);
   // Without every node and every pod, a total would be a guess.
   const whole = nodes?.every(({ pods }) => pods !== null);
   const totals = [
     ['nodes', 'Nodes', nodes && number(nodes.length)],
-    ['nodes', 'GPU slots free', whole && `${number(sum('freeSlots'))} of ${number(sum('slots'))}`],
+    [
+      'nodes',
+      kept > 0 ? `Slots free (${number(kept)} reserved)` : 'GPU slots free',
+      whole && `${number(sum('freeSlots'))} of ${number(sum('slots'))}`,
+    ],
     ['queue', 'In the GPU queue', number(queue.length)],
     ['waiting', 'Other waiting pods', number(waiting.length)],
     ['violations', 'In the wrong place', whole && number(violations.length)],
