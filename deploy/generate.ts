@@ -85,6 +85,7 @@ export async function valuesSchema(): Promise<string> {
     config: configValues(),
     createWorkloads: object({ enabled: flag, namespaces: { ...list(filled), uniqueItems: true } }),
     aggregatePodTemplateRoles: flag,
+    publicQueue: flag,
     ...container,
     kubeScheduler: object({ image, extraArgs: list(filled), ...container }),
     podSecurityContext: anyObject,

@@ -25,6 +25,9 @@ createWorkloads:
 # Let the built-in admin and edit roles write PodTemplates, and view read them.
 aggregatePodTemplateRoles: true
 
+# Let every user read the order of the GPU queue, without names, so that `berth explain` can tell a tenant its place.
+publicQueue: true
+
 resources:
   requests: { cpu: 100m, memory: 256Mi }
   limits: { memory: 1Gi }

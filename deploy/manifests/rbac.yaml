@@ -228,6 +228,25 @@ rules:
     resourceNames: [ berth ]
     verbs: [ get ]
 ---
+# The order of the queue, for tenants who may not list all pods. These Leases hold no names.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "berth-system"
+  name: berth-queue
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+rules:
+  - apiGroups: [ coordination.k8s.io ]
+    resources: [ leases ]
+    resourceNames:
+      - berth-queue-1
+      - berth-queue-2
+      - berth-queue-3
+      - berth-queue-4
+    verbs: [ get ]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -241,3 +260,15 @@ subjects:
   - kind: ServiceAccount
     name: berth
     namespace: "berth-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "berth-system"
+  name: berth-queue
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-queue }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated' }

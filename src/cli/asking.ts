@@ -13,6 +13,7 @@ import { printable } from '../api/text.js';
 export interface AskOptions extends CredentialOptions {
   readonly config?: string;
   readonly namespace?: string;
+  readonly berthNamespace?: string;
   readonly output: 'text' | 'json';
 }
 
@@ -35,9 +36,18 @@ export async function ask(
   // An empty name would mean every namespace to the API server.
   const namespace = options.namespace || credentials.namespace;
   const look: Session['look'] = async (schedulerName = 'berth') => {
-    const { config, notes } = given ?? runningSettings(await readElections(api), schedulerName, plugins, Date.now());
+    const { config, notes } =
+      given ??
+      runningSettings(
+        await readElections(api, schedulerName, options.berthNamespace),
+        schedulerName,
+        plugins,
+        Date.now(),
+      );
     const slimmer = new Slimmer(config, plugins);
-    const listing = await Listing.take(api, slimmer, plugins, { namespace, berthNamespace: config.namespace });
+    const berthNamespace = options.berthNamespace ?? config.namespace;
+    const scope = { namespace, berthNamespace, schedulerName: config.schedulerName };
+    const listing = await Listing.take(api, slimmer, plugins, scope);
     return { config, slimmer, listing, notes: [...notes, ...gapNotes(listing.gaps, namespace)] };
   };
   // A reader such as `head` may leave early.

@@ -1,25 +1,52 @@
 import { Events } from '../kube/events.js';
 import { ifAllowed, readOwners } from '../kube/listing.js';
+import { readFamily } from '../kube/workloads.js';
 import { UserError } from '../api/errors.js';
 import type { RawPod } from '../api/manifest.js';
-import { KINDS, pathOf } from '../api/refs.js';
-import { explanationText } from '../report/explain-text.js';
+import { KINDS, pathOf, type Kind } from '../api/refs.js';
+import { explanationText, workloadText } from '../report/explain-text.js';
+import { explainWorkload, type Workload, type WorkloadExplanation } from '../report/explain-workload.js';
 import { explainGone, explainPod, type Explanation } from '../report/explain.js';
-import { printable, toJson } from '../api/text.js';
+import { toJson } from '../api/text.js';
 import type { Plugin } from '../framework/plugin.js';
 import { PLUGINS } from '../plugins/registry.js';
 import { viewOf } from '../framework/view.js';
 import { ask, print, type AskOptions, type Session } from './asking.js';
+import { parseTarget } from './targets.js';
 
-/** `argument` is a name, or pod/NAME as `kubectl get -o name` prints it. */
+const NO_EVENTS = 'You may not list events.';
+
 export async function explain(argument: string, options: AskOptions, plugins = PLUGINS): Promise<void> {
-  const name = argument.replace(/^(pods?|po)\//, '');
-  if (!/^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/.test(name))
-    throw new UserError(`expected the name of a pod, found "${printable(argument)}"; write it as POD -n NAMESPACE`);
+  const { kind, name } = parseTarget(argument);
   await ask(options, plugins, async (session) => {
-    const explanation = await investigate(name, session, plugins);
-    print(options.output === 'json' ? toJson(explanation, 2) : explanationText(explanation, Date.now()));
+    const found = await (kind === 'Pod'
+      ? investigate(name, session, plugins)
+      : investigateWorkload(kind, name, session, plugins));
+    if (options.output === 'json') print(toJson(found, 2));
+    else print('summaries' in found ? workloadText(found, Date.now()) : explanationText(found, Date.now()));
   });
+}
+
+async function investigateWorkload(
+  kind: Kind,
+  name: string,
+  session: Session,
+  plugins: readonly Plugin[],
+): Promise<WorkloadExplanation> {
+  const { api, namespace } = session;
+  const workload = await api.find<Workload>(pathOf({ kind, namespace, name }));
+  if (!workload) throw new UserError(`there is no ${kind} ${name} in namespace ${namespace}`);
+  const { config, listing, slimmer, notes } = await session.look(
+    (workload.spec.jobTemplate ?? workload).spec?.template?.spec.schedulerName,
+  );
+  const [{ children, pods }, events] = await Promise.all([
+    readFamily(api, kind, workload),
+    ifAllowed(new Events(api).about({ kind, namespace })),
+  ]);
+  const members = pods.map((member) => ({ ...member, pod: listing.include(slimmer.pod(member.raw)) }));
+  const view = viewOf({ cluster: listing.cluster, config, plugins }, Date.now());
+  const found = explainWorkload({ workload, children, members, events: events ?? [] }, view, listing.gaps);
+  return { ...found, notes: [...found.notes, ...notes, ...(events ? [] : [NO_EVENTS])] };
 }
 
 export async function investigate(name: string, session: Session, plugins: readonly Plugin[]): Promise<Explanation> {
@@ -42,7 +69,7 @@ export async function investigate(name: string, session: Session, plugins: reado
     ...explainPod(pod, { raw, owners, events: events ?? [] }, view, listing.gaps),
     notes: [
       ...notes,
-      ...(events ? [] : ['You may not list events.']),
+      ...(events ? [] : [NO_EVENTS]),
       ...(hidden ? [`You may not read ${KINDS[hidden][1]}, so a key put there by mistake would go unnoticed.`] : []),
     ],
   };

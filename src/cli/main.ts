@@ -75,7 +75,8 @@ function question(usage: string, description: string): Command {
     .addOption(new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text'))
     .option('--kubeconfig <file>', 'the kubeconfig (default: KUBECONFIG, else ~/.kube/config)')
     .option('--context <name>', "the kubeconfig's context to use")
-    .option('--config <file>', "Berth's config file (default: the config of the running Berth)");
+    .option('--config <file>', "Berth's config file (default: the config of the running Berth)")
+    .option('--berth-namespace <name>', "Berth's namespace, if it is unusual and you may read only your own");
 }
 
 question('status', 'show GPU nodes, the queue, pairs, groups, violations and tasks')
@@ -85,9 +86,9 @@ question('status', 'show GPU nodes, the queue, pairs, groups, violations and tas
     await (await import('./status.js')).status(options);
   });
 
-question('explain <pod>', 'say why a pod waits or was ended, and what would fix it').action(
-  async (pod: string, options: AskOptions) => {
-    await (await import('./explain.js')).explain(pod, options);
+question('explain <pod|kind/name>', 'say why pods wait or were ended, when they start, and what would fix it').action(
+  async (target: string, options: AskOptions) => {
+    await (await import('./explain.js')).explain(target, options);
   },
 );
 

@@ -6,6 +6,7 @@ import { publishedConfig } from '../config/published.js';
 import { Evictor } from '../controller/evictor.js';
 import { Executor } from '../controller/executor.js';
 import { observeCluster } from '../controller/observer.js';
+import { Publisher } from '../controller/publisher.js';
 import { Reconcilers } from '../controller/reconcilers.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Timers } from '../controller/timers.js';
@@ -71,6 +72,7 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
     scheduler,
     new Reconcilers(runtime, executor),
     new Evictor(runtime, executor),
+    new Publisher(runtime),
     stateReporter(runtime, cache),
   ];
   observeCluster(runtime);

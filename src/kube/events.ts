@@ -10,38 +10,45 @@ export interface EventContent {
   readonly message: string;
 }
 
+/** The API server keeps an Event for an hour. One that still applies is written again before then. */
+export const RENEW_MS = 45 * 60_000;
+
 export class Events {
-  /** The API server keeps an Event for an hour. One that still applies is written again before then. */
-  private readonly written = new LRUCache<string, true>({ max: 10_000, ttl: 45 * 60_000 });
+  private readonly written = new LRUCache<string, true>({ max: 10_000, ttl: RENEW_MS });
 
   constructor(private readonly api: Api) {}
 
-  async write({ target: { kind, namespace, name, uid }, type, reason, message }: EventContent): Promise<void> {
-    const key = `${uid} ${reason} ${message}`;
+  /** Unless the same was written lately. */
+  async write(content: EventContent): Promise<void> {
+    const key = `${content.target.uid} ${content.reason} ${content.message}`;
     if (this.written.has(key)) return;
     this.written.set(key, true);
-    const now = new Date().toISOString();
     try {
-      await this.api.create(pathOf({ kind: 'Event', namespace: namespace || 'default' }), {
-        metadata: { generateName: `${name.slice(0, 50).replace(/[-.]+$/, '')}-` },
-        involvedObject: { apiVersion: KINDS[kind][0], kind, namespace, name, uid },
-        type,
-        reason,
-        message: message.slice(0, 1024),
-        source: { component: 'berth' },
-        firstTimestamp: now,
-        lastTimestamp: now,
-        count: 1,
-      });
+      await this.create(content);
     } catch (error) {
       this.written.delete(key);
       throw error;
     }
   }
 
-  /** Oldest first. */
-  async about({ kind, namespace, name = '' }: Ref): Promise<RawEvent[]> {
-    const fieldSelector = `involvedObject.kind=${kind},involvedObject.name=${name}`;
+  async create({ target: { kind, namespace, name, uid }, type, reason, message }: EventContent): Promise<void> {
+    const now = new Date().toISOString();
+    await this.api.create(pathOf({ kind: 'Event', namespace: namespace || 'default' }), {
+      metadata: { generateName: `${name.slice(0, 50).replace(/[-.]+$/, '')}-` },
+      involvedObject: { apiVersion: KINDS[kind][0], kind, namespace, name, uid },
+      type,
+      reason,
+      message: message.slice(0, 1024),
+      source: { component: 'berth' },
+      firstTimestamp: now,
+      lastTimestamp: now,
+      count: 1,
+    });
+  }
+
+  /** Oldest first. Without a name, all of the namespace. */
+  async about({ kind, namespace, name }: Ref): Promise<RawEvent[]> {
+    const fieldSelector = name && `involvedObject.kind=${kind},involvedObject.name=${name}`;
     const events = await this.api.list<RawEvent>(pathOf({ kind: 'Event', namespace }), { fieldSelector });
     return events.sort((a, b) => (a.lastTimestamp ?? '').localeCompare(b.lastTimestamp ?? ''));
   }

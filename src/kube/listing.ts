@@ -1,20 +1,32 @@
 // Reading the cluster with a person's credentials, which may allow much less than Berth's own.
+import { isDeepStrictEqual } from 'node:util';
 import { Cluster } from '../cache/cluster.js';
 import { UserError } from '../api/errors.js';
 import type { Manifest, RawLease } from '../api/manifest.js';
 import { KINDS, pathOf, type Kind } from '../api/refs.js';
 import type { CacheExtension } from '../cache/extensions.js';
 import type { Pod } from '../cache/pod.js';
+import {
+  PAGE_LENGTH,
+  pageName,
+  pageOf,
+  PAGES,
+  PublishedQueue,
+  publishedQueues,
+  type Page,
+} from '../cache/published-queue.js';
 import type { Slimmer } from '../cache/slim.js';
 import { createLog } from '../telemetry/log.js';
-import { hasCode, type Api } from './api.js';
+import { ApiError, hasCode, type Api } from './api.js';
 import { ELECTION_LABEL } from './election.js';
-import { faultOf, Reflector } from './reflector.js';
+import { faultOf, pause, Reflector } from './reflector.js';
 import { feedsOf, type Feed } from './sources.js';
 
 /** The chart's usual namespace, and the config's default. */
 const LIKELY_HOMES = ['berth-system', 'kube-system'];
 const WATCH_SECONDS = 30;
+/** The published queue may be read, but not watched. */
+const POLL_MS = 3000;
 /** As in CronJob, Job, pod. The bound also ends a circle of owners. */
 const MOST_OWNERS = 3;
 
@@ -22,6 +34,7 @@ export interface Scope {
   /** What is read when the whole cluster may not be. */
   readonly namespace: string;
   readonly berthNamespace: string;
+  readonly schedulerName: string;
 }
 
 /** Undefined if the caller lacks the right. */
@@ -32,14 +45,27 @@ export function ifAllowed<T>(request: Promise<T>): Promise<T | undefined> {
   });
 }
 
-/** The election Lease of each Berth that the caller can see, or undefined if it may look nowhere. */
-export async function readElections(api: Api): Promise<RawLease[] | undefined> {
+/**
+ * The election Lease of each Berth that the caller can see. Failing that, the first page of the published queue, which
+ * has the config too. Undefined if the caller may read neither.
+ */
+export async function readElections(api: Api, schedulerName = 'berth', home?: string): Promise<RawLease[] | undefined> {
   const list = (namespace?: string): Promise<RawLease[] | undefined> =>
     ifAllowed(api.list<RawLease>(pathOf({ kind: 'Lease', namespace }), { labelSelector: ELECTION_LABEL }));
-  const everywhere = await list();
+  const everywhere = await list(home);
   if (everywhere) return everywhere;
-  const found = (await Promise.all(LIKELY_HOMES.map(list))).flatMap((leases) => leases ?? []);
-  return found.length > 0 ? found : undefined;
+  const homes = home === undefined ? LIKELY_HOMES : [home];
+  const found = (await Promise.all(homes.map(list))).flatMap((leases) => leases ?? []);
+  if (found.length > 0) return found;
+  // A pod that lacks its schedulerName still has a question for the usual Berth.
+  const names = [...new Set([schedulerName, 'berth'])];
+  const pages = await Promise.all(names.flatMap((name) => homes.map((each) => readPage(api, each, name, 0))));
+  const page = pages.find((lease) => lease !== undefined);
+  return page && [page];
+}
+
+function readPage(api: Api, namespace: string, schedulerName: string, index: number): Promise<RawLease | undefined> {
+  return ifAllowed(api.find<RawLease>(pathOf({ kind: 'Lease', namespace, name: pageName(schedulerName, index) })));
 }
 
 /** An object's controller, that one's controller, and so on. `hidden` is the kind that the caller may not read. */
@@ -74,13 +100,17 @@ export class Listing {
   private readonly sources: { readonly path: string; readonly feed: Feed }[] = [];
   private reflectors: readonly Reflector<never, never>[] = [];
 
-  private constructor(private readonly api: Api) {}
+  private constructor(
+    private readonly api: Api,
+    private readonly scope: Scope,
+  ) {}
 
   static async take(api: Api, slimmer: Slimmer, plugins: readonly CacheExtension[], scope: Scope): Promise<Listing> {
-    const listing = new Listing(api);
-    await Promise.all(feedsOf(listing.cluster, slimmer, plugins).map((feed) => listing.fill(feed, scope)));
+    const listing = new Listing(api, scope);
+    await Promise.all(feedsOf(listing.cluster, slimmer, plugins).map((feed) => listing.fill(feed)));
     if (listing.gaps.get('Pod') === 'everywhere')
       throw new UserError(`you may not list pods in namespace ${scope.namespace}; choose another with -n`);
+    await listing.readQueue();
     return listing;
   }
 
@@ -105,10 +135,34 @@ export class Listing {
       ({ path, feed }) =>
         new Reflector(this.api, { path, query: feed.query, watchSeconds: WATCH_SECONDS }, feed.sink, log),
     );
-    await Promise.all(this.reflectors.map((reflector) => reflector.run(signal)));
+    const poll = async (): Promise<void> => {
+      for (await pause(POLL_MS, signal); !signal.aborted; await pause(POLL_MS, signal)) {
+        // An outage shows as the fault of the watches.
+        await this.readQueue().catch((error: unknown) => {
+          if (!(error instanceof ApiError)) throw error;
+        });
+      }
+    };
+    await Promise.all([poll(), ...this.reflectors.map((reflector) => reflector.run(signal))]);
   }
 
-  private async fill(feed: Feed, { namespace, berthNamespace }: Scope): Promise<void> {
+  /** Whoever sees all pods and nodes works the queue out, and needs no published one. */
+  private async readQueue(): Promise<void> {
+    if (!this.gaps.has('Pod') && !this.gaps.has('Node')) return;
+    const { berthNamespace, schedulerName } = this.scope;
+    const pages: Page[] = [];
+    do {
+      const page = pageOf(await readPage(this.api, berthNamespace, schedulerName, pages.length));
+      if (!page) break;
+      pages.push(page);
+    } while (pages.length < Math.min(PAGES, (pages[0]?.length ?? 0) / PAGE_LENGTH));
+    const table = publishedQueues(this.cluster);
+    if (!isDeepStrictEqual(table.get('')?.pages ?? [], pages))
+      table.replace(pages.length > 0 ? [new PublishedQueue(pages)] : []);
+  }
+
+  private async fill(feed: Feed): Promise<void> {
+    const { namespace, berthNamespace } = this.scope;
     const { unavailable } = feed.sink;
     if (unavailable) {
       const found = await this.list(feed, undefined).catch((error: unknown) => {

@@ -1,7 +1,10 @@
 import { keyOf } from '../api/refs.js';
+import type { Cause } from '../framework/report.js';
 import type { Explanation } from './explain.js';
+import type { Summary, WorkloadExplanation } from './explain-workload.js';
+import { startText, type QueuePlace } from './places.js';
 import { noteLines, paragraphs } from './status.js';
-import { age, printable, table } from '../api/text.js';
+import { age, count, printable, some, table } from '../api/text.js';
 
 const STATES: Readonly<Record<Explanation['state'], string>> = {
   waiting: 'is waiting for a node',
@@ -19,18 +22,53 @@ function sentence(message: string): string {
   return isWord ? message.charAt(0).toUpperCase() + message.slice(1) : message;
 }
 
+export function causeLines(causes: readonly Cause[]): string[] {
+  return causes.flatMap(({ message, fix }) => [
+    `- ${printable(sentence(message))}`,
+    ...(fix === null ? [] : [`  Fix: ${printable(fix)}`]),
+  ]);
+}
+
+export function estimateLines({ position, estimatedStart }: QueuePlace, now: number): string[] {
+  if (position === null) return [];
+  const why = 'unknown, since deadlines and earlier runs do not tell when there is room for it';
+  return [`Estimated start: ${estimatedStart ? `${startText(estimatedStart, now)}, at ${estimatedStart}` : why}.`];
+}
+
 export function explanationText(explanation: Explanation, now: number): string {
   const { state, node, causes, events, notes } = explanation;
   const calm = state === 'placed' && causes.length === 0 ? ' Berth sees nothing wrong with it.' : '';
   const rows = events.map(({ time, reason, message }) => [time && age(now - Date.parse(time)), reason, message]);
   const blocks = [
     [printable(`Pod ${keyOf(explanation)} ${STATES[state]}${node === null ? '' : ` on node ${node}`}.${calm}`)],
-    causes.flatMap(({ message, fix }) => [
-      `- ${printable(sentence(message))}`,
-      ...(fix === null ? [] : [`  Fix: ${printable(fix)}`]),
-    ]),
+    causeLines(causes),
+    estimateLines(explanation, now),
     rows.length > 0 ? ["Berth's Events:", ...table(['AGE', 'REASON', 'MESSAGE'], rows)] : [],
     noteLines(notes),
   ];
   return paragraphs(blocks);
+}
+
+export function workloadText(workload: WorkloadExplanation, now: number): string {
+  const { kind, causes, summaries, notes } = workload;
+  const total = summaries.reduce((sum, { pods }) => sum + pods.length, 0);
+  return paragraphs([
+    [printable(`${kind} ${keyOf(workload)} has ${total === 0 ? 'no pods' : count(total, 'pod')}.`)],
+    causeLines(causes),
+    ...summaries.map((summary) => summaryLines(summary, now)),
+    noteLines(notes),
+  ]);
+}
+
+function summaryLines({ pods, first, last }: Summary, now: number): string[] {
+  const many = pods.length > 1;
+  const state = many ? STATES[first.state].replace(/^is /, 'are ').replace(' its ', ' their ') : STATES[first.state];
+  const example = many && first.causes.length > 0 ? `. For ${first.name}:` : '';
+  const tail = `The last is number ${last.position ?? 0}. Its estimated start: ${startText(last.estimatedStart, now)}.`;
+  return [
+    printable(`${count(pods.length, 'pod')} ${state}: ${some(pods)}${example}`),
+    ...causeLines(first.causes),
+    ...estimateLines(first, now),
+    ...(last.position !== null && last.position !== first.position ? [tail] : []),
+  ];
 }

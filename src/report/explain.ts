@@ -9,13 +9,14 @@ import { cause, type Cause, type Gaps, type Named } from '../framework/report.js
 import { finish } from '../framework/work.js';
 import { mistakesOf, type Owner } from './mistakes.js';
 import { obstaclesOf } from './obstacles.js';
+import { placeOf, publishedPlace, type QueuePlace } from './places.js';
 import { canJudge, findingsOf } from './sight.js';
 
 const MOST_EVENTS = 5;
 /** The Events that tell why a pod that no longer exists was ended. */
 const ENDINGS = ['Evicted', 'Preempted'];
 
-export interface Explanation extends Named {
+export interface Explanation extends Named, QueuePlace {
   readonly state: 'waiting' | 'held' | 'placed' | 'terminating' | 'succeeded' | 'failed' | 'gone';
   readonly node: string | null;
   readonly causes: readonly Cause[];
@@ -35,9 +36,10 @@ export interface Dossier {
   readonly events: readonly PodEvent[];
 }
 
-export function explainPod(pod: Pod, { raw, owners, events }: Dossier, view: View, gaps: Gaps): Explanation {
+export function explainPod(pod: Pod, dossier: Dossier, view: View, gaps: Gaps): Explanation {
+  const { raw, owners, events } = dossier;
   const state = stateOf(pod);
-  const situation = !isAlive(pod) ? endingOf(raw) : state === 'placed' ? [] : whyWaiting(pod, raw, view, gaps);
+  const situation = !isAlive(pod) ? endingOf(raw) : state === 'placed' ? [] : whyWaiting(pod, dossier, view, gaps);
   const own = view.plugins.flatMap(({ report }) => report?.explain?.(pod, view, gaps) ?? []);
   const isReplaced = ({ code }: Cause): boolean =>
     ['held', 'ended'].includes(code) && own.some((other) => other.code === code);
@@ -46,6 +48,7 @@ export function explainPod(pod: Pod, { raw, owners, events }: Dossier, view: Vie
     name: pod.name,
     state,
     node: pod.nodeName ?? view.nodeOf(pod) ?? null,
+    ...(state === 'waiting' ? placeOf(pod, view, gaps) : { position: null }),
     causes: [
       ...mistakesOf(pod, raw, owners, view),
       ...situation.filter((each) => !isReplaced(each)),
@@ -71,7 +74,7 @@ export function explainGone(
   const endings = [...ENDINGS, ...plugins.flatMap(({ report }) => report?.endings ?? [])];
   const ending = own.findLast(({ reason = '' }) => endings.includes(reason));
   const causes = [cause('ended', ending?.message ?? 'It was deleted, and no Event says that Berth did it')];
-  return { namespace, name, state: 'gone', node: null, causes, events: recent(own), notes: [] };
+  return { namespace, name, state: 'gone', node: null, position: null, causes, events: recent(own), notes: [] };
 }
 
 function recent(events: readonly PodEvent[]): Explanation['events'] {
@@ -81,7 +84,7 @@ function recent(events: readonly PodEvent[]): Explanation['events'] {
     .map(({ lastTimestamp, reason = '', message = '' }) => ({ time: lastTimestamp ?? null, reason, message }));
 }
 
-function stateOf(pod: Pod): Explanation['state'] {
+export function stateOf(pod: Pod): Explanation['state'] {
   if (isFinished(pod)) return pod.phase === 'Succeeded' ? 'succeeded' : 'failed';
   if (pod.deletesAt !== undefined) return 'terminating';
   if (pod.nodeName !== undefined) return 'placed';
@@ -102,17 +105,20 @@ function endingOf({ status }: RawPod): Cause[] {
   return [cause('ended', `Berth did not end it: ${status.reason ?? (exits.join(', ') || 'it failed')}`)];
 }
 
-function whyWaiting(pod: Pod, raw: RawPod, view: View, gaps: Gaps): Cause[] {
+function whyWaiting(pod: Pod, { raw, events }: Dossier, view: View, gaps: Gaps): Cause[] {
   const held = pod.conditions[HELD];
   if (held?.met) return [cause('held', held.message)];
   const gates = gateCauses(pod);
   if (pod.ours && pod.problems.length > 0) return gates;
   const judged = canJudge(pod, view, gaps);
   const obstacles = judged ? obstaclesOf(pod, view) : [];
-  if (obstacles.length > 0 || gates.length > 0) return [...gates, ...obstacles];
+  const place = judged ? [] : publishedPlace(pod, view, gaps);
+  const told = events.findLast(({ reason, involvedObject }) => reason === 'Gated' && involvedObject?.uid === pod.uid);
+  if (!judged && isQueueGated(pod) && told?.message) return [cause('gated', told.message), ...place];
+  if (obstacles.length > 0 || gates.length > 0) return [...gates, ...obstacles, ...place];
   const said = conditionsOf(raw.status?.conditions).PodScheduled?.message;
   const words = said ? `kube-scheduler last said: ${said}` : 'kube-scheduler has not answered for it yet';
-  if (!judged) return [cause('kube-scheduler', words)];
+  if (!judged) return [cause('kube-scheduler', words), ...place];
   const fix = `if this lasts, check that a scheduler named "${raw.spec.schedulerName ?? ''}" is running`;
   return [cause('kube-scheduler', `Berth sees a node for it now; ${words}`, fix)];
 }

@@ -3,6 +3,7 @@ import { readPublishedConfig } from '../config/published.js';
 import { configSchema, type Config, type Configurable } from '../config/schema.js';
 import { timeOf } from '../api/conditions.js';
 import type { RawLease } from '../api/manifest.js';
+import { pageOf } from '../cache/published-queue.js';
 import { age } from '../api/text.js';
 
 /** Far more than a renewal takes, because the caller's clock is compared with another machine's. */
@@ -27,7 +28,7 @@ export function runningSettings(
   const chosen = running.find(({ config }) => config.schedulerName === wanted) ?? running[0];
   if (!chosen) {
     const cause = !leases
-      ? "You may not read Berth's Lease, which holds its config"
+      ? "You may not read Berth's Leases, or they are in a namespace that --berth-namespace must name"
       : leases.length > 0
         ? "The config on Berth's Lease is from another release"
         : 'No Lease of a running Berth was found';
@@ -39,7 +40,9 @@ export function runningSettings(
   const silence = now - timeOf(renewTime);
   const notes = [
     running.length > 1 && `Several Berths run here. This is the view of "${config.schedulerName}".`,
-    (!holderIdentity || silence > SILENCE_MS) &&
+    // Nobody holds or renews a page of the published queue.
+    !pageOf(lease) &&
+      (!holderIdentity || silence > SILENCE_MS) &&
       `Berth may be down: its Lease in namespace ${config.namespace} was last renewed ${age(silence)} ago${holderIdentity ? '' : ' and has no holder'}.`,
   ];
   return { config, notes: notes.filter((note) => note !== false) };

@@ -20,12 +20,14 @@ export function canJudge(pod: Pod, view: View, gaps: Gaps): boolean {
 
 /** What the evictor would find, as far as the caller can judge it. */
 export function findingsOf(kind: 'violations' | 'preemptions', view: View, gaps: Gaps): Finding[] {
-  return (seesAllNodesAndPods(gaps) ? view.plugins : [])
-    .flatMap((plugin) => {
-      const work = kind === 'violations' ? plugin.violations?.find(view) : plugin.postFilter?.(view);
-      return work ? finish(work) : [];
-    })
-    .filter(({ pod }) => canJudge(pod, view, gaps));
+  return view.memo(kind, () =>
+    (seesAllNodesAndPods(gaps) ? view.plugins : [])
+      .flatMap((plugin) => {
+        const work = kind === 'violations' ? plugin.violations?.find(view) : plugin.postFilter?.(view);
+        return work ? finish(work) : [];
+      })
+      .filter(({ pod }) => canJudge(pod, view, gaps)),
+  );
 }
 
 export function gapNotes(gaps: Gaps, namespace: string): string[] {
@@ -38,6 +40,8 @@ export function gapNotes(gaps: Gaps, namespace: string): string[] {
   return [
     everywhere && `You may not list ${everywhere}.`,
     elsewhere && `You may not list ${elsewhere} across the cluster, so only those of namespace ${namespace} were read.`,
-    seesAllNodesAndPods(gaps) ? '' : 'Free room, queue positions and violations are therefore not shown.',
+    seesAllNodesAndPods(gaps)
+      ? ''
+      : 'Free room and violations are therefore not shown, and places in the queue only as Berth has published them.',
   ].filter(Boolean);
 }

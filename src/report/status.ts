@@ -6,25 +6,21 @@ import { whyWaiting } from '../framework/decision.js';
 import type { View } from '../framework/plugin.js';
 import { listedEntries } from '../framework/queue.js';
 import { section, type Named, type Scope, type Section } from '../framework/report.js';
-import { finish } from '../framework/work.js';
-import { estimateStarts, startText } from './estimates.js';
-import { canJudge, findingsOf, seesAllNodesAndPods } from './sight.js';
+import { placeOf, startText, type QueuePlace } from './places.js';
+import { canJudge, findingsOf } from './sight.js';
 
 export interface Status {
   readonly sections: readonly Section[];
   readonly notes: readonly string[];
 }
 
-interface QueueStatus extends Named {
-  readonly position: number | null;
+interface QueueStatus extends Named, QueuePlace {
   /** The other pods of its pod group. */
   readonly with: readonly string[];
   readonly priority: number;
   readonly since: string;
   readonly gated: boolean;
   readonly message: string | null;
-  /** Absent when it is unknown. */
-  readonly estimatedStart?: string;
 }
 
 interface ViolationStatus {
@@ -61,8 +57,8 @@ export function paragraphs(blocks: readonly (readonly string[])[]): string {
 /** Positions are those in the whole cluster's queue, whatever the namespace. */
 function queueSection(view: View, scope: Scope): Section {
   const { gaps, namespace } = scope;
-  const entry = (pod: Pod, members: readonly Pod[], position: number | null, message: string | null): QueueStatus => ({
-    position,
+  const entry = (pod: Pod, members: readonly Pod[], message: string | null): QueueStatus => ({
+    ...placeOf(pod, view, gaps),
     namespace: pod.namespace,
     name: pod.name,
     with: members.filter((member) => member !== pod).map(({ name }) => name),
@@ -71,19 +67,13 @@ function queueSection(view: View, scope: Scope): Section {
     gated: pod.gates.length > 0 || members.some(isQueueGated),
     message,
   });
-  const starts = seesAllNodesAndPods(gaps) ? finish(estimateStarts(view)) : undefined;
-  const queued = [...listedEntries(view)].map(({ lead, unplaced }, index) => {
+  const queued = [...listedEntries(view)].map(({ lead, unplaced }) => {
     const message = canJudge(lead, view, gaps) ? whyWaiting(lead, view) : lead.conditions.PodScheduled?.message;
-    const row = entry(lead, unplaced, gaps.has('Pod') ? null : index + 1, message ?? null);
-    const start = starts?.get(lead.uid);
-    return start === undefined ? row : { ...row, estimatedStart: timestamp(start) };
+    return entry(lead, unplaced, message ?? null);
   });
   // These have no place until their owner lifts the gate, but whoever looks for them looks here.
   const outside = view.cluster.waitingForSlot.items.filter(hasOtherGate);
-  const rows = [
-    ...queued,
-    ...outside.map((pod) => entry(pod, [], null, `has the scheduling gate ${pod.gates.join(', ')}`)),
-  ];
+  const rows = [...queued, ...outside.map((pod) => entry(pod, [], `has the scheduling gate ${pod.gates.join(', ')}`))];
   const elsewhere = rows.filter((row) => row.namespace !== (namespace ?? row.namespace)).length;
   return section<QueueStatus>(
     {

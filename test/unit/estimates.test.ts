@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { finish } from '../../src/framework/work.js';
-import { estimateStarts } from '../../src/report/estimates.js';
+import { estimateStarts } from '../../src/framework/estimates.js';
 import { statusJson, statusOf } from '../../src/report/status.js';
 import { ofDeployment } from '../support/findings.js';
 import { berth, nodes } from '../support/manifests.js';

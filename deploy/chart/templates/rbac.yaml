@@ -152,6 +152,30 @@ metadata:
   {{- include "berth.metadata" (list . "") | nindent 2 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }} }
 {{ include "berth.subjects" . }}
+{{- if ne (toString .Values.publicQueue) "false" }}
+---
+# The order of the queue, for tenants who may not list all pods. These Leases hold no names.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "berth.metadata" (list . "-queue") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames:
+      {{- range list 1 2 3 4 }}
+      - {{ $.Values.config.schedulerName | default "berth" }}-queue-{{ . }}
+      {{- end }}
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "berth.metadata" (list . "-queue") | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-queue }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated' }
+{{- end }}
 {{- if .Values.createWorkloads.enabled }}
 ---
 # For server-template, run-once and run-after-ready.

@@ -1,16 +1,15 @@
 // When the entries of the queue will start. It plays the queue forward in a what-if, with the planner that places pods.
-import { age } from '../api/text.js';
 import { SortedList } from '../cache/indexes.js';
 import type { Needs } from '../cache/needs.js';
 import type { Pod } from '../cache/pod.js';
 import type { NodeRef } from '../cache/snapshot.js';
-import { suitableNodes } from '../framework/filter.js';
-import { QUICK } from '../framework/planner.js';
-import type { View } from '../framework/plugin.js';
-import type { PodGroup } from '../framework/pod-group.js';
-import { queueEntries, WhatIfQueue } from '../framework/queue.js';
-import { hasFreeSlot } from '../framework/slots.js';
-import type { Work } from '../framework/work.js';
+import { suitableNodes } from './filter.js';
+import { QUICK } from './planner.js';
+import type { View } from './plugin.js';
+import type { PodGroup } from './pod-group.js';
+import { queueEntries, WhatIfQueue } from './queue.js';
+import { hasFreeSlot } from './slots.js';
+import type { Work } from './work.js';
 import { isService, RunTimes } from './run-times.js';
 
 /** In the planner's steps. The entries that it does not reach have no estimate. */
@@ -28,13 +27,6 @@ const NOWHERE = '';
 /** The time at which each pod is expected to start, by its UID. A pod whose start is unknown is left out. */
 export function estimateStarts(view: View): Work<Map<string, number>> {
   return new Forecast(view).play();
-}
-
-/** An estimate as people read it. */
-export function startText(estimatedStart: string | undefined, now: number): string {
-  if (estimatedStart === undefined) return 'unknown';
-  const wait = Date.parse(estimatedStart) - now;
-  return wait < 1000 ? 'now' : `in ${age(wait)}`;
 }
 
 /** The nodes that pods of one kind could use, and how many of their slots are held for an unknown time. */

@@ -1,7 +1,7 @@
 // How long a pod will run, as far as its deadline and the earlier pods of its workload tell.
 import { podIndex } from '../cache/extensions.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
-import type { View } from '../framework/plugin.js';
+import type { View } from './plugin.js';
 
 /** A workload changes, so only its latest runs count. */
 const LATEST_RUNS = 20;

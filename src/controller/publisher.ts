@@ -1,0 +1,142 @@
+// Tells tenants about the queue: its order and estimates on a few Leases, and in an Event why a gated pod waits.
+// It works only after a change to the cluster, and writes only what differs, so a quiet cluster causes no writes.
+import { errorFields } from '../api/failures.js';
+import type { Change } from '../cache/cluster.js';
+import { hasData, isQueueGated } from '../cache/pod.js';
+import { anonymous, PAGE_LENGTH, pageName, PAGES, queueRecord } from '../cache/published-queue.js';
+import { publishedConfig } from '../config/published.js';
+import type { Notice } from '../framework/actions.js';
+import { estimateStarts } from '../framework/estimates.js';
+import { gatedNotices } from '../framework/gated.js';
+import type { View } from '../framework/plugin.js';
+import { listedEntries } from '../framework/queue.js';
+import { viewOf } from '../framework/view.js';
+import type { Work } from '../framework/work.js';
+import { Events, RENEW_MS } from '../kube/events.js';
+import { mayReconcile, type Runtime } from './runtime.js';
+import { Pass, type RunInSlices } from './timers.js';
+
+/** Lets a hand-over end, and the gates at the head of the queue be lifted, before they are reported. */
+const SETTLE_MS = 250;
+/** Between two passes. A deep queue costs more to work out and to write, and its tail is in no hurry. */
+const REST_MS = { least: 1000, perWaiter: 3 };
+/** Between two Events, so that a sweep of thousands does not crowd out placement. */
+const EVENT_GAP_MS = 40;
+const RETRY_MS = 5000;
+
+interface Entry {
+  readonly id: string;
+  /** In seconds since 1970. */
+  readonly start: number | undefined;
+}
+
+export class Publisher {
+  private readonly pass: Pass;
+  private readonly events: Events;
+  private wasActive = false;
+  private restUntil = 0;
+  /** What each page was last written from. */
+  private written: string[] = [];
+  /** The last Event of each gated pod. */
+  private told = new Map<string, { readonly message: string; readonly at: number }>();
+  /** The Events still to write, with the next one last. */
+  private backlog: Notice[] = [];
+
+  constructor(private readonly runtime: Runtime) {
+    this.pass = new Pass('publisher', (inSlices) => this.publish(inSlices), runtime.timers, REST_MS.least);
+    this.events = new Events(runtime.api);
+    runtime.cluster.subscribe((change) => {
+      if (this.wasActive && bearsOnQueue(change)) this.pass.request(SETTLE_MS);
+    });
+  }
+
+  /** Call often. Another replica may have written while this one did not lead. */
+  tick(): void {
+    const active = mayReconcile(this.runtime);
+    if (!this.runtime.isLeader()) this.written = [];
+    if (active && !this.wasActive) this.pass.request();
+    this.wasActive = active;
+  }
+
+  private async publish(inSlices: RunInSlices): Promise<void> {
+    const { runtime } = this;
+    if (!mayReconcile(runtime)) return;
+    const rest = this.restUntil - performance.now();
+    if (rest > 0) {
+      this.pass.request(rest);
+      return;
+    }
+    const view = viewOf(runtime, runtime.now());
+    const entries = await inSlices(entriesOf(view));
+    await this.writePages(entries, view).catch((error: unknown) => {
+      runtime.log.warn(errorFields(error), 'cannot publish the queue');
+      this.pass.request(RETRY_MS);
+    });
+    this.plan(await inSlices(gatedNotices(view)));
+    this.restUntil = performance.now() + entries.length * REST_MS.perWaiter;
+  }
+
+  private async writePages(all: readonly Entry[], { config, plugins, now }: View): Promise<void> {
+    const { leases } = this.runtime;
+    const at = Math.floor(now / 1000);
+    const pages = Math.min(PAGES, Math.max(1, Math.ceil(all.length / PAGE_LENGTH)));
+    for (let index = 0; index < pages && mayReconcile(this.runtime); index++) {
+      const entries = all.slice(index * PAGE_LENGTH, (index + 1) * PAGE_LENGTH);
+      const content = JSON.stringify([all.length, entries]);
+      if (content === this.written[index]) continue;
+      const page = {
+        at,
+        length: all.length,
+        ids: entries.map(({ id }) => id),
+        starts: entries.map(({ start }) => (start === undefined ? null : start - at)),
+      };
+      const annotations = { ...queueRecord.write(page), ...(index === 0 && publishedConfig(config, plugins)) };
+      const name = pageName(config.schedulerName, index);
+      this.written[index] = '';
+      // An update that names no version creates the Lease.
+      await leases.swap(name, (await leases.read(name))?.metadata ?? {}, { annotations });
+      this.written[index] = content;
+    }
+  }
+
+  private plan(notices: readonly Notice[]): void {
+    const now = this.runtime.now();
+    const gated = new Set(notices.map(({ target }) => target.uid));
+    this.told = new Map([...this.told].filter(([uid, { at }]) => gated.has(uid) && now < at + RENEW_MS));
+    this.backlog = notices.filter(({ target, message }) => this.told.get(target.uid)?.message !== message).reverse();
+    this.tellNext();
+  }
+
+  private tellNext(): void {
+    const { runtime } = this;
+    if (this.backlog.length === 0 || runtime.timers.has('gated')) return;
+    runtime.timers.set('gated', EVENT_GAP_MS, async () => {
+      const notice = mayReconcile(runtime) ? this.backlog.pop() : undefined;
+      if (!notice) return;
+      const pod = runtime.cluster.pods.get(notice.target.uid);
+      if (pod && isQueueGated(pod)) {
+        this.told.set(pod.uid, { message: notice.message, at: runtime.now() });
+        // The cause may be one that the pod had before, and its latest Event must be the true one.
+        await this.events.create(notice).catch((error: unknown) => {
+          runtime.log.warn({ reason: notice.reason, ...errorFields(error) }, 'cannot write an Event');
+        });
+      }
+      this.tellNext();
+    });
+  }
+}
+
+function bearsOnQueue(change: Change): boolean {
+  return change.kind !== 'pod' || change.pod.takesSlot || hasData(change.pod);
+}
+
+function* entriesOf(view: View): Work<Entry[]> {
+  const starts = yield* estimateStarts(view);
+  const entries: Entry[] = [];
+  for (const { lead } of listedEntries(view)) {
+    const start = starts.get(lead.uid);
+    entries.push({ id: anonymous(lead.uid), start: start === undefined ? undefined : Math.floor(start / 1000) });
+    yield;
+  }
+  return entries;
+}
