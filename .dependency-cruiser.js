@@ -20,7 +20,7 @@ export default {
     {
       name: 'pure-code-does-no-io',
       severity: 'error',
-      from: { path: '^src/(api|cache|fit|framework|plugins|report)/' },
+      from: { path: '^src/(api|cache|fit|framework|plugins|report|check)/' },
       to: { dependencyTypes: ['core'], pathNot: '^(node:)?crypto$' },
     },
     {
@@ -56,6 +56,7 @@ export default {
       from: { path: '^src/ui/page/' },
       to: { path: '^src/', pathNot: '^src/(ui/page/|ui/protocol\\.ts$|api/text\\.ts$)' },
     },
+    only('check', [...PURE, 'report', 'admission', 'extender', 'kube']),
     only('telemetry', ['api']),
     only('kube', ['api', 'cache', 'telemetry']),
     only('extender', ['api', 'telemetry']),

@@ -21,8 +21,11 @@ export interface Session {
   readonly api: Api;
   readonly server: URL;
   readonly namespace: string;
-  /** The cluster as the Berth of that name sees it. */
-  look(schedulerName?: string): Promise<Settings & { readonly listing: Listing; readonly slimmer: Slimmer }>;
+  /** The cluster as the Berth of that name sees it. `fallback` is read if not all namespaces may be. */
+  look(
+    schedulerName?: string,
+    fallback?: string,
+  ): Promise<Settings & { readonly listing: Listing; readonly slimmer: Slimmer }>;
 }
 
 export async function ask(
@@ -35,7 +38,7 @@ export async function ask(
   const api = new Api(credentials);
   // An empty name would mean every namespace to the API server.
   const namespace = options.namespace || credentials.namespace;
-  const look: Session['look'] = async (schedulerName = 'berth') => {
+  const look: Session['look'] = async (schedulerName = 'berth', fallback = namespace) => {
     const { config, notes } =
       given ??
       runningSettings(
@@ -46,15 +49,10 @@ export async function ask(
       );
     const slimmer = new Slimmer(config, plugins);
     const berthNamespace = options.berthNamespace ?? config.namespace;
-    const scope = { namespace, berthNamespace, schedulerName: config.schedulerName };
+    const scope = { namespace: fallback, berthNamespace, schedulerName: config.schedulerName };
     const listing = await Listing.take(api, slimmer, plugins, scope);
-    return { config, slimmer, listing, notes: [...notes, ...gapNotes(listing.gaps, namespace)] };
+    return { config, slimmer, listing, notes: [...notes, ...gapNotes(listing.gaps, fallback)] };
   };
-  // A reader such as `head` may leave early.
-  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-    if (error.code !== 'EPIPE') throw error;
-    process.exit(0);
-  });
   try {
     await question({ api, server: credentials.server, namespace, look });
   } catch (error) {

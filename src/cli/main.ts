@@ -5,6 +5,7 @@ import { Command, Option } from 'commander';
 import { DEFAULT_URL } from '../config/scheduler-config.js';
 import { UserError } from '../api/errors.js';
 import type { AskOptions } from './asking.js';
+import type { CheckOptions } from './check.js';
 import type { DemoOptions } from './demo.js';
 import type { SchedulerConfigOptions } from './scheduler-config.js';
 import type { ServeOptions } from './serve.js';
@@ -91,6 +92,27 @@ question('explain <pod|kind/name>', 'say why pods wait or were ended, when they 
     await (await import('./explain.js')).explain(target, options);
   },
 );
+
+question('check', 'find mistakes in manifests, and say what would happen to their pods')
+  .requiredOption(
+    '-f, --filename <path>',
+    'a file, a folder, or - for standard input; may be repeated',
+    (path, earlier: string[] | undefined) => [...(earlier ?? []), path],
+  )
+  .option('-R, --recursive', 'also read the folders within a folder')
+  .option('--offline', 'ask no cluster, and only look for mistakes')
+  .action(async (options: CheckOptions) => {
+    await (await import('./check.js')).check(options);
+  });
+
+program.hook('preAction', (_program, command) => {
+  if (['serve', 'demo'].includes(command.name())) return;
+  // A reader such as `head` may leave early.
+  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') throw error;
+    process.exit();
+  });
+});
 
 try {
   await program.parseAsync();

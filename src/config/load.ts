@@ -16,7 +16,7 @@ export function loadConfig(file: string | undefined, plugins: readonly Configura
 }
 
 /** Windows PowerShell writes UTF-16. Each decoder drops its byte order mark. */
-function decode(bytes: Buffer): string {
+export function decode(bytes: Buffer): string {
   const mark = bytes.subarray(0, 2).toString('hex');
   return new TextDecoder(mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8').decode(bytes);
 }

@@ -66,10 +66,12 @@ export interface Wait {
   readonly reason: string;
   /** Berth's own reconcilers are about to end it. */
   readonly brief?: boolean;
+  /** More of these can end it. To `berth check`, a wait that neither they nor Berth can end is a mistake. */
+  readonly until?: 'pods' | 'nodes';
 }
 
-export function wait(reason: string): Wait {
-  return { kind: 'wait', reason };
+export function wait(reason: string, until?: Wait['until']): Wait {
+  return { kind: 'wait', reason, ...(until && { until }) };
 }
 
 export interface Filter {

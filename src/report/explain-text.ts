@@ -17,7 +17,7 @@ const STATES: Readonly<Record<Explanation['state'], string>> = {
 };
 
 /** The plugins' reasons are written to follow kube-scheduler's own words. One that starts with a name is left alone. */
-function sentence(message: string): string {
+export function sentence(message: string): string {
   const isWord = ['waiting ', 'the ', 'it ', 'its '].some((word) => message.startsWith(word));
   return isWord ? message.charAt(0).toUpperCase() + message.slice(1) : message;
 }

@@ -17,12 +17,12 @@ import { finish } from '../framework/work.js';
 
 const MOST_PARTNERS = 3;
 
-/** Nothing, if the pod could be placed now. */
-export function obstaclesOf(pod: Pod, base: View): Cause[] {
+/** Nothing, if the pod could be placed now. With `alone`, as if nobody else were in the queue. */
+export function obstaclesOf(pod: Pod, base: View, { alone = false } = {}): Cause[] {
   const standing = standingOf(pod, base);
   const { view, verdict, group } = standing;
   if (verdict.kind === 'wait') return [cause('rule', verdict.reason), ...tooLarge(pod, view)];
-  const outcome = finish(pod.ours ? whatIfPlaced(standingOf(pod, base)) : plan([pod], view));
+  const outcome = finish(pod.ours && !alone ? whatIfPlaced(standingOf(pod, base)) : plan(group.unplaced, view));
   if (outcome.kind === 'placement') return [];
   const blocker = blockerOf(outcome);
   const partners: Cause[][] = [];
@@ -40,7 +40,7 @@ export function obstaclesOf(pod: Pod, base: View): Cause[] {
   }
   return [
     ...(verdict.contested || group.ties.length > 0 || blocker ? [cause('rule', reasonOf(standing, blocker))] : []),
-    ...queuePlace(pod, view),
+    ...(alone ? [] : queuePlace(pod, view)),
     ...ownObstacles(pod, view),
     ...partners.flat(),
   ];

@@ -52,7 +52,7 @@ export const colocationPlugin: Plugin = {
     if (key === undefined) return undefined;
     const group = groupOf(key, view);
     if (isWaiting(pod) && view.memo(`short ${key}`, () => group.isShort)) {
-      return wait(`waiting for group ${group.name} to have the ${group.size} pods that colocate-size asks for`);
+      return wait(`waiting for group ${group.name} to have the ${group.size} pods that colocate-size asks for`, 'pods');
     }
     const home = group.home ?? rolloutHome(group, view);
     if (home === undefined) return firstPlacement(group);

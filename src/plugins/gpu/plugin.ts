@@ -42,7 +42,10 @@ export const gpuPlugin: Plugin = {
   preFilter(pod, view) {
     if (!pod.takesSlot) return undefined;
     if (gpuNodes(view.cluster).size === 0) {
-      return wait(`it is a GPU job, and no node has a GPU; label a node that advertises none ${PREFIX}gpu-node=true`);
+      return wait(
+        `it is a GPU job, and no node has a GPU; label a node that advertises none ${PREFIX}gpu-node=true`,
+        'nodes',
+      );
     }
     const owed = owedToOthers(pod, view);
     return {

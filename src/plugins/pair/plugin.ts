@@ -19,7 +19,7 @@ function whyAlone(pod: Pod, view: View): Wait {
   if (match) return { ...wait(`waiting for its partner ${match.name}`), brief: true };
   if (form?.kind === 'labels') {
     const role = form.role === 'client' ? 'server' : 'client';
-    return wait(`waiting for a partner: a pod labelled ${PREFIX}pair=${form.name} and ${PREFIX}role=${role}`);
+    return wait(`waiting for a partner: a pod labelled ${PREFIX}pair=${form.name} and ${PREFIX}role=${role}`, 'pods');
   }
   if (form?.kind !== 'template')
     return wait(`the label ${PREFIX}server-of is for servers that Berth creates; remove it`);

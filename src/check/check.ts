@@ -1,0 +1,177 @@
+// `berth check`: first each manifest alone, then all of them together in a rehearsal.
+import { UserError } from '../api/errors.js';
+import type { RawNode, RawPod, RawPodTemplate } from '../api/manifest.js';
+import type { Pod } from '../cache/pod.js';
+import { Slimmer } from '../cache/slim.js';
+import { preFilter } from '../framework/filter.js';
+import type { View } from '../framework/plugin.js';
+import { advice, cause, type Gaps, type Warning } from '../framework/report.js';
+import { viewOf, type Basis } from '../framework/view.js';
+import { draftOf, warningsOf } from '../report/warnings.js';
+import type { Entry, Parsed } from './documents.js';
+import { fieldNamed, keysAt, locate } from './locate.js';
+import { mistake, withFix, type Mistake } from './mistake.js';
+import { Outcomes, type Outcome } from './outcomes.js';
+import { Rehearsal, type Admit } from './rehearsal.js';
+import { metadataMistakes, readWorkload, typeOf, type Workload } from './workloads.js';
+
+/** Of all workloads together. */
+export const MOST_PODS = 20_000;
+
+export interface Report {
+  /** No finding is an error, and no outcome is `never`. */
+  readonly ok: boolean;
+  readonly objects: number;
+  readonly findings: readonly Mistake[];
+  readonly outcomes: readonly Outcome[];
+  readonly notes: readonly string[];
+}
+
+/** What is known of a real cluster, beyond what its cache holds. */
+export interface Live {
+  readonly gaps: Gaps;
+  /** The unbound pods of the manifests' namespaces, in full: one may become a new pod's partner. */
+  readonly waiting: readonly RawPod[];
+  /** Says why not, if the API server would not create the pod. */
+  admit(pod: RawPod): Promise<{ readonly pod: RawPod; readonly refusal?: Warning }>;
+}
+
+export interface Manifests extends Parsed {
+  readonly workloads: readonly Workload[];
+}
+
+export function manifestsOf(files: readonly Parsed[], namespace: string): Manifests {
+  const entries = files.flatMap((file) => file.entries);
+  const read = entries.map((entry) => readWorkload(entry, namespace) ?? []);
+  return {
+    entries,
+    mistakes: [...files.flatMap((file) => file.mistakes), ...read.flatMap((each) => (Array.isArray(each) ? each : []))],
+    workloads: read.flatMap((each) => (Array.isArray(each) ? [] : [each])),
+  };
+}
+
+/** It changes the cluster of `basis`, which is empty if there is no `live` one. */
+export async function checkManifests(manifests: Manifests, basis: Basis, now: number, live?: Live): Promise<Report> {
+  const { entries, workloads } = manifests;
+  const slimmer = new Slimmer(basis.config, basis.plugins);
+  const findings = [...manifests.mistakes, ...entries.flatMap((entry) => nodeMistakes(entry, slimmer))];
+  const faulty = new Set<Workload>();
+  const note = (workload: Workload, found: Warning, fix = 'correct it'): void => {
+    const { advice: isAdvice, ...words } = found;
+    findings.push(mistake(workload, locate(words, workload), withFix(words, fix), isAdvice ? 'warning' : 'error'));
+    if (!isAdvice) faulty.add(workload);
+  };
+  const admit: Admit = async (raw, origin) => {
+    const { pod, refusal } = (await live?.admit({
+      ...raw,
+      metadata: { ...raw.metadata, namespace: origin.namespace },
+    })) ?? { pod: raw };
+    if (refusal) note(origin, refusal);
+    return pod;
+  };
+
+  const view = viewOf(basis, now);
+  const starters = new Map<Workload, RawPod>();
+  for (const workload of workloads) {
+    const draft = draftOf(workload.kind, workload.object, workload.namespace, basis);
+    if (!draft) continue;
+    const starts = workload.kind !== 'PodTemplate' && workload.kind !== 'DaemonSet';
+    const raw = starts ? await admit(withClaims(draft.raw, workload), workload) : draft.raw;
+    const pod = slimmer.pod(raw);
+    for (const found of [...warningsOf({ ...draft, raw, pod }, view), ...passesQueue(pod, view)]) note(workload, found);
+    if (starts && !faulty.has(workload) && (live ?? pod.ours)) starters.set(workload, raw);
+  }
+  if ([...starters.keys()].reduce((sum, { count }) => sum + count, 0) > MOST_PODS)
+    throw new UserError(
+      `these manifests make more than ${MOST_PODS} pods at once, which is the limit; check fewer at a time`,
+    );
+
+  const rehearsal = new Rehearsal(basis, slimmer, now, admit);
+  const outcomes = live && new Outcomes(rehearsal, manifests, live.gaps);
+  outcomes?.replaceExisting([...starters.keys()]);
+  for (const raw of live?.waiting ?? []) rehearsal.know('Pod', raw);
+  for (const { kind, namespace, object } of workloads)
+    if (kind === 'PodTemplate') rehearsal.create(kind, namespace, object as unknown as RawPodTemplate);
+  const makers = [...starters].map(([workload, raw]) => ({ workload, make: rehearsal.launch(workload, ungated(raw)) }));
+  const atFirst = ({ oneByOne, count }: Workload): number => (oneByOne ? Math.min(1, count) : count);
+  for (const { workload, make } of makers) for (let index = 0; index < atFirst(workload); index++) make(index);
+  await rehearsal.settle();
+  outcomes?.addTasks();
+  rehearsal.finishTasks();
+  await rehearsal.settle();
+  for (const [workload, found, fix] of waitsOf(rehearsal, live)) note(workload, found, fix);
+  for (const { workload, make } of makers)
+    for (let index = atFirst(workload); index < workload.count; index++) make(index);
+  await rehearsal.settle();
+  outcomes?.addWorkloads(faulty);
+
+  const files = [...new Set([...entries, ...findings].map(({ file }) => file))];
+  const unique = [...new Map(findings.map((each) => [JSON.stringify(each), each])).values()];
+  const rows = outcomes?.rows ?? [];
+  return {
+    ok: !unique.some(({ severity }) => severity === 'error') && !rows.some(({ outcome }) => outcome === 'never'),
+    objects: entries.length,
+    findings: unique.sort((a, b) => files.indexOf(a.file) - files.indexOf(b.file) || a.line - b.line),
+    outcomes: rows,
+    notes: outcomes?.notes ?? [],
+  };
+}
+
+/** A StatefulSet adds a volume for each of its claim templates. To placement, that is like an ephemeral one. */
+function withClaims(raw: RawPod, { claimTemplates }: Workload): RawPod {
+  if (claimTemplates.length === 0) return raw;
+  const added = claimTemplates.map(({ metadata: { name }, spec }) => ({
+    name,
+    ephemeral: { volumeClaimTemplate: { spec } },
+  }));
+  const own = raw.spec.volumes?.filter(({ name }) => !added.some((volume) => volume.name === name)) ?? [];
+  return { ...raw, spec: { ...raw.spec, volumes: [...added, ...own] } };
+}
+
+/** Whoever sets a gate will lift it. */
+function ungated(raw: RawPod): RawPod {
+  return { ...raw, spec: { ...raw.spec, schedulingGates: undefined } };
+}
+
+function passesQueue({ ours, takesSlot, inert }: Pod, { config }: View): Warning[] {
+  if (ours || !takesSlot || inert.length > 0) return [];
+  const fix = `set "schedulerName: ${config.schedulerName}" in the pod's spec or pod template`;
+  return [advice('other-scheduler', 'It takes a slot, but under another scheduler it does not queue for one', fix)];
+}
+
+function nodeMistakes(entry: Entry, slimmer: Slimmer): Mistake[] {
+  if (typeOf(entry.object) !== '/Node') return [];
+  const malformed = metadataMistakes(entry);
+  if (malformed.length > 0) return malformed;
+  const node: RawNode = { metadata: entry.object.metadata };
+  return slimmer
+    .node(node)
+    .problems.map((problem) =>
+      mistake(entry, fieldNamed(problem, keysAt(node, [])) ?? [], withFix(cause('bad-key', problem), 'correct it')),
+    );
+}
+
+/** What the plugins would still make a workload's pods wait for, with every manifest there and every task done. */
+function* waitsOf(rehearsal: Rehearsal, live: Live | undefined): Iterable<[Workload, Warning, fix: string]> {
+  const { view } = rehearsal;
+  const told = new Set<Workload>();
+  for (const { pod, origin } of rehearsal.pods()) {
+    const verdict = told.has(origin) || pod.nodeName !== undefined ? undefined : preFilter(pod, view);
+    if (verdict?.kind !== 'wait' || verdict.until === 'nodes') continue;
+    told.add(origin);
+    const { reason, until } = verdict;
+    const isUnread = view.plugins.some(({ report }) =>
+      report?.reads?.(pod).some((kind) => live?.gaps.get(kind) === 'everywhere'),
+    );
+    const message = reason
+      .replace(/^waiting for/, 'Its pods would wait for')
+      .replace(/does not exist in namespace (\S+); create it/, (words, namespace: string) =>
+        live ? words : `is not in these manifests, in namespace ${namespace}; add it, or check its file with them`,
+      );
+    const more = origin.oneByOne
+      ? 'set podManagementPolicy: Parallel'
+      : origin.countField && `raise ${origin.countField}`;
+    const fix = [more, until && 'apply the other pods too'].filter(Boolean).join(', or ') || 'correct it';
+    yield [origin, until || isUnread ? advice('rule', message) : cause('rule', message), fix];
+  }
+}

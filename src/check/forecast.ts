@@ -1,0 +1,102 @@
+// What would become of new pods, by the planner that places real ones. It binds and evicts in the view's own cluster.
+import { SIGNATURE } from '../api/hooks.js';
+import { conditionsOf } from '../api/conditions.js';
+import { idOf } from '../cache/indexes.js';
+import { byQueueOrder, type Pod } from '../cache/pod.js';
+import { termSelects } from '../fit/affinity.js';
+import { preFilter } from '../framework/filter.js';
+import { plan } from '../framework/planner.js';
+import type { View } from '../framework/plugin.js';
+import { podGroupOf, type PodGroup } from '../framework/pod-group.js';
+import { queueEntries, takesSlots, WhatIfQueue } from '../framework/queue.js';
+import type { Cause } from '../framework/report.js';
+import { finish } from '../framework/work.js';
+import { obstaclesOf } from '../report/obstacles.js';
+import { victimsFor } from './preemption.js';
+
+export interface Fate {
+  readonly outcome: 'waits' | 'never';
+  readonly causes: readonly Cause[];
+}
+
+/** Each takes a search of the cluster. The pods beyond are said to wait. */
+const MOST_PREEMPTIONS = 200;
+/** Berth preempts only for a pod that kube-scheduler has tried. */
+const TRIED = conditionsOf([{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message: SIGNATURE }]);
+
+/** Gives each pod a node if it would get one at once. Returns the victims of those that preempt, by their UIDs. */
+export function place(pods: readonly Pod[], view: View): Map<string, readonly Pod[]> {
+  const { cluster } = view;
+  const victims = new Map<string, readonly Pod[]>();
+  const current = (): Pod[] => pods.flatMap(({ uid }) => cluster.pods.get(uid) ?? []);
+  const unplaced = (): Pod[] =>
+    current()
+      .filter((pod) => view.nodeOf(pod) === undefined)
+      .sort(byQueueOrder);
+  const bind = ({ unplaced: members }: PodGroup): boolean => {
+    const outcome = finish(plan(members, view));
+    if (outcome.kind !== 'placement') return false;
+    for (const { pod, node } of outcome.assignments) cluster.pods.set({ ...pod, nodeName: node });
+    return true;
+  };
+  /** `attempt` is not repeated for the likes of a group for which it has failed. */
+  const forEachGroup = (attempt: (group: PodGroup) => boolean): void => {
+    const failed = new Set<string>();
+    for (const pod of unplaced()) {
+      if (failed.has(kindOf(pod)) || view.nodeOf(pod) !== undefined) continue;
+      if (!attempt(podGroupOf(pod, view))) failed.add(kindOf(pod));
+    }
+  };
+
+  // A pod may have an affinity to one that comes after it.
+  for (let left = Infinity; left > (left = unplaced().length);) {
+    serveQueue(view);
+    forEachGroup((group) => !takesSlots(group) && bind(group));
+  }
+  for (const pod of unplaced()) cluster.pods.set({ ...pod, conditions: { ...pod.conditions, ...TRIED } });
+  forEachGroup((group) => {
+    // An earlier victim may have left room for more than one.
+    if (victims.size > 0 && bind(group)) return true;
+    const evicted = victims.size < MOST_PREEMPTIONS ? victimsFor(group, view) : [];
+    for (const victim of evicted) cluster.pods.remove(victim);
+    const helped = evicted.length > 0 && bind(group);
+    if (helped) for (const { uid } of group.unplaced) victims.set(uid, evicted);
+    else for (const victim of evicted) cluster.pods.set(victim);
+    return helped;
+  });
+  return victims;
+}
+
+/** Pods of one kind get the same answer. */
+export function kindOf(pod: Pod): string {
+  const { controller, uid, needs } = pod;
+  // Each server has a controller of its own: its client.
+  return `${controller?.kind === 'Pod' ? controller.name.replace(/-\d+$/, '') : (controller?.uid ?? uid)} ${idOf(needs)}`;
+}
+
+/** The cluster's own waiters take their turns too. */
+function serveQueue(view: View): void {
+  const draft = view.fork();
+  const queue = new WhatIfQueue(draft);
+  const served: Pod[] = [];
+  for (const entry of queueEntries(draft)) if (finish(queue.serve(entry))) served.push(...entry.unplaced);
+  for (const pod of served) view.cluster.pods.set({ ...pod, nodeName: draft.nodeOf(pod) });
+}
+
+/** For a pod that `place` has left without a node. It never starts if it would not even with the nodes to itself. */
+export function whyUnplaced(pod: Pod, view: View): Fate {
+  const verdict = preFilter(pod, view);
+  const { unplaced } = podGroupOf(pod, view);
+  const empty = view.fork();
+  const isWanted = (other: Pod): boolean =>
+    unplaced.some((member) => member.needs.affinity.some((term) => termSelects(term, member, other, view.cluster)));
+  for (const other of view.cluster.pods.values())
+    if (other.controller?.kind !== 'DaemonSet' && !isWanted(other)) empty.forget(other);
+  const outcome = finish(plan(unplaced, empty));
+  const mayStart =
+    outcome.kind === 'placement' ||
+    (outcome.kind === 'unfit' ? outcome.gaveUp : verdict.kind === 'wait' && verdict.until === 'pods');
+  return mayStart
+    ? { outcome: 'waits', causes: obstaclesOf(pod, view) }
+    : { outcome: 'never', causes: obstaclesOf(pod, empty, { alone: true }) };
+}
