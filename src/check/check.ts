@@ -3,8 +3,7 @@ import { UserError } from '../api/errors.js';
 import type { RawNode, RawPod, RawPodTemplate } from '../api/manifest.js';
 import type { Pod } from '../cache/pod.js';
 import { Slimmer } from '../cache/slim.js';
-import { preFilter } from '../framework/filter.js';
-import type { View } from '../framework/plugin.js';
+import type { View, Wait } from '../framework/plugin.js';
 import { advice, cause, type Gaps, type Warning } from '../framework/report.js';
 import { viewOf, type Basis } from '../framework/view.js';
 import { draftOf, warningsOf } from '../report/warnings.js';
@@ -156,8 +155,8 @@ function* waitsOf(rehearsal: Rehearsal, live: Live | undefined): Iterable<[Workl
   const { view } = rehearsal;
   const told = new Set<Workload>();
   for (const { pod, origin } of rehearsal.pods()) {
-    const verdict = told.has(origin) || pod.nodeName !== undefined ? undefined : preFilter(pod, view);
-    if (verdict?.kind !== 'wait' || verdict.until === 'nodes') continue;
+    const verdict = told.has(origin) || !pod.ours || pod.nodeName !== undefined ? undefined : waitOf(pod, view);
+    if (!verdict) continue;
     told.add(origin);
     const { reason, until } = verdict;
     const isUnread = view.plugins.some(({ report }) =>
@@ -174,4 +173,11 @@ function* waitsOf(rehearsal: Rehearsal, live: Live | undefined): Iterable<[Workl
     const fix = [more, until && 'apply the other pods too'].filter(Boolean).join(', or ') || 'correct it';
     yield [origin, until || isUnread ? advice('rule', message) : cause('rule', message), fix];
   }
+}
+
+/** A lack of nodes is no mistake in a manifest, and must not hide one. */
+function waitOf(pod: Pod, view: View): Wait | undefined {
+  return view.plugins
+    .map((plugin) => plugin.preFilter?.(pod, view))
+    .find((verdict): verdict is Wait => verdict?.kind === 'wait' && verdict.until !== 'nodes');
 }

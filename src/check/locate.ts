@@ -36,7 +36,7 @@ export function fieldNamed(message: string, fields: readonly Field[]): Path | un
     ) ??
     first(own, ({ key }) => key.slice(PREFIX.length)) ??
     first(own, ({ value }) => value) ??
-    own.find(({ value }) => words.includes(value.split(/\s/).findLast(Boolean) ?? ''))?.path
+    own.find(({ value }) => value.split(/[\s,{}"']+/).some((word) => word !== '' && words.includes(word)))?.path
   );
 }
 

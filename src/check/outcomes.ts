@@ -74,7 +74,11 @@ export class Outcomes {
 
   /** The pods of a faulty workload take part, and their finding says all there is to say of them. */
   addWorkloads(faulty: ReadonlySet<Workload>): void {
-    this.add(this.rehearsal.pods(), faulty);
+    const stuck = this.rows.filter(({ outcome }) => outcome === 'never');
+    const members = this.rehearsal
+      .pods()
+      .filter(({ origin }) => !stuck.some((task) => task.kind === origin.kind && keyOf(task) === keyOf(origin)));
+    this.add(members, faulty);
     const files = [...new Set(this.rows.map(({ file }) => file))];
     this.rows.sort((a, b) => files.indexOf(a.file) - files.indexOf(b.file) || a.line - b.line);
   }

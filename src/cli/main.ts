@@ -6,6 +6,7 @@ import { DEFAULT_URL } from '../config/scheduler-config.js';
 import { UserError } from '../api/errors.js';
 import type { AskOptions } from './asking.js';
 import type { CheckOptions } from './check.js';
+import { addCompletion } from './completion.js';
 import type { DemoOptions } from './demo.js';
 import type { SchedulerConfigOptions } from './scheduler-config.js';
 import type { ServeOptions } from './serve.js';
@@ -114,8 +115,13 @@ program.hook('preAction', (_program, command) => {
   });
 });
 
+addCompletion(program);
+
+// kubectl asks a program of this name for a plugin's completions.
+const completes = basename(process.argv[1] ?? '').startsWith('kubectl_complete-');
+
 try {
-  await program.parseAsync();
+  await program.parseAsync([...(completes ? ['complete', '--'] : []), ...process.argv.slice(2)], { from: 'user' });
 } catch (error) {
   if (!(error instanceof UserError)) throw error;
   process.stderr.write(`berth: ${error.message}\n`, () => process.exit(1));

@@ -3,11 +3,15 @@ import { once } from 'node:events';
 import { chmodSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
+import { timestamp } from '../../src/api/text.js';
+import type { Report } from '../../src/check/check.js';
+import type { WorkloadExplanation } from '../../src/report/explain-workload.js';
 import type { Explanation } from '../../src/report/explain.js';
 import type { User } from '../../src/sandbox/control-plane.js';
 import { conditionOf, hasEnded, isServing, until, useCluster } from '../support/harness.js';
 import { describeKubeconfigs } from '../support/kubeconfigs.js';
-import { berth, deployment, nodes, pod, podTemplate } from '../support/manifests.js';
+import { berth, deployment, job, nodes, pod, podTemplate, priorityClass } from '../support/manifests.js';
+import { readRecord } from '../support/records.js';
 import { kubectl, MAIN, output, ROOT, run } from '../support/tools.js';
 
 // The device's name is known only from the running Berth's Lease.
@@ -17,7 +21,9 @@ const c = useCluster({
   nodes: [{ name: 'gpu-1', cpu: 4, resources: { [DEVICE]: '4' } }, ...nodes('cpu', 2, { cpu: 4 })],
 });
 
-const gpuJob = (name: string, spec = {}) => pod(name, { container: { resources: { limits: { [DEVICE]: 1 } } }, spec });
+const GATE = [{ name: 'berth.scheduler/queue' }];
+const DEVICES = { container: { resources: { limits: { [DEVICE]: 1 } } } };
+const gpuJob = (name: string, spec = {}) => pod(name, { ...DEVICES, spec });
 
 async function text(user: User, ...args: string[]): Promise<string> {
   const { code, stdout, stderr } = await c.cliAs(user, ...args);
@@ -37,7 +43,7 @@ async function fillQueue(): Promise<void> {
 describe('berth status', () => {
   test('shows holders, the queue, pairs, groups, violations and tasks, also as kubectl berth', async () => {
     await fillQueue();
-    const gated = { schedulingGates: [{ name: 'berth.scheduler/queue' }] };
+    const gated = { schedulingGates: GATE };
     for (const n of [2, 3, 4, 5, 6]) await c.create(gpuJob(`wait-${n}`, gated));
     const elsewhere = await c.addNamespace();
     await c.create({ ...gpuJob('wait-7'), metadata: { name: 'wait-7', namespace: elsewhere } });
@@ -167,30 +173,122 @@ describe('berth explain', () => {
   });
 });
 
-test('a user who may read one namespace gets what is there, and is told what is missing', async () => {
+test('a tenant with the view role gets its place, its cause and an estimate, and no name of another namespace', async () => {
   await c.grant('alice', 'view');
-  await fillQueue();
-  const config = c.plane.workspace.write('asked.json', { gpu: { resources: [DEVICE] } });
-  const [status, explanation, stranger, context] = await Promise.all([
-    json('alice', 'status', '-A', '--config', config),
-    text('alice', 'explain', 'wait-1'),
+  const hidden = await c.addNamespace();
+  const timed = (seconds: number) => ({ activeDeadlineSeconds: seconds });
+  const foreign = (name: string) => ({ ...gpuJob(name, timed(600)), metadata: { name, namespace: hidden } });
+  await c.create(foreign('secret-holder'));
+  const holder = await until('the holder runs', () => c.pods({}, hidden).find(isServing));
+  await c.create({ ...foreign('secret-waiter'), spec: { ...foreign('').spec, schedulingGates: GATE } });
+  await until(
+    'a second has passed, so that age decides',
+    () => Date.now() > Date.parse(c.pods({}, hidden).at(-1)!.metadata.creationTimestamp!) + 1000,
+  );
+  await c.create(job('sweep', { ...DEVICES, spec: { ...timed(60), schedulingGates: GATE } }, { parallelism: 6 }));
+
+  const told = await until('a gated pod has an Event', async () =>
+    (await c.events()).find(
+      ({ reason, involvedObject }) => reason === 'Gated' && c.pod(involvedObject.name)?.spec.schedulingGates?.length,
+    ),
+  );
+  expect(told.message).toContain('waiting for a free GPU slot');
+  const pages = () => c.get('Lease', 'berth-queue-1', 'berth-system');
+  await until(
+    'the queue is published',
+    async () => readRecord('queue', (await pages())!.metadata.annotations)?.length === 7,
+  );
+
+  const [mine, admins, words, status, names, checked, stranger, context] = await Promise.all([
+    json<WorkloadExplanation>('alice', 'explain', 'job/sweep'),
+    json<WorkloadExplanation>('admin', 'explain', 'jobs.batch/sweep'),
+    text('alice', 'explain', 'job/sweep'),
+    json('alice', 'status', '-A'),
+    c.cliAs('alice', 'complete', '--', 'explain', 'j'),
+    c.cliAs('alice', 'check', '-f', c.plane.workspace.write('tenant.json', gpuJob('next'))),
     c.cliAs('alice', 'status', '-n', 'kube-system'),
     c.cli('status', '--context', 'other'),
   ]);
-  expect(status).toMatchObject({
-    gpuNodes: [{ name: 'gpu-1', slots: null, holders: [{ name: 'holder' }] }],
-    queue: [{ name: 'wait-1', position: null, message: expect.stringContaining('a free GPU slot') }],
-  });
-  expect(status.notes.join('\n')).toMatch(
-    new RegExp(`may not list .*nodes.*only those of namespace ${c.namespace}`, 's'),
+  const after = (seconds: number) => timestamp(Date.parse(holder.status!.startTime!) + seconds * 1000);
+  const first = { position: 2, estimatedStart: after(1200) };
+  for (const { summaries } of [mine, admins]) {
+    expect(summaries).toMatchObject([{ first, last: { position: 7, estimatedStart: after(1500) } }]);
+    expect(summaries[0].pods).toHaveLength(6);
+  }
+  expect(words).toMatch(
+    /6 pods are waiting.*a free GPU slot.*number 2 of 7.*Estimated start: in (19|20)m.*may not list .*nodes/s,
   );
-  expect(explanation).toMatch(/a free GPU slot.*the default config is assumed.*may not list .*nodes/s);
-  expect(explanation).not.toContain('the cluster has none');
+  expect(status.queue.map(({ position }) => position)).toEqual([2, 3, 4, 5, 6, 7]);
+  expect(names.stdout).toMatch(/^job\/sweep\t\n:\d+\n$/);
+  expect(checked).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/may not read enough.*queue is 7.*may not create pods/s),
+  });
+  const foreignNames = new RegExp(`secret|${hidden}\\b`);
+  expect(JSON.stringify(admins)).toMatch(foreignNames);
+  expect(JSON.stringify([mine, words, status, checked, await pages(), await c.events()])).not.toMatch(foreignNames);
   expect(stranger).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('may not list pods in namespace kube-system'),
   });
   expect(context).toMatchObject({ code: 1, stderr: expect.stringContaining('no context "other"') });
+
+  const alice = c.plane.connect(c.plane.tokens.alice);
+  const leases = '/apis/coordination.k8s.io/v1/namespaces/berth-system/leases';
+  for (const path of [leases, `${leases}/berth-controller`])
+    await expect(alice.api.find(path)).rejects.toMatchObject({ code: 403 });
+  await expect(alice.api.delete(`${leases}/berth-queue-1`)).rejects.toMatchObject({ code: 403 });
+  alice.api.close();
+});
+
+test('berth check foretells what then happens, and creates nothing', async () => {
+  await c.create(priorityClass('urgent', 100));
+  await c.create({
+    apiVersion: 'v1',
+    kind: 'LimitRange',
+    metadata: { name: 'defaults' },
+    spec: { limits: [{ type: 'Container', defaultRequest: { cpu: 1 } }] },
+  });
+  await c.create(gpuJob('holder'));
+  await until('the holder runs', () => isServing(c.pod('holder')));
+  const sound = [
+    gpuJob('train', { priorityClassName: 'urgent' }),
+    gpuJob('later'),
+    podTemplate('solver', { on: 'cpu-2' }),
+    pod('client', { on: 'cpu-1', annotations: berth({ 'server-template': 'solver' }) }),
+  ];
+  // Only the LimitRange makes it too large.
+  const five = ['a', 'b', 'c', 'd', 'e'].map((name) => ({ name, image: 'example.com/app' }));
+  const unsound = [
+    pod('large', { spec: { containers: five } }),
+    job('refused', { spec: { priorityClassName: 'unheard-of' } }),
+    priorityClass('new', 5),
+    pod('early', { spec: { priorityClassName: 'new' } }),
+  ];
+  const file = (name: string, items: object[]) =>
+    c.plane.workspace.write(name, { apiVersion: 'v1', kind: 'List', items });
+  const [good, bad] = await Promise.all([
+    json<Report>('admin', 'check', '-f', file('sound.json', sound)),
+    c.cli('check', '-f', file('unsound.json', unsound)),
+  ]);
+  expect(good.outcomes).toMatchObject([
+    { name: 'train', outcome: 'preempts', nodes: ['gpu-1'], victims: [{ namespace: c.namespace, name: 'holder' }] },
+    { name: 'later', outcome: 'waits', position: 1 },
+    { name: 'client', role: 'pod', outcome: 'runs', nodes: ['cpu-1'] },
+    { name: 'client', role: 'server', outcome: 'runs', nodes: ['cpu-2'] },
+  ]);
+  expect(bad.code).toBe(1);
+  expect(bad.stdout).toMatch(/error: The API server would refuse its pods: no PriorityClass with name unheard-of/);
+  expect(bad.stdout).toMatch(
+    /large: 1 pod would never start.*request 5 cpu.*early: 1 pod would run.*new does not exist yet.* 1 error/s,
+  );
+  expect([...(await c.list('Pod')), ...(await c.list('PodTemplate'))].map(({ metadata }) => metadata.name)).toEqual([
+    'holder',
+  ]);
+
+  for (const manifest of sound) await c.create(manifest);
+  await until('it has come true', () => c.nodeOf('train') === 'gpu-1' && c.nodeOf('client') === 'cpu-1');
+  expect([c.pod('holder'), c.nodeOf('later')]).toEqual([undefined, undefined]);
 });
 
 describe('kubeconfigs', () => describeKubeconfigs(c));

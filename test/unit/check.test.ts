@@ -5,7 +5,17 @@ import { checkManifests, manifestsOf } from '../../src/check/check.js';
 import { parseFile } from '../../src/check/documents.js';
 import { reportText } from '../../src/check/text.js';
 import { PAGES } from '../support/docs.js';
-import { berth, cronJob, deployment, job, nodes, pod, podTemplate, requiredTerm, statefulSet } from '../support/manifests.js';
+import {
+  berth,
+  cronJob,
+  deployment,
+  job,
+  nodes,
+  pod,
+  podTemplate,
+  requiredTerm,
+  statefulSet,
+} from '../support/manifests.js';
 import { World } from '../support/world.js';
 
 const yaml = (...objects: object[]) => objects.map((object) => stringify(object, { version: '1.1' })).join('---\n');
@@ -28,11 +38,18 @@ const client = (template: string) => ({ annotations: berth({ 'server-template': 
 const once = (task: string) => ({ annotations: berth({ 'run-once': task }) });
 const SAFE = { strategy: { rollingUpdate: { maxUnavailable: 0 } } };
 const MISSPELT = pod('a', { labels: berth({ colocat: 'shop' }) });
-const group = (size: string) => ({ labels: berth({ colocate: 'shop' }), annotations: berth({ 'colocate-size': size }) });
+const group = (size: string) => ({
+  labels: berth({ colocate: 'shop' }),
+  annotations: berth({ 'colocate-size': size }),
+});
 
 describe('without a cluster', () => {
   test.each<[string, object[], RegExp]>([
-    ['a misspelt key', [MISSPELT], /^error at "berth.scheduler\/colocat: shop".* => did you mean berth.scheduler\/colocate\?/],
+    [
+      'a misspelt key',
+      [MISSPELT],
+      /^error at "berth.scheduler\/colocat: shop".* => did you mean berth.scheduler\/colocate\?/,
+    ],
     [
       'a key on the workload',
       [{ ...deployment('a'), metadata: { name: 'a', ...once('command: [x]') } }],
@@ -119,22 +136,44 @@ describe('without a cluster', () => {
   test.each([
     ['several documents', `---\n# nothing\n---\n${yaml(pod('b'), MISSPELT)}...\n`],
     ['a List', yaml({ apiVersion: 'v1', kind: 'List', items: [pod('b'), MISSPELT] })],
-    ['a PodList', yaml({ apiVersion: 'v1', kind: 'PodList', items: [{ ...MISSPELT, kind: undefined, apiVersion: undefined }] })],
+    [
+      'a PodList',
+      yaml({ apiVersion: 'v1', kind: 'PodList', items: [{ ...MISSPELT, kind: undefined, apiVersion: undefined }] }),
+    ],
     ['JSON', json],
     ['a stream of JSON', `${sound}\n${sound}${json}\n`],
     ["Windows's line ends", yaml(pod('b'), MISSPELT).replaceAll('\n', '\r\n')],
-    ['anchors and merges', `x: &keys\n  berth.scheduler/colocat: shop\n${yaml(pod('a', { labels: { KEYS: '' } })).replace(/labels:\n.*/, 'labels: *keys\n  <<: {namespace: ml}')}`],
-    ['nulls, dates and times', yaml(MISSPELT).replace('  name: a', '  name: a\n  creationTimestamp: null\n  annotations: {a: 2030-01-01, b: 12:30, c: }')],
+    [
+      'anchors and merges',
+      `x: &keys\n  berth.scheduler/colocat: shop\n${yaml(pod('a', { labels: { KEYS: '' } })).replace(/labels:\n.*/, 'labels: *keys\n  <<: {namespace: ml}')}`,
+    ],
+    [
+      'nulls, dates and times',
+      yaml(MISSPELT).replace(
+        '  name: a',
+        '  name: a\n  creationTimestamp: null\n  annotations: {a: 2030-01-01, b: 12:30, c: }',
+      ),
+    ],
   ])('it reads %s', async (_name, text) => {
-    expect(await findings(text)).toEqual([expect.stringMatching(/^error at ""?berth.scheduler\/colocat\b.*is unknown/)]);
+    expect(await findings(text)).toEqual([
+      expect.stringMatching(/^error at ""?berth.scheduler\/colocat\b.*is unknown/),
+    ]);
   });
 
   test.each([
-    ['an unquoted boolean', yaml(pod('a', { labels: berth({ 'gpu-job': 'X' }) })).replace('X', 'yes'), /gpu-job: yes".*=> put the value in quotes/],
+    [
+      'an unquoted boolean',
+      yaml(pod('a', { labels: berth({ 'gpu-job': 'X' }) })).replace('X', 'yes'),
+      /gpu-job: yes".*=> put the value in quotes/,
+    ],
     ['a tab', `${yaml(pod('a'))}---\nkind: Pod\nmetadata:\n\tname: b\n`, /at "name: b": Not valid YAML/],
     ['a chart that is not rendered', 'kind: Pod\n{{- if .Values.a }}\nx: 1\n', /helm template/],
     ['a file of values', 'replicas: 2\n', /not a Kubernetes object/],
-    ['an explosion of aliases', `a0: &a0 [x, x]\n${Array.from({ length: 40 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]\n`).join('')}`, /Not valid YAML.*alias/],
+    [
+      'an explosion of aliases',
+      `a0: &a0 [x, x]\n${Array.from({ length: 40 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]\n`).join('')}`,
+      /Not valid YAML.*alias/,
+    ],
     ['endless nesting', '['.repeat(20_000), /Not valid YAML/],
   ])('%s gets a clear error', async (_name, text, expected) => {
     expect(await findings(text)).toEqual([expect.stringMatching(expected)]);
@@ -146,7 +185,9 @@ describe('without a cluster', () => {
 
   test('text from a manifest stays text', async () => {
     const text = reportText(await offline(yaml(pod('a', { labels: berth({ '\u001b[2J': '' }) }))), 0);
-    expect(text).toMatch(/^a.yaml:6: error: The label berth.scheduler\/\\u001b\[2J is unknown\n {2}Fix: remove it\n\nChecked 1 object: 1 error, 0 warnings.$/);
+    expect(text).toMatch(
+      /^a.yaml:7: error: The label berth.scheduler\/\\u001b\[2J is unknown\n {2}Fix: remove it\n\nChecked 1 object: 1 error, 0 warnings.$/,
+    );
   });
 
   const blocksOf = (page: string) =>
@@ -170,12 +211,16 @@ describe('with a cluster', () => {
     return report.outcomes;
   }
   const brief = (rows) =>
-    rows.map(({ name, pods, role, outcome, nodes, victims }) => [name, pods, role, outcome, ...nodes, ...victims.map(({ name }) => name)].join(' '));
+    rows.map(({ name, pods, role, outcome, nodes, victims }) =>
+      [name, pods, role, outcome, ...nodes, ...victims.map(({ name }) => name)].join(' '),
+    );
 
   test('pods take the slots that the queue leaves, and the rest get a place and an estimate', async () => {
     const world = new World().addNodes(nodes('gpu', 2, { gpus: 1 }));
     world.addPod('earlier', { gpus: 1, age: 5, on: 'gpu-1', spec: { activeDeadlineSeconds: 60 } });
-    const rows = await outcomes(world, [job('a', { gpus: 1, spec: { activeDeadlineSeconds: 600 } }, { parallelism: 3 })]);
+    const rows = await outcomes(world, [
+      job('a', { gpus: 1, spec: { activeDeadlineSeconds: 600 } }, { parallelism: 3 }),
+    ]);
     expect(brief(rows)).toEqual(['a 1 pod runs gpu-2', 'a 2 pod waits']);
     expect(rows[1]).toMatchObject({ position: 1, estimatedStart: '2030-01-01T00:01:00Z' });
     expect(rows[1].causes.map(({ code }) => code)).toContain('slots-taken');
@@ -215,7 +260,12 @@ describe('with a cluster', () => {
       pod('polite', { cpu: 2, spec: { priority: 9, preemptionPolicy: 'Never' } }),
       pod('rude', { cpu: 2, spec: { priority: 9 } }),
     ]);
-    expect(brief(rows)).toEqual(['train 1 pod preempts gpu-1 low', 'train 1 pod waits', 'polite 1 pod waits', 'rude 1 pod preempts cpu least']);
+    expect(brief(rows)).toEqual([
+      'train 1 pod preempts gpu-1 low',
+      'train 1 pod waits',
+      'polite 1 pod waits',
+      'rude 1 pod preempts cpu least',
+    ]);
   });
 
   test('servers and tasks are placed too', async () => {
@@ -227,7 +277,7 @@ describe('with a cluster', () => {
       podTemplate('huge', { cpu: 9 }),
       deployment('stuck', once('template: huge'), SAFE),
     ]);
-    expect(brief(rows).slice(0, 5)).toEqual([
+    expect(brief(rows)).toEqual([
       'pair 2 pod runs linux',
       'pair 2 server runs windows',
       'web 1 task runs linux',
@@ -241,12 +291,18 @@ describe('with a cluster', () => {
     const server = { labels: berth({ pair: 'p', role: 'server' }) };
     world.addPod('server', server);
     const objects = [pod('a', { labels: berth({ pair: 'p', role: 'client' }) })];
-    expect(await outcomes(world, objects, { waiting: [world.rawPod('server', server)] })).toMatchObject([{ outcome: 'runs' }]);
+    expect(await outcomes(world, objects, { waiting: [world.rawPod('server', server)] })).toMatchObject([
+      { outcome: 'runs' },
+    ]);
   });
 
   test('a workload that exists gives up its room, and a claim that comes with it holds nothing up', async () => {
     const world = new World().addNodes({ name: 'n', cpu: 4 });
-    world.addPod('db-0', { cpu: 4, node: 'n', metadata: { ownerReferences: [{ kind: 'StatefulSet', name: 'db', uid: 'db', controller: true }] } });
+    world.addPod('db-0', {
+      cpu: 4,
+      node: 'n',
+      metadata: { ownerReferences: [{ kind: 'StatefulSet', name: 'db', uid: 'db', controller: true }] },
+    });
     const volumes = (claimName: string) => ({ volumes: [{ name: 'v', persistentVolumeClaim: { claimName } }] });
     const rows = await outcomes(world, [
       { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'new' } },
