@@ -141,12 +141,14 @@ export class Evictor {
     const { revision } = this;
     let unfit: Remedy['unfit'];
     let outcome: Case['outcome'];
+    let isForeign = false;
     known.pretended = [];
     try {
       const { actions = [], evictions = [], ...rest } = await inSlices(finding.remedy(this.view()));
       unfit = rest.unfit;
       await this.executor.perform(actions, () => mayEvict(runtime));
       for (const eviction of evictions) {
+        isForeign = eviction.victims.some(({ namespace }) => namespace !== finding.pod.namespace);
         outcome = await this.attempt(finding, known, eviction, inSlices);
         if (outcome === 'dry-run') known.pretended = eviction.victims;
         if (outcome !== 'budget' && outcome !== 'limited') break;
@@ -155,8 +157,9 @@ export class Evictor {
       outcome = isOutdated(error) ? 'outdated' : 'error';
       if (outcome === 'error') {
         runtime.log.warn({ pod: keyOf(finding.pod), ...errorFields(error) }, 'cannot evict');
-        // An admission policy's refusal, say, is for the pod's owner to read.
-        await this.executor.perform([warn(finding.pod, 'EvictionBlocked', `An eviction failed: ${messageOf(error)}`)]);
+        // An admission policy's refusal, say, is for the pod's owner to read. But it names the victim.
+        const words = isForeign ? "it is in another namespace, and Berth's log has the cause" : messageOf(error);
+        await this.executor.perform([warn(finding.pod, 'EvictionBlocked', `An eviction failed: ${words}`)]);
       }
     }
     // An eviction counts for each pod. Anything else counts once, however often it is tried.

@@ -204,3 +204,14 @@ describe('a stuck pod of a new revision of second', () => {
     expect(reconciled(world, 'blocked-rollouts', 'new')).toMatch(told ? /RolloutBlocked.*maxSurge: 0/ : /^$/);
   });
 });
+
+test.each([
+  ['test', 'test/rival breaks'],
+  ['other', 'A pod of another namespace breaks'],
+])('a pod of namespace %s that breaks an anti-affinity is called "%s"', (namespace, words) => {
+  const world = cluster();
+  const term = { topologyKey: HOST, namespaceSelector: {}, labelSelector: { matchLabels: { app: 'rival' } } };
+  world.addPod('own', enforced({ podAntiAffinity: required([term]) }));
+  world.addPod('rival', { node: 'a', labels: { app: 'rival' }, metadata: { namespace } });
+  expect(findingsOf(world)[0].actions).toContain(`${words} the anti-affinity of own on node a`);
+});

@@ -2,7 +2,8 @@
 import { afterEach, describe, expect, jest, test } from '@jest/globals';
 import { Evictor } from '../../src/controller/evictor.js';
 import type { Executor } from '../../src/controller/executor.js';
-import { ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
+import { ApiError } from '../../src/kube/api.js';
+import { describeAction, ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { berth, requiredTerm } from '../support/manifests.js';
 import { probed } from '../support/probe.js';
 import { runtimeOf } from '../support/runtime.js';
@@ -29,20 +30,23 @@ function splitPods() {
   return watch(world);
 }
 
-function watch(world: World) {
+function watch(world: World, refusal?: Error) {
   jest.useFakeTimers({ now: world.now });
 
   const [evicted, state] = [[] as string[], { fresh: true }];
   const create = (path: string, { metadata }) => {
+    if (refusal) return Promise.reject(refusal);
     if (path.endsWith('/eviction')) evicted.push(metadata.name);
     return Promise.resolve();
   };
   const leases = { read: () => Promise.resolve(undefined), swap: () => Promise.resolve() };
   const runtime = runtimeOf(world, { api: { create }, leases, isFresh: () => state.fresh });
-  const evictor = new Evictor(runtime, { perform: () => Promise.resolve() } as unknown as Executor);
+  const told: string[] = [];
+  const perform = (actions) => Promise.resolve(told.push(...actions.map(describeAction)));
+  const evictor = new Evictor(runtime, { perform } as unknown as Executor);
   setInterval(() => evictor.tick(), TICK_MS);
   const evictedAfter = async (ms: number) => (await jest.advanceTimersByTimeAsync(ms), [...evicted]);
-  return { world, state, evictedAfter };
+  return { world, state, told, evictedAfter };
 }
 
 test('the sweep finds a cure that no event announces', async () => {
@@ -78,6 +82,20 @@ test('nothing is evicted while all nodes are lost, and the grace starts again af
   setAll(true);
   expect(await evictedAfter(1500)).toEqual([]);
   expect(await evictedAfter(1000)).toEqual(['second']);
+});
+
+test.each([
+  new ApiError(429, 'The disruption budget secret-budget needs 1 healthy pod'),
+  new ApiError(403, 'pods "secret-pod" is forbidden: change freeze'),
+])("a waiter's Event leaves out the other namespace's names in: %s", async (refusal) => {
+  const world = new World().addNodes({ name: 'gpu', gpus: 2 });
+  world.addPod('secret-pod', { gpus: 1, node: 'gpu', metadata: { namespace: 'secret' } });
+  world.addPod('waiter', { gpus: 1, spec: { priority: 9 }, status: UNSCHEDULABLE });
+  const { told, evictedAfter } = watch(world, refusal);
+  await evictedAfter(500);
+  const own = told.filter((line) => line.startsWith('waiter')).join();
+  expect(own).toMatch(/EvictionBlocked.*another namespace/);
+  expect(own).not.toContain('secret');
 });
 
 describe('a fault with no cure is judged once, until a change that could help', () => {

@@ -33,12 +33,13 @@ function judgeOf(sample: Pod, view: View): (pod: Pod) => Violation | undefined {
       return { reason: 'pod-affinity', message: `No pod near node ${node.name} meets the pod affinity of ${pod.name}` };
     }
     const other = avoids(node, pod);
-    return (
-      other && {
-        reason: 'pod-anti-affinity',
-        message: `${other.namespace === pod.namespace ? keyOf(other) : 'A pod of another namespace'} breaks the anti-affinity of ${pod.name} on node ${node.name}`,
-      }
-    );
+    if (!other) return undefined;
+    // This goes into the pod's Events, which its tenant reads.
+    const who = other.namespace === pod.namespace ? keyOf(other) : 'A pod of another namespace';
+    return {
+      reason: 'pod-anti-affinity',
+      message: `${who} breaks the anti-affinity of ${pod.name} on node ${node.name}`,
+    };
   };
 }
 
