@@ -117,11 +117,9 @@ export class Rehearsal {
     for (const { query, sink } of this.feeds.filter((feed) => feed.kind === kind)) {
       // Berth's watches select by the presence of one label, if at all.
       if (query.labelSelector !== undefined && raw.metadata.labels?.[query.labelSelector] === undefined) continue;
-      const slim: unknown = sink.slim({
-        ...raw,
-        metadata: { ...raw.metadata, resourceVersion: `${++this.serial}` },
-      } as never);
-      if (slim !== undefined) sink.set(slim as never);
+      const table = sink as { slim(raw: unknown): unknown; set(object: unknown): void };
+      const slim = table.slim({ ...raw, metadata: { ...raw.metadata, resourceVersion: `${++this.serial}` } });
+      if (slim !== undefined) table.set(slim);
     }
   }
 

@@ -136,7 +136,9 @@ export class Listing {
         new Reflector(this.api, { path, query: feed.query, watchSeconds: WATCH_SECONDS }, feed.sink, log),
     );
     const poll = async (): Promise<void> => {
-      for (await pause(POLL_MS, signal); !signal.aborted; await pause(POLL_MS, signal)) {
+      for (;;) {
+        await pause(POLL_MS, signal);
+        if (signal.aborted) return;
         // An outage shows as the fault of the watches.
         await this.readQueue().catch((error: unknown) => {
           if (!(error instanceof ApiError)) throw error;
