@@ -90,11 +90,21 @@ const containersSchema = z
   .array(z.looseObject({ resources: z.looseObject({ requests: quantities, limits: quantities }).optional() }))
   .min(1);
 
+/** It would otherwise pass as a kind that Berth does not know. */
+function misspeltKind(entry: Entry): Mistake[] | undefined {
+  const plain = (type: string): string => type.normalize('NFKC').toLowerCase().replace(/\W+$/, '');
+  const meant = [...TEMPLATE_PATHS.keys()].find((type) => plain(type) === plain(typeOf(entry.object)));
+  if (meant === undefined) return undefined;
+  const { apiVersion, kind } = entry.object;
+  const fix = `write ${meant.slice(meant.indexOf('/') + 1)}`;
+  return [mistake(entry, ['kind'], cause('syntax', `${apiVersion} has no kind "${kind}"`, fix))];
+}
+
 /** Undefined for a kind that makes no pods, or that Berth does not know. */
 export function readWorkload(entry: Entry, defaultNamespace: string): Workload | Mistake[] | undefined {
   const { object } = entry;
   const path = TEMPLATE_PATHS.get(typeOf(object));
-  if (!path) return undefined;
+  if (!path) return misspeltKind(entry);
   try {
     checkObject(`The ${object.kind}`, object);
   } catch (error) {

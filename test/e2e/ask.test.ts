@@ -17,7 +17,7 @@ import { kubectl, MAIN, output, ROOT, run } from '../support/tools.js';
 // The device's name is known only from the running Berth's Lease.
 const DEVICE = 'example.com/accelerator';
 const c = useCluster({
-  config: { gpu: { resources: [DEVICE] }, evictor: { grace: '0s' } },
+  config: { gpu: { resources: [DEVICE], queueLookahead: 1 }, evictor: { grace: '0s' } },
   nodes: [{ name: 'gpu-1', cpu: 4, resources: { [DEVICE]: '4' } }, ...nodes('cpu', 2, { cpu: 4 })],
 });
 
@@ -181,10 +181,6 @@ test('a tenant with the view role gets its place, its cause and an estimate, and
   await c.create(foreign('secret-holder'));
   const holder = await until('the holder runs', () => c.pods({}, hidden).find(isServing));
   await c.create({ ...foreign('secret-waiter'), spec: { ...foreign('').spec, schedulingGates: GATE } });
-  await until(
-    'a second has passed, so that age decides',
-    () => Date.now() > Date.parse(c.pods({}, hidden).at(-1)!.metadata.creationTimestamp!) + 1000,
-  );
   await c.create(job('sweep', { ...DEVICES, spec: { ...timed(60), schedulingGates: GATE } }, { parallelism: 6 }));
 
   const told = await until('a gated pod has an Event', async () =>

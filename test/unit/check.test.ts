@@ -106,6 +106,7 @@ describe('without a cluster', () => {
       [{ apiVersion: 'v1', kind: 'Node', metadata: { name: 'n', labels: berth({ 'gpu-slots': 'two' }) } }],
       /^error at "berth.scheduler\/gpu-slots: two".* => set it to a whole number/,
     ],
+    ['a kind in lower case', [{ ...job('a'), kind: 'job' }], /^error at "kind: job".* => write Job/],
     ['a bad quantity', [pod('a', { memory: '1GB' })], /^error at "memory: 1GB".*expected a quantity/],
     ['a negative count', [job('a', {}, { parallelism: -1 })], /^error at "parallelism: -1"/],
     ['no template', [job('a', {}, { template: undefined })], /^error at "spec: {}".*spec.template.* => add it/],
