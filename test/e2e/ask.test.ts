@@ -232,9 +232,9 @@ test('a tenant with the view role gets its place, its cause and an estimate, and
   const alice = c.plane.connect(c.plane.tokens.alice);
   const leases = '/apis/coordination.k8s.io/v1/namespaces/berth-system/leases';
   for (const path of [leases, `${leases}/berth-controller`])
-    await expect(alice.api.find(path)).rejects.toMatchObject({ code: 403 });
-  await expect(alice.api.delete(`${leases}/berth-queue-1`)).rejects.toMatchObject({ code: 403 });
-  alice.api.close();
+    await expect(alice.find(path)).rejects.toMatchObject({ code: 403 });
+  await expect(alice.delete(`${leases}/berth-queue-1`)).rejects.toMatchObject({ code: 403 });
+  alice.close();
 });
 
 test('berth check foretells what then happens, and creates nothing', async () => {

@@ -415,8 +415,13 @@ test('one waiter on 250 quiet mixed nodes causes no repeated calls or writes', a
   await start('holder');
   await c.create(pod('waiter', GPU));
   await says('waiter', 'free GPU slot');
-  const activity = async () =>
-    [await c.berth.metric('berth_hook_requests_total'), c.pod('waiter').metadata.resourceVersion].join();
+  const activity = async () => {
+    const written = [c.pod('waiter'), await c.get('Lease', 'berth-queue-1', 'berth-system')];
+    return [
+      await c.berth.metric('berth_hook_requests_total'),
+      ...written.map((each) => each.metadata.resourceVersion),
+    ].join();
+  };
   const before = await c.berth.metric('berth_hook_requests_total');
   const settled = await until(
     'it has settled',
