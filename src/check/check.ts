@@ -170,14 +170,15 @@ function* waitsOf(rehearsal: Rehearsal, live: Live | undefined): Iterable<[Workl
     const more = origin.oneByOne
       ? 'set podManagementPolicy: Parallel'
       : origin.countField && `raise ${origin.countField}`;
-    const fix = [more, until && 'apply the other pods too'].filter(Boolean).join(', or ') || 'correct it';
-    yield [origin, until || isUnread ? advice('rule', message) : cause('rule', message), fix];
+    const fixes = until ? [more, until === 'pods' ? 'apply the other pods too' : 'ask for fewer'] : [];
+    const fix = fixes.filter(Boolean).join(', or ') || 'correct it';
+    yield [origin, until === 'pods' || isUnread ? advice('rule', message) : cause('rule', message), fix];
   }
 }
 
-/** A lack of nodes is no mistake in a manifest, and must not hide one. */
+/** A lack of room is no mistake in a manifest, and must not hide one. */
 function waitOf(pod: Pod, view: View): Wait | undefined {
   return view.plugins
     .map((plugin) => plugin.preFilter?.(pod, view))
-    .find((verdict): verdict is Wait => verdict?.kind === 'wait' && verdict.until !== 'nodes');
+    .find((verdict): verdict is Wait => verdict?.kind === 'wait' && verdict.until !== 'room');
 }

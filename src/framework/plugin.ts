@@ -66,8 +66,11 @@ export interface Wait {
   readonly reason: string;
   /** Berth's own reconcilers are about to end it. */
   readonly brief?: boolean;
-  /** More of these can end it. To `berth check`, a wait that neither they nor Berth can end is a mistake. */
-  readonly until?: 'pods' | 'nodes';
+  /**
+   * What can end it: more pods of any workload, more of the pod's own, or more room. To `berth check`, a wait that
+   * neither other workloads nor the cluster can end is a mistake.
+   */
+  readonly until?: 'pods' | 'replicas' | 'room';
 }
 
 export function wait(reason: string, until?: Wait['until']): Wait {

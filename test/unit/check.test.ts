@@ -4,6 +4,7 @@ import { stringify } from 'yaml';
 import { checkManifests, manifestsOf } from '../../src/check/check.js';
 import { parseFile } from '../../src/check/documents.js';
 import { reportText } from '../../src/check/text.js';
+import { gangJob, member } from '../support/gangs.js';
 import { PAGES } from '../support/docs.js';
 import {
   berth,
@@ -97,6 +98,21 @@ describe('without a cluster', () => {
       / => set podManagementPolicy: Parallel/,
     ],
     [
+      "a gang larger than its Job's parallelism",
+      [gangJob('a', 4, {}, { parallelism: 2 })],
+      /^error at "berth.scheduler\/gang-size: "4"".* => raise spec.parallelism, or ask for fewer/,
+    ],
+    [
+      'a gang of several workloads that lacks one',
+      [job('workers', member('run', 3), { parallelism: 2 })],
+      /^warning at "berth.scheduler\/gang: run".*3 pods.*apply the other pods too/,
+    ],
+    [
+      'a gang of one bare pod',
+      [pod('a', { annotations: berth({ 'gang-size': '2' }) })],
+      /^error at "berth.scheduler\/gang-size.*no controller => give the gang's pods/,
+    ],
+    [
       'a client without a server',
       [pod('a', { labels: berth({ pair: 'p', role: 'client' }) })],
       /^warning at "berth.scheduler\/pair: p".*would wait for a partner/,
@@ -128,8 +144,10 @@ describe('without a cluster', () => {
       deployment('servers', { labels: berth({ pair: 'p', role: 'server' }), gpus: 1 }, { replicas: 2 }),
       { apiVersion: 'batch.volcano.sh/v1alpha1', kind: 'Job', metadata: { name: 7 }, spec: { template: 1 } },
       { apiVersion: 'example.com/v1', kind: 'AllowList', spec: {} },
+      pod('launcher', member('run', 3)),
+      job('workers', member('run', 3), { parallelism: 4 }),
     );
-    expect(await offline(text)).toMatchObject({ ok: true, objects: 6, findings: [] });
+    expect(await offline(text)).toMatchObject({ ok: true, objects: 8, findings: [] });
   });
 
   const json = JSON.stringify(MISSPELT, null, '\t');

@@ -16,18 +16,25 @@ function whyWaiting(pod: Pod, view: View): Wait | undefined {
       `it has ${PREFIX}gang-size and no controller; give the gang's pods one value of the label ${PREFIX}gang`,
     );
   const gang = gangOf(pod, view.cluster);
-  if (gang?.bound.length === 0 && neverFits(gang, view.cluster))
-    return wait(`gang ${gang.name} cannot start: the nodes that it may use are too few or too small, even when empty`);
+  // `berth check --offline` sees no node, and must still find a gang that is short of pods.
+  if (gang?.bound.length === 0 && view.cluster.nodes.size > 0 && neverFits(gang, view.cluster))
+    return wait(
+      `gang ${gang.name} cannot start: the nodes that it may use are too few or too small, even when empty`,
+      'room',
+    );
   if (!gang || gang.isShort)
     return wait(
       `waiting for gang ${membership.name} to have the ${gang?.size ?? membership.size} pods that gang-size asks for`,
+      `${PREFIX}gang` in pod.labels ? 'pods' : 'replicas',
     );
   const [starter] = gang.starters;
   if (!starter || gang.bound.length > 0) return undefined;
   if (gang.isStarter(pod)) return undefined;
   // A pod beyond the size must not run before the gang does, unless another rule has them placed together.
   const tied = view.memo(`tied ${gang.key}`, () => new Set(podGroupOf(starter, view).members.map(({ uid }) => uid)));
-  return tied.has(pod.uid) ? undefined : wait(`waiting for the first ${gang.size} pods of gang ${gang.name} to start`);
+  return tied.has(pod.uid)
+    ? undefined
+    : wait(`waiting for the first ${gang.size} pods of gang ${gang.name} to start`, 'room');
 }
 
 /** The whole gang, unless it has pods beyond its size to spare. */

@@ -44,7 +44,7 @@ export const gpuPlugin: Plugin = {
     if (gpuNodes(view.cluster).size === 0) {
       return wait(
         `it is a GPU job, and no node has a GPU; label a node that advertises none ${PREFIX}gpu-node=true`,
-        'nodes',
+        'room',
       );
     }
     const owed = owedToOthers(pod, view);

@@ -17,7 +17,7 @@ export const osPlugin: Plugin = {
     const nodes = nodesByOs(cluster);
     if (contradiction !== undefined) return wait(contradiction);
     if (systems.every((system) => nodes.get(system).size === 0))
-      return wait(`it needs ${wanted(pod)}, and the cluster has none`, 'nodes');
+      return wait(`it needs ${wanted(pod)}, and the cluster has none`, 'room');
     return {
       kind: 'nodes',
       reason: wanted(pod),

@@ -47,7 +47,8 @@ export function underCap(pod: Pod, view: View): Wait | Filter | undefined {
   const { cap } = termsOf(namespace, view.cluster);
   if (cap === undefined) return undefined;
   const takers = takersWith(pod, view);
-  if (takers.size > cap) return wait(`it needs more GPU slots than its namespace's ${PREFIX}gpu-max-slots of ${cap}`);
+  if (takers.size > cap)
+    return wait(`it needs more GPU slots than its namespace's ${PREFIX}gpu-max-slots of ${cap}`, 'room');
   const isOpen = (now: View): boolean => takers.size <= roomUnderCap(namespace, now, takers);
   const reason = `room under its namespace's gpu-max-slots of ${cap}`;
   if (isOpen(view)) return { kind: 'nodes', reason, key: '', allows: () => true };
