@@ -1,20 +1,17 @@
-// How smooth the page is in a large cluster: npm run build && npx tsx test/browser/measure.ts
-import { setTimeout as sleep } from 'node:timers/promises';
-import { serveWorld } from '../support/ui.js';
+// How smooth the page is in a large cluster, on a real control plane: npm run build && npx tsx test/browser/measure.ts [NODES]
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createAll, numbered, percentile } from '../bench/stage.js';
+import { startCluster } from '../support/cluster.js';
+import { nodes, pod } from '../support/manifests.js';
+import { MAIN } from '../support/tools.js';
 import { launchChromium } from './chromium.js';
-import { addPod, largeWorld } from './scenes.js';
 
-const ROUNDS = 10;
-const world = largeWorld(5000);
-const [ui, browser] = await Promise.all([serveWorld(world), launchChromium()]);
-const page = await browser.newPage({ viewport: { width: 1360, height: 900 } });
-const answers: number[] = [];
-page.on('requestfinished', (request) => request.url().includes('/api/') && answers.push(request.timing().responseEnd));
-await page.goto(ui.url);
-await page.locator('#queue').waitFor();
+const ROUNDS = 5;
+const fleet = nodes('gpu', Number(process.argv[2] ?? 5000), { gpus: 8 });
 
-// From each key or click to the frame that shows its result, and the gaps between all frames.
-await page.evaluate(`
+/** Runs in the page. It notes the time from each key or click to the frame that shows its result, and the gaps between frames. */
+const RECORDER = `
   globalThis.inputs = [];
   globalThis.gaps = [];
   for (const type of ['input', 'click'])
@@ -25,20 +22,62 @@ await page.evaluate(`
     last = performance.now();
     requestAnimationFrame(frame);
   });
-`);
-for (let round = 1; round <= ROUNDS; round++) {
-  addPod(world, `team-0/late-${round}`, { gpus: 1 });
-  await page.locator('#queue').getByLabel('Next page').click();
-  await page.getByRole('searchbox').pressSequentially(`team-${round}`, { delay: 150 });
-  await page.getByRole('searchbox').fill('');
-  await sleep(1000);
+`;
+
+/** With deadlines that differ, every start is estimated, which is most of the server's work. */
+function job(name: string, index: number, nodeName?: string) {
+  return pod(name, { gpus: 1, cpu: 3, spec: { nodeName, activeDeadlineSeconds: 3600 + 60 * (index % 100) } });
+}
+
+async function timed(step: () => Promise<unknown>): Promise<number> {
+  const started = performance.now();
+  await step();
+  return performance.now() - started;
 }
 
 function report(what: string, times: number[]): void {
-  const at = (share: number) => times.toSorted((a, b) => a - b)[Math.ceil(share * times.length) - 1].toFixed(0);
-  console.log(`${what}: median ${at(0.5)} ms, 99th percentile ${at(0.99)} ms, most ${at(1)} ms, of ${times.length}`);
+  const [median, high, most] = [0.5, 0.99, 1].map((share) => percentile(times, share).toFixed(0));
+  console.log(`${what}: median ${median} ms, 99th percentile ${high} ms, most ${most} ms, of ${times.length}`);
 }
-report('From a key or a click to its frame', await page.evaluate('inputs'));
-report('Between frames', await page.evaluate('gaps'));
-report('An answer of the server', answers);
-await Promise.all([browser.close(), ui.stop()]);
+
+async function measure(c, page, url: string): Promise<void> {
+  const queue = page.locator('#queue');
+  report('The first picture', [await timed(() => page.goto(url).then(() => queue.waitFor()))]);
+  await page.evaluate(RECORDER);
+  const [changes, explanations] = [[], []];
+  for (let round = 1; round <= ROUNDS; round++) {
+    await queue.getByLabel('Next page').click();
+    await page.getByRole('searchbox').pressSequentially(`waiting late-${round}`, { delay: 150 });
+    await c.create(job(`late-${round}`, round));
+    const link = queue.getByRole('link', { name: `late-${round}` });
+    changes.push(await timed(() => link.waitFor()));
+    await link.click();
+    explanations.push(await timed(() => page.locator('.causes').waitFor()));
+    await page.keyboard.press('Escape');
+    await page.getByRole('searchbox').fill('');
+  }
+  report('From a key or a click to its frame', await page.evaluate('inputs'));
+  report('Between frames', await page.evaluate('gaps'));
+  report('From a new pod to its row', changes);
+  report('From a click to its explanation', explanations);
+}
+
+const c = await startCluster({ nodes: fleet, berth: false, watchPods: false });
+try {
+  c.kubelet.stop();
+  await c.plane.controllerManager.kill();
+  const holders = fleet.map(({ name }, index) => job(`run-${index}`, index, name));
+  await createAll(c, [...holders, ...numbered(2 * fleet.length, (n, index) => job(`wait-${n}`, index))]);
+  const browser = await launchChromium();
+  const args = [MAIN, 'ui', '--kubeconfig', c.plane.kubeconfig('ui', c.plane.tokens.admin)];
+  const ui = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'] });
+  try {
+    const [url] = String(await once(ui.stdout, 'data')).split('\n');
+    await measure(c, await browser.newPage({ viewport: { width: 1360, height: 900 } }), url);
+  } finally {
+    ui.kill();
+    await browser.close();
+  }
+} finally {
+  await c.stop();
+}
