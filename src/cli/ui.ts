@@ -22,7 +22,7 @@ export interface UiOptions extends Omit<AskOptions, 'output'> {
 
 const RETRY_MS = 3000;
 /** How often Berth's Lease is read again, for its config and for signs that it is down. */
-const SETTINGS_MS = 15_000;
+const SETTINGS_MS = 5000;
 
 export function ui(options: UiOptions): Promise<void> {
   const stopping = new AbortController();

@@ -1,13 +1,11 @@
 // The page on a real control plane: the demo's, used as docs/tutorial.md says. Each test goes on from the one before.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { docsBlock, readRepo, repoPath } from '../support/deploy.js';
-import { MAIN, output } from '../support/tools.js';
-import { until } from '../support/until.js';
+import { output } from '../support/tools.js';
+import { startCommand } from './command.js';
 import { shows, useBrowser } from './harness.js';
 
 const open = useBrowser();
@@ -17,14 +15,9 @@ const started = [];
 let demo, setup;
 
 function start(...args) {
-  const child = spawn(process.execPath, [MAIN, ...args], { stdio: ['ignore', 'pipe', 'inherit'] });
-  const exit = once(child, 'exit').then(([code]) => code);
-  let text = '';
-  child.stdout.setEncoding('utf8').on('data', (chunk) => (text += chunk));
-  const printed = (pattern) => until(`berth ${args[0]} prints ${pattern}`, () => pattern.exec(text)?.[0], 100_000);
-  const stop = () => (child.kill('SIGINT'), exit);
-  started.push(stop);
-  return { printed, stop, url: () => printed(/http:\/\/127\.0\.0\.1:\d+\/\?token=[\w-]{32}/) };
+  const command = startCommand(...args);
+  started.push(command.stop);
+  return command;
 }
 
 /** As in the reader's second terminal. */

@@ -1,11 +1,9 @@
 // How smooth the page is in a large cluster, on a real control plane: npm run build && npx tsx test/browser/measure.ts [NODES]
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { createAll, numbered, percentile } from '../bench/stage.js';
 import { startCluster } from '../support/cluster.js';
 import { nodes, pod } from '../support/manifests.js';
-import { MAIN } from '../support/tools.js';
 import { launchChromium } from './chromium.js';
+import { startCommand } from './command.js';
 
 const ROUNDS = 5;
 const fleet = nodes('gpu', Number(process.argv[2] ?? 5000), { gpus: 8 });
@@ -69,13 +67,11 @@ try {
   const holders = fleet.map(({ name }, index) => job(`run-${index}`, index, name));
   await createAll(c, [...holders, ...numbered(2 * fleet.length, (n, index) => job(`wait-${n}`, index))]);
   const browser = await launchChromium();
-  const args = [MAIN, 'ui', '--kubeconfig', c.plane.kubeconfig('ui', c.plane.tokens.admin)];
-  const ui = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'] });
+  const ui = startCommand('ui', '--kubeconfig', c.kubeconfig());
   try {
-    const [url] = String(await once(ui.stdout, 'data')).split('\n');
-    await measure(c, await browser.newPage({ viewport: { width: 1360, height: 900 } }), url);
+    await measure(c, await browser.newPage({ viewport: { width: 1360, height: 900 } }), await ui.url());
   } finally {
-    ui.kill();
+    await ui.stop();
     await browser.close();
   }
 } finally {
