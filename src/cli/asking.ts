@@ -21,6 +21,8 @@ export interface Session {
   readonly api: Api;
   readonly server: URL;
   readonly namespace: string;
+  /** The caller's own config, or else that of the running Berth of that name. */
+  settings(schedulerName: string): Promise<Settings>;
   /** The cluster as the Berth of that name sees it. `fallback` is read if not all namespaces may be. */
   look(
     schedulerName?: string,
@@ -38,15 +40,16 @@ export async function ask(
   const api = new Api(credentials);
   // An empty name would mean every namespace to the API server.
   const namespace = options.namespace || credentials.namespace;
+  const settings: Session['settings'] = async (schedulerName) =>
+    given ??
+    runningSettings(
+      await readElections(api, schedulerName, options.berthNamespace),
+      schedulerName,
+      plugins,
+      Date.now(),
+    );
   const look: Session['look'] = async (schedulerName = 'berth', fallback = namespace) => {
-    const { config, notes } =
-      given ??
-      runningSettings(
-        await readElections(api, schedulerName, options.berthNamespace),
-        schedulerName,
-        plugins,
-        Date.now(),
-      );
+    const { config, notes } = await settings(schedulerName);
     const slimmer = new Slimmer(config, plugins);
     const berthNamespace = options.berthNamespace ?? config.namespace;
     const scope = { namespace: fallback, berthNamespace, schedulerName: config.schedulerName };
@@ -54,7 +57,7 @@ export async function ask(
     return { config, slimmer, listing, notes: [...notes, ...gapNotes(listing.gaps, fallback)] };
   };
   try {
-    await question({ api, server: credentials.server, namespace, look });
+    await question({ api, server: credentials.server, namespace, settings, look });
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     const hint = error.code === 401 ? "; the API server does not accept the kubeconfig's credentials" : '';

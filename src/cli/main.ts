@@ -56,29 +56,29 @@ program
     await (await import('./demo.js')).runDemo(options);
   });
 
-program
-  .command('ui')
-  .description('serve a read-only web page that follows the cluster')
-  .option('--listen <host:port>', 'a loopback address; port 0 is any free one', '127.0.0.1:0')
-  .option('-n, --namespace <name>', "what to show if you may not read the whole cluster (default: the context's)")
-  .option('--kubeconfig <file>', 'the kubeconfig (default: KUBECONFIG, else ~/.kube/config)')
-  .option('--context <name>', "the kubeconfig's context to use")
-  .option('--config <file>', "Berth's config file (default: the config of the running Berth)")
-  .action(async (options: UiOptions) => {
-    await (await import('./ui.js')).ui(options);
-  });
-
 /** A command that reads the cluster with the caller's own credentials. */
-function question(usage: string, description: string): Command {
+function reader(usage: string, description: string): Command {
   return program
     .command(usage)
     .description(description)
-    .option('-n, --namespace <name>', "the namespace (default: the context's)")
-    .addOption(new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text'))
     .option('--kubeconfig <file>', 'the kubeconfig (default: KUBECONFIG, else ~/.kube/config)')
     .option('--context <name>', "the kubeconfig's context to use")
     .option('--config <file>', "Berth's config file (default: the config of the running Berth)")
     .option('--berth-namespace <name>', "Berth's namespace, if it is unusual and you may read only your own");
+}
+
+reader('ui', 'serve a read-only web page that follows the cluster')
+  .option('--listen <host:port>', 'a loopback address; port 0 is any free one', '127.0.0.1:0')
+  .option('-n, --namespace <name>', "what to show if you may not read the whole cluster (default: the context's)")
+  .action(async (options: UiOptions) => {
+    await (await import('./ui.js')).ui(options);
+  });
+
+/** One that prints its answer. */
+function question(usage: string, description: string): Command {
+  return reader(usage, description)
+    .option('-n, --namespace <name>', "the namespace (default: the context's)")
+    .addOption(new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text'));
 }
 
 question('status', 'show GPU nodes, the queue, pairs, groups, violations and tasks')

@@ -5,10 +5,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { messageOf, UserError } from '../api/errors.js';
 import { close, isLoopback, listen, parseAddress } from '../extender/listen.js';
 import { ApiError, hasCode } from '../kube/api.js';
-import { readElections } from '../kube/listing.js';
 import { pause } from '../kube/reflector.js';
 import { PLUGINS } from '../plugins/registry.js';
-import { runningSettings } from '../report/settings.js';
 import { gapNotes } from '../report/sight.js';
 import { uiApp, type Source } from '../ui/app.js';
 import { Evictions } from '../ui/evictions.js';
@@ -41,7 +39,7 @@ export async function serveUi(options: UiOptions, signal: AbortSignal, announce:
     );
   await ask({ ...options, output: 'text' }, PLUGINS, async (session) => {
     const token = randomBytes(24).toString('base64url');
-    const source = new LiveSource(session, options.config !== undefined);
+    const source = new LiveSource(session);
     const server = await listen(uiApp(source, token), address);
     const { address: host, family, port } = server.address() as AddressInfo;
     announce(`http://${family === 'IPv6' ? `[${host}]` : host}:${port}/?token=${token}`);
@@ -56,10 +54,7 @@ class LiveSource implements Source {
   read: Source['read'] = () => ({ kind: 'loading' });
   private seen: Awaited<ReturnType<Session['look']>> | undefined;
 
-  constructor(
-    private readonly session: Session,
-    private readonly hasOwnConfig: boolean,
-  ) {
+  constructor(private readonly session: Session) {
     this.server = session.server.host;
   }
 
@@ -104,14 +99,11 @@ class LiveSource implements Source {
     const watching = AbortSignal.any([signal, outdated.signal]);
     setMaxListeners(0, watching);
     const following = Promise.all([listing.follow(watching), evictions?.follow(watching)]);
-    while (!this.hasOwnConfig) {
+    for (;;) {
       await pause(SETTINGS_MS, watching);
       if (watching.aborted) break;
       // An outage shows as the listing's fault.
-      const settings = await readElections(api).then(
-        (leases) => runningSettings(leases, config.schedulerName, PLUGINS, Date.now()),
-        () => undefined,
-      );
+      const settings = await this.session.settings(config.schedulerName).catch(() => undefined);
       if (!settings) continue;
       this.seen = { ...seen, notes: [...settings.notes, ...gapNotes(gaps, namespace)] };
       if (!isDeepStrictEqual(settings.config, config)) outdated.abort();

@@ -138,7 +138,7 @@ export interface NodeReply {
 }
 
 /** The answer of `api/explain`, which is that of `berth explain -o json`. */
-export interface ExplainReply extends Named {
+export interface ExplainReply extends Named, Pick<QueueEntry, 'position' | 'estimatedStart'> {
   readonly state: string;
   readonly node: string | null;
   readonly causes: readonly { readonly code: string; readonly message: string; readonly fix: string | null }[];

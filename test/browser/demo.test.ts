@@ -47,14 +47,17 @@ test("the demo's page shows each step of the tutorial", async () => {
   const page = await open(await demo.url());
   const [queued, holders] = [page.locator('#queue .who a'), page.locator('.taken a')];
   await shows(page.locator('.card h3'), 'gpu-1', 'gpu-2', 'linux-1', 'linux-2', 'linux-3', 'windows-1');
-  await step(2);
+  expect(await step(2)).toMatch(/2 pods would run.*3 pods would wait/s);
   await shows(holders, /^train-/, /^train-/);
   await shows(queued, /^train-/, /^train-/, /^train-/);
 
   await queued.first().click();
-  await shows(page.getByRole('dialog'), /number 1 of 3 in the GPU queue.*GPU slots are held by default\/train-/);
+  await shows(
+    page.getByRole('dialog'),
+    /Estimated start: in \dm .*number 1 of 3 in the GPU queue.*GPU slots are held by default\/train-/,
+  );
   await page.keyboard.press('Escape');
-  expect(await step(3)).toContain('waiting for a free GPU slot');
+  expect(await step(3)).toMatch(/3 pods are waiting.*Estimated start: in \dm.*GPU queue:/s);
 
   await step(4);
   await shows(holders.filter({ hasText: 'hotfix' }), 'hotfix');
@@ -88,6 +91,9 @@ test('berth ui shows a tenant what its own rights allow, and says when the clust
   await page.getByRole('link', { name: 'hotfix' }).click();
   await shows(page.getByRole('dialog'), /placed on gpu-/);
   await page.keyboard.press('Escape');
+  await shell('kubectl label node gpu-1 berth.scheduler/gpu-slots=0 --overwrite');
+  await shell('sed s/train/later/ train.yaml | kubectl apply -f -');
+  await shows(page.locator('.timeline .position'), '1', '2', '3', '4', '5');
   await shows(
     (await open(await demo.url())).locator('#waiting tbody a', { hasText: 'elsewhere-only' }),
     'elsewhere-only',

@@ -71,7 +71,10 @@ test('shows gangs, shares, and a reservation on the timeline and on its nodes', 
   await shows(page.locator('.card'), /^gpu-1 .*train-a reserved for asr-0/, /^gpu-2 .*1 free slot reserved for asr-0/);
   await link(page, 'asr-0').click();
   await page.getByRole('dialog').getByRole('link', { name: 'asr-1' }).click();
-  await shows(page.getByRole('dialog'), /^Pod speech\/asr-1 .*kept for it: 1 of 2 .*Starts together with asr-0/);
+  await shows(
+    page.getByRole('dialog'),
+    /^Pod speech\/asr-1 .*Estimated start: in 6m .*kept for it: 1 of 2 .*Starts together with asr-0/,
+  );
 });
 
 test('a click on a pod explains it, a click on a node lists its pods, and Back undoes each', async () => {
@@ -121,7 +124,7 @@ test('works by keyboard alone, and an update does not take the focus', async () 
   addPod(world, 'render/frames-30', { gpus: 1, age: 86_400 });
   await shows(queued(page), 'frames-30', 'frames-3');
   await page.keyboard.press('Enter');
-  await shows(page.getByRole('dialog'), /^Pod render\/frames-3 .*in the GPU queue/);
+  await shows(page.getByRole('dialog'), /^Pod render\/frames-3 .*Estimated start: unknown .*in the GPU queue/);
   await shows(focused(page), 'Close');
   await page.keyboard.press('Escape');
   await shows(focused(page), 'frames-3');

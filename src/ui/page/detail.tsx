@@ -4,7 +4,7 @@ import { useLayoutEffect, useRef } from 'preact/hooks';
 import { printable } from '../../api/text.js';
 import type { ExplainReply, NodeReply, QueueEntry } from '../protocol.js';
 import { hasPod } from './filter.js';
-import { Age, Namespace, NodeLink, PodLink, State, Words } from './parts.js';
+import { Age, Namespace, NodeLink, PodLink, roughly, State, Words } from './parts.js';
 import { usePoll, type Polled } from './poll.js';
 import { go, param } from './route.js';
 
@@ -67,12 +67,17 @@ function PodDetail({ path, queue }: { path: string; queue: readonly QueueEntry[]
   const polled = usePoll<ExplainReply>('explain', { namespace, name }, PAUSE_MS);
   const entry = queue.find((each) => hasPod(each, { namespace, name }));
   const others = entry ? [entry.name, ...entry.with].filter((other) => other !== name) : [];
-  return answer(polled, ({ state, node, causes, events, notes }) => (
+  return answer(polled, ({ state, node, position, estimatedStart, causes, events, notes }) => (
     <>
       <p>
         <State state={state} /> {node !== null && ['on ', <NodeLink name={node} />]}
       </p>
       {state === 'placed' && causes.length === 0 && <p>Berth sees nothing wrong with it.</p>}
+      {position !== null && (
+        <p>
+          Estimated start: <b>{estimatedStart ? roughly(Date.parse(estimatedStart) - polled.asOf) : 'unknown'}</b>
+        </p>
+      )}
       <ul class="causes">
         {causes.map(({ code, message, fix }) => (
           <li>
