@@ -60,6 +60,7 @@ export default {
     only('telemetry', ['api']),
     only('kube', ['api', 'cache', 'telemetry']),
     only('extender', ['api', 'telemetry']),
+    only('admission', [...PURE, 'report', 'extender', 'telemetry']),
     only('controller', [...PURE, 'kube', 'telemetry']),
     only('scheduling', [...PURE, 'controller', 'kube', 'telemetry']),
     only('sandbox', ['api', 'config', 'plugins', 'kube', 'telemetry']),

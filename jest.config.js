@@ -10,7 +10,7 @@ export const project = (name) => ({
 });
 
 /** The end-to-end tests of packaging, installing and operating Berth, which `npm run test:deploy` runs. */
-export const DEPLOY_TESTS = ['demo', 'failover', 'image', 'install', 'monitoring', 'tls'].map(
+export const DEPLOY_TESTS = ['demo', 'failover', 'image', 'install', 'monitoring', 'tls', 'webhook-load'].map(
   (name) => `<rootDir>/test/e2e/${name}.test.ts`,
 );
 

@@ -41,6 +41,8 @@ gpu:
   order: fifo
   # How long an entry of the queue may be passed before freed slots are kept for it, or off.
   reserveAfter: 10m
+  # Whether the webhook lets node autoscalers see the slot rule. It also raises queueLookahead to at least 100.
+  autoscale: false
 
 pair:
   # A pair fails if its client is not bound this long after its server.
@@ -104,3 +106,13 @@ tls:
     caFile: ''
     certFile: ''
     keyFile: ''
+
+# The webhook that --admission-listen serves. docs/webhook.md explains it.
+admission:
+  # Its certificate and key. They are read again when they change.
+  certFile: ''
+  keyFile: ''
+  # Whether GPU jobs that join a deep queue get the queue gate.
+  gate: true
+  # What to add to which pods. Register the webhook again after a change.
+  policies: []

@@ -11,10 +11,25 @@ imagePullSecrets: []
 # One replica works and the others stand by.
 replicas: 2
 
-# Berth's config file: any key of config/berth.yaml except namespace, ownerServiceAccount and tls.
+# Berth's config file: any key of config/berth.yaml except namespace, ownerServiceAccount, tls and admission's files.
 config:
   schedulerName: berth
   scoring: spread
+
+# The admission webhook. It fails open, and its policies go in config.admission. See docs/webhook.md.
+admission:
+  enabled: true
+  # The API server must reach the pods on this port.
+  port: 9443
+  # The chart makes a certificate and keeps it across upgrades, unless one of these two is set.
+  certManager:
+    enabled: false
+    # Such as { kind: ClusterIssuer, name: internal }. When empty the chart makes a self-signing Issuer.
+    issuerRef: {}
+  # A Secret with tls.crt and tls.key, in the release's namespace.
+  existingSecret: ''
+  # Its CA in PEM form. When empty, the Secret's ca.crt.
+  caBundle: ''
 
 # The right to create pods and to create and delete Jobs. Only server-template, run-once and run-after-ready need it.
 createWorkloads:
@@ -65,7 +80,7 @@ podSecurityContext:
   runAsUser: 65532
   runAsGroup: 65532
   seccompProfile: { type: RuntimeDefault }
-# For either container's extraVolumeMounts. The name config is taken.
+# For either container's extraVolumeMounts. The names config and berth-webhook are taken.
 extraVolumes: []
 
 # An existing PriorityClass. When empty the chart makes one, just below the system's own.
@@ -84,11 +99,13 @@ networkPolicy:
   enabled: false
   # The peers that may reach the two metrics ports. Empty means anyone.
   metricsFrom: []
+  # The peers that may reach the webhook, which must include the API server. Empty means anyone.
+  webhookFrom: []
   # Egress rules, which must allow the API server. Empty allows everything.
   egress: []
 
 monitoring:
-  # Where /metrics and the probes are served, on port 9090. Use '[::]' in an IPv6 cluster.
+  # Where /metrics and the probes are served, on port 9090, and the webhook. Use '[::]' in an IPv6 cluster.
   host: 0.0.0.0
   # The prometheus.io/* annotations on the pods.
   scrapeAnnotations: true

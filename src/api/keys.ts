@@ -23,6 +23,7 @@ export const LONGEST_VALUE = 512;
 
 export const CORE_KEYS: Keys = {
   queue: { place: 'scheduling gate' },
+  adopt: { place: 'namespace label' },
   held: { place: 'condition' },
   'no-evict': { place: 'annotation', anyScheduler: true },
 };

@@ -165,7 +165,11 @@ export interface PodSpec {
   readonly terminationGracePeriodSeconds?: number;
   readonly schedulingGates?: readonly { readonly name: string }[];
   readonly readinessGates?: readonly { readonly conditionType: string }[];
-  readonly resourceClaims?: readonly { readonly name: string; readonly resourceClaimName?: string }[];
+  readonly resourceClaims?: readonly {
+    readonly name: string;
+    readonly resourceClaimName?: string;
+    readonly resourceClaimTemplateName?: string;
+  }[];
 }
 
 export interface RawCondition {

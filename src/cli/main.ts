@@ -12,6 +12,7 @@ import type { SchedulerConfigOptions } from './scheduler-config.js';
 import type { ServeOptions } from './serve.js';
 import type { StatusOptions } from './status.js';
 import type { UiOptions } from './ui.js';
+import type { WebhookConfigOptions } from './webhook-config.js';
 
 // Each command is imported when it runs: the Kubernetes client alone takes a second to load.
 
@@ -29,6 +30,7 @@ program
   .option('--kubeconfig <file>', 'a kubeconfig, when not in a pod')
   .option('--listen <host:port>', 'where kube-scheduler calls', '127.0.0.1:8888')
   .option('--metrics-listen <host:port>', 'where /metrics, /healthz and /readyz are served', '0.0.0.0:9090')
+  .option('--admission-listen <host:port>', 'where the admission webhook is served, over TLS (default: nowhere)')
   .action(async (options: ServeOptions) => {
     await (await import('./serve.js')).serve(options);
   });
@@ -42,6 +44,17 @@ program
   .addOption(new Option('-o, --output <format>', 'output format').choices(['yaml', 'json']).default('yaml'))
   .action(async (options: SchedulerConfigOptions) => {
     (await import('./scheduler-config.js')).printSchedulerConfig(options);
+  });
+
+program
+  .command('webhook-config')
+  .description("print the MutatingWebhookConfiguration that registers Berth's admission webhook")
+  .option('--config <file>', "Berth's config file")
+  .requiredOption('--url <url>', 'where the API server reaches Berth, such as https://berth-webhook.berth-system.svc')
+  .requiredOption('--ca-file <file>', "the CA of the webhook's certificate")
+  .addOption(new Option('-o, --output <format>', 'output format').choices(['yaml', 'json']).default('yaml'))
+  .action(async (options: WebhookConfigOptions) => {
+    (await import('./webhook-config.js')).printWebhookConfig(options);
   });
 
 program

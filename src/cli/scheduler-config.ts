@@ -9,9 +9,12 @@ export interface SchedulerConfigOptions extends SchedulerOptions {
 }
 
 export function printSchedulerConfig(options: SchedulerConfigOptions): void {
-  const document = schedulerConfig(loadConfig(options.config, PLUGINS), options);
+  printDocument(schedulerConfig(loadConfig(options.config, PLUGINS), options), options.output);
+}
+
+export function printDocument(document: object, output: 'yaml' | 'json'): void {
   const text =
-    options.output === 'json'
+    output === 'json'
       ? `${JSON.stringify(document, null, 2)}\n`
       : stringify(document, { aliasDuplicateObjects: false });
   process.stdout.write(text);

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { hostname } from 'node:os';
+import { Webhook } from '../admission/webhook.js';
 import { loadConfig } from '../config/load.js';
 import { publishedConfig } from '../config/published.js';
 import { Evictor } from '../controller/evictor.js';
@@ -31,6 +32,7 @@ export interface ServeOptions {
   readonly kubeconfig?: string;
   readonly listen: string;
   readonly metricsListen: string;
+  readonly admissionListen?: string;
 }
 
 const TICK_MS = 100;
@@ -40,6 +42,8 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
   const config = loadConfig(options.config, plugins);
   const address = parseAddress('--listen', options.listen);
   const metricsAddress = parseAddress('--metrics-listen', options.metricsListen);
+  const admissionAddress =
+    options.admissionListen === undefined ? undefined : parseAddress('--admission-listen', options.admissionListen);
   const tls = guard(address, config.tls);
   const log = createLog(config.logLevel);
   const metrics = new Metrics(plugins);
@@ -47,7 +51,10 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
   const leases = new Leases(api, config);
   const cluster = new Cluster();
   const slimmer = new Slimmer(config, plugins);
-  const cache = new Cache(api, feedsOf(cluster, slimmer, plugins), config, log);
+  const forWebhook = admissionAddress
+    ? plugins.map(({ admission }) => ({ watches: admission?.watches?.(config) }))
+    : [];
+  const cache = new Cache(api, feedsOf(cluster, slimmer, [...plugins, ...forWebhook]), config, log);
   const [stopping, drained] = [new AbortController(), new AbortController()];
   setMaxListeners(0, drained.signal);
 
@@ -81,6 +88,8 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
   const unready = (): string | undefined => cache.stale && `the view of ${cache.stale} is not up to date`;
   const extender = await listen(extenderApp(scheduler, metrics, log), address, tls);
   const health = await listen(healthApp(metrics, unready), metricsAddress);
+  const webhook = admissionAddress && new Webhook(runtime, admissionAddress);
+  const admissionPort = await webhook?.listening;
   const [bound, metricsBound] = [extender, health].map((server) => server.address() as AddressInfo);
   // No two running processes share a host and an address.
   const identity = `${hostname()}_${bound?.address ?? ''}_${bound?.port ?? 0}`;
@@ -91,7 +100,13 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
     for (const part of parts) part.tick();
   }, TICK_MS);
   log.info(
-    { port: bound?.port, metricsPort: metricsBound?.port, schedulerName: config.schedulerName, identity },
+    {
+      port: bound?.port,
+      metricsPort: metricsBound?.port,
+      admissionPort,
+      schedulerName: config.schedulerName,
+      identity,
+    },
     'started',
   );
 
@@ -100,7 +115,7 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
   clearInterval(clock);
   stopping.abort();
   // Binds that are under way still need a fresh view.
-  await close(extender, DRAIN_MS);
+  await Promise.all([close(extender, DRAIN_MS), webhook?.stop()]);
   drained.abort();
   await Promise.all([...loops, close(health, 0)]);
   api.close();

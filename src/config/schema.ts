@@ -1,5 +1,7 @@
 import { z } from 'zod';
+import { CORE_KEYS, type Keys } from '../api/keys.js';
 import { count, duration, flag, section } from './fields.js';
+import { policiesSchema, type Policy } from './policies.js';
 
 const NAME = 'expected a name of lower-case letters, digits and dashes';
 const name = z.string({ error: NAME }).regex(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/);
@@ -40,7 +42,14 @@ const LAST = {
   }),
 };
 
-export type Config = z.output<z.ZodObject<typeof FIRST & typeof LAST>>;
+interface Admission {
+  readonly certFile: string;
+  readonly keyFile: string;
+  readonly gate: boolean;
+  readonly policies: readonly Policy[];
+}
+
+export type Config = z.output<z.ZodObject<typeof FIRST & typeof LAST>> & { readonly admission: Admission };
 
 /** A plugin's section of the config. Calling it gives the section's values. */
 export interface ConfigSection<T = unknown> {
@@ -53,6 +62,7 @@ export interface ConfigSection<T = unknown> {
 
 export interface Configurable {
   readonly config?: ConfigSection;
+  readonly keys?: Keys;
 }
 
 /** `write` undoes what parsing did, where that changed a value, as it does a duration. */
@@ -72,5 +82,7 @@ export function sectionsOf(plugins: readonly Configurable[]): ConfigSection[] {
 
 export function configSchema(plugins: readonly Configurable[]): z.ZodType<Config> {
   const sections = Object.fromEntries(sectionsOf(plugins).map(({ key, schema }) => [key, schema]));
-  return section({ ...FIRST, ...sections, ...LAST });
+  const policies = policiesSchema(plugins.reduce((all, { keys }) => ({ ...all, ...keys }), CORE_KEYS));
+  const admission = section({ certFile: path, keyFile: path, gate: flag(true), policies });
+  return section({ ...FIRST, ...sections, ...LAST, admission });
 }

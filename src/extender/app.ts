@@ -8,6 +8,7 @@ import type { Metrics } from '../telemetry/metrics.js';
 import { bindBody, podBody } from './body.js';
 import { parseBody } from './json.js';
 import { BadRequest } from './limits.js';
+import { reply } from './reply.js';
 import { filterReply, parseBindCall, parseNodeCall, parsePreemptCall, preemptReply, prioritizeReply } from './wire.js';
 
 export { BODY_LIMIT_MIB } from './limits.js';
@@ -81,10 +82,4 @@ export function extenderApp(hooks: Hooks, metrics: Metrics, log: Log): RequestLi
       else reply(response, 404, { Error: `${SIGNATURE}expected POST /filter, /prioritize, /bind or /preempt` });
     });
   };
-}
-
-function reply(response: ServerResponse, status: number, body: object): void {
-  const text = JSON.stringify(body);
-  response.writeHead(status, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) });
-  response.end(text);
 }

@@ -21,8 +21,8 @@ export function bindBody(): Middleware {
  * For the calls that carry a pod and nodes. Large bodies, and those of unknown length, are read and answered one at a
  * time; the others among them stay unread in their sockets. A small call waits for none of them.
  */
-export function podBody(): Middleware {
-  const read = bytes(BODY_LIMIT_MIB * 2 ** 20, () => tooLarge('the request', BODY_LIMIT_MIB, 'MiB'));
+export function podBody(limitMib = BODY_LIMIT_MIB): Middleware {
+  const read = bytes(limitMib * 2 ** 20, () => tooLarge('the request', limitMib, 'MiB'));
   const inTurn = pLimit(1);
   return (request, response, next) => {
     if (Number(request.headers['content-length']) <= SMALL_BYTES) {

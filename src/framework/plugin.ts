@@ -1,15 +1,16 @@
 // What a plugin is, and what it may read and answer. CONTRIBUTING.md walks through writing one.
-import type { Labels } from '../api/manifest.js';
+import type { Labels, RawPod } from '../api/manifest.js';
 import type { MetricSpec, Sample } from '../api/metrics.js';
 import type { Kind } from '../api/refs.js';
 import type { Change, Cluster } from '../cache/cluster.js';
-import type { CacheExtension } from '../cache/extensions.js';
+import type { AnyWatch, CacheExtension } from '../cache/extensions.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
 import type { Pod } from '../cache/pod.js';
 import type { NodeRef, Snapshot } from '../cache/snapshot.js';
 import type { Config, Configurable } from '../config/schema.js';
 import type { Action, Plan } from './actions.js';
+import type { Newcomer } from './admission.js';
 import type { Cause, Draft, Gaps, Scope, Section, Warning } from './report.js';
 import type { Work } from './work.js';
 
@@ -46,6 +47,7 @@ export interface Plugin extends CacheExtension, Configurable {
   readonly reconcilers?: readonly Reconciler[];
   /** A reconciler for what depends on the whole cluster. It runs in slices, after any change. */
   reconcileAll?(view: View): Work<Plan>;
+  readonly admission?: PluginAdmission;
   readonly metrics?: PluginMetrics;
   readonly report?: PluginReport;
 }
@@ -188,4 +190,20 @@ export interface PluginReport {
   reads?(pod: Pod): Kind[];
   /** The reasons of its Events that tell why a pod was ended. */
   readonly endings?: readonly string[];
+}
+
+export interface Mutation {
+  /** Its label in the metric `admission_changes_total`. */
+  readonly name: string;
+  /** A copy of the pod with additions, or undefined to leave it. A valid pod must stay valid, and a second call add nothing. */
+  apply(newcomer: Newcomer, view: View): RawPod | undefined;
+}
+
+/** The webhook is optional and fails open, so no rule may depend on this. */
+export interface PluginAdmission {
+  readonly mutations?: readonly Mutation[];
+  /** The pod as the plugins will read it once its controllers have made what it needs. */
+  foresee?(pod: Pod, raw: RawPod, known: Pick<View, 'cluster' | 'config'>): Pod;
+  /** Kinds that are followed only while the webhook is served. */
+  watches?(config: Config): readonly AnyWatch[];
 }

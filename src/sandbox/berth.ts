@@ -23,6 +23,8 @@ export interface BerthOptions {
   readonly main?: string | undefined;
   /** By default, that of the chart's service account. */
   readonly kubeconfig?: string | undefined;
+  /** Also serves the admission webhook, which `Sandbox.registerWebhook` then registers. */
+  readonly webhook?: boolean | undefined;
   /** For Node itself, such as --cpu-prof. */
   readonly nodeArgs?: readonly string[] | undefined;
 }
@@ -32,6 +34,7 @@ export interface BerthSetup extends BerthOptions {
   readonly kubeconfig: string;
   readonly port: number;
   readonly metricsPort: number;
+  readonly admissionPort: number;
 }
 
 /** A `berth serve` process. */
@@ -56,6 +59,7 @@ export class Berth extends Component {
         `--kubeconfig=${setup.kubeconfig}`,
         `--listen=${LOOPBACK}:${setup.port}`,
         `--metrics-listen=${LOOPBACK}:${setup.metricsPort}`,
+        ...(setup.webhook ? [`--admission-listen=${LOOPBACK}:${setup.admissionPort}`] : []),
       ],
       ready: async () => (await probe(`${metricsUrl}/readyz`)).status === 200,
     });
@@ -66,6 +70,11 @@ export class Berth extends Component {
   /** Where kube-scheduler calls it. */
   get url(): string {
     return `${this.config.tls.certFile ? 'https' : 'http'}://${LOOPBACK}:${this.setup.port}`;
+  }
+
+  /** Where the API server calls it. */
+  get admissionUrl(): string {
+    return `https://${LOOPBACK}:${this.setup.admissionPort}`;
   }
 
   get config(): Config {

@@ -206,6 +206,8 @@ export class ControlPlane {
         '--kubelet-preferred-address-types=InternalIP',
         '--shutdown-watch-termination-grace-period=1s',
         '--profiling=false',
+        // No kube-proxy runs, so it must call a webhook's pods and not their Service's address.
+        ...(this.network ? ['--enable-aggregator-routing=true'] : []),
         ...this.apiServerFlags,
       ],
       ready: async () => {

@@ -1,5 +1,9 @@
+import { readFileSync } from 'node:fs';
+import { withQuery } from '../kube/api.js';
+import { pathOf } from '../api/refs.js';
 import { schedulerConfig } from '../config/scheduler-config.js';
-import { Berth, BERTH_ACCOUNT, BERTH_NAMESPACE, type BerthOptions } from './berth.js';
+import { webhookConfig } from '../config/webhook-config.js';
+import { Berth, BERTH_ACCOUNT, BERTH_NAMESPACE, mergeSettings, type BerthOptions } from './berth.js';
 import type { Binaries } from './binaries.js';
 import { readManifests } from './client.js';
 import { ControlPlane } from './control-plane.js';
@@ -47,12 +51,30 @@ export class Sandbox {
   /** A Berth on ports of its own, not yet started. */
   async berth(options: BerthOptions = {}): Promise<Berth> {
     const name = this.uniqueName('berth');
+    // The API server's own certificate is valid for loopback, and its file has its CA too.
+    const { certFile, keyFile } = this.plane;
     return new Berth(this.plane.workspace, {
       ...options,
+      config: mergeSettings(options.webhook ? { admission: { certFile, keyFile } } : {}, options.config ?? {}),
       name,
       kubeconfig: options.kubeconfig ?? this.plane.kubeconfig(name, this.token),
       port: await freePort(),
       metricsPort: await freePort(),
+      admissionPort: await freePort(),
+    });
+  }
+
+  /** Registers a running Berth's webhook, and waits until the API server calls it. */
+  async registerWebhook(berth: Berth, ca = readFileSync(this.plane.certFile, 'utf8')): Promise<void> {
+    await this.plane.admin.create(webhookConfig(berth.config, { url: berth.admissionUrl, ca }));
+    // It learns of the registration from a watch, a moment after the write.
+    const path = withQuery(pathOf({ kind: 'PodTemplate', namespace: 'default' }), { dryRun: 'All' });
+    const spec = { schedulerName: berth.config.schedulerName, containers: [{ name: 'probe', image: 'probe' }] };
+    const calls = (): Promise<number> => berth.metric('berth_admission_requests_total');
+    const before = await calls();
+    await waitFor('the API server calls the webhook', async () => {
+      await this.plane.admin.api.create(path, { metadata: { name: 'probe' }, template: { spec } });
+      return (await calls()) > before;
     });
   }
 

@@ -40,6 +40,21 @@ export class Metrics {
     'mass_node_loss',
     '1 while so many nodes are lost that Berth evicts nothing and ends no pair for a lost node.',
   );
+  readonly admissionRequests = this.counter(
+    'admission_requests_total',
+    'Calls to the webhook. The result is ok, invalid, overloaded or error; all but ok leave the object as it is.',
+    ['result'],
+  );
+  readonly admissionSeconds = this.histogram('admission_duration_seconds', 'Time to answer the API server.', FAST);
+  readonly admissionChanges = this.counter(
+    'admission_changes_total',
+    'Pods that the webhook changed, by policy, adopt, gate or autoscale. Dry runs do not count.',
+    ['change'],
+  );
+  readonly admissionCertificateExpiry = this.gauge(
+    'admission_certificate_expiry_timestamp_seconds',
+    "When the webhook's certificate expires, or 0 without a webhook.",
+  );
   readonly cacheAge = this.gauge('cache_age_seconds', 'Time since the API server last confirmed a watch.', [
     'resource',
   ]);

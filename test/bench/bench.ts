@@ -6,6 +6,7 @@ import { GANG_FLEET, gangs, largeGang } from './gangs.js';
 import { groups, gpuJobs, plainPods, FLEET } from './throughput.js';
 import { busyCluster, handOver, pairs, quietCluster } from './latency.js';
 import { scale, soak } from './memory.js';
+import { flood, queue, QUEUE_NODES } from './queue.js';
 import { MIXED_FLEET, stall } from './stall.js';
 import { BENCH_CONFIG, type Case } from './stage.js';
 
@@ -16,6 +17,7 @@ const CLUSTERS: { cases: Record<string, Case>; options: object }[] = [
   { cases: { scale }, options: { nodes: FLEET, watchPods: false } },
   { cases: { gangs }, options: { nodes: GANG_FLEET } },
   { cases: { 'large-gang': largeGang }, options: { nodes: FLEET } },
+  { cases: { queue, flood }, options: { nodes: QUEUE_NODES } },
   { cases: { stall }, options: { nodes: MIXED_FLEET } },
 ];
 

@@ -65,6 +65,9 @@ describe('helm', () => {
     await helm('install', 'trial', CHART, ...IMAGE, '--values', c.plane.workspace.write('values.json', values));
   }
 
+  /** No kube-proxy leads from the webhook's Service to a pod that `launchPod` runs. test/nodes has the real thing. */
+  const installToRun = (values: object) => install({ admission: { enabled: false }, ...values });
+
   /** Does a kubelet's work for one installed pod: its files, commands and probes, on free loopback ports. */
   async function launchPod() {
     const { plane } = c;
@@ -163,8 +166,28 @@ describe('helm', () => {
     await until('both are replaced', () => serving().filter(({ metadata }) => !old.has(metadata.uid)).length === 2);
   });
 
+  test("the webhook's certificate survives an upgrade, is made anew once deleted, and leaves with the release", async () => {
+    const registration = () => c.get('MutatingWebhookConfiguration', NAME);
+    const certificate = async (): Promise<object> => {
+      const { data } = await c.get('Secret', `${NAME}-webhook`, home);
+      for (const { clientConfig } of (await registration()).webhooks)
+        expect(clientConfig.caBundle).toBe(data['tls.crt']);
+      return data;
+    };
+    await install();
+    const first = await certificate();
+    await helm('upgrade', 'trial', CHART, '--reset-then-reuse-values', '--set', 'config.scoring=pack');
+    expect(await certificate()).toEqual(first);
+
+    await c.kubectl('delete', 'secret', `${NAME}-webhook`, '-n', home);
+    await helm('upgrade', 'trial', CHART, '--reuse-values');
+    expect(await certificate()).not.toEqual(first);
+    await helm('uninstall', 'trial');
+    expect(await registration()).toBeUndefined();
+  });
+
   test('the installed pod places GPU jobs, and uninstalling leaves them running and nothing else', async () => {
-    await install({ config: { scoring: 'pack' } });
+    await installToRun({ config: { scoring: 'pack' } });
     const { scheduler, probes } = await runPod();
     expect(await probes()).toEqual([200, 200, 200, 200, 200]);
     await c.create(pod('train', { gpus: 1, on: 'linux-1' }));
@@ -188,7 +211,7 @@ describe('helm', () => {
 
   if (MINOR === 34) {
     test('with the newer feature gates, kube-scheduler is ready and allocates a device only with its rights', async () => {
-      await install({ kubeScheduler: { extraArgs: [NEWER_GATES] } });
+      await installToRun({ kubeScheduler: { extraArgs: [NEWER_GATES] } });
       const role = `${NAME}-kube-scheduler`;
       const { rules = [] } = (await c.get<V1ClusterRole>('ClusterRole', role)) ?? {};
       const withhold = (resource: string, verb: string) =>
@@ -237,7 +260,7 @@ describe('helm', () => {
 
   test('createWorkloads limited to a namespace starts servers there, and tells a client elsewhere why not', async () => {
     const allowed = await c.addNamespace();
-    await install({ createWorkloads: { namespaces: [allowed] } });
+    await installToRun({ createWorkloads: { namespaces: [allowed] } });
     await runPod();
     await createClient(allowed);
     await createClient(c.namespace);
@@ -247,7 +270,7 @@ describe('helm', () => {
   });
 
   test('with createWorkloads off a client says so, other pods run, and turning it on starts the pair', async () => {
-    await install({ createWorkloads: { enabled: false } });
+    await installToRun({ createWorkloads: { enabled: false } });
     await runPod();
     await createClient(c.namespace);
     await c.create(pod('plain'));
@@ -255,7 +278,7 @@ describe('helm', () => {
     await until('the plain pod is bound', () => c.nodeOf('plain'));
     expect(c.pods()).toHaveLength(2);
 
-    await helm('upgrade', 'trial', CHART, ...IMAGE, '--set', 'createWorkloads.enabled=true');
+    await helm('upgrade', 'trial', CHART, '--reuse-values', '--set', 'createWorkloads.enabled=true');
     await until('the client is bound', () => c.nodeOf('client'), 60_000);
   });
 });
@@ -292,16 +315,31 @@ describe('kubectl', () => {
     await c.kubectl('delete', 'deployment', 'berth', '-n', 'berth-system');
   });
 
-  test("the docs' patch for 1.30 gives kube-scheduler a readiness probe that it has", async () => {
+  /** What the docs' overlay gives with these lines added. */
+  async function kustomized(more: string) {
     const top = c.plane.workspace.folder(c.plane.workspace.root);
     const overlay = join(top, 'mine');
-    cpSync(repoPath('deploy/manifests'), join(top, 'deploy/manifests'), { recursive: true });
+    cpSync(repoPath('deploy'), join(top, 'deploy'), { recursive: true });
     mkdirSync(overlay);
-    const blocks = ['kustomization.yaml', 'kustomization.yaml, on 1.30'];
-    writeFileSync(join(overlay, 'kustomization.yaml'), blocks.map((title) => docsBlock('install.md', title)).join(''));
+    writeFileSync(join(overlay, 'kustomization.yaml'), docsBlock('install.md', 'kustomization.yaml') + more);
+    return parseManifests(await c.kubectl('kustomize', overlay));
+  }
+
+  test("the webhook's component adds what the chart has", async () => {
+    const parts = (objects) => {
+      const { containers, volumes } = find<V1Deployment>(objects, 'Deployment').spec.template.spec;
+      const { args, ports, volumeMounts } = containers[0];
+      return [args, ports, volumeMounts, volumes.at(-1), find(objects, 'Service', 'berth-webhook').spec];
+    };
+    const component = docsBlock('webhook.md', 'kustomization.yaml, with the webhook');
+    expect(parts(await kustomized(component))).toEqual(parts(render()));
+  });
+
+  test("the docs' patch for 1.30 gives kube-scheduler a readiness probe that it has", async () => {
+    const patched = await kustomized(docsBlock('install.md', 'kustomization.yaml, on 1.30'));
     const readiness = (objects) =>
       find<V1Deployment>(objects, 'Deployment').spec?.template.spec?.containers.map((each) => each.readinessProbe);
-    expect(readiness(parseManifests(await c.kubectl('kustomize', overlay)))).toEqual(readiness(render({}, '1.30.3')));
+    expect(readiness(patched)).toEqual(readiness(render({}, '1.30.3')));
   });
 
   test('an edit user applies the examples, and a view user can read their PodTemplates but write none', async () => {

@@ -8,7 +8,11 @@ import { berth, deployment, isServing, nodes, pod, podTemplate, until, useCluste
 import { prometheus } from '../support/tools.js';
 
 const c = useCluster({
-  config: { evictor: { grace: '1s' } },
+  config: {
+    evictor: { grace: '1s' },
+    admission: { policies: [{ name: 'web', selector: { matchLabels: { app: 'web' } }, labels: { tier: 'front' } }] },
+  },
+  webhook: true,
   nodes: nodes('gpu', 2, { gpus: 8, labels: { pool: 'a' } }),
 });
 

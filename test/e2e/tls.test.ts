@@ -1,55 +1,31 @@
-import 'reflect-metadata';
-import { KeyObject, webcrypto } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { request } from 'node:https';
 import { describe, expect, test } from '@jest/globals';
-import * as x509 from '@peculiar/x509';
 import { parse } from 'yaml';
 import type { Settings } from '../../src/sandbox/berth.js';
-import { LOOPBACK } from '../../src/sandbox/ports.js';
 import type { SchedulerSettings } from '../../src/sandbox/scheduler.js';
+import { certify, type Certificate } from '../support/certificates.js';
 import { docsBlock } from '../support/deploy.js';
 import { nodes, pod, throughout, until, useCluster } from '../support/harness.js';
 
 const c = useCluster({ berth: false, nodes: nodes('gpu', 1, { gpus: 8 }) });
 
-const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-
-interface Issuer {
-  readonly name: string;
-  readonly key: webcrypto.CryptoKey;
-}
-
-/** Writes name.crt and name.key. Without an issuer, it is a CA. */
-async function certify(name: string, issuer?: Issuer, ...extensions: x509.Extension[]): Promise<Issuer> {
-  const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
-  const own = { name: `CN=${name}`, key: keys.privateKey };
-  const certificate = await x509.X509CertificateGenerator.create({
-    subject: own.name,
-    issuer: (issuer ?? own).name,
-    notBefore: new Date(Date.now() - 60_000),
-    notAfter: new Date(Date.now() + 3_600_000),
-    signingAlgorithm: ALGORITHM,
-    publicKey: keys.publicKey,
-    signingKey: (issuer ?? own).key,
-    extensions: [new x509.BasicConstraintsExtension(!issuer, undefined, true), ...extensions],
-  });
-  c.plane.workspace.write(`${name}.crt`, certificate.toString('pem'));
-  const key = KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' });
-  c.plane.workspace.write(`${name}.key`, key.toString());
-  return own;
+/** Writes name.crt and name.key. */
+async function issue(...[name, ...rest]: Parameters<typeof certify>): Promise<Certificate> {
+  const made = await certify(name, ...rest);
+  c.plane.workspace.write(`${name}.crt`, made.cert);
+  c.plane.workspace.write(`${name}.key`, made.key);
+  return made;
 }
 
 const file = (name: string): string => `${c.plane.workspace.root}/${name}`;
 
 /** Follows the recipe, with the sandbox's folder as /etc/berth. */
 async function startBerth(): Promise<void> {
-  const usage = (purpose: string) => new x509.ExtendedKeyUsageExtension([purpose]);
-  const address = new x509.SubjectAlternativeNameExtension([{ type: 'ip', value: LOOPBACK }]);
-  const ca = await certify('ca');
-  await certify('server', ca, usage(x509.ExtendedKeyUsage.serverAuth), address);
-  await certify('client', ca, usage(x509.ExtendedKeyUsage.clientAuth));
-  await certify('stranger', await certify('other-ca'), usage(x509.ExtendedKeyUsage.clientAuth));
+  const ca = await issue('ca');
+  await issue('server', ca, 'serverAuth');
+  await issue('client', ca, 'clientAuth');
+  await issue('stranger', await issue('other-ca'), 'clientAuth');
   const config = docsBlock('install.md', '/etc/berth/berth.yaml').replaceAll('/etc/berth/', file(''));
   await c.berth.start(parse(config) as Settings);
 }

@@ -17,6 +17,8 @@ export interface ClusterOptions {
   readonly nodes?: readonly NodeOptions[];
   /** False starts neither Berth nor its kube-scheduler. */
   readonly berth?: boolean;
+  /** Berth serves its webhook, which stays registered for all the tests. */
+  readonly webhook?: boolean;
   /** For Berth's kube-scheduler, whose leader election is off unless it is asked for. */
   readonly scheduler?: SchedulerOptions;
   /** Also runs a default-scheduler. */
@@ -63,13 +65,14 @@ export class Rig {
     this.sandbox = await Sandbox.create(await findBinaries());
     this.plane.apiServerFlags.push(...(this.options.apiServerFlags ?? []));
     await this.sandbox.start();
-    this.berth = await this.defineBerth({});
+    this.berth = await this.defineBerth({ webhook: this.options.webhook });
     this.scheduler = await this.sandbox.scheduler(this.berth, { leaderElect: false, ...scheduler });
     this.stockScheduler = await this.sandbox.stockScheduler({
       leaderElect: false,
       ...(typeof stockScheduler === 'object' ? stockScheduler : {}),
     });
     await this.startSchedulers();
+    if (this.options.webhook) await this.sandbox.registerWebhook(this.berth);
   }
 
   /** Undoes what a test did to the control plane, and ends the processes that it added. */

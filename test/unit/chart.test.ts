@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import type { V1Deployment, V1PodTemplateSpec, V1Probe } from '@kubernetes/client-node';
 import { parse } from 'yaml';
-import { manifests, valuesSchema } from '../../deploy/generate.js';
+import { manifests, valuesSchema, webhooksTemplate } from '../../deploy/generate.js';
 import * as loader from '../../src/config/load.js';
 import { PLUGINS } from '../../src/plugins/registry.js';
 import { DEFAULT_URL, schedulerConfig } from '../../src/config/scheduler-config.js';
@@ -11,6 +11,9 @@ import type { KubeObject } from '../../src/sandbox/client.js';
 import { CHART, docsBlock, find, HELM, IMAGE, readRepo, render, repoPath } from '../support/deploy.js';
 
 const parseConfig = (text, source) => loader.parseConfig(text, source, PLUGINS);
+
+/** chart-webhook.test.ts has what the webhook adds. */
+const NO_WEBHOOK = { admission: { enabled: false } };
 
 const files = (values: object): Record<string, string> =>
   find<{ data: Record<string, string> }>(render(values), 'ConfigMap').data;
@@ -23,6 +26,10 @@ describe('generated files (npx tsx deploy/generate.ts rewrites them)', () => {
     const names = readdirSync(repoPath('deploy/manifests'));
     const committed = Object.fromEntries(names.map((name) => [name, readRepo(`deploy/manifests/${name}`)]));
     expect(committed).toEqual(manifests(HELM));
+  });
+
+  test("the webhook's entries are those of berth webhook-config", () => {
+    expect(readRepo('deploy/chart/templates/_webhooks.tpl')).toBe(webhooksTemplate());
   });
 
   test("the values schema follows Berth's config", async () => {
@@ -55,7 +62,8 @@ describe('the chart', () => {
   test("takes every key of Berth's config, and keeps the Leases with its own ServiceAccount", () => {
     const config = parse(readRepo('config/berth.yaml')) as Record<string, unknown>;
     for (const key of ['namespace', 'ownerServiceAccount', 'tls']) delete config[key];
-    expect(parseConfig(files({ config })['berth.yaml'] ?? '', 'berth.yaml')).toEqual({
+    for (const key of ['certFile', 'keyFile']) delete config.admission[key];
+    expect(parseConfig(files({ config, ...NO_WEBHOOK })['berth.yaml'] ?? '', 'berth.yaml')).toEqual({
       ...parseConfig('', 'defaults'),
       namespace: 'berth-system',
       ownerServiceAccount: 'berth',
@@ -202,7 +210,9 @@ describe("an operator's values", () => {
       extraEnv: [{ name, value: '1' }],
       extraVolumeMounts: [{ name: 'ca', mountPath: `/${name}` }],
     });
-    const spec = template(render({ ...extras('A'), kubeScheduler: extras('B'), extraVolumes: [volume] }))?.spec;
+    const spec = template(
+      render({ ...NO_WEBHOOK, ...extras('A'), kubeScheduler: extras('B'), extraVolumes: [volume] }),
+    )?.spec;
     expect(spec?.volumes).toEqual([{ name: 'config', configMap: { name: 'berth' } }, volume]);
     expect(spec?.containers).toMatchObject(
       ['A', 'B'].map(extras).map(({ extraEnv, extraVolumeMounts }) => ({
@@ -223,11 +233,12 @@ describe("an operator's values", () => {
       grafana_dashboard: '1',
     });
     const selectors = objects.flatMap(({ spec }) => spec?.selector ?? spec?.podSelector ?? []);
-    expect(selectors.map((each) => each.matchLabels ?? each)).toEqual(Array(5).fill(selector));
+    expect(selectors.map((each) => each.matchLabels ?? each)).toEqual(Array(6).fill(selector));
   });
 
   test('the NetworkPolicy opens the metrics ports, and limits peers and egress only when told to', () => {
-    const policy = (values) => find(render({ networkPolicy: { ...on, ...values } }), 'NetworkPolicy').spec;
+    const policy = (values) =>
+      find(render({ ...NO_WEBHOOK, networkPolicy: { ...on, ...values } }), 'NetworkPolicy').spec;
     const ports = [9090, 10259].map((port) => ({ protocol: 'TCP', port }));
     const base = { podSelector: { matchLabels: selector }, policyTypes: ['Ingress', 'Egress'] };
     const { metricsFrom, egress } = parse(docsBlock('security.md', 'network-policy.yaml')).networkPolicy;
@@ -239,7 +250,11 @@ describe("an operator's values", () => {
   test('values that lack these keys, as after --reuse-values, render the defaults', () => {
     const container = { image: { digest: null }, securityContext: null, extraEnv: null, extraVolumeMounts: null };
     const pod = { podSecurityContext: null, extraVolumes: null, commonLabels: null, networkPolicy: null };
-    expect(render({ ...container, ...pod, kubeScheduler: container })).toEqual(render());
+    // Each render makes a new certificate.
+    const keyless = (objects) => JSON.stringify(objects).replace(/"LS0t[^"]*"/g, '""');
+    expect(keyless(render({ ...container, ...pod, kubeScheduler: container, admission: null }))).toBe(
+      keyless(render()),
+    );
   });
 });
 

@@ -47,7 +47,8 @@ test('the reference has every Event and every record', () => {
 
 test('the manual has every code of explain', () => {
   const codes = rowsOf('docs/cli.md', '`berth explain POD`').map(([code]) => code.replaceAll('`', ''));
-  expect(codes.sort()).toEqual(named(/\bcause\(\s*(?:preempts \? 'queue' : )?'([\w-]+)'|code: '([\w-]+)'/g));
+  // The code custom is zod's.
+  expect(codes.sort()).toEqual(named(/\bcause\(\s*(?:preempts \? 'queue' : )?'([\w-]+)'|code: '(?!custom')([\w-]+)'/g));
 });
 
 test('troubleshooting quotes messages that Berth has', () => {

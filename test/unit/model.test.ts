@@ -1,5 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { policiesRecord } from '../../src/admission/policies.js';
 import { derivedName } from '../../src/api/names.js';
 import { parseQuantity } from '../../src/api/quantity.js';
 import { claimRecord, heldRecord, wakeRecord } from '../../src/api/records.js';
@@ -73,6 +74,7 @@ describe('stored formats, version 1', () => {
     ['claim', claimRecord, '{"v":1,"nonce":"x","holders":[{"uid":"u","name":"n","namespace":"s"}]}'],
     ['run', runRecord, '{"v":1,"state":"failed","note":"timed out"}'],
     ['ledger', ledgerRecord, '{"v":1,"recent":[{"at":1,"node":"n","workload":"w"}],"rounds":{"w":{"at":1,"count":2}}}'],
+    ['policies', policiesRecord, '{"v":1,"names":["spark-driver"]}'],
     ['config', configRecord, '{"v":1,"settings":{"scoring":"pack"}}'],
   ])('%s is read whole', (name, format, text) => {
     expect([format.annotation, format.encode(format.decode(text))]).toEqual([`record.berth.scheduler/${name}`, text]);

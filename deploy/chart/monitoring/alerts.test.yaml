@@ -208,3 +208,19 @@ tests:
             exp_annotations:
               summary: Berth stopped evicting a workload whose pods keep coming back in the wrong place.
       - { alertname: BerthEvictorGaveUp, eval_time: 30m, exp_alerts: [] }
+
+  - name: the webhook's certificate nears its end, and is renewed
+    interval: 1m
+    input_series:
+      # 14 days and 10 minutes. The other installation has no webhook.
+      - { series: 'berth_admission_certificate_expiry_timestamp_seconds{namespace="a"}', values: 1210200x40 9000000x10 }
+      - { series: 'berth_admission_certificate_expiry_timestamp_seconds{namespace="b"}', values: 0x50 }
+    alert_rule_test:
+      - { alertname: BerthWebhookCertificateExpiring, eval_time: 20m, exp_alerts: [] }
+      - alertname: BerthWebhookCertificateExpiring
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: a }
+            exp_annotations:
+              summary: The webhook's certificate expires within 14 days. After that, pods are created without its changes.
+      - { alertname: BerthWebhookCertificateExpiring, eval_time: 45m, exp_alerts: [] }

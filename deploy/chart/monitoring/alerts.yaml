@@ -95,3 +95,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Berth stopped evicting a workload whose pods keep coming back in the wrong place.
+      - alert: BerthWebhookCertificateExpiring
+        expr: min by (namespace) (berth_admission_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The webhook's certificate expires within 14 days. After that, pods are created without its changes.

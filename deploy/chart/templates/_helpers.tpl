@@ -32,7 +32,41 @@ subjects:
 
 {{- define "berth.config" -}}
 {{- $own := dict "namespace" .Release.Namespace "ownerServiceAccount" (include "berth.name" .) -}}
-{{- toYaml (merge $own .Values.config) -}}
+{{- if (include "berth.admission" . | fromYaml).enabled -}}
+{{- $_ := set $own "admission" (dict "certFile" "/etc/berth-webhook/tls.crt" "keyFile" "/etc/berth-webhook/tls.key") -}}
+{{- end -}}
+{{- toYaml (merge (deepCopy .Values.config) $own) -}}
+{{- end -}}
+
+{{/* The value `admission` with the name of its Secret. Repeats values.yaml, which `helm upgrade --reuse-values` ignores. */}}
+{{- define "berth.admission" -}}
+{{- $values := .Values.admission | default dict -}}
+{{- $certManager := merge (dict) ($values.certManager | default dict) -}}
+{{- $own := printf "%s-webhook%s" (include "berth.name" .) ($certManager.enabled | default false | ternary "-issued" "") -}}
+enabled: {{ dig "enabled" true $values }}
+port: {{ $values.port | default 9443 }}
+existingSecret: {{ $values.existingSecret | default "" | quote }}
+secret: {{ $values.existingSecret | default $own | quote }}
+caBundle: {{ $values.caBundle | default "" | quote }}
+certManager: {{ toJson $certManager }}
+{{- end -}}
+
+{{/* In CEL, whether any of these policies selects a pod. A test keeps this equal to what `berth webhook-config` prints. */}}
+{{- define "berth.selected" -}}
+{{- $policies := list -}}
+{{- range . -}}
+{{- $tests := list (empty .namespaces | ternary "true" (printf "request.namespace in %s" (toJson .namespaces))) -}}
+{{- $requirements := list -}}
+{{- range $key, $value := .selector.matchLabels -}}
+{{- $requirements = append $requirements (dict "key" $key "operator" "In" "values" (list $value)) -}}
+{{- end -}}
+{{- range concat $requirements (.selector.matchExpressions | default list) -}}
+{{- $test := hasSuffix "In" .operator | ternary (printf "orValue(\"?\") in %s" (toJson .values)) "hasValue()" -}}
+{{- $tests = append $tests (printf "%s(object.metadata.?labels[?%q].%s)" (contains "Not" .operator | ternary "!" "") .key $test) -}}
+{{- end -}}
+{{- $policies = append $policies (join " && " $tests) -}}
+{{- end -}}
+{{- join " || " $policies | default "false" -}}
 {{- end -}}
 
 {{/* A test keeps this equal to what `berth scheduler-config` prints. */}}

@@ -1,6 +1,7 @@
 {{- $name := include "berth.name" . -}}
 {{- $image := required "set image.repository to where you pushed Berth's image; see docs/install.md" .Values.image.repository -}}
 {{- $minor := include "berth.kubeSchedulerMinor" . -}}
+{{- $admission := include "berth.admission" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -66,8 +67,14 @@ spec:
             - --config=/etc/berth/berth.yaml
             - --listen=127.0.0.1:8888
             - --metrics-listen={{ .Values.monitoring.host }}:9090
+            {{- if $admission.enabled }}
+            - --admission-listen={{ .Values.monitoring.host }}:{{ $admission.port }}
+            {{- end }}
           ports:
             - { name: metrics, containerPort: 9090 }
+            {{- if $admission.enabled }}
+            - { name: webhook, containerPort: {{ $admission.port }} }
+            {{- end }}
           startupProbe:
             httpGet: { path: /healthz, port: metrics }
             periodSeconds: 2
@@ -87,6 +94,9 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           {{- include "berth.containerSettings" .Values | nindent 10 }}
+            {{- if $admission.enabled }}
+            - { name: berth-webhook, mountPath: /etc/berth-webhook, readOnly: true }
+            {{- end }}
         - name: kube-scheduler
           # Assumes Kubernetes {{ .Capabilities.KubeVersion.Version }}. `helm template` asks no cluster: give it --kube-version.
           image: "{{ .Values.kubeScheduler.image.repository }}:{{ include "berth.kubeSchedulerTag" . }}{{ with .Values.kubeScheduler.image.digest }}@{{ . }}{{ end }}"
@@ -122,6 +132,10 @@ spec:
           configMap: { name: {{ $name }} }
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- if $admission.enabled }}
+        - name: berth-webhook
+          secret: { secretName: {{ quote $admission.secret }} }
         {{- end }}
 ---
 apiVersion: policy/v1

@@ -18,6 +18,15 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- $admission := include "berth.admission" $ | fromYaml }}
+    {{- if $admission.enabled }}
+    - ports:
+        - { protocol: TCP, port: {{ $admission.port }} }
+      {{- with .webhookFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
   # The API server's address differs between clusters, so everything is allowed unless the values say otherwise.
   egress:
     {{- .egress | default (list (dict)) | toYaml | nindent 4 }}

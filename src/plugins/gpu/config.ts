@@ -47,6 +47,7 @@ const SHAPE = {
   reserveAfter: z
     .union([off, duration('10m', 1000)], { error: 'expected a duration from 1s to 168h, or off' })
     .prefault('10m'),
+  autoscale: flag(false),
 };
 
 export const gpuConfig = configSection('gpu', SHAPE, (values) => ({

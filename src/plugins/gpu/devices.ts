@@ -65,6 +65,9 @@ export function gpuNodes(cluster: Cluster): ReadonlySet<Node> {
   return index(cluster).get('');
 }
 
+/** An autoscaler skips gated pods, so this is how many nodes it can add in one round. */
+const VISIBLE_WAITERS = 100;
+
 export const gpuSlots: Slots = {
   id: 'gpu',
   noun: 'GPU',
@@ -77,5 +80,5 @@ export const gpuSlots: Slots = {
   isResource: isDevice,
   count: (node) => gpusOf(node)?.slots ?? 0,
   capOf: (namespace, cluster) => termsOf(namespace, cluster).cap,
-  lookahead: (config) => gpuConfig(config).queueLookahead,
+  lookahead: (config) => Math.max(gpuConfig(config).queueLookahead, gpuConfig(config).autoscale ? VISIBLE_WAITERS : 0),
 };

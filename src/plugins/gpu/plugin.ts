@@ -6,6 +6,7 @@ import { isClearingFor } from '../../framework/eviction.js';
 import { fitsBeside } from '../../framework/kept.js';
 import { wait, type Plugin, type View } from '../../framework/plugin.js';
 import { hasFreeSlot, openNodes, slotsTaken } from '../../framework/slots.js';
+import { gpuAdmission } from './admission.js';
 import { gpuConfig } from './config.js';
 import { damagedClaims } from './damage.js';
 import { gpuNodes, gpuSlots, gpusOf, KEYS } from './devices.js';
@@ -80,6 +81,7 @@ export const gpuPlugin: Plugin = {
     ),
 
   reconcilers: [damagedClaims],
+  admission: gpuAdmission,
   metrics: gpuMetrics,
   report: gpuReport,
 };

@@ -11,6 +11,7 @@ import { Narrator } from './narrator.js';
 import { pairByLabels, pairByTemplate } from './pairs.js';
 import { Stage, type Example } from './stage.js';
 import { runAfterReady, runOnce } from './tasks.js';
+import { ADMISSION, webhook } from './webhook.js';
 
 const EXAMPLES = [
   gpuQueue,
@@ -21,6 +22,7 @@ const EXAMPLES = [
   colocate,
   runOnce,
   runAfterReady,
+  webhook,
 ];
 
 const WINDOWS_TAINT = { key: 'node.kubernetes.io/os', value: 'windows', effect: 'NoSchedule' };
@@ -65,13 +67,14 @@ export class Demo {
     this.print('Starting etcd, kube-apiserver, kube-controller-manager, kube-scheduler and Berth on loopback.');
     await sandbox.start();
     await sandbox.addNodes(NODES);
-    const berth = await sandbox.berth({ config: { evictor: { grace: GRACE } } });
+    const berth = await sandbox.berth({ webhook: true, config: { evictor: { grace: GRACE }, admission: ADMISSION } });
     const scheduler = await sandbox.scheduler(berth);
     await Promise.all([berth.start(), scheduler.start(), plane.controllerManager.start(), this.pods.start()]);
+    await sandbox.registerWebhook(berth);
     this.narrator.listen(this.pods, plane.admin.api, this.stopping.signal);
     const { gitVersion } = await plane.admin.api.request<{ gitVersion: string }>('GET', '/version');
     this.print(
-      `The control plane is real Kubernetes ${gitVersion}. Berth has its defaults, but evictor.grace is ${GRACE}.`,
+      `The control plane is real Kubernetes ${gitVersion}. Berth has its defaults, but evictor.grace is ${GRACE} and its webhook has one policy.`,
     );
     this.print(`The nodes are simulated: ${NODES.map(({ name }) => name).join(', ')}.`);
     this.print('No container runs: a pod whose command has "sleep 2" in it just ends after two seconds.');

@@ -11,5 +11,17 @@ export const NODES: readonly RealNodeOptions[] = [
   { name: 'node-3' },
 ];
 
-/** Berth's defaults, but for two waits. */
-export const CONFIG = { pair: { nodeLossTimeout: '5s' }, evictor: { grace: '2s' } };
+const PROBED = {
+  name: 'probed',
+  selector: { matchLabels: { 'example.com/probed': 'true' } },
+  livenessProbe: { httpGet: { port: 8080 }, periodSeconds: 1, terminationGracePeriodSeconds: 1 },
+  startupProbe: { httpGet: { port: 8080 }, periodSeconds: 1, failureThreshold: 120 },
+  adopt: true,
+};
+
+/** Berth's defaults, but for two waits and a policy. */
+export const CONFIG = {
+  pair: { nodeLossTimeout: '5s' },
+  evictor: { grace: '2s' },
+  admission: { policies: [PROBED] },
+};

@@ -38,6 +38,10 @@ function hasExtendedResource({ needs }: Pod): boolean {
   return false;
 }
 
+export function optsOut({ controller, labels }: Pod): boolean {
+  return controller?.kind === 'DaemonSet' || parseBoolean(labels[`${PREFIX}gpu-job`] ?? '') === false;
+}
+
 function amendPod(pod: Pod, cluster: Cluster, config: Config): Pod {
   if (pod.resourceClaims.length === 0 && (pod.takesSlot || !hasExtendedResource(pod))) return pod;
   const gpuClasses = gpuConfig(config).deviceClasses;
@@ -63,8 +67,7 @@ function amendPod(pod: Pod, cluster: Cluster, config: Config): Pod {
       .get(name)
       ?.resources.some((each) => each in requests),
   );
-  const optsOut = pod.controller?.kind === 'DaemonSet' || parseBoolean(pod.labels[`${PREFIX}gpu-job`] ?? '') === false;
-  const takesSlot = pod.takesSlot || ((claimsGpu || asksByResource) && !optsOut);
+  const takesSlot = pod.takesSlot || ((claimsGpu || asksByResource) && !optsOut(pod));
   const isPending = pod.ours && pod.nodeName === undefined;
   const data = unseen && isPending ? { ...pod.data, [UNSEEN]: true } : pod.data;
   if (!claimsGpu) return takesSlot === pod.takesSlot && data === pod.data ? pod : { ...pod, takesSlot, data };

@@ -1,5 +1,6 @@
 import { missingClaim } from '../../../fit/volumes.js';
 import type { Plugin } from '../../../framework/plugin.js';
+import { draAdmission } from './admission.js';
 import { amendments, UNSEEN } from './amend.js';
 import { deviceClasses, slices } from './watches.js';
 
@@ -8,6 +9,7 @@ export const draPlugin: Plugin = {
   name: 'gpu-dra',
   watches: [deviceClasses, slices],
   amendments,
+  admission: draAdmission,
 
   // Until Berth has seen its claims, it cannot tell whether the pod is a GPU job.
   preFilter(pod, { cluster }) {

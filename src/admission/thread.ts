@@ -1,0 +1,88 @@
+// The webhook's own thread. Handshakes, bodies and their parsing stay here, so a flood of calls cannot hold up placement.
+import { Server } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { parentPort, workerData } from 'node:worker_threads';
+import { messageOf, UserError } from '../api/errors.js';
+import { TIMEOUT_SECONDS } from '../api/review.js';
+import { close, listen, type Address } from '../extender/listen.js';
+import { admissionApp, MOST_CALLS, type Result } from './app.js';
+import { readCertificate, type CertificateFiles } from './certificate.js';
+import type { Review, Verdict } from './wire.js';
+
+export interface ThreadData {
+  readonly address: Address;
+  readonly files: CertificateFiles;
+}
+
+export type FromThread =
+  | { readonly type: 'listening'; readonly port: number }
+  | { readonly type: 'failed' | 'bad-certificate'; readonly message: string }
+  | { readonly type: 'certificate'; readonly expires: number }
+  /** As JSON, so that the receiver chooses when to spend time on it. */
+  | { readonly type: 'review'; readonly id: number; readonly json: string }
+  | { readonly type: 'calls'; readonly calls: readonly (readonly [Result, seconds: number])[] };
+
+export type ToThread =
+  { readonly type: 'verdict'; readonly id: number; readonly verdict: Verdict | undefined } | { readonly type: 'stop' };
+
+const RELOAD_MS = 1000;
+const REPORT_MS = 100;
+/** For a handshake, and for a request to arrive. The API server has given up long before. */
+const PATIENCE_MS = 5000;
+
+const post = (message: FromThread): void => parentPort?.postMessage(message);
+
+async function run({ address, files }: ThreadData): Promise<void> {
+  const waiting = new Map<number, (verdict: Verdict | undefined) => void>();
+  let lastId = 0;
+  const decide = (review: Review): Promise<Verdict | undefined> =>
+    new Promise((resolve) => {
+      waiting.set(++lastId, resolve);
+      post({ type: 'review', id: lastId, json: JSON.stringify(review) });
+    });
+  const calls: [Result, number][] = [];
+  const app = admissionApp(decide, (...call) => {
+    if (calls.push(call) > 1) return;
+    setTimeout(() => {
+      post({ type: 'calls', calls: calls.splice(0) });
+    }, REPORT_MS);
+  });
+
+  let certificate = readCertificate(files);
+  const timeouts = { handshakeTimeout: PATIENCE_MS, requestTimeout: PATIENCE_MS, connectionsCheckingInterval: 1000 };
+  const server = await listen(app, address, { ...certificate, ...timeouts });
+  if (!(server instanceof Server)) throw new Error('the server does not use TLS');
+  server.maxConnections = 2 * MOST_CALLS;
+  post({ type: 'certificate', expires: certificate.expires });
+  post({ type: 'listening', port: (server.address() as AddressInfo).port });
+
+  // A kubelet renews a Secret's files by swapping a link above them, which a watch on the files would miss.
+  let fault = '';
+  setInterval(() => {
+    try {
+      const next = readCertificate(files, certificate);
+      fault = '';
+      if (next === certificate) return;
+      server.setSecureContext((certificate = next));
+      post({ type: 'certificate', expires: certificate.expires });
+    } catch (error) {
+      if (fault !== messageOf(error)) post({ type: 'bad-certificate', message: (fault = messageOf(error)) });
+    }
+  }, RELOAD_MS);
+
+  parentPort?.on('message', (message: ToThread) => {
+    if (message.type === 'stop') {
+      void close(server, TIMEOUT_SECONDS * 1000).then(() => process.exit());
+    } else {
+      waiting.get(message.id)?.(message.verdict);
+      waiting.delete(message.id);
+    }
+  });
+}
+
+try {
+  await run(workerData as ThreadData);
+} catch (error) {
+  if (!(error instanceof UserError)) throw error;
+  post({ type: 'failed', message: error.message });
+}

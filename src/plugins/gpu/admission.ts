@@ -1,0 +1,9 @@
+import type { PluginAdmission } from '../../framework/plugin.js';
+import { affinityQuotas, autoscale } from './autoscale.js';
+import { gpuConfig } from './config.js';
+import { gate } from './gate.js';
+
+export const gpuAdmission: PluginAdmission = {
+  mutations: [gate, autoscale],
+  watches: (config) => (gpuConfig(config).autoscale ? [affinityQuotas] : []),
+};
