@@ -5,14 +5,14 @@ import { mayReconcile, type Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
 import { isLostRace, type Claims } from './claims.js';
 import { nodeOf, type Store } from './store.js';
-import { CLAIM_SWEEP_MS } from './timing.js';
+import { CLAIM_SWEEP_MS, SUCCESSOR_MS } from './timing.js';
 
 const AT_ONCE = 8;
 
 /** Frees the claims of pods that have ended or were never bound. Time only decides when to look; it frees nothing. */
 export class ClaimSweeper {
-  /** The holders that the last pass did not find running on their node. */
-  private suspected = new Set<string>();
+  /** The holders that the last pass did not find running on their node, and since when. */
+  private suspected = new Map<string, number>();
   private readonly pass: Pass;
 
   constructor(
@@ -44,7 +44,8 @@ export class ClaimSweeper {
   private findSuspects(): Map<string, Set<string>> {
     const { cluster } = this.runtime;
     const due = new Map<string, Set<string>>();
-    const suspected = new Set<string>();
+    const suspected = new Map<string, number>();
+    const now = this.runtime.now();
     for (const { node, holders = [], version } of mayReconcile(this.runtime) ? cluster.claims.values() : []) {
       for (const { uid } of holders) {
         const pod = cluster.pods.get(uid);
@@ -52,8 +53,11 @@ export class ClaimSweeper {
         const isComing = phase && phase.name !== 'Nominated' && covers(node, nodeOf(phase));
         if ((pod && covers(node, pod.nodeName) && !isFinished(pod)) || isComing) continue;
         const key = `${uid}@${version}`;
-        suspected.add(key);
-        if (this.suspected.has(key)) due.set(node, (due.get(node) ?? new Set<string>()).add(uid));
+        const since = this.suspected.get(key);
+        suspected.set(key, since ?? now);
+        const patience = cluster.waitingForSlot.items.length > 0 && cluster.hasLeft(uid, node) ? SUCCESSOR_MS : 0;
+        if (since !== undefined && now >= since + patience)
+          due.set(node, (due.get(node) ?? new Set<string>()).add(uid));
       }
     }
     this.suspected = suspected;

@@ -127,10 +127,12 @@ export class Queue {
     const view = this.store.view();
     const isPastLast = (pod: Pod): boolean => (isStalledInQueue(pod) ? left-- : left) <= 0;
     if (!this.serve(queueOrder(view), view, isPastLast)) this.walker.request();
-    // Those that are next are already parked when a slot comes free, which makes the hand-over quick.
+    // Those that are next are already parked when a slot comes free, which makes the hand-over quick. Not so a large gang,
+    // whose pods would each be retried at the end of every job until there is room for all.
     let lookahead = slotsOf(view.plugins)?.lookahead(view.config) ?? 0;
     for (const { unplaced } of listedEntries(view)) {
-      if (lookahead-- <= 0) break;
+      lookahead -= unplaced.filter(({ takesSlot }) => takesSlot).length;
+      if (lookahead < 0) break;
       for (const pod of unplaced.filter(isQueueGated)) this.writer.ungate(pod);
     }
     yield;

@@ -60,8 +60,10 @@ export const PERMIT_SWEEP_MS = 500;
 export const BINDING_MS = 600_000;
 /** Tries at a Binding that keeps losing races. */
 export const BINDING_TRIES = 10;
-/** Long enough for most binds to end, and for the next job to take a finished one's place in a single write. */
+/** Long enough for most binds to end. */
 export const CLAIM_SWEEP_MS = 750;
+/** For a waiting job to take a finished one's place in its claim. That is one write, where a release costs four requests. */
+export const SUCCESSOR_MS = 5000;
 
 // Failures. Each pause doubles when it comes again.
 

@@ -133,6 +133,20 @@ test.each([
   expect(world.filter('pod')).toContain(fix);
 });
 
+test('a slot that a gang frees waits a moment for the next gang, and then goes to whoever fits', () => {
+  const world = new World().addNodes(nodes('gpu', 2, { gpus: 1 }));
+  for (const n of range(2)) {
+    world.addPod(`old-${n}`, { ...member('old', 2), node: `gpu-${n + 1}`, age: 60 });
+    world.addPod(`next-${n}`, { ...member('next', 2), age: 30 });
+  }
+  world.addPod('small', { gpus: 1 });
+  expect(world.filter('small')).toBe('waiting for a free GPU slot');
+  world.addPod('old-0', { ...member('old', 2), node: 'gpu-1', age: 60, status: { phase: 'Succeeded' } });
+  expect(world.filter('small')).toBe('waiting for a free GPU slot');
+  world.now += 2000;
+  expect(world.filter('small')).toEqual(['gpu-1']);
+});
+
 describe('a gang that preempts', () => {
   function victimsFor(size, holders) {
     const world = new World().addNodes(nodes('gpu', holders.length, { gpus: 8 }));

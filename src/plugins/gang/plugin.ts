@@ -3,6 +3,7 @@ import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { wait, type Plugin, type View, type Wait } from '../../framework/plugin.js';
 import { podGroupOf } from '../../framework/pod-group.js';
 import { neverFits } from './capacity.js';
+import { besideNextGang } from './freed.js';
 import { gangOf } from './gang.js';
 import { KEYS, membershipOf } from './keys.js';
 import { gangMetrics, gangReport } from './report.js';
@@ -61,9 +62,8 @@ export const gangPlugin: Plugin = {
   preFilter(pod, view) {
     const gang = gangOf(pod, view.cluster);
     const isResuming = !!gang && gang.bound.length > 0 && gang.isStarter(pod);
-    return (
-      whyWaiting(pod, view) ?? (isResuming || pod.nodeName !== undefined ? undefined : besideLeftBehind(pod, view))
-    );
+    if (isResuming || pod.nodeName !== undefined) return whyWaiting(pod, view);
+    return whyWaiting(pod, view) ?? besideLeftBehind(pod, view) ?? besideNextGang(pod, view);
   },
 
   preemptedWith,
