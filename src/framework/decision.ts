@@ -25,7 +25,8 @@ const STEPS_PER_CHOICE = 200;
 const STEPS_FOR_CHOICES = 10_000;
 
 export type Decision =
-  | { readonly kind: 'reject' }
+  /** `gaveUp` is for a search that reached its limit. */
+  | { readonly kind: 'reject'; readonly gaveUp?: boolean }
   /** kube-scheduler chooses among these. */
   | { readonly kind: 'choice'; readonly nodes: readonly string[]; readonly contested: boolean }
   /** The pod's own assignment comes first, then those of the other members that had no node. */
@@ -63,7 +64,7 @@ export function decide(
   const nodes = offered.map((name) => ({ name }));
   const outcome = planQuickly(unplaced, view, { offered: { pod, nodes }, shortlist: SHORTLIST });
   const [chosen, ...others] = outcome.kind === 'placement' ? outcome.assignments : [];
-  if (!chosen) return REJECT;
+  if (!chosen) return { kind: 'reject', gaveUp: outcome.kind === 'unfit' && outcome.gaveUp };
   const workable = leaveChoice ? workableNodes(group, [...view.nodeInfos(nodes)], view) : [];
   return workable.length > 1
     ? { kind: 'choice', nodes: workable, contested }

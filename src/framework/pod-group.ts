@@ -21,8 +21,9 @@ export interface PodGroup {
 export function podGroupOf(lead: Pod, view: View): PodGroup {
   const pods = new Map([[lead.uid, lead]]);
   const seen = new Set<readonly Pod[]>();
+  const plugins = view.plugins.filter((plugin) => 'podGroup' in plugin);
   for (const pod of pods.values()) {
-    for (const plugin of view.plugins) {
+    for (const plugin of plugins) {
       const companions = plugin.podGroup?.(pod, view);
       if (!companions || seen.has(companions.pods)) continue;
       seen.add(companions.pods);

@@ -51,7 +51,7 @@ export class Cycle {
       isNext && !isHopeless ? decide(standing, offered, store.nodeOf(entry)) : { kind: 'reject' };
     // 3. If not, a node outside the offer may do, for which it is woken. Or it may trade that for one in the offer.
     if (decision.kind === 'reject' && isNext) {
-      this.planElsewhere(entry, standing, offered);
+      this.planElsewhere(entry, standing, offered, decision.gaveUp);
       if (this.trade(entry, offered))
         decision = decide((standing = this.standingOf(entry)), offered, store.nodeOf(entry));
     }
@@ -82,7 +82,12 @@ export class Cycle {
     );
   }
 
-  private planElsewhere(entry: Entry, { view, verdict, group }: Standing, offered: readonly string[]): void {
+  private planElsewhere(
+    entry: Entry,
+    { view, verdict, group }: Standing,
+    offered: readonly string[],
+    isHard = false,
+  ): void {
     const { store, queue } = this;
     const { pod, state } = entry;
     const own = store.nodeOf(entry);
@@ -95,7 +100,7 @@ export class Cycle {
     }
     if (verdict.kind === 'wait' || !queue.open(pod)) return;
     // Only a large group is too costly to ask about again at each attempt.
-    if (group.unplaced.length <= LARGE_GROUP || !queue.isSettled(entry, view)) queue.judge(group, store.view());
+    if (group.unplaced.length <= LARGE_GROUP || !queue.isSettled(entry, view)) queue.judge(group, store.view(), isHard);
   }
 
   /**

@@ -72,11 +72,14 @@ export class Queue {
     return this.serve(queueOrder(view, group.lead), view, ({ uid }) => own.has(uid));
   }
 
-  /** Plans a group that has no node. If it takes slots, those ahead of it must have been served. */
-  judge(group: PodGroup, view: View): void {
+  /**
+   * Plans a group that has no node. If it takes slots, those ahead of it must have been served. `isHard` leaves it to
+   * the background at once, for a caller that has just spent a quick search on it.
+   */
+  judge(group: PodGroup, view: View, isHard = false): void {
     const entries = this.entriesOf(group);
     if (entries.some(({ pod }) => this.slow.has(pod.uid))) return;
-    const quick = group.unplaced.length <= LARGE_GROUP && finish(this.examine(group, view, QUICK));
+    const quick = !isHard && group.unplaced.length <= LARGE_GROUP && finish(this.examine(group, view, QUICK));
     if (quick) return;
     for (const entry of entries) this.slow.set(entry.pod.uid, entry);
     this.searcher.request();

@@ -105,7 +105,7 @@ export const stall: Case = async (c, { runs, nodeArgs }) => {
   await repeat(2, stream);
   const results = [];
   for (const [label, make] of Object.entries(WORKLOADS)) {
-    if (!label.includes(process.env.BERTH_WORKLOAD ?? '')) continue;
+    if (!new RegExp(process.env.BERTH_WORKLOAD ?? '').test(label)) continue;
     const idle = await repeat(runs, stream);
     await longestBlock();
     await createAll(c, await make(c));

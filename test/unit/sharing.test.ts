@@ -31,7 +31,8 @@ describe('for any workload', () => {
       const world = simulate(6, { order, reserveAfter: '20s' });
       label(world, 'b', { 'gpu-max-slots': '4' });
       jobs.forEach((job, n) => world.submit({ ...job, name: `job${n}` }));
-      while (world.elapsed < 900 && (world.elapsed === 0 || world.cluster.slotHolders.size > 0)) {
+      const possible = jobs.filter(({ size, namespace }) => namespace === 'a' || size <= 4);
+      while (world.elapsed < 900 && world.starts.size < possible.length) {
         world.tick(10);
         expect(world.view.slotsHeldBy('b')).toBeLessThanOrEqual(4);
       }
