@@ -15,6 +15,7 @@ import {
   useCluster,
 } from '../support/harness.js';
 import { deny } from '../support/policy.js';
+import { observeSlots } from '../support/slots.js';
 
 const c = useCluster({ config: { gpu: { preemption: false }, placement: { offerTimeout: '2s' } } });
 
@@ -37,28 +38,13 @@ async function finish(name) {
   await c.kubelet.finish(name);
 }
 
-/** Fails the test if a node ever has two jobs. Returns the pods in the order in which they were bound. */
-function observeSlots() {
-  const running = new Map();
-  const order = [];
-  c.onPod((seen, change, before) => {
-    if (change === 'deleted' || hasEnded(seen)) running.delete(seen.metadata.uid);
-    else if (seen.spec.nodeName && !before?.spec.nodeName) {
-      expect([...running.values()]).not.toContain(seen.spec.nodeName);
-      running.set(seen.metadata.uid, seen.spec.nodeName);
-      order.push(seen);
-    }
-  });
-  return order;
-}
-
 async function burst(whileRunning) {
   await c.addNodes(
     nodes('gpu', 2, { gpus: 8 }),
     { name: 'bare', labels: { 'nvidia.com/gpu.present': 'true' } },
     { name: 'cpu' },
   );
-  const order = observeSlots();
+  const order = observeSlots(c);
   const blockers = ['x', 'y', 'z'];
   for (const name of blockers) await start(name);
   await c.createAll(range(50).map((n) => job(`job-${n}`, { ...GPU, seconds: 0.1, image: `example.com/model:${n}` })));
@@ -109,7 +95,7 @@ test('the burst comes out the same through a kill -9 of Berth', () =>
 test('two Berth processes that race for one slot bind exactly one job', async () => {
   await c.scheduler.kill();
   const rival = await c.addBerth();
-  const order = observeSlots();
+  const order = observeSlots(c);
   await c.addNodes(nodes('gpu', 10, { gpus: 8 }));
   const bind = async (url, { metadata }, node) => {
     const body = JSON.stringify({
@@ -328,7 +314,7 @@ test('gated jobs keep their place in the queue, and only those near the head are
     { name: 'gpu', ...LABELLED },
     { name: 'special', labels: berth({ 'gpu-node': 'true' }), taints: [{ key: 'special', effect: 'NoSchedule' }] },
   );
-  const order = observeSlots();
+  const order = observeSlots(c);
   await start('holder');
   const names = range(12).map((n) => `job-${n}`);
   for (const name of names) await c.create(pod(name, { ...(name === 'job-09' ? GPU : QUEUED), seconds: 0 }));

@@ -23,6 +23,7 @@ import {
   until,
   useCluster,
 } from '../support/harness.js';
+import { observeSlots } from '../support/slots.js';
 
 const c = useCluster({
   config: { gpu: { order: 'fair', reserveAfter: '2s' } },
@@ -61,26 +62,10 @@ async function finish(name, exitCode = 0) {
   await c.kubelet.finish(name, exitCode);
 }
 
-/** Fails the test if a node ever has two GPU jobs. Returns the pods in the order in which they were bound. */
-function observeSlots(check = () => undefined) {
-  const holders = new Map();
-  const order = [];
-  c.onPod((seen, change, before) => {
-    if (change === 'deleted' || hasEnded(seen)) holders.delete(seen.metadata.uid);
-    else if (seen.spec.nodeName && !before?.spec.nodeName) {
-      expect([...holders.values()].map(({ spec }) => spec.nodeName)).not.toContain(seen.spec.nodeName);
-      holders.set(seen.metadata.uid, seen);
-      order.push(seen);
-      check([...holders.values()]);
-    }
-  });
-  return order;
-}
-
 describe('a gang', () => {
   test('starts whole, and holds up nobody while it is short of pods or too large', async () => {
     await c.addNodes(nodes('gpu', 4, GPU));
-    const order = observeSlots();
+    const order = observeSlots(c);
     await c.createAll([pod('lonely', member('pair', 2)), gangJob('huge', 5)]);
     await says('lonely', 'waiting for gang pair to have the 2 pods');
     await refused('huge', 5);
@@ -271,7 +256,7 @@ describe('namespaces', () => {
 
   test('take turns on a single slot', async () => {
     const other = await c.addNamespace();
-    const order = observeSlots();
+    const order = observeSlots(c);
     for (const namespace of [c.namespace, other]) await sweep(namespace, 3, { seconds: 0.1 });
     await until('all wait', () => c.pods().length + c.pods({}, other).length === 6);
     await c.addNodes({ name: 'gpu', gpus: 1 });
@@ -283,7 +268,7 @@ describe('namespaces', () => {
     await c.addNodes(nodes('gpu', 6, GPU));
     await c.addScheduler(await c.addBerth());
     const capped = await c.addNamespace(berth({ 'gpu-max-slots': '2' }));
-    const order = observeSlots((holders) =>
+    const order = observeSlots(c, (holders) =>
       expect(holders.filter(({ metadata }) => metadata.namespace === capped).length).toBeLessThanOrEqual(2),
     );
     await sweep(capped, 12, { seconds: 0.2 });
@@ -321,7 +306,7 @@ describe('GPUs that DRA serves', () => {
 
   test('go to one job at a time, in order, however it asks', async () => {
     await publish();
-    const order = observeSlots();
+    const order = observeSlots(c);
     await c.create(resourceClaim('own'));
     await start('a', claiming(BY_TEMPLATE));
     const waiters = {
