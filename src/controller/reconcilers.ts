@@ -10,7 +10,7 @@ import { WorkQueue } from './work-queue.js';
 
 const SWEEP_MS = 60_000;
 /** Between two runs of `reconcileAll`. */
-const REST_MS = 200;
+const REST_MS = 500;
 
 /** Runs the plugins' reconcilers while this replica leads and its view is fresh. */
 export class Reconcilers {

@@ -67,7 +67,7 @@ class Forecast {
     if (waitingForSlot.items.length === 0) return this.starts;
     for (const info of [...view.nodeInfos()].filter(({ node }) => node.slots > 0)) {
       for (const pod of info.pods.values()) this.expect(pod, info.name, pod.startedAt ?? present.now);
-      this.reopen(info.name);
+      if (this.isOpen(info.name)) this.open.push(info);
       yield;
     }
     let waiting = waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined).length;
@@ -126,10 +126,14 @@ class Forecast {
     else if (pod.takesSlot && !isService(pod)) this.unknown.push(node);
   }
 
-  private reopen(name: string): void {
+  private isOpen(name: string): boolean {
     const info = this.view.nodeInfo(name);
+    return info !== undefined && !info.node.cordoned && hasFreeSlot(info, this.view);
+  }
+
+  private reopen(name: string): void {
     const index = this.open.findIndex((node) => node.name === name);
-    const isOpen = info !== undefined && !info.node.cordoned && hasFreeSlot(info, this.view);
+    const isOpen = this.isOpen(name);
     if (isOpen && index < 0) this.open.push({ name });
     else if (!isOpen && index >= 0) this.open.splice(index, 1);
   }

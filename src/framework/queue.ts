@@ -4,7 +4,7 @@ import type { View } from './plugin.js';
 import { answer, type PlanOptions } from './planner.js';
 import { podGroupOf, type PodGroup } from './pod-group.js';
 import { ask, keyOfQuestion } from './question.js';
-import { openNodes } from './slots.js';
+import { fitsNoEmptyNode, openNodes } from './slots.js';
 import { first, type Work } from './work.js';
 
 /**
@@ -60,6 +60,7 @@ export class WhatIfQueue {
   /** Whether the entry got its nodes. */
   *serve({ unplaced }: PodGroup): Work<boolean> {
     if (!first(openNodes(this.view))) return false;
+    if (unplaced[0]?.takesSlot && fitsNoEmptyNode(unplaced[0], this.view)) return false;
     const question = yield* ask(unplaced, this.view);
     if (question.kind === 'member' || this.failed.has(keyOfQuestion(question, false))) return false;
     const outcome = yield* answer(question, this.options);

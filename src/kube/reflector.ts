@@ -1,9 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../api/errors.js';
 import { errorFields } from '../api/failures.js';
 import type { Log } from '../telemetry/log.js';
 import { ApiError, hasCode, withQuery, type Api, type Query } from './api.js';
 
+/** How long the events of a watch may keep the event loop. */
+const SLICE_MS = 5;
 /** Where a reflector puts what it sees. */
 export interface Sink<Raw, Slim> {
   /** Keeps only the fields that are needed. Undefined leaves the object out. */
@@ -124,11 +126,18 @@ export class Reflector<Raw, Slim> {
     this.connected = true;
     this.error = undefined;
     let rest = '';
+    let busyMs = 0;
     for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
+      const started = performance.now();
       const lines = (rest + chunk).split('\n');
       rest = lines.pop() ?? '';
       for (const line of lines) if (line !== '') this.apply(JSON.parse(line) as WatchEvent);
       this.confirm();
+      // In a burst Node hands over megabytes of chunks in one turn, and calls would wait for all of them.
+      busyMs += performance.now() - started;
+      if (busyMs < SLICE_MS) continue;
+      busyMs = 0;
+      await nextTurn();
     }
     this.confirm();
   }

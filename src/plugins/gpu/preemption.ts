@@ -1,35 +1,19 @@
 // kube-scheduler finds no victim when only an extender objects. So Berth evicts a slot's holder itself.
 import { keyOf } from '../../api/refs.js';
 import type { Needs } from '../../cache/needs.js';
-import { NodeInfo } from '../../cache/node-info.js';
+import type { NodeInfo } from '../../cache/node-info.js';
 import { hasData, isParked, isQueueGated, isUnschedulable, isWaiting, type Pod } from '../../cache/pod.js';
 import { misfitOf } from '../../fit/fit.js';
-import { nodeMisfit } from '../../fit/node-fit.js';
 import { afterTerminations } from '../../framework/eviction.js';
 import { FailedSearches, stampOf, unfitFor } from '../../framework/hints.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
 import { podGroupOf } from '../../framework/pod-group.js';
 import { queueEntries, WhatIfQueue } from '../../framework/queue.js';
+import { fitsNoEmptyNode } from '../../framework/slots.js';
 import type { Work } from '../../framework/work.js';
-import { gpuNodes } from './devices.js';
 import { hasVictim, markOwed, owedSlotOf } from './owed.js';
 import { nodesFor, takersOf } from './takers.js';
 import { isPreemptible, oneFor, severalFor, victimsBelow, victimSets } from './victims.js';
-
-/** For the needs that not even an empty GPU node would meet, how far the log of freed nodes has been read. */
-const tooLarge = new WeakMap<Needs, number>();
-
-function fitsNoEmptyNode({ needs }: Pod, { cluster }: View): boolean {
-  const fits = (name: string): boolean => {
-    const node = cluster.nodes.get(name);
-    return node !== undefined && node.slots > 0 && nodeMisfit(needs, new NodeInfo(node)) === undefined;
-  };
-  const read = tooLarge.get(needs);
-  const hopeless =
-    (read !== undefined && !cluster.freed.some(read, fits)) || ![...gpuNodes(cluster)].some(({ name }) => fits(name));
-  if (hopeless) tooLarge.set(needs, cluster.freed.position);
-  return hopeless;
-}
 
 const failedGroups = new FailedSearches();
 

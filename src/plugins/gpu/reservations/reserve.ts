@@ -10,6 +10,7 @@ import type { View } from '../../../framework/plugin.js';
 import { podGroupOf, type PodGroup } from '../../../framework/pod-group.js';
 import { ask } from '../../../framework/question.js';
 import { listedEntries } from '../../../framework/queue.js';
+import { fitsNoEmptyNode } from '../../../framework/slots.js';
 import type { Work } from '../../../framework/work.js';
 import { gpuConfig } from '../config.js';
 import { gpuNodes } from '../devices.js';
@@ -44,11 +45,14 @@ export function* reserve(view: View): Work<Plan> {
   const ahead: Contender[] = [];
   const kinds = new Set<string>();
   let recheckAt = Infinity;
-  for (const group of entriesToConsider(view, reserveAfter)) {
+  const oldest = view.cluster.waitingForSlot.items.reduce((least, { created }) => Math.min(least, created), Infinity);
+  const isEarly = unconfirmed.size === 0 && view.now < oldest + reserveAfter;
+  if (isEarly) recheckAt = oldest + reserveAfter;
+  for (const group of isEarly || reserveAfter === Infinity ? [] : yield* entriesToConsider(view)) {
     yield;
     const takers = takersOf(group);
     const pod = takers.find(reservationOf) ?? takers[0];
-    if (!pod || takers.length > MOST_SLOTS || kinds.size === MOST_KINDS) continue;
+    if (!pod || takers.length > MOST_SLOTS || kinds.size === MOST_KINDS || fitsNoEmptyNode(pod, view)) continue;
     const last = reservationOf(pod);
     const pausedUntil = last?.nodes.length === 0 ? last.since + patienceOf(last.round - 1, reserveAfter) : 0;
     const notBefore = Math.max((takers[0]?.created ?? 0) + reserveAfter, hopelessUntil.get(pod) ?? 0, pausedUntil);
@@ -96,12 +100,15 @@ function patienceOf(round: number, reserveAfter: number): number {
 }
 
 /** In the order of the queue, but within a priority those that have a reservation come first, and so keep it. */
-function entriesToConsider(view: View, reserveAfter: number): PodGroup[] {
+function* entriesToConsider(view: View): Work<PodGroup[]> {
   const { cluster } = view;
-  if (reserveAfter === Infinity || cluster.waitingForSlot.items.length === 0) return [];
   // Where every job is alone and every node has one slot, nobody is ever passed.
   const hasLargeNode = [...gpuNodes(cluster)].some(({ slots }) => slots > 1);
-  const entries = [...listedEntries(view)];
+  const entries: PodGroup[] = [];
+  for (const entry of listedEntries(view)) {
+    entries.push(entry);
+    yield;
+  }
   if (!hasLargeNode && entries.every(({ unplaced }) => unplaced.length === 1)) return [];
   const holding = keepersOf(view).map(({ carrier }) => podGroupOf(carrier, view));
   const held = new Set(holding.flatMap(({ unplaced }) => unplaced.map(({ uid }) => uid)));
