@@ -4,12 +4,17 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import type { RawLease } from '../api/manifest.js';
 import { RecordFormat, type RecordOf } from '../api/records.js';
+import type { Kind } from '../api/refs.js';
 import type { Cluster } from './cluster.js';
 import type { Table } from './table.js';
 
 /** The chart grants the right to read each page by its name. A full one has about 45 kB. */
 export const PAGES = 4;
 export const PAGE_LENGTH = 2500;
+/** Their figures add at most 20 kB to the first page. */
+export const MOST_NAMESPACES = 500;
+
+export type Figures = Readonly<Record<string, number>>;
 
 export const queueRecord = new RecordFormat(
   'queue',
@@ -21,6 +26,8 @@ export const queueRecord = new RecordFormat(
     ids: z.array(z.string()),
     /** For each entry, the seconds from `at` to its estimated start. */
     starts: z.array(z.number().nullable()),
+    /** On the first page: what the plugins tell each namespace that has waiters, by the hash of its UID. */
+    namespaces: z.record(z.string(), z.record(z.string(), z.number())).optional(),
   }),
 );
 
@@ -76,9 +83,23 @@ export function pageOf(lease: RawLease | undefined): Page | undefined {
   return queueRecord.read(lease?.metadata.annotations);
 }
 
+/** Who is in the queue, and in what order, depends on these. */
+const QUEUE_KINDS: readonly Kind[] = ['Pod', 'Node', 'Namespace', 'ResourceClaim', 'ResourceSlice', 'DeviceClass'];
+
+/** Whether a caller who could not read these kinds can work the queue out, and needs no published one. */
+export function seesQueue(gaps: ReadonlyMap<Kind, unknown>): boolean {
+  return !QUEUE_KINDS.some((kind) => gaps.has(kind));
+}
+
 const SOURCE = { keyOf: ({ uid }: PublishedQueue): string => uid };
 
 /** It has the queue under the empty key, if the caller needs it and could read it. */
 export function publishedQueues(cluster: Cluster): Table<PublishedQueue> {
   return cluster.watched(SOURCE);
+}
+
+/** What Berth has published for a namespace, if the caller can read that namespace. */
+export function publishedFigures(namespace: string, cluster: Cluster): Figures | undefined {
+  const uid = cluster.namespaces.get(namespace)?.uid;
+  return uid === undefined ? undefined : publishedQueues(cluster).get('')?.pages[0]?.namespaces?.[anonymous(uid)];
 }

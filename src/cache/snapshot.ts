@@ -9,6 +9,9 @@ export interface NodeRef {
   readonly name: string;
 }
 
+/** Where a what-if puts a pod that is to be gone. With no node at all, it would be back in the queue. */
+export const NOWHERE = '';
+
 /** The pods that pass a test, under the topology domains that they are in. */
 export class Tally {
   readonly domains = new Map<string, Map<string, Pod>>();

@@ -58,6 +58,11 @@ export class Table<T extends { readonly uid: string }> {
     if (this.objects.get(this.keyOf(object)) !== object) this.put(this.originals.get(object) ?? object);
   }
 
+  /** Changes some fields of a stored object. A changed copy, if it were set, would be amended twice. */
+  update(object: T, changes: Partial<T>): void {
+    this.put({ ...(this.originals.get(object) ?? object), ...changes });
+  }
+
   private put(original: T): void {
     const object = this.amend?.(original) ?? original;
     if (object !== original) this.originals.set(object, original);

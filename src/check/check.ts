@@ -1,18 +1,19 @@
 // `berth check`: first each manifest alone, then all of them together in a rehearsal.
 import { UserError } from '../api/errors.js';
-import type { RawNode, RawPod, RawPodTemplate } from '../api/manifest.js';
+import type { Manifest, RawPod, RawPodTemplate } from '../api/manifest.js';
 import type { Pod } from '../cache/pod.js';
 import { Slimmer } from '../cache/slim.js';
 import type { View, Wait } from '../framework/plugin.js';
 import { advice, cause, type Gaps, type Warning } from '../framework/report.js';
 import { viewOf, type Basis } from '../framework/view.js';
 import { draftOf, warningsOf } from '../report/warnings.js';
-import type { Entry, Parsed } from './documents.js';
-import { fieldNamed, keysAt, locate } from './locate.js';
+import type { Parsed } from './documents.js';
+import { locate } from './locate.js';
 import { mistake, withFix, type Mistake } from './mistake.js';
 import { Outcomes, type Outcome } from './outcomes.js';
 import { Rehearsal, type Admit } from './rehearsal.js';
-import { metadataMistakes, readWorkload, typeOf, type Workload } from './workloads.js';
+import { addSurroundings } from './surroundings.js';
+import { readWorkload, type Workload } from './workloads.js';
 
 /** Of all workloads together. */
 export const MOST_PODS = 20_000;
@@ -31,11 +32,15 @@ export interface Live {
   readonly gaps: Gaps;
   /** The unbound pods of the manifests' namespaces, in full: one may become a new pod's partner. */
   readonly waiting: readonly RawPod[];
+  /** Those of the manifests' namespaces. The cache has none, since a real pod's claims are made for it. */
+  readonly claimTemplates: readonly Manifest[];
   /** Says why not, if the API server would not create the pod. */
   admit(pod: RawPod): Promise<{ readonly pod: RawPod; readonly refusal?: Warning }>;
 }
 
 export interface Manifests extends Parsed {
+  /** For the objects that name none. */
+  readonly namespace: string;
   readonly workloads: readonly Workload[];
 }
 
@@ -43,6 +48,7 @@ export function manifestsOf(files: readonly Parsed[], namespace: string): Manife
   const entries = files.flatMap((file) => file.entries);
   const read = entries.map((entry) => readWorkload(entry, namespace) ?? []);
   return {
+    namespace,
     entries,
     mistakes: [...files.flatMap((file) => file.mistakes), ...read.flatMap((each) => (Array.isArray(each) ? each : []))],
     workloads: read.flatMap((each) => (Array.isArray(each) ? [] : [each])),
@@ -53,7 +59,7 @@ export function manifestsOf(files: readonly Parsed[], namespace: string): Manife
 export async function checkManifests(manifests: Manifests, basis: Basis, now: number, live?: Live): Promise<Report> {
   const { entries, workloads } = manifests;
   const slimmer = new Slimmer(basis.config, basis.plugins);
-  const findings = [...manifests.mistakes, ...entries.flatMap((entry) => nodeMistakes(entry, slimmer))];
+  const findings = [...manifests.mistakes];
   const faulty = new Set<Workload>();
   const note = (workload: Workload, found: Warning, fix = 'correct it'): void => {
     const { advice: isAdvice, ...words } = found;
@@ -86,6 +92,10 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
     );
 
   const rehearsal = new Rehearsal(basis, slimmer, now, admit);
+  if (!live) rehearsal.withoutOptionalKinds();
+  for (const raw of live?.claimTemplates ?? [])
+    rehearsal.create('ResourceClaimTemplate', raw.metadata.namespace ?? '', raw);
+  findings.push(...(await addSurroundings(entries, manifests.namespace, rehearsal, slimmer)));
   const outcomes = live && new Outcomes(rehearsal, manifests, live.gaps);
   outcomes?.replaceExisting([...starters.keys()]);
   for (const raw of live?.waiting ?? []) rehearsal.know('Pod', raw);
@@ -138,18 +148,6 @@ function passesQueue({ ours, takesSlot, inert }: Pod, { config }: View): Warning
   return [advice('other-scheduler', 'It takes a slot, but under another scheduler it does not queue for one', fix)];
 }
 
-function nodeMistakes(entry: Entry, slimmer: Slimmer): Mistake[] {
-  if (typeOf(entry.object) !== '/Node') return [];
-  const malformed = metadataMistakes(entry);
-  if (malformed.length > 0) return malformed;
-  const node: RawNode = { metadata: entry.object.metadata };
-  return slimmer
-    .node(node)
-    .problems.map((problem) =>
-      mistake(entry, fieldNamed(problem, keysAt(node, [])) ?? [], withFix(cause('bad-key', problem), 'correct it')),
-    );
-}
-
 /** What the plugins would still make a workload's pods wait for, with every manifest there and every task done. */
 function* waitsOf(rehearsal: Rehearsal, live: Live | undefined): Iterable<[Workload, Warning, fix: string]> {
   const { view } = rehearsal;
@@ -180,5 +178,7 @@ function* waitsOf(rehearsal: Rehearsal, live: Live | undefined): Iterable<[Workl
 function waitOf(pod: Pod, view: View): Wait | undefined {
   return view.plugins
     .map((plugin) => plugin.preFilter?.(pod, view))
-    .find((verdict): verdict is Wait => verdict?.kind === 'wait' && verdict.until !== 'room');
+    .find(
+      (verdict): verdict is Wait => verdict?.kind === 'wait' && verdict.until !== 'room' && verdict.until !== 'turn',
+    );
 }

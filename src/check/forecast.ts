@@ -3,6 +3,7 @@ import { SIGNATURE } from '../api/hooks.js';
 import { conditionsOf } from '../api/conditions.js';
 import { idOf } from '../cache/indexes.js';
 import { byQueueOrder, type Pod } from '../cache/pod.js';
+import { NOWHERE } from '../cache/snapshot.js';
 import { termSelects } from '../fit/affinity.js';
 import { preFilter } from '../framework/filter.js';
 import { plan } from '../framework/planner.js';
@@ -36,7 +37,7 @@ export function place(pods: readonly Pod[], view: View): Map<string, readonly Po
   const bind = ({ unplaced: members }: PodGroup): boolean => {
     const outcome = finish(plan(members, view));
     if (outcome.kind !== 'placement') return false;
-    for (const { pod, node } of outcome.assignments) cluster.pods.set({ ...pod, nodeName: node });
+    for (const { pod, node } of outcome.assignments) cluster.pods.update(pod, { nodeName: node });
     return true;
   };
   /** `attempt` is not repeated for the likes of a group for which it has failed. */
@@ -53,7 +54,7 @@ export function place(pods: readonly Pod[], view: View): Map<string, readonly Po
     serveQueue(view);
     forEachGroup((group) => !takesSlots(group) && bind(group));
   }
-  for (const pod of unplaced()) cluster.pods.set({ ...pod, conditions: { ...pod.conditions, ...TRIED } });
+  for (const pod of unplaced()) cluster.pods.update(pod, { conditions: { ...pod.conditions, ...TRIED } });
   forEachGroup((group) => {
     // An earlier victim may have left room for more than one.
     if (victims.size > 0 && bind(group)) return true;
@@ -80,7 +81,7 @@ function serveQueue(view: View): void {
   const queue = new WhatIfQueue(draft);
   const served: Pod[] = [];
   for (const entry of queueEntries(draft)) if (finish(queue.serve(entry))) served.push(...entry.unplaced);
-  for (const pod of served) view.cluster.pods.set({ ...pod, nodeName: draft.nodeOf(pod) });
+  for (const pod of served) view.cluster.pods.update(pod, { nodeName: draft.nodeOf(pod) });
 }
 
 /** For a pod that `place` has left without a node. It never starts if it would not even with the nodes to itself. */
@@ -92,10 +93,15 @@ export function whyUnplaced(pod: Pod, view: View): Fate {
     unplaced.some((member) => member.needs.affinity.some((term) => termSelects(term, member, other, view.cluster)));
   for (const other of view.cluster.pods.values())
     if (other.controller?.kind !== 'DaemonSet' && !isWanted(other)) empty.forget(other);
+  // Room is kept for some waiters, and they too will be gone one day.
+  const own = new Set(unplaced.map(({ uid }) => uid));
+  for (const other of view.cluster.waiting.items) if (!own.has(other.uid)) empty.assume(other, NOWHERE);
   const outcome = finish(plan(unplaced, empty));
   const mayStart =
     outcome.kind === 'placement' ||
-    (outcome.kind === 'unfit' ? outcome.gaveUp : verdict.kind === 'wait' && verdict.until === 'pods');
+    (outcome.kind === 'unfit'
+      ? outcome.gaveUp
+      : verdict.kind === 'wait' && ['pods', 'turn'].includes(verdict.until ?? ''));
   return mayStart
     ? { outcome: 'waits', causes: obstaclesOf(pod, view) }
     : { outcome: 'never', causes: obstaclesOf(pod, empty, { alone: true }) };

@@ -41,7 +41,7 @@ export class Outcomes {
     { entries }: Parsed,
     private readonly gaps: Gaps,
   ) {
-    const claims = entries.filter(({ object }) => ['PersistentVolumeClaim', 'ResourceClaim'].includes(object.kind));
+    const claims = entries.filter(({ object }) => object.kind === 'PersistentVolumeClaim');
     this.newClaims = new Set(claims.map(({ object }) => object.metadata.name ?? ''));
   }
 
@@ -90,8 +90,8 @@ export class Outcomes {
   private add(members: readonly Member[], silent?: ReadonlySet<Workload>): void {
     if (members.length === 0) return;
     const { view } = this.rehearsal;
-    const pods = members.map((member) => this.withoutNewClaims(member));
-    for (const pod of pods) view.cluster.pods.set(pod);
+    const pods = members.map(({ pod }) => pod);
+    for (const pod of pods) this.dropNewClaims(pod);
     const victims = seesAllNodesAndPods(this.gaps) ? place(pods, view) : new Map<string, never>();
     const alike = new Map<string, { origin: Workload; pods: [Pod, ...Pod[]] }>();
     for (const { pod: made, origin } of members) {
@@ -128,20 +128,11 @@ export class Outcomes {
   }
 
   /** Where a claim that is still to be made will let the pod run is for its provisioner to say. */
-  private withoutNewClaims({ pod }: Member): Pod {
-    const { cluster } = this.rehearsal.view;
-    const isKept = (name: string, exists: boolean): boolean => {
-      const isNew = !exists && (this.newClaims.has(name) || name.startsWith(`${pod.name}-`));
-      if (isNew) this.assumed.add(name);
-      return !isNew;
-    };
-    const key = (name: string): string => `${pod.namespace}/${name}`;
-    return {
-      ...pod,
-      volumeClaims: pod.volumeClaims.filter((name) => isKept(name, cluster.volumeClaims.get(key(name)) !== undefined)),
-      resourceClaims: pod.resourceClaims.filter(
-        (name) => name !== undefined && isKept(name, cluster.resourceClaims.get(key(name)) !== undefined),
-      ),
-    };
+  private dropNewClaims(pod: Pod): void {
+    const { pods, volumeClaims } = this.rehearsal.view.cluster;
+    const isNew = (name: string): boolean =>
+      !volumeClaims.get(`${pod.namespace}/${name}`) && (this.newClaims.has(name) || name.startsWith(`${pod.name}-`));
+    for (const name of pod.volumeClaims.filter(isNew)) this.assumed.add(name);
+    pods.update(pod, { volumeClaims: pod.volumeClaims.filter((name) => !isNew(name)) });
   }
 }

@@ -1,12 +1,12 @@
 // Plays in memory what the controllers would do with new objects. Berth's part is played by its own reconcilers, so
 // servers, matches and tasks come about here as they do in a cluster.
 import type { Manifest, RawPod, RawWorkload, Template } from '../api/manifest.js';
-import type { Kind } from '../api/refs.js';
+import { keyOf, type Kind } from '../api/refs.js';
 import { hasLabels } from '../api/selectors.js';
 import { timestamp } from '../api/text.js';
 import type { Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
-import type { Action, Mark } from '../framework/actions.js';
+import type { Action, Mark, Notice } from '../framework/actions.js';
 import type { Reconciler, View } from '../framework/plugin.js';
 import { viewOf, type Basis } from '../framework/view.js';
 import { feedsOf, type Feed } from '../kube/sources.js';
@@ -29,6 +29,10 @@ const HASH = 'new';
 export class Rehearsal {
   /** The UIDs of the Jobs that Berth would make. */
   readonly tasks = new Set<string>();
+  /** The Events that Berth would write. */
+  readonly notices: Notice[] = [];
+  /** The spec of the claims that each ResourceClaimTemplate makes. */
+  private readonly claimSpecs = new Map<string, unknown>();
   private readonly objects = new Map<string, Stored>();
   private readonly feeds: readonly Feed[];
   private readonly dirty = new Map<Reconciler, Set<string>>();
@@ -62,6 +66,11 @@ export class Rehearsal {
     });
   }
 
+  /** With no cluster to ask, an absent claim or device class proves nothing. */
+  withoutOptionalKinds(): void {
+    for (const { sink } of this.feeds) sink.unavailable?.();
+  }
+
   /** Lets reconcilers read an object, or write to it, that the cache does not have in full. */
   know(kind: string, raw: Manifest): void {
     this.objects.set(raw.metadata.uid ?? `known-${++this.serial}`, { kind, raw, origin: undefined });
@@ -72,9 +81,28 @@ export class Rehearsal {
     // A millisecond apart, so that they queue in the order of the files.
     const creationTimestamp = new Date(this.now + serial).toISOString();
     const metadata = { ...object.metadata, namespace, uid: `new-${serial}`, resourceVersion: '1', creationTimestamp };
-    const raw = { ...object, metadata, status: undefined };
+    const { spec } = object as { spec?: { spec?: unknown } };
+    if (kind === 'ResourceClaimTemplate')
+      this.claimSpecs.set(keyOf({ namespace, name: metadata.name ?? '' }), spec?.spec);
+    const raw = {
+      ...object,
+      metadata,
+      status: kind === 'Pod' ? this.makeClaims({ metadata, spec } as RawPod) : undefined,
+    };
     this.store({ kind, raw, origin });
     return raw;
+  }
+
+  /** As the controller manager does for a new pod. Returns the status that names the claims. */
+  private makeClaims({ metadata: { namespace = '', name: pod = '' }, spec }: RawPod): RawPod['status'] {
+    const resourceClaimStatuses = spec.resourceClaims?.flatMap(({ name, resourceClaimTemplateName = '' }) => {
+      const made = this.claimSpecs.get(keyOf({ namespace, name: resourceClaimTemplateName }));
+      if (made === undefined) return [];
+      const resourceClaimName = `${pod}-${name}`;
+      this.create('ResourceClaim', namespace, { metadata: { name: resourceClaimName }, spec: made });
+      return { name, resourceClaimName };
+    });
+    return { resourceClaimStatuses };
   }
 
   /** Creates the workload and what lies between it and its pods. Returns a function that makes its pod of that number. */
@@ -148,6 +176,7 @@ export class Rehearsal {
         ? action.next(found)
         : action.next(found.find(({ metadata }) => metadata.name === name));
     } else if (action.kind === 'read-events') return action.next([]);
+    if (action.kind === 'event') this.notices.push(action);
     return [];
   }
 

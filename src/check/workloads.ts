@@ -59,7 +59,12 @@ export function fieldAt(value: unknown, path: Path): unknown {
 }
 
 /** The mistakes for which the API server would refuse the field. */
-function shapeMistakes(entry: Entry, path: Path, schema: z.ZodType, value = fieldAt(entry.object, path)): Mistake[] {
+export function shapeMistakes(
+  entry: Entry,
+  path: Path,
+  schema: z.ZodType,
+  value = fieldAt(entry.object, path),
+): Mistake[] {
   return (schema.safeParse(value, { reportInput: true }).error?.issues ?? []).map((issue) => {
     const field = [...path, ...issue.path];
     const isScalar = ['number', 'boolean'].includes(typeof issue.input);

@@ -1,5 +1,5 @@
-import type { RawPod } from '../api/manifest.js';
-import { pathOf } from '../api/refs.js';
+import type { Manifest, RawPod } from '../api/manifest.js';
+import { pathOf, type Kind } from '../api/refs.js';
 import { toJson } from '../api/text.js';
 import { Cluster } from '../cache/cluster.js';
 import { checkManifests, manifestsOf, type Report } from '../check/check.js';
@@ -45,13 +45,18 @@ async function checkLive(files: readonly Parsed[], session: Session, plugins: re
     named.find((name) => name && name !== 'default-scheduler'),
     namespaces.includes(session.namespace) ? session.namespace : namespaces[0],
   );
-  const unbound = await Promise.all(
-    namespaces.map((namespace) =>
-      ifAllowed(api.list<RawPod>(pathOf({ kind: 'Pod', namespace }), { fieldSelector: 'spec.nodeName=' })),
-    ),
-  );
+  const listAll = async <T>(kind: Kind, query = {}): Promise<T[]> => {
+    const lists = namespaces.map((namespace) => ifAllowed(api.list<T>(pathOf({ kind, namespace }), query)));
+    const found = await Promise.all(lists);
+    if (kind !== 'Pod' && found.includes(undefined)) listing.gaps.set(kind, 'everywhere');
+    return found.flatMap((items) => items ?? []);
+  };
+  const [waiting, claimTemplates] = await Promise.all([
+    listAll<RawPod>('Pod', { fieldSelector: 'spec.nodeName=' }),
+    listing.cluster.resourceClaims.available ? listAll<Manifest>('ResourceClaimTemplate') : [],
+  ]);
   const dryRun = new DryRun(api, manifests.entries);
-  const live = { gaps: listing.gaps, waiting: unbound.flatMap((pods) => pods ?? []), admit: dryRun.admit.bind(dryRun) };
+  const live = { gaps: listing.gaps, waiting, claimTemplates, admit: dryRun.admit.bind(dryRun) };
   const report = await checkManifests(manifests, { cluster: listing.cluster, config, plugins }, Date.now(), live);
   return { ...report, notes: [...report.notes, ...dryRun.notes, ...notes] };
 }

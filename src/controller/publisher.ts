@@ -3,7 +3,15 @@
 import { errorFields } from '../api/failures.js';
 import type { Change } from '../cache/cluster.js';
 import { hasData, isQueueGated } from '../cache/pod.js';
-import { anonymous, PAGE_LENGTH, pageName, PAGES, queueRecord } from '../cache/published-queue.js';
+import {
+  anonymous,
+  MOST_NAMESPACES,
+  PAGE_LENGTH,
+  pageName,
+  PAGES,
+  queueRecord,
+  type Figures,
+} from '../cache/published-queue.js';
 import { publishedConfig } from '../config/published.js';
 import type { Notice } from '../framework/actions.js';
 import { estimateStarts } from '../framework/estimates.js';
@@ -76,19 +84,22 @@ export class Publisher {
     this.restUntil = performance.now() + entries.length * REST_MS.perWaiter;
   }
 
-  private async writePages(all: readonly Entry[], { config, plugins, now }: View): Promise<void> {
+  private async writePages(all: readonly Entry[], view: View): Promise<void> {
+    const { config, plugins, now } = view;
     const { leases } = this.runtime;
     const at = Math.floor(now / 1000);
     const pages = Math.min(PAGES, Math.max(1, Math.ceil(all.length / PAGE_LENGTH)));
     for (let index = 0; index < pages && mayReconcile(this.runtime); index++) {
       const entries = all.slice(index * PAGE_LENGTH, (index + 1) * PAGE_LENGTH);
-      const content = JSON.stringify([all.length, entries]);
+      const namespaces = index === 0 ? figuresOf(view) : undefined;
+      const content = JSON.stringify([all.length, entries, namespaces]);
       if (content === this.written[index]) continue;
       const page = {
         at,
         length: all.length,
         ids: entries.map(({ id }) => id),
         starts: entries.map(({ start }) => (start === undefined ? null : start - at)),
+        namespaces,
       };
       const annotations = { ...queueRecord.write(page), ...(index === 0 && publishedConfig(config, plugins)) };
       const name = pageName(config.schedulerName, index);
@@ -128,6 +139,15 @@ export class Publisher {
 
 function bearsOnQueue(change: Change): boolean {
   return change.kind !== 'pod' || change.pod.takesSlot || hasData(change.pod);
+}
+
+function figuresOf(view: View): Record<string, Figures> {
+  const figures = new Map<string, Figures>();
+  for (const [namespace, own] of view.plugins.flatMap(({ report }) => [...(report?.publish?.(view) ?? [])])) {
+    const uid = view.cluster.namespaces.get(namespace)?.uid;
+    if (uid !== undefined) figures.set(anonymous(uid), { ...figures.get(anonymous(uid)), ...own });
+  }
+  return Object.fromEntries([...figures].slice(0, MOST_NAMESPACES));
 }
 
 function* entriesOf(view: View): Work<Entry[]> {

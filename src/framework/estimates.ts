@@ -2,7 +2,7 @@
 import { SortedList } from '../cache/indexes.js';
 import type { Needs } from '../cache/needs.js';
 import type { Pod } from '../cache/pod.js';
-import type { NodeRef } from '../cache/snapshot.js';
+import { NOWHERE, type NodeRef } from '../cache/snapshot.js';
 import { suitableNodes } from './filter.js';
 import { QUICK } from './planner.js';
 import type { View } from './plugin.js';
@@ -21,8 +21,6 @@ const STEPS_PER_SKIP = 0.5;
 const SAME_ROUND = 0.01;
 /** A job of unknown length could end at any moment. If such jobs hold more of the slots, an estimate would be a guess. */
 const MOST_UNKNOWN = 0.1;
-/** Where a pod goes when it ends. With no node at all, it would be back in the queue. */
-const NOWHERE = '';
 
 /** The time at which each pod is expected to start, by its UID. A pod whose start is unknown is left out. */
 export function estimateStarts(view: View): Work<Map<string, number>> {

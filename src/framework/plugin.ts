@@ -7,6 +7,7 @@ import type { AnyWatch, CacheExtension } from '../cache/extensions.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
 import type { Pod } from '../cache/pod.js';
+import type { Figures } from '../cache/published-queue.js';
 import type { NodeRef, Snapshot } from '../cache/snapshot.js';
 import type { Config, Configurable } from '../config/schema.js';
 import type { Action, Plan } from './actions.js';
@@ -69,10 +70,10 @@ export interface Wait {
   /** Berth's own reconcilers are about to end it. */
   readonly brief?: boolean;
   /**
-   * What can end it: more pods of any workload, more of the pod's own, or more room. To `berth check`, a wait that
-   * neither other workloads nor the cluster can end is a mistake.
+   * What can end it: more pods of any workload, more of the pod's own, more room, or the start of the pods that go
+   * before it. To `berth check`, a wait that only a change to the pod's own manifest can end is a mistake.
    */
-  readonly until?: 'pods' | 'replicas' | 'room';
+  readonly until?: 'pods' | 'replicas' | 'room' | 'turn';
 }
 
 export function wait(reason: string, until?: Wait['until']): Wait {
@@ -182,6 +183,8 @@ export interface PluginReport {
   explain?(pod: Pod, view: View, gaps: Gaps): Cause[];
   /** Mistakes that show in the manifest of a pod of Berth's, besides bad keys. It must not read other objects. */
   warnings?(draft: Draft, view: View): Warning[];
+  /** For each namespace, figures that its tenants cannot work out. Everyone may read them, without the name. */
+  publish?(view: View): Iterable<readonly [namespace: string, Figures]>;
   /** Adds to the causes for which a pod fits no node. */
   obstacles?(pod: Pod, view: View, causes: readonly Cause[]): Cause[];
   /** Why the node could not take the pod even if it were empty. */

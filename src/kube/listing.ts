@@ -5,6 +5,7 @@ import { UserError } from '../api/errors.js';
 import type { Manifest, RawLease } from '../api/manifest.js';
 import { KINDS, pathOf, type Kind } from '../api/refs.js';
 import type { CacheExtension } from '../cache/extensions.js';
+import { slimNamespace } from '../cache/objects.js';
 import type { Pod } from '../cache/pod.js';
 import {
   PAGE_LENGTH,
@@ -13,6 +14,7 @@ import {
   PAGES,
   PublishedQueue,
   publishedQueues,
+  seesQueue,
   type Page,
 } from '../cache/published-queue.js';
 import type { Slimmer } from '../cache/slim.js';
@@ -148,9 +150,18 @@ export class Listing {
     await Promise.all([poll(), ...this.reflectors.map((reflector) => reflector.run(signal))]);
   }
 
-  /** Whoever sees all pods and nodes works the queue out, and needs no published one. */
+  /** A role in a namespace gives the right to get that namespace, whose labels set its share. */
+  private async readOwnNamespace(): Promise<void> {
+    if (!this.gaps.has('Namespace')) return;
+    const { namespaces } = this.cluster;
+    const raw = await ifAllowed(this.api.find<Manifest>(pathOf({ kind: 'Namespace', name: this.scope.namespace })));
+    const own = raw ? [slimNamespace(raw)] : [];
+    if (!isDeepStrictEqual([...namespaces.values()], own)) namespaces.replace(own);
+  }
+
   private async readQueue(): Promise<void> {
-    if (!this.gaps.has('Pod') && !this.gaps.has('Node')) return;
+    if (seesQueue(this.gaps)) return;
+    await this.readOwnNamespace();
     const { berthNamespace, schedulerName } = this.scope;
     const pages: Page[] = [];
     do {
@@ -170,6 +181,7 @@ export class Listing {
       const found = await this.list(feed, undefined).catch((error: unknown) => {
         if (!hasCode(error, 404)) throw error;
       });
+      if (found === false) this.gaps.set(feed.kind, 'everywhere');
       if (!found) unavailable();
       return;
     }

@@ -2,9 +2,10 @@
 import { age, timestamp } from '../api/text.js';
 import type { Pod } from '../cache/pod.js';
 import { slotsOf } from '../cache/extensions.js';
-import { PAGE_LENGTH, PAGES, publishedQueues } from '../cache/published-queue.js';
+import { PAGE_LENGTH, PAGES, publishedQueues, type Place } from '../cache/published-queue.js';
 import { estimateStarts } from '../framework/estimates.js';
 import type { View } from '../framework/plugin.js';
+import { podGroupOf, type PodGroup } from '../framework/pod-group.js';
 import { listedEntries } from '../framework/queue.js';
 import { cause, type Cause, type Gaps } from '../framework/report.js';
 import { finish } from '../framework/work.js';
@@ -17,28 +18,51 @@ export interface QueuePlace {
   readonly estimatedStart?: string;
 }
 
+export interface PlacedEntry {
+  readonly entry: PodGroup;
+  readonly place: QueuePlace;
+}
+
 export function placeOf({ uid }: Pod, view: View, gaps: Gaps): QueuePlace {
-  return view.memo('places', () => placesOf(view, gaps)).get(uid) ?? { position: null };
+  return placesOf(view, gaps).get(uid) ?? { position: null };
 }
 
 function placesOf(view: View, gaps: Gaps): Map<string, QueuePlace> {
+  return view.memo(
+    'places',
+    () => new Map(queueOf(view, gaps).flatMap(({ entry, place }) => entry.unplaced.map(({ uid }) => [uid, place]))),
+  );
+}
+
+/** The entries that the caller can see, in their order. */
+export function queueOf(view: View, gaps: Gaps): PlacedEntry[] {
+  const published = publishedQueues(view.cluster).get('');
+  const told = ({ unplaced }: PodGroup): Place | undefined =>
+    unplaced.map(({ uid }) => published?.placeOf(uid, view.now)).find(Boolean);
   const starts = seesAllNodesAndPods(gaps) ? finish(estimateStarts(view)) : undefined;
-  const published = starts ? undefined : publishedQueues(view.cluster).get('');
-  const places = new Map<string, QueuePlace>();
-  for (const [index, { lead, unplaced }] of [...listedEntries(view)].entries()) {
-    const told = published?.placeOf(lead.uid, view.now);
-    const position = told?.position ?? (gaps.has('Pod') ? null : index + 1);
-    const start = starts?.get(lead.uid) ?? told?.start;
-    const place = start === undefined ? { position } : { position, estimatedStart: timestamp(start) };
-    for (const { uid } of unplaced) places.set(uid, place);
+  const entries = [...listedEntries(view)];
+  const seen = new Set(entries.flatMap(({ unplaced }) => unplaced.map(({ uid }) => uid)));
+  // To a caller who cannot read its claims, a GPU job may look like any other pod.
+  for (const pod of published ? view.cluster.waiting.items : []) {
+    const entry = pod.resourceClaims.length > 0 && !seen.has(pod.uid) ? podGroupOf(pod, view) : undefined;
+    for (const { uid } of entry?.unplaced ?? []) seen.add(uid);
+    if (entry && told(entry)) entries.push(entry);
   }
-  return places;
+  const placed = entries.map((entry, index) => {
+    const { position, start } = told(entry) ?? {
+      position: gaps.has('Pod') ? null : index + 1,
+      start: starts?.get(entry.lead.uid),
+    };
+    return { entry, place: start === undefined ? { position } : { position, estimatedStart: timestamp(start) } };
+  });
+  const rank = ({ place }: PlacedEntry): number => place.position ?? Number.MAX_SAFE_INTEGER;
+  return placed.sort((a, b) => rank(a) - rank(b));
 }
 
 /** For a caller who cannot see who is ahead. */
 export function publishedPlace(pod: Pod, view: View, gaps: Gaps): Cause[] {
   const published = publishedQueues(view.cluster).get('');
-  if (!published || !pod.ours || !view.memo('places', () => placesOf(view, gaps)).has(pod.uid)) return [];
+  if (!published || !pod.ours || !placesOf(view, gaps).has(pod.uid)) return [];
   const { position } = placeOf(pod, view, gaps);
   const queue = `the ${slotsOf(view.plugins)?.noun ?? ''} queue`;
   if (position !== null) {

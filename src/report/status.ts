@@ -4,9 +4,8 @@ import { slotsOf } from '../cache/extensions.js';
 import { hasOtherGate, isQueueGated, type Pod } from '../cache/pod.js';
 import { whyWaiting } from '../framework/decision.js';
 import type { View } from '../framework/plugin.js';
-import { listedEntries } from '../framework/queue.js';
 import { section, type Named, type Scope, type Section } from '../framework/report.js';
-import { placeOf, startText, type QueuePlace } from './places.js';
+import { queueOf, startText, type QueuePlace } from './places.js';
 import { canJudge, findingsOf } from './sight.js';
 
 export interface Status {
@@ -57,8 +56,13 @@ export function paragraphs(blocks: readonly (readonly string[])[]): string {
 /** Positions are those in the whole cluster's queue, whatever the namespace. */
 function queueSection(view: View, scope: Scope): Section {
   const { gaps, namespace } = scope;
-  const entry = (pod: Pod, members: readonly Pod[], message: string | null): QueueStatus => ({
-    ...placeOf(pod, view, gaps),
+  const entry = (
+    pod: Pod,
+    members: readonly Pod[],
+    message: string | null,
+    place: QueuePlace = { position: null },
+  ): QueueStatus => ({
+    ...place,
     namespace: pod.namespace,
     name: pod.name,
     with: members.filter((member) => member !== pod).map(({ name }) => name),
@@ -67,9 +71,9 @@ function queueSection(view: View, scope: Scope): Section {
     gated: pod.gates.length > 0 || members.some(isQueueGated),
     message,
   });
-  const queued = [...listedEntries(view)].map(({ lead, unplaced }) => {
+  const queued = queueOf(view, gaps).map(({ entry: { lead, unplaced }, place }) => {
     const message = canJudge(lead, view, gaps) ? whyWaiting(lead, view) : lead.conditions.PodScheduled?.message;
-    return entry(lead, unplaced, message ?? null);
+    return entry(lead, unplaced, message ?? null, place);
   });
   // These have no place until their owner lifts the gate, but whoever looks for them looks here.
   const outside = view.cluster.waitingForSlot.items.filter(hasOtherGate);

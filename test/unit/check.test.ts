@@ -4,7 +4,16 @@ import { stringify } from 'yaml';
 import { checkManifests, manifestsOf } from '../../src/check/check.js';
 import { parseFile } from '../../src/check/documents.js';
 import { reportText } from '../../src/check/text.js';
-import { gangJob, member } from '../support/gangs.js';
+import {
+  claiming,
+  claimTemplate,
+  deviceClass,
+  gangJob,
+  member,
+  resourceClaim,
+  resourceSlice,
+} from '../support/gangs.js';
+import { feedsOf } from '../../src/kube/sources.js';
 import { PAGES } from '../support/docs.js';
 import {
   berth,
@@ -17,6 +26,7 @@ import {
   requiredTerm,
   statefulSet,
 } from '../support/manifests.js';
+import { QueueSimulation } from '../support/queue-simulation.js';
 import { World } from '../support/world.js';
 
 const yaml = (...objects: object[]) => objects.map((object) => stringify(object, { version: '1.1' })).join('---\n');
@@ -37,6 +47,11 @@ async function findings(text: string) {
 
 const client = (template: string) => ({ annotations: berth({ 'server-template': template }) });
 const once = (task: string) => ({ annotations: berth({ 'run-once': task }) });
+const namespace = (keys: Record<string, string>) => ({
+  apiVersion: 'v1',
+  kind: 'Namespace',
+  metadata: { name: 'test', labels: berth(keys) },
+});
 const SAFE = { strategy: { rollingUpdate: { maxUnavailable: 0 } } };
 const MISSPELT = pod('a', { labels: berth({ colocat: 'shop' }) });
 const group = (size: string) => ({
@@ -122,6 +137,17 @@ describe('without a cluster', () => {
       [{ apiVersion: 'v1', kind: 'Node', metadata: { name: 'n', labels: berth({ 'gpu-slots': 'two' }) } }],
       /^error at "berth.scheduler\/gpu-slots: two".* => set it to a whole number/,
     ],
+    [
+      'a bad namespace label',
+      [namespace({ 'gpu-weight': 'high' })],
+      /^error at "berth.scheduler\/gpu-weight: high".* => set it to a number/,
+    ],
+    [
+      'a misspelt namespace label',
+      [namespace({ 'gpu-wieght': '2' })],
+      /^error at "berth.scheduler\/gpu-wieght.* => did you mean/,
+    ],
+    ['a malformed claim', [claimTemplate('one', { count: 'two' })], /^error at "count: two"/],
     ['a kind in lower case', [{ ...job('a'), kind: 'job' }], /^error at "kind: job".* => write Job/],
     ['a bad quantity', [pod('a', { memory: '1GB' })], /^error at "memory: 1GB".*expected a quantity/],
     ['a negative count', [job('a', {}, { parallelism: -1 })], /^error at "parallelism: -1"/],
@@ -145,9 +171,11 @@ describe('without a cluster', () => {
       { apiVersion: 'batch.volcano.sh/v1alpha1', kind: 'Job', metadata: { name: 7 }, spec: { template: 1 } },
       { apiVersion: 'example.com/v1', kind: 'AllowList', spec: {} },
       pod('launcher', member('run', 3)),
+      claimTemplate('one'),
+      pod('dra', claiming({ resourceClaimTemplateName: 'one' })),
       job('workers', member('run', 3), { parallelism: 4 }),
     );
-    expect(await offline(text)).toMatchObject({ ok: true, objects: 8, findings: [] });
+    expect(await offline(text)).toMatchObject({ ok: true, objects: 10, findings: [] });
   });
 
   const json = JSON.stringify(MISSPELT, null, '\t');
@@ -222,8 +250,14 @@ describe('without a cluster', () => {
 });
 
 describe('with a cluster', () => {
-  async function outcomes(world: World, objects: object[], { gaps = new Map(), waiting = [] } = {}) {
-    const live = { gaps, waiting, admit: (raw) => Promise.resolve({ pod: raw }) };
+  async function outcomes(world: World, objects: object[], known = {}) {
+    const live = {
+      gaps: new Map(),
+      waiting: [],
+      claimTemplates: [],
+      admit: (raw) => Promise.resolve({ pod: raw }),
+      ...known,
+    };
     const report = await checkManifests(read(yaml(...objects)), world, world.now, live);
     expect(report.findings).toEqual([]);
     expect(report.ok).toBe(!report.outcomes.some(({ outcome }) => outcome === 'never'));
@@ -329,6 +363,72 @@ describe('with a cluster', () => {
       pod('a', { spec: volumes('missing') }),
     ]);
     expect(brief(rows)).toEqual(['db 1 pod runs n', 'a 1 pod never']);
+  });
+
+  test('a gang starts whole or waits whole, and its pods beyond the size follow singly', async () => {
+    const rows = await outcomes(new World().addNodes(nodes('gpu', 3, { gpus: 1 })), [
+      gangJob('huge', 4),
+      gangJob('first', 2, {}, { completions: 4, parallelism: 4 }),
+      job('workers', member('run', 2), { parallelism: 2 }),
+      pod('extra', member('run', 2)),
+    ]);
+    expect(brief(rows)).toEqual([
+      'huge 4 pod never',
+      'first 3 pod runs gpu-1 gpu-2 gpu-3',
+      'first 1 pod waits',
+      'workers 2 pod waits',
+      'extra 1 pod waits',
+    ]);
+  });
+
+  test('a gang preempts another whole', async () => {
+    const world = new World().addNodes(nodes('gpu', 3, { gpus: 8 }));
+    for (const n of [1, 2, 3]) world.addPod(`low-${n}`, { ...member('low', 3), node: `gpu-${n}` });
+    const [row, ...rest] = await outcomes(world, [gangJob('high', 2, { spec: { priority: 9 } })]);
+    expect([row.outcome, row.pods, row.victims.length, rest]).toEqual(['preempts', 2, 3, []]);
+  });
+
+  test('a cap holds pods back, also one that comes with the manifests', async () => {
+    const rows = await outcomes(new World().addNodes(nodes('gpu', 4, { gpus: 1 })), [
+      job('sweep', { gpus: 1, spec: { activeDeadlineSeconds: 60 } }, { parallelism: 3 }),
+      gangJob('wide', 3),
+      namespace({ 'gpu-max-slots': '2' }),
+    ]);
+    expect(rows).toMatchObject([
+      { pods: 2, outcome: 'runs' },
+      { pods: 1, outcome: 'waits', estimatedStart: '2030-01-01T00:01:00Z' },
+      { outcome: 'never', causes: [{ message: expect.stringContaining('gpu-max-slots of 2') }] },
+    ]);
+    expect(rows[1].causes.map(({ code }) => code)).toContain('capped');
+  });
+
+  test('a slot that is reserved for a gang makes a job wait, but not for ever', async () => {
+    const world = new QueueSimulation().addNodes(nodes('gpu', 2, { gpus: 1 }));
+    world.submit({ name: 'holder', size: 1, seconds: 3000 });
+    world.tick(1);
+    world.submit({ name: 'gang', size: 2, seconds: 60 });
+    world.tick(700);
+    const [row] = await outcomes(world, [pod('a', { gpus: 1 })]);
+    expect([row.outcome, ...row.causes.map(({ code }) => code)]).toEqual(expect.arrayContaining(['waits', 'reserved']));
+  });
+
+  test('the claims of DRA count, from a template of the cluster or of the manifests', async () => {
+    const world = new World().addNodes({ name: 'dra', labels: berth({ 'gpu-slots': '9' }) }, { name: 'plain' });
+    const feeds = feedsOf(world.cluster, world.slimmer, world.plugins);
+    for (const object of [deviceClass(), resourceSlice('dra', 4)]) {
+      const { sink } = feeds.find(({ kind }) => kind === object.kind);
+      sink.set(sink.slim(object));
+    }
+    const known = { ...claimTemplate('one'), metadata: { name: 'one', namespace: 'test' } };
+    const manifests = [
+      job('a', claiming({ resourceClaimTemplateName: 'one' }), { parallelism: 2 }),
+      job('b', claiming({ resourceClaimTemplateName: 'two' }), { parallelism: 2 }),
+      pod('c', claiming({ resourceClaimName: 'five' })),
+      claimTemplate('two', { count: 2 }),
+      resourceClaim('five', { count: 5 }),
+    ];
+    const rows = await outcomes(world, manifests, { claimTemplates: [known] });
+    expect(brief(rows)).toEqual(['a 2 pod runs dra', 'b 1 pod runs dra', 'b 1 pod waits', 'c 1 pod never']);
   });
 
   test('who cannot see the nodes is told so, and not that the pod would never start', async () => {

@@ -35,7 +35,7 @@ function whyWaiting(pod: Pod, view: View): Wait | undefined {
   const tied = view.memo(`tied ${gang.key}`, () => new Set(podGroupOf(starter, view).members.map(({ uid }) => uid)));
   return tied.has(pod.uid)
     ? undefined
-    : wait(`waiting for the first ${gang.size} pods of gang ${gang.name} to start`, 'room');
+    : wait(`waiting for the first ${gang.size} pods of gang ${gang.name} to start`, 'turn');
 }
 
 /** The whole gang, unless it has pods beyond its size to spare. */

@@ -19,6 +19,7 @@ export const draPlugin: Plugin = {
   },
 
   report: {
-    reads: ({ resourceClaims }) => (resourceClaims.length > 0 ? ['ResourceClaim', 'ResourceSlice', 'DeviceClass'] : []),
+    reads: ({ resourceClaims }) =>
+      resourceClaims.length > 0 ? ['ResourceClaim', 'ResourceClaimTemplate', 'ResourceSlice', 'DeviceClass'] : [],
   },
 };

@@ -2,12 +2,13 @@ import { PREFIX } from '../../../api/keys.js';
 import { sample, type MetricSpec } from '../../../api/metrics.js';
 import { count } from '../../../api/text.js';
 import { groupBy } from '../../../cache/indexes.js';
-import { compareText } from '../../../cache/pod.js';
+import { compareText, isWaiting } from '../../../cache/pod.js';
+import { publishedFigures } from '../../../cache/published-queue.js';
 import { act, NOTHING, warn } from '../../../framework/actions.js';
 import type { Plugin, PluginReport, Reconciler, View } from '../../../framework/plugin.js';
-import { cause, section } from '../../../framework/report.js';
+import { cause, section, type Cause, type Gaps } from '../../../framework/report.js';
 import { gpuNodes } from '../devices.js';
-import { isCapped, underCap } from './caps.js';
+import { isCapped, takersWith, underCap } from './caps.js';
 import { fairly, isFair } from './order.js';
 import { KEYS, termsOf } from './terms.js';
 
@@ -21,7 +22,7 @@ interface ShareStatus {
   readonly share: number | null;
 }
 
-function sharesOf(view: View, seesAll = true): ShareStatus[] {
+function sharesOf(view: View): ShareStatus[] {
   const { cluster } = view;
   const waiters = cluster.waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined);
   const waiting = groupBy(waiters, ({ namespace }) => namespace);
@@ -37,9 +38,32 @@ function sharesOf(view: View, seesAll = true): ShareStatus[] {
       maxSlots: cap ?? null,
       held: view.slotsHeldBy(namespace),
       waiting: waiting.get(namespace)?.length ?? 0,
-      share: isFair(view) && seesAll ? share : null,
+      share: isFair(view) ? share : null,
     };
   });
+}
+
+function seesAll(gaps: Gaps): boolean {
+  return !gaps.has('Pod') && !gaps.has('Node');
+}
+
+/** A tenant sees neither the other namespaces nor which of its claims are for GPUs, so Berth tells it. */
+function asPublished(row: ShareStatus, { cluster }: View): ShareStatus {
+  const { held = row.held, share = null } = publishedFigures(row.namespace, cluster) ?? {};
+  return { ...row, held, share };
+}
+
+function causesOf({ weight, maxSlots, held, share }: ShareStatus, capped: boolean): Cause[] {
+  const holds = `Its namespace holds ${count(held, 'GPU slot')}`;
+  const fix = `wait for one of the namespace's jobs to end, or have its label ${PREFIX}gpu-max-slots raised`;
+  if (capped) return [cause('capped', `${holds}, and may hold ${maxSlots ?? 0}`, fix)];
+  return share === null ? [] : [cause('share', `${holds}, and its weight of ${weight} gives it a share of ${share}`)];
+}
+
+function rowOf(namespace: string, view: View): ShareStatus {
+  const { weight, cap = null } = termsOf(namespace, view.cluster);
+  const idle = { namespace, weight, maxSlots: cap, held: 0, waiting: 0, share: null };
+  return sharesOf(view).find((row) => row.namespace === namespace) ?? idle;
 }
 
 const report: PluginReport = {
@@ -58,7 +82,7 @@ const report: PluginReport = {
           WAITING: (row) => row.waiting,
         },
       },
-      sharesOf(view, !scope.gaps.has('Pod') && !scope.gaps.has('Node')),
+      sharesOf(view).map((row) => (seesAll(scope.gaps) ? row : asPublished(row, view))),
       scope,
       [...view.cluster.namespaces.values()]
         .filter(({ name }) => name === (scope.namespace ?? name))
@@ -67,15 +91,21 @@ const report: PluginReport = {
 
   obstacles(pod, view, causes) {
     if (!pod.ours || !pod.takesSlot) return [...causes];
-    const own = sharesOf(view).find(({ namespace }) => namespace === pod.namespace);
-    const holds = `Its namespace holds ${count(own?.held ?? 0, 'GPU slot')}`;
-    if (isCapped(pod, view)) {
-      const fix = `wait for one of the namespace's jobs to end, or have its label ${PREFIX}gpu-max-slots raised`;
-      return [cause('capped', `${holds}, and may hold ${own?.maxSlots ?? 0}`, fix)];
-    }
-    if (own?.share === null || !own) return [...causes];
-    return [cause('share', `${holds}, and its weight of ${own.weight} gives it a share of ${own.share}`), ...causes];
+    const capped = isCapped(pod, view);
+    return [...causesOf(rowOf(pod.namespace, view), capped), ...(capped ? [] : causes)];
   },
+
+  explain(pod, view, gaps) {
+    const mayQueue = pod.ours && isWaiting(pod) && (pod.takesSlot || pod.resourceClaims.length > 0);
+    if (seesAll(gaps) || !mayQueue || !publishedFigures(pod.namespace, view.cluster)) return [];
+    const own = asPublished(rowOf(pod.namespace, view), view);
+    return causesOf(own, own.held + Math.max(1, takersWith(pod, view).size) > (own.maxSlots ?? Infinity));
+  },
+
+  publish: (view) =>
+    sharesOf(view)
+      .filter(({ waiting }) => waiting > 0)
+      .map(({ namespace, held, share }) => [namespace, { held, ...(share !== null && { share }) }]),
 };
 
 const badLabels: Reconciler = {

@@ -1,0 +1,82 @@
+// The manifests that make no pods, but bear on them: nodes, namespaces, and the objects of DRA.
+import { z } from 'zod';
+import { nearestKey, PREFIX, specOf, type Keys } from '../api/keys.js';
+import { keysOf } from '../cache/extensions.js';
+import type { Slimmer } from '../cache/slim.js';
+import { cause } from '../framework/report.js';
+import type { Entry } from './documents.js';
+import { fieldNamed, keysAt } from './locate.js';
+import { mistake, withFix, type Mistake } from './mistake.js';
+import type { Rehearsal } from './rehearsal.js';
+import { metadataMistakes, shapeMistakes, typeOf } from './workloads.js';
+
+const request = z.looseObject({ deviceClassName: z.string(), count: z.int().min(1).optional() });
+const requests = z.array(z.looseObject({ exactly: request.optional(), firstAvailable: z.array(request).optional() }));
+const claim = z.looseObject({ devices: z.looseObject({ requests: requests.optional() }).optional() });
+const selectors = z.array(z.looseObject({ cel: z.looseObject({ expression: z.string() }).optional() }));
+
+/** Each with as much of its spec as Berth reads. */
+const SPECS = new Map<string, z.ZodType>([
+  ['/Node', z.unknown()],
+  ['/Namespace', z.unknown()],
+  ['resource.k8s.io/ResourceClaim', claim],
+  ['resource.k8s.io/ResourceClaimTemplate', z.looseObject({ spec: claim })],
+  ['resource.k8s.io/DeviceClass', z.looseObject({ selectors: selectors.optional() }).optional()],
+]);
+
+/** Adds them to the rehearsal, and returns their mistakes. A node's manifest adds no node, since it brings no machine. */
+export async function addSurroundings(
+  entries: readonly Entry[],
+  defaultNamespace: string,
+  rehearsal: Rehearsal,
+  slimmer: Slimmer,
+): Promise<Mistake[]> {
+  const mistakes: Mistake[] = [];
+  for (const entry of entries) {
+    const spec = SPECS.get(typeOf(entry.object));
+    const malformed = spec && [...metadataMistakes(entry), ...shapeMistakes(entry, ['spec'], spec)];
+    if (malformed) mistakes.push(...malformed);
+    if (malformed?.length !== 0) continue;
+    for (const problem of await add(entry, defaultNamespace, rehearsal, slimmer)) {
+      const path = fieldNamed(problem, keysAt(entry.object, [])) ?? [];
+      mistakes.push(mistake(entry, path, withFix(cause('bad-key', problem), 'correct it')));
+    }
+  }
+  return mistakes;
+}
+
+/** Returns what is wrong with the object's keys. */
+async function add(
+  { object }: Entry,
+  defaultNamespace: string,
+  rehearsal: Rehearsal,
+  slimmer: Slimmer,
+): Promise<readonly string[]> {
+  const { cluster, plugins } = rehearsal.view;
+  const { kind, metadata } = object;
+  const { name = '', labels = {} } = metadata;
+  if (kind === 'Node') return slimmer.node({ metadata }).problems;
+  if (kind === 'Namespace') {
+    // Applying a manifest leaves the labels that others have set.
+    const merged = { ...cluster.namespaces.get(name)?.labels, ...labels };
+    const { uid } = rehearsal.create(kind, '', { metadata: { name, labels: merged } }).metadata;
+    await rehearsal.settle();
+    const warned = rehearsal.notices.filter(({ target }) => target.uid === uid).map(({ message }) => message);
+    return [...Object.keys(labels).flatMap((label) => strayLabel(label, keysOf(plugins))), ...warned];
+  }
+  const namespace = kind === 'DeviceClass' ? '' : metadata.namespace || defaultNamespace;
+  // A claim that exists cannot be changed, and may have its devices already.
+  if (kind !== 'ResourceClaim' || !cluster.resourceClaims.get(`${namespace}/${name}`))
+    rehearsal.create(kind, namespace, object);
+  return [];
+}
+
+function strayLabel(label: string, all: Keys): string[] {
+  const keys = Object.fromEntries(Object.entries(all).filter(([, { place }]) => place === 'namespace label'));
+  const name = label.slice(PREFIX.length);
+  if (!label.startsWith(PREFIX) || specOf(name, keys)) return [];
+  const guess = nearestKey(name, keys);
+  return [
+    `the label ${label} means nothing on a namespace; ${guess ? `did you mean ${PREFIX}${guess}?` : 'remove it'}`,
+  ];
+}
