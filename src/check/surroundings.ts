@@ -1,6 +1,7 @@
 // The manifests that make no pods, but bear on them: nodes, namespaces, and the objects of DRA.
 import { z } from 'zod';
 import { nearestKey, PREFIX, specOf, type Keys } from '../api/keys.js';
+import type { Manifest } from '../api/manifest.js';
 import { keysOf } from '../cache/extensions.js';
 import type { Slimmer } from '../cache/slim.js';
 import { cause } from '../framework/report.js';
@@ -59,7 +60,7 @@ async function add(
   if (kind === 'Namespace') {
     // Applying a manifest leaves the labels that others have set.
     const merged = { ...cluster.namespaces.get(name)?.labels, ...labels };
-    const { uid } = rehearsal.create(kind, '', { metadata: { name, labels: merged } }).metadata;
+    const { uid } = rehearsal.create<Manifest>(kind, '', { metadata: { name, labels: merged } }).metadata;
     await rehearsal.settle();
     const warned = rehearsal.notices.filter(({ target }) => target.uid === uid).map(({ message }) => message);
     return [...Object.keys(labels).flatMap((label) => strayLabel(label, keysOf(plugins))), ...warned];

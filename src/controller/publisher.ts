@@ -26,8 +26,8 @@ import { Pass, type RunInSlices } from './timers.js';
 
 /** Lets a hand-over end, and the gates at the head of the queue be lifted, before they are reported. */
 const SETTLE_MS = 250;
-/** Between two passes. A deep queue costs more to work out and to write, and its tail is in no hurry. */
-const REST_MS = { least: 1000, perWaiter: 3 };
+/** Between two passes. A deep queue costs more to write, and no more than a tenth of the time goes to a forecast. */
+const REST_MS = { least: 1000, most: 60_000, perWaiter: 3, perForecastMs: 9 };
 /** Between two Events, so that a sweep of thousands does not crowd out placement. */
 const EVENT_GAP_MS = 40;
 const RETRY_MS = 5000;
@@ -75,13 +75,15 @@ export class Publisher {
       return;
     }
     const view = viewOf(runtime, runtime.now());
+    const began = performance.now();
     const entries = await inSlices(entriesOf(view));
+    const pause = Math.max(entries.length * REST_MS.perWaiter, (performance.now() - began) * REST_MS.perForecastMs);
     await this.writePages(entries, view).catch((error: unknown) => {
       runtime.log.warn(errorFields(error), 'cannot publish the queue');
       this.pass.request(RETRY_MS);
     });
     this.plan(await inSlices(gatedNotices(view)));
-    this.restUntil = performance.now() + entries.length * REST_MS.perWaiter;
+    this.restUntil = performance.now() + Math.min(pause, REST_MS.most);
   }
 
   private async writePages(all: readonly Entry[], view: View): Promise<void> {

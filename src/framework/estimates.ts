@@ -1,4 +1,5 @@
 // When the entries of the queue will start. It plays the queue forward in a what-if, with the planner that places pods.
+import { slotsOf } from '../cache/extensions.js';
 import { SortedList } from '../cache/indexes.js';
 import type { Needs } from '../cache/needs.js';
 import type { Pod } from '../cache/pod.js';
@@ -17,6 +18,11 @@ const EFFORT = 4_000_000;
 const STEPS_PER_ENTRY = 30;
 /** For each round's pass over the entries that have started already. */
 const STEPS_PER_SKIP = 0.5;
+/** For each pause in the work of a plugin that looks ahead. */
+const STEPS_PER_PAUSE = 10;
+/** In a deep queue that work costs more than this. It is then not done again until so many times as much else is. */
+const CHEAP_FORESIGHT = 3000;
+const FORESIGHT_REST = 2;
 /** Ends that are closer together than this share of the time until them are played as one. */
 const SAME_ROUND = 0.01;
 /** A job of unknown length could end at any moment. If such jobs hold more of the slots, an estimate would be a guess. */
@@ -40,6 +46,7 @@ class Forecast {
   private readonly starts = new Map<string, number>();
   /** Its clock moves on, for the plugins that read it. */
   private readonly view: View & { now: number };
+  private readonly started: Pod[] = [];
   private readonly runTimes: RunTimes;
   /** The latest comes first, so that the next one is cheap to remove. */
   private readonly ends = new SortedList<{ pod: Pod; at: number; order: number }>(
@@ -51,11 +58,13 @@ class Forecast {
   private readonly freedAt = new Map<string, number>();
   /** The node of each slot that is held for an unknown time. */
   private readonly unknown: string[] = [];
+  private readonly unknownIn = new Map<string, number>();
   private readonly reaches = new Map<Needs, Reach>();
   private steps = 0;
+  private foreseeAt = 0;
 
   constructor(private readonly present: View) {
-    this.view = present.fork();
+    this.view = Object.assign(present.fork(), { future: { starts: this.started } });
     this.runTimes = new RunTimes(present);
   }
 
@@ -80,16 +89,17 @@ class Forecast {
         yield;
       }
       yield;
-    } while (waiting > 0 && this.steps < EFFORT && this.advance());
+    } while (waiting > 0 && this.steps < EFFORT && (yield* this.advance()));
     return this.starts;
   }
 
   /** Moves the clock to the next end, and takes the pods that end then off their nodes. False if none is known. */
-  private advance(): boolean {
+  private *advance(): Work<boolean> {
     const { view, ends, present } = this;
     let next = ends.items.at(-1);
     if (!next) return false;
     view.now = Math.max(view.now, next.at);
+    yield* this.foresee();
     const until = view.now + (view.now - present.now) * SAME_ROUND;
     for (; next && next.at <= until; next = ends.items.at(-1)) {
       ends.delete(next);
@@ -99,6 +109,21 @@ class Forecast {
       this.reopen(node);
     }
     return true;
+  }
+
+  /** Plugins pause after each piece of their work, so their pauses are what is counted. */
+  private *foresee(): Work<void> {
+    if (this.steps < this.foreseeAt) return;
+    const before = this.steps;
+    for (const plugin of this.view.plugins) {
+      const work = plugin.foresee?.(this.view);
+      while (work?.next().done === false) {
+        this.steps += STEPS_PER_PAUSE;
+        yield;
+      }
+    }
+    const spent = this.steps - before;
+    this.foreseeAt = spent > CHEAP_FORESIGHT ? this.steps + spent * FORESIGHT_REST : 0;
   }
 
   /** Notes an entry that has just been given its nodes. Returns how many slots it took. */
@@ -115,13 +140,17 @@ class Forecast {
       this.expect(pod, node, isKnown ? at : undefined);
       this.reopen(node);
     }
+    this.started.push(...holders);
     return holders.length;
   }
 
   private expect(pod: Pod, node: string, start: number | undefined): void {
     const at = start === undefined ? undefined : this.runTimes.endOf(pod, start);
     if (at !== undefined) this.ends.add({ pod, at, order: this.steps++ });
-    else if (pod.takesSlot && !isService(pod)) this.unknown.push(node);
+    else if (pod.takesSlot && !isService(pod)) {
+      this.unknown.push(node);
+      this.unknownIn.set(pod.namespace, (this.unknownIn.get(pod.namespace) ?? 0) + 1);
+    }
   }
 
   private isOpen(name: string): boolean {
@@ -138,6 +167,8 @@ class Forecast {
 
   private isPredictable(pod: Pod): boolean {
     if (this.unknown.length === 0) return true;
+    const cap = slotsOf(this.view.plugins)?.capOf(pod.namespace, this.view.cluster) ?? Infinity;
+    if ((this.unknownIn.get(pod.namespace) ?? 0) > cap * MOST_UNKNOWN) return false;
     let reach = this.reaches.get(pod.needs);
     if (!reach) {
       const nodes = suitableNodes(pod, this.present);

@@ -48,14 +48,24 @@ export interface Plugin extends CacheExtension, Configurable {
   readonly reconcilers?: readonly Reconciler[];
   /** A reconciler for what depends on the whole cluster. It runs in slices, after any change. */
   reconcileAll?(view: View): Work<Plan>;
+  /** Called at each step of a forecast, to imagine what `reconcileAll` would have written by then. */
+  foresee?(view: View): Work<void>;
   readonly admission?: PluginAdmission;
   readonly metrics?: PluginMetrics;
   readonly report?: PluginReport;
 }
 
+/** One forecast of the queue. A plugin may use it as the key of what it imagines there. */
+export interface Future {
+  /** The pods that it has given a slot so far, in that order. */
+  readonly starts: readonly Pod[];
+}
+
 export interface View extends Snapshot {
   readonly config: Config;
   readonly now: number;
+  /** Set in a forecast. There `now` runs ahead, so nothing that is remembered of the real cluster may depend on it. */
+  readonly future?: Future | undefined;
   readonly plugins: readonly Plugin[];
   /** The nodes that kube-scheduler will not give the pod, for a cause that Berth does not model. Mostly there are none. */
   rejectedByScheduler(pod: Pod): ((node: string) => boolean) | undefined;

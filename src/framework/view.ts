@@ -13,16 +13,18 @@ export interface Basis {
 class ClusterView extends Snapshot implements View {
   readonly config: Config;
   readonly plugins: readonly Plugin[];
+  readonly future: View['future'];
 
   constructor(
     { cluster, config, plugins }: Basis,
     readonly now: number,
     readonly rejectedByScheduler: View['rejectedByScheduler'],
-    parent?: Snapshot,
+    parent?: View,
   ) {
     super(cluster, parent);
     this.config = config;
     this.plugins = plugins;
+    this.future = parent?.future;
   }
 
   fork(): View {

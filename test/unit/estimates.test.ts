@@ -1,10 +1,12 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { slimNamespace } from '../../src/cache/objects.js';
 import { finish } from '../../src/framework/work.js';
 import { estimateStarts } from '../../src/framework/estimates.js';
 import { statusJson, statusOf } from '../../src/report/status.js';
 import { ofDeployment } from '../support/findings.js';
 import { berth, nodes } from '../support/manifests.js';
+import { QueueSimulation } from '../support/queue-simulation.js';
 import { World } from '../support/world.js';
 
 const gpuWorld = (count: number) => new World().addNodes(nodes('gpu', count, { gpus: 1 }));
@@ -111,4 +113,43 @@ test('in a replayed queue whose runs vary by a tenth, the median error is under 
     }),
     { seed: 1, numRuns: 10 },
   );
+});
+
+test.each([
+  ['gangs that get reservations', 6, [1, 1, 1, 4], {}, {}],
+  ['a cap', 6, [1, 2], {}, { 'gpu-max-slots': '2' }],
+  ['fair shares', 6, [1], { order: 'fair' }, { 'gpu-weight': '3' }],
+  ['fair shares of one slot', 1, [1], { order: 'fair' }, { 'gpu-weight': '3' }],
+  ['fair shares and gangs', 6, [1, 1, 1, 4], { order: 'fair' }, { 'gpu-weight': '3' }],
+])('the median error is under a tenth of the wait with %s', (_name, slots, sizes, gpu, terms) => {
+  const job = fc.record({
+    namespace: fc.constantFrom('a', 'b', 'c'),
+    size: fc.constantFrom(...sizes),
+    seconds: fc.constantFrom(120, 300, 420, 900),
+  });
+  const queues = fc.sample(fc.noBias(fc.array(job, { minLength: 30, maxLength: 30 })), { seed: 1, numRuns: 4 });
+  const errors = queues.flatMap((jobs) => {
+    const world = new QueueSimulation({ gpu }).addNodes(nodes('gpu', slots, { gpus: 1 }));
+    world.cluster.namespaces.set(slimNamespace({ metadata: { name: 'a', uid: 'a', labels: berth(terms) } }));
+    for (const [n, each] of jobs.entries()) world.submit({ ...each, name: `job-${n + 10}`, deadline: each.seconds });
+    world.tick(0);
+    const estimates = waits(world);
+    while (world.starts.size < jobs.length && world.elapsed < 30 * 900) world.tick(60);
+    expect(world.starts.size).toBe(jobs.length);
+    return [...world.starts].flatMap(([name, [wait]]) => (wait > 0 ? Math.abs(estimates[`${name}-0`] - wait) / wait : []));
+  });
+  expect(errors).not.toContain(NaN);
+  expect(errors.sort((a, b) => a - b)[errors.length >> 1]).toBeLessThan(0.1);
+});
+
+test('under a cap, a job of unknown length in the same namespace makes the start unknown', () => {
+  const world = gpuWorld(20);
+  const labels = berth({ 'gpu-max-slots': '2' });
+  world.cluster.namespaces.set(slimNamespace({ metadata: { name: 'test', uid: 'test', labels } }));
+  running(world, 'first', 'gpu-1', 0, deadline(600));
+  running(world, 'second', 'gpu-2', 0, deadline(300));
+  world.addPod('waiter', { gpus: 1 });
+  expect(waits(world)).toEqual({ waiter: 300 });
+  running(world, 'second', 'gpu-2', 0);
+  expect(waits(world)).toEqual({});
 });

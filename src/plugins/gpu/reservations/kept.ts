@@ -14,7 +14,7 @@ import { owedSlotOf } from '../owed.js';
 import { isCapped, roomUnderCap, takersWith } from '../shares/caps.js';
 import { isFair } from '../shares/order.js';
 import { takersOf } from '../takers.js';
-import { carriers, endsBy, reservationOf, type Reservation } from './record.js';
+import { carriersIn, endsBy, reservationIn, type Reservation } from './record.js';
 
 export const NAME = 'gpu-reservations';
 /** For a job to be bound and reach its kubelet, where its deadline begins, and for times being cut to the second. */
@@ -99,13 +99,13 @@ const busy = new WeakSet<object>();
 
 export function keepersOf(view: View): readonly Keeper[] {
   const { cluster, config } = view;
-  const pods = carriers(cluster).get('');
+  const pods = carriersIn(view);
   if (pods.size === 0 || gpuConfig(config).reserveAfter === Infinity || busy.has(cluster)) return [];
   return view.memo('keepers', () => {
     busy.add(cluster);
     try {
       return [...pods].flatMap((carrier) => {
-        const record = reservationOf(carrier);
+        const record = reservationIn(carrier, view);
         if (!record?.nodes.length || view.nodeOf(carrier) !== undefined) return [];
         const takers = takersOf(podGroupOf(carrier, view));
         return takers.length === record.nodes.length ? new Keeper(carrier, record, takers, view) : [];

@@ -4,6 +4,7 @@ import type { Plugin, PluginReport } from '../../../framework/plugin.js';
 import { cause, section, type Named } from '../../../framework/report.js';
 import { suitableNodes } from '../../../framework/filter.js';
 import { freeSlots } from '../report.js';
+import { foreseeReservations } from './foresee.js';
 import { besideReservations, keepersOf, NAME, type Keeper } from './kept.js';
 import { reservationOf } from './record.js';
 import { reserve } from './reserve.js';
@@ -82,6 +83,7 @@ export const reservationsPlugin: Plugin = {
   podData: [reservationOf],
   preFilter: besideReservations,
   reconcileAll: reserve,
+  foresee: foreseeReservations,
   metrics: {
     specs: [RESERVATIONS, RESERVED],
     scrape(view) {

@@ -5,6 +5,7 @@ import { RecordFormat, type RecordOf } from '../../../api/records.js';
 import { podData, podIndex } from '../../../cache/extensions.js';
 import { isWaiting, type Pod } from '../../../cache/pod.js';
 import type { Mark } from '../../../framework/actions.js';
+import type { Future, View } from '../../../framework/plugin.js';
 
 const RESERVED = `${PREFIX}reserved`;
 
@@ -32,7 +33,40 @@ export const reservationOf = podData('reservation', ({ keys, raw }) => {
   return record && raw.status?.conditions?.some(({ type }) => type === RESERVED) ? record : undefined;
 });
 
-export const carriers = podIndex((pod) => (reservationOf(pod) && isWaiting(pod) ? '' : undefined));
+const carriers = podIndex((pod) => (reservationOf(pod) && isWaiting(pod) ? '' : undefined));
+
+/** What a forecast has in place of the records on pods, and of the leader's memory. */
+interface Imagined {
+  /** By the UIDs of their carriers. */
+  readonly records: Map<string, Reservation>;
+  readonly hopelessUntil: WeakMap<Pod, number>;
+  arePossible?: boolean;
+}
+
+const futures = new WeakMap<Future, Imagined>();
+
+export function imaginedIn({ future, cluster }: View): Imagined | undefined {
+  if (future && !futures.has(future)) {
+    const records = new Map<string, Reservation>();
+    for (const pod of carriers(cluster).get('')) {
+      const record = reservationOf(pod);
+      if (record) records.set(pod.uid, record);
+    }
+    futures.set(future, { records, hopelessUntil: new WeakMap() });
+  }
+  return future && futures.get(future);
+}
+
+export function carriersIn(view: View): ReadonlySet<Pod> {
+  const uids = imaginedIn(view)?.records.keys();
+  if (!uids) return carriers(view.cluster).get('');
+  const pods = [...uids].flatMap((uid) => view.cluster.pods.get(uid) ?? []);
+  return new Set(pods.filter((pod) => view.nodeOf(pod) === undefined));
+}
+
+export function reservationIn(pod: Pod, view: View): Reservation | undefined {
+  return view.future ? imaginedIn(view)?.records.get(pod.uid) : reservationOf(pod);
+}
 
 export function writeReservation(pod: Pod, record: Reservation, now: number): Mark {
   const [reason, message] =

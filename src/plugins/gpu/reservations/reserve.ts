@@ -18,7 +18,7 @@ import { isCapped } from '../shares/caps.js';
 import { isFair, shareOf } from '../shares/order.js';
 import { nodesFor, takersOf } from '../takers.js';
 import { keepersOf, NAME } from './kept.js';
-import { carriers, endsBy, eraseReservation, reservationOf, writeReservation, type Reservation } from './record.js';
+import { carriersIn, endsBy, eraseReservation, imaginedIn, reservationIn, writeReservation, type Reservation } from './record.js';
 
 /** Times `gpu.reserveAfter`: how long idle slots are kept while no job in the way ends. It doubles each time. */
 const PATIENCE = 3;
@@ -29,7 +29,7 @@ const MOST_SLOTS = 2000;
 /** Each kind of entry costs a look at every node. The rest wait for those ahead to start. */
 const MOST_KINDS = 64;
 
-const hopelessUntil = new WeakMap<Pod, number>();
+const hopeless = new WeakMap<Pod, number>();
 
 /** An entry that has waited long enough, and the nodes that it could use. */
 interface Contender {
@@ -40,20 +40,22 @@ interface Contender {
 
 export function* reserve(view: View): Work<Plan> {
   const { reserveAfter } = gpuConfig(view.config);
-  const unconfirmed = new Set(carriers(view.cluster).get(''));
+  const hopelessUntil = imaginedIn(view)?.hopelessUntil ?? hopeless;
+  const unconfirmed = new Set(carriersIn(view));
   const actions: Action[] = [];
   const ahead: Contender[] = [];
   const kinds = new Set<string>();
+  const suitable = new Map<Pod['needs'], NodeInfo[]>();
   let recheckAt = Infinity;
   const oldest = view.cluster.waitingForSlot.items.reduce((least, { created }) => Math.min(least, created), Infinity);
   const isEarly = unconfirmed.size === 0 && view.now < oldest + reserveAfter;
   if (isEarly) recheckAt = oldest + reserveAfter;
-  for (const group of isEarly || reserveAfter === Infinity ? [] : yield* entriesToConsider(view)) {
+  for (const group of isEarly ? [] : yield* entriesToConsider(view)) {
     yield;
     const takers = takersOf(group);
-    const pod = takers.find(reservationOf) ?? takers[0];
+    const pod = takers.find((taker) => reservationIn(taker, view)) ?? takers[0];
     if (!pod || takers.length > MOST_SLOTS || kinds.size === MOST_KINDS || fitsNoEmptyNode(pod, view)) continue;
-    const last = reservationOf(pod);
+    const last = reservationIn(pod, view);
     const pausedUntil = last?.nodes.length === 0 ? last.since + patienceOf(last.round - 1, reserveAfter) : 0;
     const notBefore = Math.max((takers[0]?.created ?? 0) + reserveAfter, hopelessUntil.get(pod) ?? 0, pausedUntil);
     if (view.now < notBefore) {
@@ -64,9 +66,8 @@ export function* reserve(view: View): Work<Plan> {
     const kind = `${pod.namespace} ${idOf(pod.needs)} ${group.unplaced.length}`;
     if (kinds.has(kind) || (yield* ask(group.unplaced, view, { except: NAME })).kind === 'member') continue;
     kinds.add(kind);
-    const pool = [...new Map(takers.map((taker) => [taker.needs, taker])).values()].flatMap((taker) =>
-      suitableNodes(taker, view),
-    );
+    for (const taker of takers) if (!suitable.has(taker.needs)) suitable.set(taker.needs, suitableNodes(taker, view));
+    const pool = ([] as NodeInfo[]).concat(...new Set(takers.map(({ needs }) => suitable.get(needs) ?? [])));
     if (ahead.some((other) => goesFirst(other, pod, view) && pool.some(({ name }) => other.nodes.has(name)))) continue;
     const nodes = new Set(isCapped(pod, view) ? [] : pool.map(({ name }) => name));
     const found = yield* findNodes(group, takers, pool, view);
@@ -100,8 +101,9 @@ function patienceOf(round: number, reserveAfter: number): number {
 }
 
 /** In the order of the queue, but within a priority those that have a reservation come first, and so keep it. */
-function* entriesToConsider(view: View): Work<PodGroup[]> {
+export function* entriesToConsider(view: View): Work<PodGroup[]> {
   const { cluster } = view;
+  if (gpuConfig(view.config).reserveAfter === Infinity || cluster.waitingForSlot.items.length === 0) return [];
   // Where every job is alone and every node has one slot, nobody is ever passed.
   const hasLargeNode = [...gpuNodes(cluster)].some(({ slots }) => slots > 1);
   const entries: PodGroup[] = [];
@@ -133,11 +135,11 @@ function* findNodes(
   view: View,
 ): Work<Found | undefined> {
   const { now, cluster } = view;
-  const own = [...cluster.slotHolders.get(group.lead.namespace)].map(({ pod }) => pod);
+  const podsOn = (infos: Iterable<NodeInfo>): Pod[] => [...infos].flatMap(({ pods }) => [...pods.values()]);
+  const everywhere = isCapped(group.lead, view) ? podsOn(view.nodeInfos(gpuNodes(cluster))) : [];
+  const own = everywhere.filter(({ namespace }) => namespace === group.lead.namespace);
   const end = (pod: Pod): number => endsBy(pod, now) ?? Number.MAX_SAFE_INTEGER;
-  const holders = [
-    ...new Set([...pool.flatMap(({ pods }) => [...pods.values()]), ...(isCapped(group.lead, view) ? own : [])]),
-  ]
+  const holders = [...new Set([...podsOn(pool), ...own])]
     .filter((pod) => pod.takesSlot && (pod.deletesAt === undefined ? !pod.endless : isLeaving(pod, now)))
     .sort((a, b) => end(a) - end(b) || (a.boundAt ?? now) - (b.boundAt ?? now) || byAge(a, b));
   const sets = holders.map((pod) => [pod]);

@@ -36,7 +36,7 @@ export function* fairly(pods: Iterable<Pod>, view: View, projected: boolean): It
   const share = ({ namespace }: Pod): number => shareOf(namespace, view, given.get(namespace));
   const enqueue = (rest: Pod[]): void => {
     const head = rest.pop();
-    if (head) lines.add({ head, rest, share: share(head), turn: turnOf(head.namespace, view.cluster) });
+    if (head) lines.add({ head, rest, share: share(head), turn: turnOf(head.namespace, view) });
   };
   for (const own of groupBy(pods, ({ namespace }) => namespace).values()) enqueue(own.reverse());
   for (let line = lines.items.at(-1); line; line = lines.items.at(-1)) {
