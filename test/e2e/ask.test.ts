@@ -17,7 +17,7 @@ import { kubectl, MAIN, output, ROOT, run } from '../support/tools.js';
 // The device's name is known only from the running Berth's Lease.
 const DEVICE = 'example.com/accelerator';
 const c = useCluster({
-  config: { gpu: { resources: [DEVICE], queueLookahead: 1, order: 'fair' }, evictor: { grace: '0s' } },
+  config: { gpu: { resources: [DEVICE], queueLookahead: 1 }, evictor: { grace: '0s' } },
   nodes: [{ name: 'gpu-1', cpu: 4, resources: { [DEVICE]: '4' } }, ...nodes('cpu', 2, { cpu: 4 })],
 });
 

@@ -1,5 +1,6 @@
 // The GPU queue as several teams use it. The blocks share one control plane.
 import { describe, expect, test } from '@jest/globals';
+import { timestamp } from '../../src/api/text.js';
 import {
   claiming,
   claimTemplate,
@@ -321,6 +322,45 @@ describe('GPUs that DRA serves', () => {
     for (const name of 'abc') await finish(name);
     await bound('d');
     expect(order.map(({ metadata }) => metadata.name).join('')).toBe('abcd');
+  });
+
+  test('are foreseen by check, and explained to a tenant with its share and its cap', async () => {
+    await publish();
+    await c.grant('alice', 'view');
+    await c.patch('Node', 'g', { metadata: { labels: berth({ 'gpu-slots': '2' }) } });
+    await start('holder', claiming(BY_TEMPLATE, { activeDeadlineSeconds: 600 }));
+    const { startTime } = await until(
+      'the holder runs',
+      () => c.pod('holder').status.startTime && c.pod('holder').status,
+    );
+    const place = { position: 1, estimatedStart: timestamp(Date.parse(startTime) + 600_000) };
+    const gang = (name, size) => gangJob(name, size, { gpus: undefined, ...claiming(BY_TEMPLATE) });
+    const ask = async (user, ...args) => JSON.parse((await c.cliAs(user, ...args, '-o', 'json')).stdout);
+    const file = c.plane.workspace.write('gangs.json', {
+      apiVersion: 'v1',
+      kind: 'List',
+      items: [gang('two', 2), gang('three', 3)],
+    });
+    expect((await ask('admin', 'check', '-f', file)).outcomes).toMatchObject([
+      { name: 'two', pods: 2, outcome: 'waits', ...place },
+      { name: 'three', pods: 3, outcome: 'never' },
+    ]);
+
+    await c.patch('Namespace', c.namespace, { metadata: { labels: berth({ 'gpu-weight': '3' }) } });
+    await c.create(gang('two', 2));
+    await refused('two', 2);
+    const told = (code) =>
+      until(`the tenant is told of its ${code}`, async () => {
+        const { summaries } = await ask('alice', 'explain', 'job/two');
+        return summaries[0].first.causes.some((cause) => cause.code === code) && summaries;
+      });
+    const [{ pods, first }] = await told('share');
+    expect({ pods: pods.length, ...first }).toMatchObject({ pods: 2, ...place });
+    expect(first.causes.at(-1).message).toBe(
+      'Its namespace holds 1 GPU slot, and its weight of 3 gives it a share of 2',
+    );
+    await c.patch('Namespace', c.namespace, { metadata: { labels: berth({ 'gpu-max-slots': '1' }) } });
+    await told('capped');
   });
 
   test('are preempted for, and are not kept for a claim that cannot be served', async () => {

@@ -136,7 +136,9 @@ test.each([
     const estimates = waits(world);
     while (world.starts.size < jobs.length && world.elapsed < 30 * 900) world.tick(60);
     expect(world.starts.size).toBe(jobs.length);
-    return [...world.starts].flatMap(([name, [wait]]) => (wait > 0 ? Math.abs(estimates[`${name}-0`] - wait) / wait : []));
+    return [...world.starts].flatMap(([name, [wait]]) =>
+      wait > 0 ? Math.abs(estimates[`${name}-0`] - wait) / wait : [],
+    );
   });
   expect(errors).not.toContain(NaN);
   expect(errors.sort((a, b) => a - b)[errors.length >> 1]).toBeLessThan(0.1);

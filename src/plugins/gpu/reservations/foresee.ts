@@ -12,7 +12,9 @@ export function* foreseeReservations(view: View): Work<void> {
   if (!imagined.arePossible) return;
   for (const action of (yield* reserve(view)).actions) {
     if (action.kind !== 'mark') continue;
-    const record = reservationRecord.read({ [reservationRecord.annotation]: action.annotations?.[reservationRecord.annotation] ?? '' });
+    const record = reservationRecord.read({
+      [reservationRecord.annotation]: action.annotations?.[reservationRecord.annotation] ?? '',
+    });
     if (record) imagined.records.set(action.target.uid, record);
     else imagined.records.delete(action.target.uid);
   }

@@ -18,7 +18,15 @@ import { isCapped } from '../shares/caps.js';
 import { isFair, shareOf } from '../shares/order.js';
 import { nodesFor, takersOf } from '../takers.js';
 import { keepersOf, NAME } from './kept.js';
-import { carriersIn, endsBy, eraseReservation, imaginedIn, reservationIn, writeReservation, type Reservation } from './record.js';
+import {
+  carriersIn,
+  endsBy,
+  eraseReservation,
+  imaginedIn,
+  reservationIn,
+  writeReservation,
+  type Reservation,
+} from './record.js';
 
 /** Times `gpu.reserveAfter`: how long idle slots are kept while no job in the way ends. It doubles each time. */
 const PATIENCE = 3;
