@@ -139,6 +139,8 @@ export interface Volume {
   readonly name: string;
   readonly persistentVolumeClaim?: { readonly claimName: string };
   readonly ephemeral?: unknown;
+  readonly emptyDir?: unknown;
+  readonly hostPath?: unknown;
   readonly downwardAPI?: { readonly items?: readonly DownwardValue[] };
   readonly projected?: { readonly sources?: readonly Pick<Volume, 'downwardAPI'>[] };
 }

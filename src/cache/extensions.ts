@@ -83,7 +83,7 @@ export function untilNodesChange<Owner extends object, T>(
 
 export interface WatchSpec<T> {
   readonly kind: Kind;
-  readonly scope: 'cluster' | 'namespaced';
+  readonly scope: 'cluster' | 'namespaced' | 'own-namespace';
   readonly labelSelector?: string;
   /** Berth works without it, on a cluster that does not serve it. */
   readonly optional?: boolean;

@@ -21,11 +21,14 @@ export interface Pod extends Identity {
   readonly nodeName: string | undefined;
   readonly nominatedNode: string | undefined;
   readonly phase: string;
+  readonly ready: boolean;
   readonly priority: number;
   readonly mayPreempt: boolean;
   readonly gates: readonly string[];
   readonly needs: Needs;
   readonly volumeClaims: readonly string[];
+  /** It has a volume whose data a replacement would not get: emptyDir, hostPath or ephemeral. */
+  readonly hasLocalData: boolean;
   /** The names of its ResourceClaims. Undefined stands for one that is still to be made from its template. */
   readonly resourceClaims: readonly (string | undefined)[];
   /** It needs one of a node's slots, and queues for it. */

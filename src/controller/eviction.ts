@@ -1,6 +1,7 @@
 // One attempt at an eviction: limits, dry run, second look, record, and the eviction itself.
 import { hasCode } from '../kube/api.js';
 import { formatDuration } from '../api/duration.js';
+import { LEDGER_LABEL, ledgerName, ledgerRecord } from '../cache/ledger.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
 import { ExpectedError } from '../api/failures.js';
 import { keyOf, pathOf } from '../api/refs.js';
@@ -8,7 +9,7 @@ import { inform, warn, type Action } from '../framework/actions.js';
 import type { Eviction, Finding } from '../framework/plugin.js';
 import { findOverdraft } from './budgets.js';
 import type { Executor } from './executor.js';
-import { charge, EMPTY_LEDGER, givenUp, ledgerRecord, spentLimit, type Onset } from './limits.js';
+import { charge, cooldownRefusal, EMPTY_LEDGER, givenUp, spentLimit, startCooldowns, type Onset } from './limits.js';
 import { mayEvict, type Runtime } from './runtime.js';
 
 export type Outcome = 'evicted' | 'dry-run' | 'budget' | 'limited' | 'gave-up' | 'outdated';
@@ -41,7 +42,7 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
     );
   };
 
-  const name = `${config.schedulerName}-evictions`;
+  const name = ledgerName(config);
   const lease = await leases.read(name);
   const ledger = lease ? ledgerRecord.read(lease.metadata.annotations) : EMPTY_LEDGER;
   if (!ledger)
@@ -53,8 +54,8 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
     return end('gave-up', warn(hopeless, 'GaveUp', message));
   }
   const limit = spentLimit(ledger, victims, config.evictor, runtime.now());
-  if (limit !== undefined)
-    return blocked('limited', victims[0] ?? attempt.finding.pod, `the limit ${limit} is reached`);
+  const barred = limit ? `the limit ${limit} is reached` : cooldownRefusal(ledger, attempt.eviction, runtime.now());
+  if (barred !== undefined) return blocked('limited', victims[0] ?? attempt.finding.pod, barred);
   for (const victim of [...victims, ...later]) {
     const refusal = await evict(victim, true, runtime);
     if (refusal !== undefined) return blocked('budget', victim, refusal);
@@ -68,8 +69,9 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
   if (!(await attempt.stillWanted())) return 'outdated';
   await executor.perform(attempt.eviction.record ?? [], allowed);
   // Written first and by compare-and-swap, so that neither a crash nor a second leader gets round a limit.
-  const annotations = ledgerRecord.write(charge(ledger, victims, attempt.onset, config.evictor, runtime.now()));
-  await leases.swap(name, lease?.metadata, { annotations });
+  const charged = charge(ledger, victims, attempt.onset, config.evictor, runtime.now());
+  const annotations = ledgerRecord.write(startCooldowns(charged, attempt.eviction, runtime.now()));
+  await leases.swap(name, lease?.metadata, { labels: { [LEDGER_LABEL]: 'evictions' }, annotations });
   const notices: Action[] = [];
   try {
     for (const victim of victims) {

@@ -15,13 +15,18 @@ import { Pass, type RunInSlices } from './timers.js';
 const SWEEP_MS = 10_000;
 const RECHECK_MS = 250;
 const LONGEST_RETRY_MS = 5000;
+/** After a finding that can wait, the next such waits this many times as long as it took. */
+const BALANCE_REST_FACTOR = 10;
+
+/** The extension point that a finding comes from. Only a violation has a grace, and counts against its workload. */
+type Origin = 'violations' | 'postFilter' | 'balance';
 
 /** A fault that the evictor is following. */
 interface Case extends Onset {
   reason: string;
-  /** A violation has a grace, and counts against a workload that keeps coming back wrong. A preemption does not. */
-  readonly isViolation: boolean;
+  readonly origin: Origin;
   notBefore: number;
+  judgedAt: number;
   refusals: number;
   /** Set when it was found to have no cure. It is judged again only when this says that something has changed. */
   incurable: { readonly revision: number; readonly finding: Finding; readonly unfit: Remedy['unfit'] } | undefined;
@@ -40,6 +45,7 @@ export class Evictor {
   private revision = 0;
   private watching = false;
   private sweptAt = 0;
+  private balanceAt = 0;
 
   constructor(
     private readonly runtime: Runtime,
@@ -75,7 +81,12 @@ export class Evictor {
     }
     for (const [finding, known] of await inSlices(this.find())) {
       if (this.isBehind() || !mayEvict(runtime)) return;
-      if (runtime.now() < known.notBefore) this.pass.request(known.notBefore - runtime.now());
+      const notBefore = Math.max(
+        known.notBefore,
+        finding.notBefore ?? 0,
+        known.origin === 'balance' ? this.balanceAt : 0,
+      );
+      if (runtime.now() < notBefore) this.pass.request(notBefore - runtime.now());
       else if (!this.isIncurable(finding, known)) await this.treat(finding, known, inSlices);
     }
   }
@@ -100,31 +111,33 @@ export class Evictor {
     return this.unseen.size > 0;
   }
 
-  /** What the plugins find now, each with its case. */
+  /** What the plugins find now, each with its case. Those that can wait come last, the longest unjudged first. */
   private *find(): Work<[Finding, Case][]> {
     const { runtime } = this;
     const view = viewOf(runtime, runtime.now());
-    const found: [Finding, isViolation: boolean][] = [];
+    const found: [Finding, Origin][] = [];
     for (const plugin of runtime.plugins) {
-      for (const finding of plugin.violations ? yield* plugin.violations.find(view) : []) found.push([finding, true]);
-      for (const finding of plugin.postFilter ? yield* plugin.postFilter(view) : []) found.push([finding, false]);
+      for (const each of plugin.violations ? yield* plugin.violations.find(view) : []) found.push([each, 'violations']);
+      for (const each of plugin.postFilter ? yield* plugin.postFilter(view) : []) found.push([each, 'postFilter']);
+      for (const each of plugin.balance ? yield* plugin.balance(view) : []) found.push([each, 'balance']);
     }
     const current = new Set(found.map(([{ key }]) => key));
-    for (const [key, { isViolation, since }] of this.cases) {
+    for (const [key, { origin, since }] of this.cases) {
       if (current.has(key)) continue;
       this.cases.delete(key);
-      if (isViolation) runtime.metrics.repair.observe((view.now - since) / 1000);
+      if (origin === 'violations') runtime.metrics.repair.observe((view.now - since) / 1000);
     }
     const inherited = !this.watching;
     this.watching = true;
-    return found.map(([finding, isViolation]) => {
+    const cases = found.map(([finding, origin]): [Finding, Case] => {
       const { key, reason } = finding;
-      const notBefore = view.now + (isViolation ? runtime.config.evictor.grace : 0);
+      const notBefore = view.now + (origin === 'violations' ? runtime.config.evictor.grace : 0);
       const opened = {
         since: view.now,
         inherited,
-        isViolation,
+        origin,
         notBefore,
+        judgedAt: 0,
         refusals: 0,
         incurable: undefined,
         outcome: undefined,
@@ -134,6 +147,8 @@ export class Evictor {
       this.cases.set(key, known);
       return [finding, known];
     });
+    const turn = ({ origin, judgedAt }: Case): number => (origin === 'balance' ? judgedAt : -1);
+    return cases.sort(([, a], [, b]) => turn(a) - turn(b));
   }
 
   private async treat(finding: Finding, known: Case, inSlices: RunInSlices): Promise<void> {
@@ -143,6 +158,7 @@ export class Evictor {
     let outcome: Case['outcome'];
     let isForeign = false;
     known.pretended = [];
+    known.judgedAt = runtime.now();
     try {
       const { actions = [], evictions = [], ...rest } = await inSlices(finding.remedy(this.view()));
       unfit = rest.unfit;
@@ -167,6 +183,8 @@ export class Evictor {
       runtime.metrics.evictions.inc({ reason: finding.reason, result: outcome });
     }
     const refused = outcome !== undefined && outcome !== 'evicted' && outcome !== 'outdated';
+    if (known.origin === 'balance')
+      this.balanceAt = runtime.now() + Math.min((runtime.now() - known.judgedAt) * BALANCE_REST_FACTOR, SWEEP_MS);
     known.outcome = outcome;
     known.refusals = refused ? known.refusals + 1 : 0;
     known.incurable = outcome === undefined ? { revision, finding, unfit } : undefined;
@@ -179,7 +197,7 @@ export class Evictor {
     const attempt = {
       finding,
       eviction,
-      onset: known.isViolation ? known : undefined,
+      onset: known.origin === 'violations' ? known : undefined,
       stillWanted: async () =>
         (await inSlices(finding.remedy(this.view()))).evictions?.some((other) => uids(other) === uids(eviction)) ??
         false,

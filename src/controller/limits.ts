@@ -1,19 +1,9 @@
 // The evictor's limits, as pure functions of its ledger.
-import { z } from 'zod';
 import type { Config } from '../config/schema.js';
+import { cooldownKeyOf, isCoolingDown, type Ledger } from '../cache/ledger.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
-import { RecordFormat, type RecordOf } from '../api/records.js';
+import type { Eviction } from '../framework/plugin.js';
 
-/** On the evictor's Lease. */
-export const ledgerRecord = new RecordFormat(
-  'ledger',
-  z.object({
-    recent: z.array(z.object({ at: z.number(), node: z.string(), workload: z.string() })),
-    rounds: z.record(z.string(), z.object({ at: z.number(), count: z.number() })),
-  }),
-);
-
-export type Ledger = RecordOf<typeof ledgerRecord>;
 type Limits = Config['evictor'];
 
 export const EMPTY_LEDGER: Ledger = { recent: [], rounds: {} };
@@ -21,6 +11,7 @@ export const EMPTY_LEDGER: Ledger = { recent: [], rounds: {} };
 const MINUTE = 60_000;
 /** Keeps the ledger within the size of an annotation. */
 const MOST_ENTRIES = 500;
+const MOST_COOLDOWNS = 2000;
 
 /** When a violation was first seen. `inherited` means that it may be older than this process's watch on it. */
 export interface Onset {
@@ -69,9 +60,30 @@ export function charge(
   }
   const added = victims.map((victim) => ({ at: now, node: victim.nodeName ?? '', workload: workloadOf(victim) }));
   return {
+    ...ledger,
     recent: [...ledger.recent.filter(({ at }) => at > now - MINUTE), ...added].slice(-MOST_ENTRIES),
     rounds: Object.fromEntries(
       [...rounds].sort((a, b) => b[1].count - a[1].count || b[1].at - a[1].at).slice(0, MOST_ENTRIES),
     ),
   };
+}
+
+function runningCooldowns({ cooldowns = {} }: Ledger, now: number): [string, number][] {
+  return Object.entries(cooldowns).filter(([, until]) => now < until);
+}
+
+/** Why a cooldown forbids the eviction, if one does. A full ledger refuses, since it may forget none. */
+export function cooldownRefusal(ledger: Ledger, { victims, cooldown }: Eviction, now: number): string | undefined {
+  if (!cooldown || cooldown.resumed) return undefined;
+  if (victims.some((victim) => isCoolingDown(victim, ledger, now))) return 'a workload to move was moved not long ago';
+  const isFull = runningCooldowns(ledger, now).length >= MOST_COOLDOWNS;
+  return isFull ? `${MOST_COOLDOWNS} workloads were moved not long ago` : undefined;
+}
+
+/** The ledger with the eviction's cooldowns begun, and without those that are over. */
+export function startCooldowns(ledger: Ledger, { victims, cooldown }: Eviction, now: number): Ledger {
+  const cooldowns = runningCooldowns(ledger, now);
+  if (cooldown)
+    for (const pod of [...victims, ...cooldown.also]) cooldowns.push([cooldownKeyOf(pod), now + cooldown.ms]);
+  return { ...ledger, cooldowns: cooldowns.length > 0 ? Object.fromEntries(cooldowns) : undefined };
 }

@@ -29,7 +29,7 @@ export interface Plugin extends CacheExtension, Configurable {
   /** Does the work for a pod once, and returns a cheap filter for each node. The pod has no node in the view. */
   preFilter?(pod: Pod, view: View): Wait | Filter | undefined;
   /** Whether `preFilter` looks at other pods for this one, although the pod itself has no data of any plugin. */
-  readsOtherPods?(pod: Pod, cluster: Cluster): boolean;
+  readsOtherPods?(pod: Pod, basis: Pick<View, 'cluster' | 'config'>): boolean;
   /** From 0 to 10. */
   score?(pod: Pod, view: View): ((node: Node) => number) | undefined;
   /** Asked when the pod has its node: may it be bound now? While it waits, its room is kept. */
@@ -40,11 +40,15 @@ export interface Plugin extends CacheExtension, Configurable {
   postFilter?(view: View): Work<Finding[]>;
   /** The running pods that must go too, if this one is preempted. */
   preemptedWith?(victim: Pod, view: View): readonly Pod[] | undefined;
+  /** Why this running pod must not be moved merely to make room, if so. It completes "it stays, because". */
+  pinned?(pod: Pod, view: View): string | undefined;
   /** Whether kube-scheduler must not preempt these pods for this one. */
   vetoPreemption?(pod: Pod, victims: readonly Pod[], breaksBudget: boolean, view: View): boolean;
 
   /** Running pods that are in the wrong place. They are evicted only after `evictor.grace`. */
   readonly violations?: { readonly reasons: readonly string[]; find(view: View): Work<Finding[]> };
+  /** Evictions that can wait. The evictor takes them in turns after all others, in a small share of its time. */
+  balance?(view: View): Work<Finding[]>;
   readonly reconcilers?: readonly Reconciler[];
   /** A reconciler for what depends on the whole cluster. It runs in slices, after any change. */
   reconcileAll?(view: View): Work<Plan>;
@@ -149,6 +153,8 @@ export interface Finding {
   readonly message: string;
   /** For a fault of several pods, their `stampOf`. When it differs, a fault that had no cure is judged again. */
   readonly stamp?: string;
+  /** It is not judged before this time. */
+  readonly notBefore?: number;
   /** Whether `explain` should show it for this other pod too. */
   concerns?(pod: Pod): boolean;
   /** Checks the fault again in the given view, and plans its cure. */
@@ -172,6 +178,14 @@ export interface Eviction {
   readonly later?: readonly Pod[];
   /** The victims read it, so it names nothing of another namespace. */
   readonly why: string;
+  /** Refused for a workload that is cooling down. Otherwise the victims' workloads then cool down for so long. */
+  readonly cooldown?: {
+    readonly ms: number;
+    /** Pods whose workloads cool down with them. */
+    readonly also: readonly Pod[];
+    /** It finishes an eviction that was cut short, so the cooldown that stands is its own. */
+    readonly resumed: boolean;
+  };
   /** Done after the dry run and before the first eviction. */
   readonly record?: readonly Action[];
 }

@@ -11,7 +11,8 @@ export interface CacheSettings {
 
 /** Keeps the model of the cluster current, and knows when it is not. */
 export class Cache {
-  private readonly reflectors = new Map<string, Reflector<never, never>>();
+  /** A resource may have several, each with its own selector. */
+  private readonly reflectors: [resource: string, Reflector<never, never>][] = [];
 
   constructor(
     api: Api,
@@ -22,7 +23,7 @@ export class Cache {
     const watchSeconds = Math.max(1, Math.floor(settings.cache.staleAfter / 3000));
     for (const { kind, scope, query, sink } of feeds) {
       const path = pathOf({ kind, namespace: scope === 'own-namespace' ? settings.namespace : undefined });
-      this.reflectors.set(KINDS[kind][1], new Reflector(api, { path, query, watchSeconds }, sink, log));
+      this.reflectors.push([KINDS[kind][1], new Reflector(api, { path, query, watchSeconds }, sink, log)]);
     }
   }
 
@@ -38,10 +39,12 @@ export class Cache {
   }
 
   ages(): [resource: string, ms: number][] {
-    return [...this.reflectors].map(([resource, { age }]) => [resource, age]);
+    const ages = new Map<string, number>();
+    for (const [resource, { age }] of this.reflectors) ages.set(resource, Math.max(age, ages.get(resource) ?? 0));
+    return [...ages];
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([...this.reflectors.values()].map((reflector) => reflector.run(signal)));
+    await Promise.all(this.reflectors.map(([, reflector]) => reflector.run(signal)));
   }
 }

@@ -211,7 +211,8 @@ export class Scheduler implements Hooks {
   private async catchUp(entry: Entry): Promise<void> {
     const { cluster, plugins } = this.runtime;
     const { pod } = entry;
-    if (!pod.takesSlot && !hasData(pod) && !plugins.some((plugin) => plugin.readsOtherPods?.(pod, cluster))) return;
+    if (!pod.takesSlot && !hasData(pod) && !plugins.some((plugin) => plugin.readsOtherPods?.(pod, this.runtime)))
+      return;
     await this.choice?.known;
     await this.cacheWait.until(() => isAsNew(cluster.pods.get(pod.uid)?.version ?? '', pod.version));
     // A parked pod is retried on every event, so a wait that is about to end is cheaper to sit out here.

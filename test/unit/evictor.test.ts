@@ -4,6 +4,7 @@ import { Evictor } from '../../src/controller/evictor.js';
 import type { Executor } from '../../src/controller/executor.js';
 import { ApiError } from '../../src/kube/api.js';
 import { describeAction, ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
+import { ENABLED, scattered, waiter } from '../support/fragments.js';
 import { berth, requiredTerm } from '../support/manifests.js';
 import { probed } from '../support/probe.js';
 import { runtimeOf } from '../support/runtime.js';
@@ -96,6 +97,57 @@ test.each([
   const own = told.filter((line) => line.startsWith('waiter')).join();
   expect(own).toMatch(/EvictionBlocked.*another namespace/);
   expect(own).not.toContain('secret');
+});
+
+test('findings that can wait are judged when they are due, in turns, and in a small share of the time', async () => {
+  const judged: string[] = [];
+  const finding = (key: string, notBefore: number) => ({
+    key,
+    reason: 'test',
+    pod,
+    notBefore,
+    *remedy() {
+      judged.push(key);
+      jest.setSystemTime(Date.now() + 100);
+      yield;
+      return {};
+    },
+  });
+  function* balance() {
+    yield;
+    return [finding('a', 0), finding('b', 0), finding('late', world.now + 1500)];
+  }
+  const world = new World({}, [{ name: 'test', balance }]);
+  const pod = world.addPod('pod');
+  const { evictedAfter } = watch(world);
+  setInterval(() => world.addPod('pod'), TICK_MS);
+  await evictedAfter(3800);
+  expect(judged).toEqual(['a', 'b', 'late', 'a']);
+});
+
+describe('pods are moved to make room', () => {
+  test('once the waiter has waited for defragment.after', async () => {
+    const world = scattered();
+    world.addPod('big', waiter({ age: 0 }));
+    const { evictedAfter } = watch(world);
+    expect(await evictedAfter(60_500)).toEqual([]);
+    expect(await evictedAfter(600)).toEqual(['web-2', 'web-1']);
+  });
+
+  test('but not in a dry run', async () => {
+    const { told, evictedAfter } = watch(scattered({ ...ENABLED, evictor: { dryRun: true } }));
+    expect(await evictedAfter(500)).toEqual([]);
+    expect(told).toEqual([2, 1].map((n) => expect.stringMatching(`^web-${n} WouldEvict: .* room for test/big`)));
+  });
+
+  test('and a search that found nothing is repeated only after a pause', async () => {
+    const world = scattered(ENABLED, { spec: { priority: 1 } });
+    const { evictedAfter } = watch(world);
+    expect(await evictedAfter(500)).toEqual([]);
+    scattered(ENABLED, {}, world);
+    expect(await evictedAfter(29_000)).toEqual([]);
+    expect(await evictedAfter(1000)).toHaveLength(2);
+  });
 });
 
 describe('a fault with no cure is judged once, until a change that could help', () => {

@@ -1,5 +1,13 @@
 import { describe, expect, test } from '@jest/globals';
-import { charge, EMPTY_LEDGER, givenUp, spentLimit, type Ledger } from '../../src/controller/limits.js';
+import type { Ledger } from '../../src/cache/ledger.js';
+import {
+  charge,
+  cooldownRefusal,
+  EMPTY_LEDGER,
+  givenUp,
+  spentLimit,
+  startCooldowns,
+} from '../../src/controller/limits.js';
 import type { Pod } from '../../src/cache/pod.js';
 import { ofDeployment } from '../support/findings.js';
 import { World } from '../support/world.js';
@@ -97,4 +105,33 @@ test('the ledger stays small, and forgets a workload that was given up on last',
   book.evict(Array.from({ length: 2000 }, (_, index) => book.pod(`other-${index}`)));
   expect(JSON.stringify(book.ledger).length).toBeLessThan(100_000);
   expect(book.hasGivenUp()).toBe(true);
+});
+
+describe('a cooldown', () => {
+  const book = new Book();
+  const { now } = book.world;
+  const moving = (app: string, resumed = false) => ({
+    victims: [book.pod(app)],
+    why: '',
+    cooldown: { ms: 60 * SECOND, also: [book.pod('waiter')], resumed },
+  });
+  const ledger = charge(startCooldowns(EMPTY_LEDGER, moving('app'), now), [book.pod()], undefined, book.limits, now);
+
+  test.each([
+    ['refuses the same workload', moving('app'), 59, true],
+    ['refuses the workload that was made room for', moving('waiter'), 59, true],
+    ['ends', moving('app'), 60, false],
+    ['lets another workload move', moving('other'), 0, false],
+    ['lets a move finish that was cut short', moving('app', true), 0, false],
+    ['does not delay a repair', { victims: [book.pod()], why: '' }, 0, false],
+  ])('%s', (_name, eviction, seconds, refused) => {
+    expect(cooldownRefusal(ledger, eviction, now + seconds * SECOND) !== undefined).toBe(refused);
+  });
+
+  test('is never forgotten to make space for another', () => {
+    const cooldowns = Object.fromEntries(Array.from({ length: 2000 }, (_, index) => [index, now + SECOND]));
+    const full = { ...EMPTY_LEDGER, cooldowns };
+    expect(cooldownRefusal(full, moving('app'), now)).toContain('2000 workloads');
+    expect(Object.keys(startCooldowns(full, moving('app'), now + SECOND).cooldowns!)).toHaveLength(2);
+  });
 });

@@ -42,7 +42,7 @@ export const affinityPlugin: Plugin = {
   name: 'affinity',
   keys: { [KEY]: { place: 'annotation', anyScheduler: true } },
   podData: [enforcementOf],
-  readsOtherPods: (pod, cluster) => dependentsOf(pod, cluster).length > 0,
+  readsOtherPods: (pod, { cluster }) => dependentsOf(pod, cluster).length > 0,
 
   preFilter(pod, view) {
     const nodes = nodesOfDependents(pod, view);
@@ -61,6 +61,9 @@ export const affinityPlugin: Plugin = {
       yieldsToTopology: true,
     };
   },
+
+  pinned: (pod, { cluster }) =>
+    dependentsOf(pod, cluster).length > 0 ? 'other pods are required to stay near it' : undefined,
 
   violations: { reasons: REASONS, find: findViolations },
 };

@@ -67,6 +67,8 @@ export const colocationPlugin: Plugin = {
     };
   },
 
+  pinned: (pod) => membershipOf(pod) && 'it is a member of a co-located group',
+
   reconcilers: [moves],
   violations: { reasons: REASONS, find: findFaults },
   report: { status: groupsSection },

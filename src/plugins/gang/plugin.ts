@@ -67,6 +67,7 @@ export const gangPlugin: Plugin = {
   },
 
   preemptedWith,
+  pinned: (pod) => membershipOf(pod) && 'it is a member of a gang',
 
   // kube-scheduler preempts on one node, and would leave the rest of a gang running to no purpose.
   vetoPreemption: (_pod, victims, _breaksBudget, view) =>

@@ -76,6 +76,8 @@ export const pairPlugin: Plugin = {
     };
   },
 
+  pinned: (pod) => pairOf(pod) && 'it is a member of a pair',
+
   reconcilers: [servers, matching, fate],
   metrics: pairMetrics,
   report: pairReport,
