@@ -11,6 +11,14 @@ scoring: spread
 # debug, info, warn or error.
 logLevel: info
 
+defragment:
+  # Whether Berth moves running pods to make room for one that fits no node.
+  enabled: false
+  # How long that pod must have waited.
+  after: 1m
+  # A workload is moved at most once in this time.
+  cooldown: 1h
+
 gpu:
   # A pod that requests one of these is a GPU job, and a node that advertises one is a GPU node. * is a wildcard.
   resources:

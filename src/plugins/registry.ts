@@ -1,6 +1,7 @@
 import type { Plugin } from '../framework/plugin.js';
 import { affinityPlugin } from './affinity/plugin.js';
 import { colocationPlugin } from './colocation/plugin.js';
+import { defragmentPlugin } from './defragment/plugin.js';
 import { gangPlugin } from './gang/plugin.js';
 import { draPlugin } from './gpu/dra/plugin.js';
 import { gpuPlugin } from './gpu/plugin.js';
@@ -27,5 +28,6 @@ export const PLUGINS: readonly Plugin[] = [
   gpuPlugin,
   reservationsPlugin,
   roomPlugin,
+  defragmentPlugin,
   rolloutsPlugin,
 ];

@@ -77,6 +77,14 @@ export interface Violation {
   readonly message: string;
 }
 
+/** It is named after the pod that the moves make room for. */
+export interface Moves extends Named {
+  readonly node: string;
+  readonly moves: number;
+  readonly done: number | null;
+  readonly to: readonly string[];
+}
+
 export interface Status {
   readonly gpuNodes: readonly GpuNode[];
   readonly queue: readonly QueueEntry[];
@@ -86,6 +94,7 @@ export interface Status {
   readonly groups: readonly Group[];
   readonly gangs: readonly Gang[];
   readonly tasks: readonly Task[];
+  readonly moves: readonly Moves[];
   readonly violations: readonly Violation[];
   readonly notes: readonly string[];
 }

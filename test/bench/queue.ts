@@ -57,7 +57,7 @@ async function quickShares(c: Cluster, berth: Berth): Promise<number[]> {
 }
 
 export const queue: Case = async (c, { runs, nodeArgs }) => {
-  const [ours, stock] = [await berthSide(c, nodeArgs, true), await stockSide(c)];
+  const [ours, stock] = [await berthSide(c, nodeArgs, { webhook: true }), await stockSide(c)];
   const figures = await repeat(runs, async () => [await runQueue(c, ours, {}), await runQueue(c, stock, STOCK)]);
   ours.extender.resume();
   const [own, theirs] = await quickShares(c, ours.extender);
@@ -98,7 +98,7 @@ async function timeToBind(c: Cluster): Promise<number> {
 }
 
 export const flood: Case = async (c, { runs, nodeArgs }) => {
-  const ours = await berthSide(c, nodeArgs, true);
+  const ours = await berthSide(c, nodeArgs, { webhook: true });
   await ours.start();
   const answered = (): Promise<number> => ours.extender.metric('berth_admission_requests_total');
   const script = fileURLToPath(new URL('flood.ts', import.meta.url));

@@ -63,8 +63,8 @@ export async function stockSide(c: Cluster) {
   return new Side(await c.sandbox.stockScheduler({ leaderElect: false, edit }));
 }
 
-export async function berthSide(c: Cluster, nodeArgs: readonly string[], webhook = false) {
-  const berth = await c.addBerth({ nodeArgs, webhook });
+export async function berthSide(c: Cluster, nodeArgs: readonly string[], options = {}) {
+  const berth = await c.addBerth({ nodeArgs, ...options });
   await berth.stop();
   return new Side(await c.sandbox.scheduler(berth, { leaderElect: false }), berth);
 }

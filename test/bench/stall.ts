@@ -57,6 +57,24 @@ function violations(owner) {
   });
 }
 
+/**
+ * Each node of a pool of 1,000 has one pod that may move, and which fits no other node of that pool. So only a
+ * search shows that no move helps. The pods' owner is of an API group that no controller here acts on.
+ */
+function fragmented() {
+  const pool = { matchExpressions: [{ key: 'rack', operator: 'In', values: numbered(50, (_, n) => `rack-${n}`) }] };
+  const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [pool] } } };
+  const replicas = MIXED_FLEET.filter((_, n) => n % 250 < 50).map(({ name: nodeName }, n) => {
+    const manifest = pod(`replica-${n}`, { cpu: `${4100 + (n % 20)}m`, spec: { nodeName, affinity } });
+    const owner = `owner-${n % 20}`;
+    const ownerReferences = [
+      { apiVersion: 'example.com/v1', kind: 'ReplicaSet', name: owner, uid: owner, controller: true },
+    ];
+    return { ...manifest, metadata: { ...manifest.metadata, ownerReferences } };
+  });
+  return { replicas, waiters: many(200, (n) => ({ cpu: `${6000 + n}m`, spec: { affinity } })) };
+}
+
 const WORKLOADS = {
   'a group of 300 that fits no node': () => many(300, () => ({ ...SMALL, ...member(300) })),
   async '100 clients whose server lacks its volume claim'(c) {
@@ -76,6 +94,11 @@ const WORKLOADS = {
   // Two members fit a node and three do not, which no sum shows.
   'a group of 41 that only a long search rules out': () =>
     many(41, (n) => ({ cpu: `${2700 + n}m`, ...member(41, 'rack') })),
+  async '200 waiters of different sizes that no move can help'(c) {
+    const { replicas, waiters } = fragmented();
+    await createAll(c, replicas);
+    return waiters;
+  },
 };
 
 /** The median time from creation to binding. Every other pod is a GPU job. They are deleted only afterwards. */
@@ -93,7 +116,7 @@ async function timeToBind(c, round: number) {
 
 export const stall: Case = async (c, { runs, nodeArgs }) => {
   c.kubelet.stop();
-  const side = await berthSide(c, nodeArgs);
+  const side = await berthSide(c, nodeArgs, { config: { defragment: { enabled: true, after: '1s' } } });
   await side.start();
   let round = 0;
   const stream = async () => {

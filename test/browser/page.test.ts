@@ -77,6 +77,17 @@ test('shows gangs, shares, and a reservation on the timeline and on its nodes', 
   );
 });
 
+test('shows the moves that make room for a pod', async () => {
+  const world = scattered(ENABLED, {}, emptyWorld(ENABLED));
+  begin(world);
+  const page = await show(world);
+  await shows(page.locator('#moves tbody tr'), /^test big n-1 0 of 2 pods n-\d, n-\d$/);
+  world.addPod('web-7', replica('web', 'n-2'));
+  await shows(page.locator('#moves tbody tr'), /1 of 2 pods/);
+  await page.locator('#moves').getByRole('link', { name: 'big' }).click();
+  await shows(page.getByRole('dialog'), /Berth is moving 2 pods off node n-1 for it/);
+});
+
 test('a click on a pod explains it, a click on a node lists its pods, and Back undoes each', async () => {
   const page = await show(busyWorld());
   const panel = page.getByRole('dialog');

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
 import { parseManifests } from '../../src/sandbox/client.js';
 import { docsBlock } from '../support/deploy.js';
 import {
@@ -16,9 +16,10 @@ import {
   throughout,
   until,
   useCluster,
+  type LivePod,
   type PodOptions,
 } from '../support/harness.js';
-import { nameOf, nodeOf, play, type Scene } from '../support/scenes.js';
+import { nameOf, nodeOf, play, Scene } from '../support/scenes.js';
 
 const GRACE_MS = 1000;
 /** Long enough for an eviction, if one were coming. */
@@ -455,6 +456,107 @@ test('a dry run reports what would be evicted, budgets included, and evicts noth
   });
   expect(await c.berth.metric('berth_evictions_total', { result: 'dry-run' })).toBe(3);
   expect(await c.berth.metric('berth_evictions_total', { result: 'evicted' })).toBe(0);
+});
+
+describe('making room for a pod that fits no node', () => {
+  const ON = { defragment: { enabled: true, after: '0s' } };
+  const big = (name = 'big') => pod(name, { cpu: 4 });
+  const gone = (s: Scene, pods: LivePod[]) => pods.filter((each) => !s.keeps(each));
+  const ended = (s: Scene, name = 'big') =>
+    s.until(
+      'the plan has ended',
+      () => conditionOf(s.live(name)[0], 'berth.scheduler/making-room')?.reason === 'Placed',
+    );
+
+  /** Two 1-CPU pods on each of three 4-CPU nodes. */
+  async function scatter(s: Scene, options: PodOptions = {}): Promise<LivePod[]> {
+    await s.addNodes({ cpu: 4 }, { cpu: 4 }, { cpu: 4 });
+    const topologySpreadConstraints = [
+      {
+        maxSkew: 1,
+        topologyKey: 'kubernetes.io/hostname',
+        whenUnsatisfiable: 'ScheduleAnyway',
+        labelSelector: { matchLabels: { app: 'web' } },
+      },
+    ];
+    await s.create(deployment('web', { cpu: 1, spec: { topologySpreadConstraints }, ...options }, { replicas: 6 }));
+    return s.allServing('web', 6);
+  }
+
+  /** Berth is killed when it has evicted two pods, and before any replacement has a node. */
+  async function restartHalfWay(s: Scene): Promise<void> {
+    const pods = await scatter(s, { stopAfter: 25 });
+    await s.create(big());
+    await s.pending('big', 'Insufficient cpu');
+    const manifest = c.plane.workspace.write('big.json', JSON.stringify(big('another')));
+    for (const { stdout } of await Promise.all([c.cli('explain', 'big'), c.cli('check', '-f', manifest)]))
+      expect(stdout).toMatch(/Moving 2 pods would make room on node .*web-.*web-[^]*set defragment.enabled/);
+    expect(gone(s, pods)).toEqual([]);
+
+    await c.scheduler.kill();
+    await c.berth.start(ON);
+    await s.until('two pods leave', async () => (await s.messages('Evicted')).length === 2);
+    await s.event('Evicted', `to make room for ${s.namespace}/big`);
+    await s.until('the metric shows both', async () => (await c.berth.metric('berth_defragment_moves')) === 2);
+    const node = nodeOf(gone(s, pods)[0]!);
+    await c.berth.kill();
+    await s.create(pod('newcomer', { cpu: 1, on: node }));
+    const [status] = await Promise.all([c.cli('status'), c.berth.start(ON)]);
+    expect(status.stdout).toMatch(new RegExp(`Making room:\\n.*\\nbig +${node} +0/2`));
+
+    // The node has two CPUs free all this time, and the waiter cannot use them until the two pods have stopped.
+    await c.scheduler.start();
+    await s.pending('newcomer', 'kept while pods are moved');
+    expect((await s.allServing('web', 6)).map(nodeOf)).not.toContain(node);
+    for (const each of gone(s, pods)) await c.delete('Pod', nameOf(each), { gracePeriodSeconds: 0 });
+    expect(nodeOf(await s.serving('big'))).toBe(node);
+    await ended(s);
+    expect([gone(s, pods).length, c.nodeOf('newcomer')]).toEqual([2, undefined]);
+    expect(await c.berth.metric('berth_evictions_total')).toBe(0);
+    expect(await c.berth.metric('berth_defragment_plans_total', { result: 'placed' })).toBe(1);
+  }
+
+  test('is advised while it is off, survives a restart, and keeps to budgets and cooldowns', async () => {
+    const first = new Scene(c, 'a restart', c.namespace);
+    await restartHalfWay(first);
+    await play(c, {
+      'a workload that has moved stays': async () => {
+        const pods = first.live('web');
+        await first.addNodes({ cpu: 3 });
+        await first.create(big('second'));
+        await first.pending('second', 'Insufficient cpu');
+        expect((await c.cli('explain', 'second')).stdout).toContain('its workload was moved not long ago');
+        await throughout('all stay', () => first.keeps(...pods), GRACE_MS);
+      },
+
+      'a budget that allows one of two evictions': async (s) => {
+        const pods = await scatter(s);
+        await addBudget(s, 'one', 'web', { maxUnavailable: 1 });
+        await s.create(big());
+        await s.event('EvictionBlocked', '2 pods must go together');
+        expect(gone(s, pods)).toEqual([]);
+        await s.delete('PodDisruptionBudget', 'one');
+        await Promise.all([s.serving('big'), s.allServing('web', 6)]);
+        expect(gone(s, pods)).toHaveLength(2);
+      },
+
+      "a StatefulSet's slot, for a job of another namespace": async (s) => {
+        const [large] = await s.addNodes({ gpus: 8 }, { gpus: 1 });
+        await s.create(statefulSet('model', { gpus: 1 }, { replicas: 2, podManagementPolicy: 'Parallel' }));
+        const pods = await s.allServing('model', 2);
+        const [spare] = await s.addNodes({ gpus: 1 });
+        const other = new Scene(c, 'the waiter', await c.addNamespace());
+        await c.create({ ...pod('train', { gpus: 4 }), metadata: { name: 'train', namespace: other.namespace } });
+        expect(nodeOf(await other.serving('train'))).toBe(large);
+        expect((await s.allServing('model', 2)).map(nodeOf)).toContain(spare);
+        await ended(other, 'train');
+        expect(gone(s, pods)).toHaveLength(1);
+        expect(await s.event('Evicted')).toMatch(/to make room for a waiting pod$/);
+        expect(JSON.stringify(await c.events(undefined, other.namespace))).not.toContain('model');
+      },
+    });
+    expect(await evictions('defragment', 'evicted')).toBe(3);
+  });
 });
 
 test('keeps to its limits, gives up on a workload that comes back wrong, and remembers both after a restart', async () => {

@@ -5,8 +5,9 @@ import { derivedName } from '../../src/api/names.js';
 import { parseQuantity } from '../../src/api/quantity.js';
 import { claimRecord, heldRecord, wakeRecord } from '../../src/api/records.js';
 import { configRecord } from '../../src/config/published.js';
-import { ledgerRecord } from '../../src/controller/limits.js';
+import { ledgerRecord } from '../../src/cache/ledger.js';
 import { moveRecord } from '../../src/plugins/colocation/keys.js';
+import { roomRecord } from '../../src/plugins/defragment/record.js';
 import { preemptedRecord } from '../../src/plugins/gpu/owed.js';
 import { matchRecord } from '../../src/plugins/pair/keys.js';
 import { configuredRecord } from '../../src/plugins/tasks/keys.js';
@@ -75,6 +76,12 @@ describe('stored formats, version 1', () => {
     ['run', runRecord, '{"v":1,"state":"failed","note":"timed out"}'],
     ['ledger', ledgerRecord, '{"v":1,"recent":[{"at":1,"node":"n","workload":"w"}],"rounds":{"w":{"at":1,"count":2}}}'],
     ['policies', policiesRecord, '{"v":1,"names":["spark-driver"]}'],
+    ['ledger', ledgerRecord, '{"v":1,"recent":[],"rounds":{},"cooldowns":{"0b3adeaa64":1}}'],
+    [
+      'room',
+      roomRecord,
+      '{"v":1,"node":"n","until":1,"moves":[{"pod":"u","owner":"o","to":"m","there":1,"placed":2}]}',
+    ],
     ['config', configRecord, '{"v":1,"settings":{"scoring":"pack"}}'],
   ])('%s is read whole', (name, format, text) => {
     expect([format.annotation, format.encode(format.decode(text))]).toEqual([`record.berth.scheduler/${name}`, text]);

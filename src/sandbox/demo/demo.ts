@@ -6,6 +6,7 @@ import { PodWatch } from '../pod-watch.js';
 import type { Sandbox } from '../sandbox.js';
 import { waitFor } from '../wait.js';
 import { colocate, requiredDuringExecution } from './colocation.js';
+import { defragment } from './defragment.js';
 import { gang, gpuQueue } from './gpu.js';
 import { Narrator } from './narrator.js';
 import { pairByLabels, pairByTemplate } from './pairs.js';
@@ -23,6 +24,7 @@ const EXAMPLES = [
   runOnce,
   runAfterReady,
   webhook,
+  defragment,
 ];
 
 const WINDOWS_TAINT = { key: 'node.kubernetes.io/os', value: 'windows', effect: 'NoSchedule' };
@@ -67,15 +69,15 @@ export class Demo {
     this.print('Starting etcd, kube-apiserver, kube-controller-manager, kube-scheduler and Berth on loopback.');
     await sandbox.start();
     await sandbox.addNodes(NODES);
-    const berth = await sandbox.berth({ webhook: true, config: { evictor: { grace: GRACE }, admission: ADMISSION } });
+    const config = { evictor: { grace: GRACE }, defragment: { enabled: true, after: GRACE }, admission: ADMISSION };
+    const berth = await sandbox.berth({ webhook: true, config });
     const scheduler = await sandbox.scheduler(berth);
     await Promise.all([berth.start(), scheduler.start(), plane.controllerManager.start(), this.pods.start()]);
     await sandbox.registerWebhook(berth);
     this.narrator.listen(this.pods, plane.admin.api, this.stopping.signal);
     const { gitVersion } = await plane.admin.api.request<{ gitVersion: string }>('GET', '/version');
-    this.print(
-      `The control plane is real Kubernetes ${gitVersion}. Berth has its defaults, but evictor.grace is ${GRACE} and its webhook has one policy.`,
-    );
+    this.print(`The control plane is real Kubernetes ${gitVersion}.`);
+    this.print(`Berth defragments after ${GRACE}, evictor.grace is ${GRACE}, and its webhook has one policy.`);
     this.print(`The nodes are simulated: ${NODES.map(({ name }) => name).join(', ')}.`);
     this.print('No container runs: a pod whose command has "sleep 2" in it just ends after two seconds.');
     return berth;

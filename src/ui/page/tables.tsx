@@ -157,6 +157,19 @@ export function Tables({ picture: { status, waiting, evictions }, now }: { pictu
         }}
       />
       <Table
+        id="moves"
+        title="Making room"
+        rows={status.moves}
+        empty="No pods are being moved to make room."
+        nameOf={byName}
+        columns={{
+          For: pod,
+          On: ({ node }) => nodeList([node]),
+          Moved: ({ done, moves }) => (done === null ? count(moves, 'pod') : `${done} of ${count(moves, 'pod')}`),
+          To: ({ to }) => nodeList(to),
+        }}
+      />
+      <Table
         id="violations"
         title="In the wrong place"
         rows={status.violations}

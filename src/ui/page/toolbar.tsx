@@ -8,8 +8,8 @@ import { filterBy, param } from './route.js';
 
 function namespacesOf({ status, waiting, evictions }: Picture): Set<string> {
   // Every namespace that holds a slot has a share.
-  const { shares, queue, pairs, groups, gangs, tasks, violations } = status;
-  const lists = [shares, queue, pairs, groups, gangs, tasks, violations, waiting, evictions ?? []];
+  const { shares, queue, pairs, groups, gangs, tasks, moves, violations } = status;
+  const lists = [shares, queue, pairs, groups, gangs, tasks, moves, violations, waiting, evictions ?? []];
   return new Set(lists.flatMap((rows) => rows.map(({ namespace }) => namespace)));
 }
 

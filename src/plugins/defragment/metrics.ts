@@ -1,0 +1,21 @@
+import { sample, type MetricSpec } from '../../api/metrics.js';
+import type { PluginMetrics } from '../../framework/plugin.js';
+import { plansOf } from './record.js';
+
+export const PLANS: MetricSpec = {
+  name: 'defragment_plans_total',
+  type: 'counter',
+  help: 'Plans to make room for a pod that have ended.',
+  labels: ['result'],
+};
+
+const MOVES: MetricSpec = {
+  name: 'defragment_moves',
+  type: 'gauge',
+  help: 'Pods that are being moved to make room, and whose replacements have no node yet.',
+};
+
+export const defragmentMetrics: PluginMetrics = {
+  specs: [PLANS, MOVES],
+  scrape: ({ cluster }) => [sample(MOVES, plansOf(cluster).flatMap(({ open }) => open).length)],
+};

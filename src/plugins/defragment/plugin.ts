@@ -1,0 +1,26 @@
+import { ledgers } from '../../cache/ledger.js';
+import type { Plugin } from '../../framework/plugin.js';
+import { defragmentConfig, NAME } from './config.js';
+import { endPlans } from './ending.js';
+import { besidePlans } from './kept.js';
+import { defragmentMetrics } from './metrics.js';
+import { isReplica } from './movable.js';
+import { roomOf } from './record.js';
+import { defragmentReport } from './report.js';
+import { findWaiters } from './waiters.js';
+
+/** Moves the fewest pods that make room for one which fits no node. */
+export const defragmentPlugin: Plugin = {
+  name: NAME,
+  keys: { 'making-room': { place: 'condition' } },
+  config: defragmentConfig,
+  podData: [roomOf],
+  watches: [ledgers],
+  preFilter: besidePlans,
+  // A replacement can reach its filter call before Berth's watch has shown the plan.
+  readsOtherPods: (pod, { config }) => defragmentConfig(config).enabled && isReplica(pod),
+  balance: findWaiters,
+  reconcileAll: endPlans,
+  metrics: defragmentMetrics,
+  report: defragmentReport,
+};
