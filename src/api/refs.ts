@@ -26,7 +26,6 @@ export const KINDS = {
   PodDisruptionBudget: ['policy/v1', 'poddisruptionbudgets'],
   ResourceClaimTemplate: ['resource.k8s.io/v1', 'resourceclaimtemplates'],
   ResourceClaim: ['resource.k8s.io/v1', 'resourceclaims'],
-  ResourceClaimTemplate: ['resource.k8s.io/v1', 'resourceclaimtemplates'],
   ResourceSlice: ['resource.k8s.io/v1', 'resourceslices'],
   DeviceClass: ['resource.k8s.io/v1', 'deviceclasses'],
 } as const;
