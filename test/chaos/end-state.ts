@@ -1,5 +1,6 @@
 // What must come true by itself once the faults are over.
 import type { Manifest, RawCondition } from '../../src/api/manifest.js';
+import { pathOf } from '../../src/api/refs.js';
 import { CLAIM_LABEL } from '../../src/cache/objects.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import { conditionOf, isServing, type LivePod } from '../../src/sandbox/pod-watch.js';
@@ -28,7 +29,8 @@ export async function leftovers(cluster: Cluster, history: History, replicas: re
   const found = [...podLeftovers(history)];
   // Asking the API server only once the pods look right keeps this poll from slowing the run.
   if (found.length > 0) return found;
-  for (const { metadata, status } of await cluster.list<Workload>('Job')) {
+  for (const { metadata, status } of await cluster.api.list<Workload>(pathOf({ kind: 'Job' }))) {
+    if (metadata.labels?.hopeless) continue;
     const finished = status.conditions?.some(({ type }) => type === 'Complete' || type === 'Failed');
     if (!finished) found.push(`Job ${metadata.name} has not finished`);
   }
@@ -51,6 +53,7 @@ function* podLeftovers(history: History): Iterable<string> {
   for (const pod of history.live()) {
     const { name, ownerReferences } = pod.metadata;
     const what = `${roleOf(pod) ?? 'pod'} ${name}`;
+    if (pod.metadata.labels?.hopeless) continue;
     if (!pod.spec.nodeName) yield `${what} still waits: ${reasonOf(pod) || 'it does not say why'}`;
     else if (ownerReferences?.[0]?.kind !== 'ReplicaSet') yield `${what} still runs on ${pod.spec.nodeName}`;
     else if (!isServing(pod)) yield `${what} is not serving`;

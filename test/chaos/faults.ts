@@ -80,15 +80,15 @@ const LANES: Readonly<Record<string, Lane>> = {
     'writes get 500': (turn) => spoilWrites(500, turn),
     'writes lose their reply': (turn) => spoilWrites('lose-reply', turn),
     'writes arrive late': (turn) => spoilWrites('hold', turn),
+    'Bindings are refused': (turn) => spoilWrites(403, turn, /\/binding/),
   },
   groups: { 'cordon a node and delete a group member on it': cordon },
   nodes: {
-    'a node is not Ready': (turn) =>
-      loseNode(turn, async (name) => {
-        await persist(`${name} is not Ready`, () => turn.cluster.kubelet.setNodeReady(name, false));
-        await turn.last(1, 4);
-        await persist(`${name} is Ready`, () => turn.cluster.kubelet.setNodeReady(name, true));
-      }),
+    'a node is not Ready': (turn) => loseNode(turn, (name) => silence(name, turn, turn.last(1, 4))),
+    async 'every node is silent'(turn) {
+      const lasting = turn.last(2.5, 4);
+      await Promise.all(NODES.map(({ name }) => loseNode(turn, () => silence(name, turn, lasting), name)));
+    },
     'a node is deleted': (turn) =>
       loseNode(turn, async (name) => {
         const { cluster } = turn;
@@ -151,10 +151,10 @@ async function delay(turn: Turn, begin: (proxy: FaultProxy, match: RegExp) => { 
   fault.lift();
 }
 
-async function spoilWrites(effect: Fault['effect'], turn: Turn): Promise<void> {
+async function spoilWrites(effect: Fault['effect'], turn: Turn, match?: RegExp): Promise<void> {
   const lasting = turn.last(1.5, 3);
   const faults = turn.replicas.map(({ proxy }) =>
-    proxy.inject({ on: 'write', effect, when: () => turn.random.chance(0.3) }),
+    proxy.inject({ on: 'write', match, effect, when: () => turn.random.chance(0.3) }),
   );
   await lasting;
   for (const fault of faults) fault.lift();
@@ -181,24 +181,35 @@ async function cordon(turn: Turn): Promise<void> {
   await set(false);
 }
 
-async function loseNode({ history, random, note }: Turn, lose: (name: string) => Promise<void>): Promise<void> {
-  const { name } = random.pick(NODES);
+async function loseNode(
+  { history, random, note }: Turn,
+  lose: (name: string) => Promise<void>,
+  name = random.pick(NODES).name,
+): Promise<void> {
   note(name);
   history.lostUntil.set(name, Infinity);
   await lose(name);
   history.lostUntil.set(name, performance.now());
 }
 
+async function silence(name: string, { cluster }: Turn, lasting: Promise<void>): Promise<void> {
+  await persist(`${name} is not Ready`, () => cluster.kubelet.setNodeReady(name, false));
+  await lasting;
+  await persist(`${name} is Ready`, () => cluster.kubelet.setNodeReady(name, true));
+}
+
 /** What the pod garbage collector does to the pods of a deleted node, without its 40 s of patience. */
 async function collectPods(node: string, { cluster, history }: Turn): Promise<void> {
   const conditions = [{ type: 'DisruptionTarget', status: 'True', reason: 'DeletionByPodGC' }];
   await persist(`the pods of ${node} are collected`, async () => {
-    const path = pathOf({ kind: 'Pod', namespace: cluster.namespace });
+    const path = pathOf({ kind: 'Pod' });
     for (const pod of await cluster.api.list<LivePod>(path, { fieldSelector: `spec.nodeName=${node}` })) {
-      const { name, uid } = pod.metadata;
+      const { name, namespace, uid } = pod.metadata;
+      const address = { kind: 'Pod', name, namespace };
       history.removed.add(uid);
-      if (!hasEnded(pod)) await cluster.patch('Pod', name, { status: { phase: 'Failed', conditions } }, 'status');
-      await cluster.delete('Pod', name, { gracePeriodSeconds: 0 });
+      if (!hasEnded(pod))
+        await cluster.plane.admin.patch(address, { status: { phase: 'Failed', conditions } }, 'status');
+      await cluster.plane.admin.delete(address, { gracePeriodSeconds: 0 });
     }
   });
 }

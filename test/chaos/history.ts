@@ -1,4 +1,6 @@
 import { conditionOf, hasEnded, type LivePod } from '../../src/sandbox/pod-watch.js';
+import { DRA_NODE } from './shared-work.js';
+import { NODES } from './work.js';
 
 /** The longest that Berth may still act on something that has passed: a pause, a stale view and a late write. */
 export const HINDSIGHT_MS = 12_000;
@@ -8,9 +10,21 @@ export interface Life {
   pod: LivePod;
   gone: boolean;
   wasReady: boolean;
+  /** One of kube-scheduler's attempts at it ended in an error. */
+  hadError?: boolean;
   /** The partner that it named when it was bound. */
   partner?: string;
 }
+
+export interface Change {
+  readonly pod: LivePod;
+  readonly before: LivePod | undefined;
+  /** False after a gap in the watch, when states in between may have been missed. */
+  readonly exact: boolean;
+}
+
+/** Yields each way in which the change breaks the promise. */
+export type Check = (change: Change, history: History) => Iterable<string>;
 
 export function labelOf(pod: LivePod, key: string): string | undefined {
   return pod.metadata.labels?.[`berth.scheduler/${key}`];
@@ -29,6 +43,27 @@ export function roleOf(pod: LivePod): string | undefined {
   return labelOf(pod, 'server-of') ? 'server' : labelOf(pod, 'role');
 }
 
+export function isBinding({ pod, before }: Change): boolean {
+  return pod.spec.nodeName !== undefined && before?.spec.nodeName === undefined;
+}
+
+export function isGpuJob(pod: LivePod): boolean {
+  const requests = pod.spec.containers.some(({ resources }) => resources?.limits?.['nvidia.com/gpu']);
+  return requests || 'resourceClaims' in pod.spec || labelOf(pod, 'gpu-job') === 'true';
+}
+
+export function names(pods: readonly LivePod[]): string {
+  return pods.map(({ metadata }) => metadata.name).join(', ');
+}
+
+export function slotsOf(name: string | undefined): number {
+  const node = NODES.find((each) => each.name === name);
+  return Number(node?.labels?.['berth.scheduler/gpu-slots'] ?? (node?.gpus || name === DRA_NODE ? 1 : 0));
+}
+
+/** The nodes that gangs can use. */
+const GANG_NODES = NODES.filter(({ gpus, os }) => gpus && os !== 'windows').map(({ name }) => name);
+
 /** Every pod that a run has had, and what the run itself did to pods and nodes. */
 export class History {
   /** By name, which no run uses twice. */
@@ -40,10 +75,17 @@ export class History {
   /** When each group last stopped being split or short of a member. */
   readonly apartUntil = new Map<string, number>();
 
+  /** For each number of slots, when so many were last free for a gang. */
+  readonly roomUntil = new Map<number, number>();
+
   record(pod: LivePod, gone: boolean): void {
+    const taken = this.holders().filter(({ spec }) => GANG_NODES.includes(spec.nodeName ?? '')).length;
+    const free = GANG_NODES.reduce((sum, name) => sum + slotsOf(name), -taken);
+    for (let slots = 1; slots <= free; slots++) this.roomUntil.set(slots, performance.now());
     const life = this.lives.get(pod.metadata.name) ?? { pod, gone, wasReady: false };
     this.lives.set(pod.metadata.name, Object.assign(life, { pod, gone }));
     life.wasReady ||= holds(pod, 'Ready');
+    life.hadError ||= conditionOf(pod, 'PodScheduled')?.reason === 'SchedulerError';
     if (pod.spec.nodeName) life.partner ??= annotationOf(pod, 'peer-name');
     const group = pod.metadata.labels?.together;
     if (group === undefined) return;
@@ -58,6 +100,15 @@ export class History {
   /** Neither finished nor gone. A terminating pod is live. */
   live(): LivePod[] {
     return [...this.lives.values()].filter(({ pod, gone }) => !gone && !hasEnded(pod)).map(({ pod }) => pod);
+  }
+
+  holders(): LivePod[] {
+    return this.live().filter((pod) => pod.spec.nodeName && isGpuJob(pod));
+  }
+
+  /** All the pods that its workload has had, itself too. */
+  siblingsOf({ metadata: { labels } }: LivePod): LivePod[] {
+    return this.all().filter(({ metadata }) => metadata.labels?.app === labels?.app);
   }
 
   /** Every group of a run has two members. */

@@ -13,7 +13,7 @@ function wholeNumber(least: number, most: number): (text: string) => number {
 }
 
 const options = new Command('npm run chaos --')
-  .description('Runs GPU jobs, pairs, groups and tasks on two replicas under faults, and checks the promises.')
+  .description('Runs every kind of work on two replicas under faults, and checks the promises.')
   .option('--seed <n>', 'the first seed (default: any)', wholeNumber(0, 2 ** 32))
   .option('--seeds <k>', 'how many seeds to run, counting up', wholeNumber(1, 1000), 1)
   .option('--seconds <s>', 'how long each seed submits work and injects faults', wholeNumber(1, 300), 22)

@@ -4,15 +4,15 @@ import { pathOf } from '../../src/api/refs.js';
 import type { LivePod } from '../../src/sandbox/pod-watch.js';
 import { waitFor } from '../../src/sandbox/wait.js';
 import { createLog } from '../../src/telemetry/log.js';
-import { History } from './history.js';
-import { PROMISES, type Change } from './promises.js';
+import { History, type Change } from './history.js';
+import { PROMISES } from './promises.js';
 
 export interface Violation {
   readonly promise: string;
   readonly detail: string;
 }
 
-/** Watches a namespace's pods straight from the API server, past every proxy, and checks each change. */
+/** Watches all pods straight from the API server, past every proxy, and checks each change. */
 export class Observer {
   readonly history = new History();
   readonly violations: Violation[] = [];
@@ -21,14 +21,13 @@ export class Observer {
 
   constructor(
     private readonly api: Api,
-    private readonly namespace: string,
     private readonly note: (line: string) => void,
   ) {}
 
   async start(): Promise<void> {
     const reflector = new Reflector<LivePod, LivePod>(
       this.api,
-      { path: pathOf({ kind: 'Pod', namespace: this.namespace }), watchSeconds: 60 },
+      { path: pathOf({ kind: 'Pod' }), watchSeconds: 60 },
       {
         slim: (pod) => pod,
         set: (pod) => this.check(this.record(pod, false, true)),

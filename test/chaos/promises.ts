@@ -1,17 +1,18 @@
 // What must hold at every change to a pod. It reads only what users can see, and none of Berth's rules or records.
 import { conditionOf, hasEnded, type LivePod } from '../../src/sandbox/pod-watch.js';
-import { annotationOf, HINDSIGHT_MS, holds, labelOf, roleOf, type History } from './history.js';
-import { NODES } from './work.js';
-
-export interface Change {
-  readonly pod: LivePod;
-  readonly before: LivePod | undefined;
-  /** False after a gap in the watch, when states in between may have been missed. */
-  readonly exact: boolean;
-}
-
-/** Yields each way in which the change breaks the promise. */
-type Check = (change: Change, history: History) => Iterable<string>;
+import {
+  annotationOf,
+  HINDSIGHT_MS,
+  holds,
+  isBinding,
+  isGpuJob,
+  labelOf,
+  names,
+  roleOf,
+  type Check,
+  type History,
+} from './history.js';
+import { QUEUE_PROMISES } from './queue-promises.js';
 
 const PARTNER_FAILED = 'berth.scheduler/PartnerFailed';
 const CONFIGURED = 'berth.scheduler/configured';
@@ -19,13 +20,7 @@ const CONFIGURED = 'berth.scheduler/configured';
 const MOST_EVICTIONS = 5;
 
 export const PROMISES: Readonly<Record<string, Check>> = {
-  *'a node runs no more GPU jobs than it has slots'(change, history) {
-    if (!isBinding(change) || !isGpuJob(change.pod)) return;
-    const node = NODES.find(({ name }) => name === change.pod.spec.nodeName);
-    const slots = Number(node?.labels?.['berth.scheduler/gpu-slots'] ?? (node?.gpus ? 1 : 0));
-    const holders = history.live().filter((pod) => pod.spec.nodeName === node?.name && isGpuJob(pod));
-    if (holders.length > slots) yield `${node?.name} has ${slots} and runs ${names(holders)}`;
-  },
+  ...QUEUE_PROMISES,
 
   *'a pair starts whole'(change, history) {
     const { pod } = change;
@@ -59,6 +54,9 @@ export const PROMISES: Readonly<Record<string, Check>> = {
     // Rollouts delete replicas, and their tasks go with them.
     const rolledOut = annotationOf(pod, 'run-once') ?? labelOf(pod, 'task');
     if (!deleted || !pod.spec.nodeName || hasEnded(pod) || isEvicted(pod) || rolledOut) return;
+    // A Job that has lost a pod deletes its others.
+    const isLost = (other: LivePod): boolean => isEvicted(other) || history.removed.has(other.metadata.uid);
+    if (annotationOf(pod, 'gang-size') && history.siblingsOf(pod).some(isLost)) return;
     if (roleOf(pod) !== 'server' || hasSoundPartner(pod, history)) yield 'it was deleted while it ran';
   },
 
@@ -69,6 +67,9 @@ export const PROMISES: Readonly<Record<string, Check>> = {
     const evicted = history.all().filter((other) => isEvicted(other) && other.metadata.labels?.app === app);
     if (together !== undefined) {
       if (performance.now() > (history.apartUntil.get(together) ?? 0) + HINDSIGHT_MS) yield 'its group was together';
+      if (evicted.length > MOST_EVICTIONS) yield `${names(evicted)} were all evicted`;
+    } else if (app === 'scattered') {
+      if (!history.all().some(({ metadata }) => metadata.labels?.app === 'large')) yield 'no pod needed its room';
       if (evicted.length > MOST_EVICTIONS) yield `${names(evicted)} were all evicted`;
     } else if (!isGpuJob(pod) || !history.all().some(({ spec }) => (spec.priority ?? 0) > (pod.spec.priority ?? 0))) {
       yield 'it is neither in a group nor in the way of a more urgent GPU job';
@@ -97,17 +98,8 @@ export const PROMISES: Readonly<Record<string, Check>> = {
   },
 };
 
-export function isBinding({ pod, before }: Change): boolean {
-  return pod.spec.nodeName !== undefined && before?.spec.nodeName === undefined;
-}
-
 export function isEvicted(pod: LivePod | undefined): boolean {
   return conditionOf(pod, 'DisruptionTarget')?.reason === 'EvictionByEvictionAPI';
-}
-
-function isGpuJob(pod: LivePod): boolean {
-  const requests = pod.spec.containers.some(({ resources }) => resources?.limits?.['nvidia.com/gpu']);
-  return requests || labelOf(pod, 'gpu-job') === 'true';
 }
 
 function hasSoundPartner(pod: LivePod, history: History): boolean {
@@ -129,8 +121,4 @@ function imageOf(pod: LivePod): string | undefined {
 
 function jobsOf(pods: readonly LivePod[]): number {
   return new Set(pods.map(({ metadata }) => metadata.labels?.['batch.kubernetes.io/controller-uid'])).size;
-}
-
-function names(pods: readonly LivePod[]): string {
-  return pods.map(({ metadata }) => metadata.name).join(', ');
 }

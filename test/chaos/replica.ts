@@ -13,6 +13,7 @@ const CONFIG = {
   pair: { nodeLossTimeout: '2s' },
   placement: { offerTimeout: '2s' },
   evictor: { grace: '1s' },
+  defragment: { enabled: true, after: '1s', cooldown: '10s' },
 };
 const SCHEDULER_ELECTION = { leaseDuration: '3s', renewDeadline: '2s', retryPeriod: '400ms' };
 
@@ -20,11 +21,12 @@ const SCHEDULER_ELECTION = { leaseDuration: '3s', renewDeadline: '2s', retryPeri
 export class Replica {
   private readonly busy = new Set<Component>();
 
-  static async create(cluster: Cluster, name: string): Promise<Replica> {
+  static async create(cluster: Cluster, name: string, order: string): Promise<Replica> {
     const { sandbox } = cluster;
     const proxy = await FaultProxy.start(cluster.plane);
     const kubeconfig = proxy.kubeconfig(name, sandbox.berthToken);
-    const berth = await sandbox.berth({ main: MAIN, config: CONFIG, kubeconfig });
+    const config = { ...CONFIG, gpu: { order, reserveAfter: '3s' } };
+    const berth = await sandbox.berth({ main: MAIN, config, kubeconfig, webhook: true });
     const scheduler = await sandbox.scheduler(berth, {
       edit: ({ leaderElection }) => Object.assign(leaderElection, SCHEDULER_ELECTION),
     });

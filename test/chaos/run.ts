@@ -14,7 +14,8 @@ import { persist } from './persist.js';
 import { isEvicted } from './promises.js';
 import { Random } from './random.js';
 import { Replica } from './replica.js';
-import { BLOCKED_CLIENT, MISSING_TEMPLATE, NODES, planWork, type Step } from './work.js';
+import { TEAM_LABELS } from './shared-work.js';
+import { BLOCKED_CLIENT, MISSING_TEMPLATE, NODES, planWork } from './work.js';
 
 /** A run brings its own Berths and schedulers, and its own watch. */
 export const CLUSTER: ClusterOptions = { berth: false, watchPods: false, nodes: NODES };
@@ -41,7 +42,11 @@ export interface Outcome {
 export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promise<Outcome> {
   // An earlier seed's elections and eviction counts must not reach into this one.
   await cluster.plane.admin.delete({ kind: 'Lease', namespace: BERTH_NAMESPACE });
-  const replicas = [await Replica.create(cluster, 'replica-1'), await Replica.create(cluster, 'replica-2')] as const;
+  const order = seed % 2 ? 'fair' : 'fifo';
+  const replicas = [
+    await Replica.create(cluster, 'replica-1', order),
+    await Replica.create(cluster, 'replica-2', order),
+  ] as const;
   const { observer, timeline, note } = await observe(cluster);
   const { history, violations } = observer;
   const [faulty, running] = [new AbortController(), new AbortController()];
@@ -53,13 +58,15 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
   let supervising = Promise.resolve();
   try {
     await Promise.all(replicas.map((replica) => replica.start()));
+    // A pause of this replica is a webhook that hangs.
+    await cluster.sandbox.registerWebhook(replicas[0].berth);
     supervising = supervise().catch((error: unknown) => {
       violations.push({ promise: 'Berth keeps running', detail: messageOf(error) });
     });
     note('work and faults begin');
     const [faults] = await Promise.all([
       injectFaults(seed, { cluster, replicas, history, signal: faulty.signal, note }),
-      submit(cluster, planWork(new Random(seed, 'work'), seconds)),
+      submit(cluster, { seed, seconds }),
       pause(seconds * 1000, faulty.signal).then(() => faulty.abort()),
     ]);
     note('faults are over');
@@ -74,6 +81,7 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
     observer.stop();
     await supervising;
     await Promise.all(replicas.map((replica) => replica.stop()));
+    await cluster.plane.admin.delete({ kind: 'MutatingWebhookConfiguration' });
   }
 }
 
@@ -87,7 +95,7 @@ export async function runWithoutBerth(cluster: Cluster, { seed, seconds }: Run):
   const { history, violations } = observer;
   try {
     await scheduler.start();
-    await Promise.all([submit(cluster, planWork(new Random(seed, 'work'), seconds)), sleep(seconds * 1000)]);
+    await Promise.all([submit(cluster, { seed, seconds }), sleep(seconds * 1000)]);
     violations.push(...(await leftovers(cluster, history, [])).map(unsettled));
     const counts = { ...countsOf(history), boundUnderFaults: 0 };
     return { violations, faults: [], counts, timeline, processes: [scheduler] };
@@ -97,15 +105,16 @@ export async function runWithoutBerth(cluster: Cluster, { seed, seconds }: Run):
   }
 }
 
-async function observe({ plane, namespace }: Cluster) {
+async function observe({ plane }: Cluster) {
   const timeline: string[] = [];
   const note = (line: string): void => void timeline.push(`${new Date().toISOString().slice(11, 23)} ${line}`);
-  const observer = new Observer(plane.connect(plane.tokens.admin), namespace, note);
+  const observer = new Observer(plane.connect(plane.tokens.admin), note);
   await observer.start();
   return { observer, timeline, note };
 }
 
-async function submit(cluster: Cluster, steps: readonly Step[]): Promise<void> {
+async function submit(cluster: Cluster, { seed, seconds }: Run): Promise<void> {
+  const steps = planWork(new Random(seed, 'work'), seconds, await cluster.addNamespace(TEAM_LABELS));
   const began = performance.now();
   for (const step of steps) {
     await sleep(Math.max(0, began + step.atMs - performance.now()));

@@ -13,6 +13,7 @@ import {
   type PodOptions,
 } from '../support/manifests.js';
 import type { Random } from './random.js';
+import { draJob, gang, LARGE_JOB, NO_RETRY, SHARED_NODES, sharedBacklog, teamJob } from './shared-work.js';
 
 /** Each advertises more GPUs than it has slots, so that only Berth can keep jobs apart. */
 export const NODES: readonly NodeOptions[] = [
@@ -20,6 +21,7 @@ export const NODES: readonly NodeOptions[] = [
   { name: 'gpu-3', gpus: 8, labels: berth({ 'gpu-slots': '2' }) },
   ...nodes('cpu', 3),
   ...nodes('win', 2, { os: 'windows', gpus: 8 }),
+  ...SHARED_NODES,
 ];
 
 /** Its template is created only after the faults, so that one pod waits through all of them. */
@@ -30,11 +32,8 @@ export type Step =
   | { readonly atMs: number; readonly create: KubeObject }
   | { readonly atMs: number; readonly rollOut: string; readonly image: string };
 
-/** A retry would wait ten seconds, and would hide the first outcome. */
-const NO_RETRY = { backoffLimit: 0 };
-
-/** In order of time. The amount grows with the length of the run. */
-export function planWork(random: Random, seconds: number): Step[] {
+/** In order of time. The amount grows with the length of the run. `team` is a namespace with a cap. */
+export function planWork(random: Random, seconds: number, team: string): Step[] {
   const some = (perSecond: number, make: (index: number) => KubeObject[]): KubeObject[] =>
     Array.from({ length: Math.ceil(perSecond * seconds) }, (_, index) => make(index)).flat();
   const spread = (until: number, manifests: KubeObject[]): Step[] =>
@@ -46,16 +45,19 @@ export function planWork(random: Random, seconds: number): Step[] {
       ...serverTemplates(seconds),
       pod(BLOCKED_CLIENT, { seconds: 0.2, annotations: berth({ 'server-template': 'late' }) }),
       job('held', { cpu: 1, seconds: 0.2, annotations: berth({ 'server-template': 'slow' }) }, NO_RETRY),
-      // More at once than there are slots, so that there is a queue from the start.
-      ...Array.from({ length: 6 }, (_, index) => job(`burst-${index}`, { gpus: 1, seconds: 1.5 }, NO_RETRY)),
+      ...sharedBacklog(),
     ]),
     ...spread(0.85, [
-      ...some(0.8, (index) => [gpuJob(`gpu-${index}`, random)]),
+      ...some(0.6, (index) => [gpuJob(`gpu-${index}`, random)]),
+      ...some(0.15, (index) => [gang(`gang-${index}`, random)]),
+      ...some(0.3, (index) => [teamJob(`team-${index}`, team, random)]),
+      ...some(0.1, (index) => [draJob(`dra-${index}`)]),
       ...some(0.5, (index) => [templatePair(`pair-${index}`, random)]),
       ...some(0.15, (index) => labelPair(index)),
     ]),
     ...spread(0.2, [...some(0.15, (index) => group(`group-${index}`, random)), ...services]),
     ...spread(0, affinityCouple()),
+    { atMs: random.between(0.3, 0.6) * seconds * 1000, create: LARGE_JOB },
     ...services.map(({ metadata: { name = '' } }) => ({
       atMs: random.between(0.4, 0.7) * seconds * 1000,
       rollOut: name,

@@ -11,13 +11,14 @@ test('the observer finds promises broken by a scheduler without Berth', async ()
     expect.arrayContaining([
       'a node runs no more GPU jobs than it has slots',
       'a pair starts whole',
+      'what can never fit is not placed',
       'run-once runs once, before the replicas',
       'all work finishes and nothing is left',
     ]),
   );
 });
 
-test('a short run of all four kinds of work keeps every promise under faults', async () => {
+test('a short run of every kind of work keeps every promise under faults', async () => {
   const run = { seed: 1, seconds: 9 };
   const outcome = await runChaos(c, run);
   if (outcome.violations.length > 0) throw new Error(reportFailure(run, outcome));

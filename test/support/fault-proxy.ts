@@ -17,7 +17,7 @@ export interface Fault {
    * A number is answered in the API server's place. `lose-reply` forwards the request and then cuts the connection.
    * `hold` keeps the request until the fault is lifted, and then forwards it even if its sender has gone.
    */
-  readonly effect: 429 | 500 | 'lose-reply' | 'hold';
+  readonly effect: 403 | 429 | 500 | 'lose-reply' | 'hold';
   /** Seconds, sent as Retry-After with a numeric effect. */
   readonly retryAfter?: number;
   /** How many requests it hits. By default, all. */

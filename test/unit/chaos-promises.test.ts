@@ -20,6 +20,7 @@ const member = (role: string, peer: string): PodOptions => ({
   labels: berth({ role }),
   annotations: berth({ 'peer-name': peer, 'peer-ip': READY.podIP }),
 });
+const ofGang = (size: number): PodOptions => ({ ...GPU, annotations: berth({ 'gang-size': `${size}` }) });
 const task = (labels: Record<string, string>, job: string): PodOptions => ({
   labels: { ...berth(labels), 'batch.kubernetes.io/controller-uid': job },
 });
@@ -37,6 +38,23 @@ function complaints(changes: readonly LivePod[]): string[] {
 
 test.each<[string, LivePod[], string]>([
   ['two GPU jobs in one slot', [seen('a', 'gpu-1', GPU), seen('b', 'gpu-1', GPU)], 'gpu-1 has 1 and runs a, b'],
+  [
+    'a namespace over its cap',
+    ['gpu-1', 'gpu-2', 'gpu-3'].map((node) => seen(`on-${node}`, node, { ...GPU, labels: { team: 'capped' } })),
+    'the cap is 2',
+  ],
+  ['a gang that is short', [seen('a', 'gpu-1', ofGang(2))], 'its gang had 1 of 2 pods'],
+  [
+    'a gang without room',
+    [...[...'abcd'].map((name) => seen(name, undefined, ofGang(5))), seen('e', 'gpu-1', ofGang(5))],
+    'no room for 5',
+  ],
+  [
+    'a job that passes the queue',
+    [seen('a', undefined, { labels: { place: '0' } }), seen('b', 'gpu-1', { labels: { place: '10' } })],
+    'it passed a',
+  ],
+  ['a move for nobody', [seen('a', 'small-1', { labels: { app: 'scattered' } }, EVICTED)], 'no pod needed its room'],
   ['an early client', [seen('s', 'win-1', member('server', 'c')), client], 'before its server was Ready'],
   ['a pair on one node', [server, seen('c', 'win-1', member('client', 's'))], "its server's node"],
   ['a change of server', [server, client, seen('c', 'cpu-1', member('client', 't'))], 'no longer names s'],

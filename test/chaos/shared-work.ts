@@ -1,0 +1,58 @@
+// The work of a shared GPU cluster: a sweep, gangs, a capped team, DRA, a fragmented pool, and what can never start.
+import type { KubeObject } from '../../src/sandbox/client.js';
+import type { NodeOptions } from '../../src/sandbox/nodes.js';
+import { claiming, claimTemplate, deviceClass, gangJob, resourceSlice } from '../support/gangs.js';
+import { berth, deployment, job, nodes, pod } from '../support/manifests.js';
+import type { Random } from './random.js';
+
+/** A retry would wait ten seconds, and would hide the first outcome. */
+export const NO_RETRY = { backoffLimit: 0 };
+export const TEAM_CAP = 2;
+export const TEAM_LABELS = berth({ 'gpu-max-slots': `${TEAM_CAP}`, 'gpu-weight': '2' });
+export const DRA_NODE = 'dra-1';
+
+const POOL = { nodeSelector: { pool: 'small' }, tolerations: [{ key: 'pool', operator: 'Exists' }] };
+export const SHARED_NODES: readonly NodeOptions[] = [
+  { name: DRA_NODE },
+  ...nodes('small', 2, { cpu: 4, labels: POOL.nodeSelector, taints: [{ key: 'pool', effect: 'NoSchedule' }] }),
+];
+
+/** What is there from the start. The labels without Berth's prefix are for the observer. */
+export function sharedBacklog(): KubeObject[] {
+  const hopeless = { hopeless: 'true' };
+  const spread = { maxSkew: 1, topologyKey: 'kubernetes.io/hostname', whenUnsatisfiable: 'ScheduleAnyway' };
+  const topologySpreadConstraints = [{ ...spread, labelSelector: { matchLabels: { app: 'scattered' } } }];
+  const group = {
+    labels: { ...hopeless, ...berth({ colocate: 'huge' }) },
+    annotations: berth({ 'colocate-size': '2' }),
+  };
+  return [
+    deviceClass(),
+    resourceSlice(DRA_NODE, 4),
+    claimTemplate('one-gpu'),
+    deployment('scattered', { cpu: 1, spec: { ...POOL, topologySpreadConstraints } }, { replicas: 4 }),
+    pod('too-many-gpus', { gpus: 16, labels: hopeless }),
+    gangJob('too-many-nodes', 7, { labels: hopeless }),
+    ...['a', 'b'].map((member) => pod(`too-many-cores-${member}`, { cpu: 5, ...group })),
+    ...Array.from({ length: 14 }, (_, place) =>
+      job(`sweep-${place + 10}`, { gpus: 1, seconds: 0.2, labels: { place: `${place}` } }, NO_RETRY),
+    ),
+  ];
+}
+
+/** It fits only once two pods of the pool have moved. */
+export const LARGE_JOB = job('large', { cpu: 4, seconds: 0.5, spec: POOL }, NO_RETRY);
+
+export function gang(name: string, random: Random, size = random.pick([2, 3])): KubeObject {
+  return gangJob(name, size, { seconds: 0.5, stopAfter: 1 }, NO_RETRY);
+}
+
+export function draJob(name: string): KubeObject {
+  return job(name, { seconds: 0.5, ...claiming({ resourceClaimTemplateName: 'one-gpu' }) }, NO_RETRY);
+}
+
+export function teamJob(name: string, namespace: string, random: Random): KubeObject {
+  const options = { gpus: 1, seconds: 0.8, labels: { team: 'capped' } };
+  const manifest = random.chance(0.25) ? gangJob(name, TEAM_CAP, options, NO_RETRY) : job(name, options, NO_RETRY);
+  return { ...manifest, metadata: { name, namespace } };
+}
