@@ -3,16 +3,16 @@ import { cpus, totalmem } from 'node:os';
 import { Command, Option } from 'commander';
 import { startCluster } from '../support/cluster.js';
 import { GANG_FLEET, gangs, largeGang } from './gangs.js';
-import { groups, gpuJobs, plainPods, FLEET } from './throughput.js';
+import { groups, gpuBacklog, gpuArrivals, plainPods } from './throughput.js';
 import { busyCluster, handOver, pairs, quietCluster } from './latency.js';
 import { scale, soak } from './memory.js';
 import { flood, queue, QUEUE_NODES } from './queue.js';
 import { MIXED_FLEET, stall } from './stall.js';
-import { BENCH_CONFIG, type Case } from './stage.js';
+import { BENCH_CONFIG, FLEET, type Case } from './stage.js';
 
 /** The cases of one entry share a control plane. */
 const CLUSTERS: { cases: Record<string, Case>; options: object }[] = [
-  { cases: { gpu: gpuJobs, plain: plainPods, groups }, options: { nodes: FLEET } },
+  { cases: { gpu: gpuBacklog, 'gpu-live': gpuArrivals, plain: plainPods, groups }, options: { nodes: FLEET } },
   { cases: { pairs, handover: handOver, busy: busyCluster, quiet: quietCluster, soak }, options: {} },
   { cases: { scale }, options: { nodes: FLEET, watchPods: false } },
   { cases: { gangs }, options: { nodes: GANG_FLEET } },

@@ -7,6 +7,7 @@ import {
   berthSide,
   compare,
   createAll,
+  generated,
   LIMIT_MS,
   median,
   meterCpu,
@@ -23,16 +24,12 @@ const SIZES = '1x32 2x16 3x10 1x2 4x8 5x6 2x1 6x5 1x2 7x4 1x2 2x1 8x4 9x3 1x5'.s
   const [count, size] = entry.split('x').map(Number);
   return Array(count).fill(size);
 });
-const KINDS = {
-  '53 gangs on 32 nodes, with the queue gate': { schedulingGates: [{ name: 'berth.scheduler/queue' }] },
-  '53 gangs on 32 nodes, without it': {},
-};
 const RUN_MS = 5000;
 const IDEAL_MS = (SIZES.reduce((sum, size) => sum + size) / GANG_FLEET.length) * RUN_MS;
 
 /** From the first Job's creation to the last pod's end. A Job's time runs from when all its pods do. */
-async function makespan(c, side, round, options) {
-  const jobs = SIZES.map((size, index) => gangJob(`run${round}-${String(index).padStart(2, '0')}`, size, options));
+async function makespan(c, side, round) {
+  const jobs = SIZES.map((size, index) => gangJob(`run${round}-${String(index).padStart(2, '0')}`, size));
   const missing = new Map(jobs.map(({ metadata }, index) => [metadata.name, SIZES[index]]));
   const ending = [];
   let [ended, lastEnd] = [0, 0];
@@ -55,18 +52,16 @@ async function makespan(c, side, round, options) {
   return lastEnd - started;
 }
 
+/** As the chart installs it, so the webhook gates the pods. */
 export const gangs: Case = async (c, { runs, nodeArgs }) => {
-  const side = await berthSide(c, nodeArgs);
+  const side = await berthSide(c, nodeArgs, { webhook: true });
   await side.start();
+  await c.sandbox.registerWebhook(side.extender);
   let round = 0;
-  const results = [];
-  for (const [label, spec] of Object.entries(KINDS)) {
-    const shares = await repeat(runs, async () => (100 * IDEAL_MS) / (await makespan(c, side, round++, { spec })));
-    const figures = `${median(shares).toFixed(0)}% of the ideal rate (runs: ${shares.map((each) => each.toFixed(0)).join(', ')})`;
-    results.push({ label, figures, target: 'at least 85%', met: median(shares) >= 85 });
-  }
+  const shares = await repeat(runs, async () => (100 * IDEAL_MS) / (await makespan(c, side, round++)));
   await side.stop();
-  return results;
+  const figures = `${median(shares).toFixed(0)}% of the ideal rate (runs: ${shares.map((each) => each.toFixed(0)).join(', ')})`;
+  return [{ label: '53 gangs on 32 nodes', figures, target: 'at least 85%', met: median(shares) >= 85 }];
 };
 
 /** From kube-scheduler's start, with the pods there already, to the last Binding. */
@@ -86,7 +81,7 @@ async function secondsToStart(c, side, pods) {
 export const largeGang: Case = async (c, { runs, nodeArgs }) => {
   const side = await berthSide(c, nodeArgs);
   c.kubelet.stop();
-  const thousand = (options) => numbered(1000, (n) => pod(`train-${n}`, options));
+  const thousand = (options) => numbered(1000, () => generated(pod('train', options)));
   const figures = await repeat(runs, async () => [
     await secondsToStart(c, side, thousand(member('large', 1000))),
     await secondsToStart(c, side, thousand({ gpus: 1 })),

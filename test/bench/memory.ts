@@ -4,8 +4,18 @@ import { probe } from '../../src/sandbox/probe.js';
 import { inParallel } from '../../src/sandbox/wait.js';
 import { berth, nodes, pod, requiredTerm } from '../support/manifests.js';
 import { until } from '../support/until.js';
-import { berthSide, compare, createAll, LIMIT_MS, median, numbered, removePods, repeat, type Case } from './stage.js';
-import { FLEET } from './throughput.js';
+import {
+  berthSide,
+  compare,
+  createAll,
+  FLEET,
+  LIMIT_MS,
+  median,
+  numbered,
+  removePods,
+  repeat,
+  type Case,
+} from './stage.js';
 
 const MB = 1e6;
 

@@ -6,6 +6,7 @@ import { Component } from '../../src/sandbox/component.js';
 import { freePort } from '../../src/sandbox/ports.js';
 import { inParallel } from '../../src/sandbox/wait.js';
 import type { Cluster } from '../support/cluster.js';
+import { nodes } from '../support/manifests.js';
 import { until } from '../support/until.js';
 
 const QPS = 5000;
@@ -56,6 +57,21 @@ export class Side {
   }
 }
 
+const ZONE = 'topology.kubernetes.io/zone';
+const WINDOWS = { os: 'windows', taints: [{ key: 'os', value: 'windows', effect: 'NoSchedule' }] };
+const KINDS = [
+  ...Array(7).fill({ gpus: 8, cpu: 96, memory: '1024Gi' }),
+  ...Array(7).fill({ gpus: 4, cpu: 48, memory: '384Gi' }),
+  ...Array(5).fill({ cpu: 32, memory: '128Gi' }),
+  WINDOWS,
+];
+/** 5,000 nodes in three zones: 1,750 with eight GPUs, 1,750 with four, 1,250 with none, and 250 with Windows. */
+export const FLEET = nodes('node', 5000).map((node, n) => ({
+  ...node,
+  ...KINDS[(n * 7) % KINDS.length],
+  labels: { [ZONE]: `zone-${n % 3}` },
+}));
+
 export const STOCK = { schedulerName: 'default-scheduler' };
 
 export async function stockSide(c: Cluster) {
@@ -93,6 +109,11 @@ export async function idleSide(c: Cluster) {
 export const numbered = (count: number, make) =>
   Array.from({ length: count }, (_, index) => make(String(index).padStart(5, '0'), index));
 
+/** As a controller makes it: the API server adds a random ending to the name. */
+export function generated({ metadata: { name, ...metadata }, ...manifest }, namespace?: string) {
+  return { ...manifest, metadata: { ...metadata, generateName: `${name}-`, namespace } };
+}
+
 export function createAll(c: Cluster, manifests) {
   return inParallel(manifests, (manifest) => c.plane.admin.create(manifest, c.namespace).then(() => undefined));
 }
@@ -102,7 +123,8 @@ export async function removePods(c: Cluster) {
     c.plane.admin.delete({ kind, name, namespace }, { gracePeriodSeconds: 0 }).catch(() => undefined);
   await until(
     'the pods are gone',
-    async () => (await inParallel(c.pods(), ({ metadata }) => remove('Pod', metadata.name, c.namespace))).length === 0,
+    async () =>
+      (await inParallel(c.allPods(), ({ metadata }) => remove('Pod', metadata.name, metadata.namespace))).length === 0,
     LIMIT_MS,
   );
   await inParallel(await c.list('Lease', {}, 'berth-system'), ({ metadata }) =>

@@ -1,10 +1,11 @@
-// Pods per second onto 5,000 nodes, from the first binding to the last. The pods exist before the scheduler starts.
-import { berth, nodes, pod, requiredTerm } from '../support/manifests.js';
+// Pods per second onto 5,000 nodes of mixed kinds. The pods have generated names, and are of five namespaces.
+import { berth, pod, requiredTerm } from '../support/manifests.js';
 import { until } from '../support/until.js';
 import {
   berthSide,
   compare,
   createAll,
+  generated,
   idleSide,
   LIMIT_MS,
   meterCpu,
@@ -17,68 +18,81 @@ import {
   type Case,
 } from './stage.js';
 
-export const FLEET = nodes('node', 5000, { gpus: 8 });
 const SIZE = { cpu: '100m', memory: '128Mi' };
 
-async function podsPerSecond(c, side, pods, check?) {
+/** Returns a function that makes the manifest of the pod with an index. Each `together` in a row share a namespace. */
+async function tenants(c, together = 1) {
+  const namespaces = await repeat(5, () => c.addNamespace());
+  return (name, index, options) => generated(pod(name, options), namespaces[Math.floor(index / together) % 5]);
+}
+
+/**
+ * From the first binding to the last. A backlog is there before the extender and kube-scheduler start. Live pods are
+ * created while both run, as fast as the API server takes them.
+ */
+async function podsPerSecond(c, side, pods, { live = false, check = (_placed) => true } = {}) {
   c.kubelet.stop();
-  await createAll(c, pods);
   const { times, stop } = watchBinds(c);
+  if (!live) await createAll(c, pods);
   await side.start();
+  const creating = live && createAll(c, pods);
   await until('the first is bound', () => times.size > 0, LIMIT_MS);
   const [boundEarlier, report] = [times.size, meterCpu(c, side)];
   await until('all are bound', () => times.size === pods.length, LIMIT_MS);
   report(pods.length - boundEarlier, 'pod');
   stop();
-  await side.setAside();
-  if (check && !check(c.pods())) throw new Error('the pods were not placed as their rule demands');
+  await creating;
+  await side.stop();
+  if (!check(c.allPods())) throw new Error('the pods were not placed as their rule demands');
   await removePods(c);
   return ((pods.length - 1) * 1000) / (Math.max(...times.values()) - Math.min(...times.values()));
 }
 
 const distinct = (pods, keyOf) => new Set(pods.map(keyOf)).size;
 
-export const gpuJobs: Case = async (c, { runs, nodeArgs }) => {
-  const [ours, stock] = [await berthSide(c, nodeArgs), await stockSide(c)];
-  const labels = { app: 'train' };
-  const jobs = (spec) => numbered(2000, (n) => pod(`job-${n}`, { ...SIZE, gpus: 1, labels, spec }));
-  const apart = (placed) => distinct(placed, ({ spec }) => spec.nodeName) === 2000;
-  const figures = await repeat(runs, async () => [
-    await podsPerSecond(c, ours, jobs({}), apart),
-    await podsPerSecond(c, stock, jobs({ ...STOCK, affinity: { podAntiAffinity: requiredTerm(labels) } }), apart),
-  ]);
-  await ours.stop();
-  return [compare('2,000 GPU jobs, against anti-affinity', figures, 'pods/s', 'at least', 1.5)];
-};
+const gpuJobs =
+  (label, live): Case =>
+  async (c, { runs, nodeArgs }) => {
+    const [ours, stock, make] = [await berthSide(c, nodeArgs), await stockSide(c), await tenants(c)];
+    const labels = { app: 'train' };
+    const jobs = (spec) => numbered(2000, (_, n) => make('train', n, { ...SIZE, gpus: 1, labels, spec }));
+    const podAntiAffinity = requiredTerm(labels);
+    podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].namespaceSelector = {};
+    const options = { live, check: (placed) => distinct(placed, ({ spec }) => spec.nodeName) === 2000 };
+    const figures = await repeat(runs, async () => [
+      await podsPerSecond(c, ours, jobs({}), options),
+      await podsPerSecond(c, stock, jobs({ ...STOCK, affinity: { podAntiAffinity } }), options),
+    ]);
+    return [compare(`2,000 GPU jobs ${label}, against anti-affinity`, figures, 'pods/s', 'at least', 1.5)];
+  };
+
+export const gpuBacklog = gpuJobs('as a backlog', false);
+export const gpuArrivals = gpuJobs('arriving live', true);
 
 export const plainPods: Case = async (c, { runs, nodeArgs }) => {
-  const [ours, idle] = [await berthSide(c, nodeArgs), await idleSide(c)];
-  const pods = numbered(2000, (n) => pod(`plain-${n}`, SIZE));
+  const [ours, idle, make] = [await berthSide(c, nodeArgs), await idleSide(c), await tenants(c)];
+  const pods = numbered(2000, (_, n) => make('plain', n, SIZE));
   const figures = await repeat(runs, async () => [
     await podsPerSecond(c, ours, pods),
     await podsPerSecond(c, idle, pods),
   ]);
-  await Promise.all([ours.stop(), idle.stop()]);
   return [compare('2,000 pods with no rule, against an idle extender', figures, 'pods/s', 'at least', 0.85)];
 };
 
 export const groups: Case = async (c, { runs, nodeArgs }) => {
-  const [ours, stock] = [await berthSide(c, nodeArgs), await stockSide(c)];
+  const [ours, stock, make] = [await berthSide(c, nodeArgs), await stockSide(c), await tenants(c, 2)];
   const twos = (options) =>
-    numbered(500, (n) =>
-      ['a', 'b'].map((member) => pod(`group-${n}-${member}`, { ...SIZE, ...options(`g${n}`) })),
-    ).flat();
-  const together = (placed) =>
-    distinct(placed, ({ metadata, spec }) => metadata.name.slice(0, -1) + spec.nodeName) === 500;
-  const byLabel = twos((group) => ({ labels: berth({ colocate: group }) }));
+    numbered(1000, (_, n) => make(n % 2 ? 'cache' : 'web', n, { ...SIZE, ...options(`g${n >> 1}`) }));
+  const check = (placed) =>
+    distinct(placed, ({ metadata, spec }) => `${metadata.labels.group} ${spec.nodeName}`) === 500;
+  const byLabel = twos((group) => ({ labels: { group, ...berth({ colocate: group }) } }));
   const byAffinity = twos((group) => ({
     labels: { group },
     spec: { ...STOCK, affinity: { podAffinity: requiredTerm({ group }) } },
   }));
   const figures = await repeat(runs, async () => [
-    await podsPerSecond(c, ours, byLabel, together),
-    await podsPerSecond(c, stock, byAffinity, together),
+    await podsPerSecond(c, ours, byLabel, { check }),
+    await podsPerSecond(c, stock, byAffinity, { check }),
   ]);
-  await ours.stop();
-  return [compare('500 groups of two, against pod affinity', figures, 'pods/s', 'at least', 1)];
+  return [compare('500 groups of two, against pod affinity', figures, 'pods/s', 'at least', 1.3)];
 };
