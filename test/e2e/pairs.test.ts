@@ -16,7 +16,9 @@ import {
 import { deny } from '../support/policy.js';
 import { HELD, member, pairsIn, peerOf, SLOW, using } from '../support/pairs.js';
 
-const c = useCluster();
+// Pairs need no DRA, so this cluster also shows Berth at work without that API.
+const flags = ['--feature-gates=DynamicResourceAllocation=false'];
+const c = useCluster({ apiServerFlags: flags, scheduler: { flags } });
 const p = pairsIn(c);
 const OS = 'kubernetes.io/os';
 const OLD_LABEL = { 'beta.kubernetes.io/os': 'windows' };

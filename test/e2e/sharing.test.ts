@@ -6,6 +6,7 @@ import {
   claimTemplate,
   deviceClass,
   gangJob,
+  HAS_DRA,
   member,
   resourceClaim,
   resourceSlice,
@@ -26,10 +27,11 @@ import {
 } from '../support/harness.js';
 import { observeSlots } from '../support/slots.js';
 
+const flags = HAS_DRA ? ['--feature-gates=DRAExtendedResource=true'] : [];
 const c = useCluster({
   config: { gpu: { order: 'fair', reserveAfter: '2s' } },
-  apiServerFlags: ['--feature-gates=DRAExtendedResource=true'],
-  scheduler: { flags: ['--feature-gates=DRAExtendedResource=true'] },
+  apiServerFlags: flags,
+  scheduler: { flags },
 });
 
 const GPU = { gpus: 1 };
@@ -167,6 +169,25 @@ describe('preemption', () => {
     expect(left()).toBe(1);
   });
 
+  test('takes for a group the two jobs that lose the least work', async () => {
+    await c.addNodes(nodes('gpu', 3, { gpus: 8, labels: { rack: 'a' } }));
+    await c.create(priorityClass('urgent', 1000));
+    await start('old');
+    const boundAt = Date.parse(conditionOf(c.pod('old'), 'PodScheduled').lastTransitionTime);
+    await until('it has run for longer than the others will have', () => Date.now() > boundAt + 2000);
+    await Promise.all([start('young-1'), start('young-2')]);
+    const annotations = berth({ 'colocate-topology-key': 'rack', 'colocate-size': '2' });
+    const options = { ...GPU, labels: { app: 'group', ...berth({ colocate: 'g' }) }, annotations, spec: URGENT };
+    await c.createAll([pod('a', options), pod('b', options)]);
+    await placed('group', 2);
+    expect(
+      c
+        .pods()
+        .map(({ metadata }) => metadata.name)
+        .sort(),
+    ).toEqual(['a', 'b', 'old']);
+  });
+
   test.each([
     ['Berth', 8],
     ['kube-scheduler', 1],
@@ -296,7 +317,9 @@ describe('namespaces', () => {
   });
 });
 
-describe('GPUs that DRA serves', () => {
+if (HAS_DRA) describe('GPUs that DRA serves', describeDra);
+
+function describeDra() {
   const BY_TEMPLATE = { resourceClaimTemplateName: 'one' };
 
   async function publish() {
@@ -382,4 +405,9 @@ describe('GPUs that DRA serves', () => {
     await finish('urgent');
     await bound('next');
   });
-});
+
+  test('are ordinary devices when gpu.deviceClasses is empty', async () => {
+    await Promise.all([publish(), c.configure({ gpu: { deviceClasses: [] } })]);
+    expect([await start('a', claiming(BY_TEMPLATE)), await start('b', claiming(BY_TEMPLATE))]).toEqual(['g', 'g']);
+  });
+}

@@ -18,7 +18,7 @@ import {
   until,
   useCluster,
 } from '../support/harness.js';
-import { claiming, claimTemplate, deviceClass, resourceClaim } from '../support/gangs.js';
+import { claiming, claimTemplate, deviceClass, HAS_DRA, resourceClaim } from '../support/gangs.js';
 import { run } from '../support/tools.js';
 
 const SPARK = parse(docsBlock('webhook.md', 'spark.yaml')).config.admission.policies;
@@ -123,17 +123,18 @@ test('a namespace adopts GPU jobs or all pods, but none that has a scheduler, a 
   expect(agent.spec).toMatchObject(STOCK);
 });
 
-test('a pod that claims a GPU through DRA is adopted as a GPU job, and one that claims another device is not', async () => {
-  const namespace = await c.addNamespace(berth({ adopt: 'gpu' }));
-  await c.create(deviceClass());
-  for (const object of [claimTemplate('nic', { deviceClassName: 'nic' }), claimTemplate('gpu'), resourceClaim('gpu')])
-    await c.plane.admin.create(object, namespace);
-  const isAdopted = async (source: object) =>
-    (await dryRun(c, pod('a', claiming(source, STOCK)), namespace)).spec.schedulerName === 'berth';
-  await until('a template counts', () => isAdopted({ resourceClaimTemplateName: 'gpu' }));
-  await until('a claim counts', () => isAdopted({ resourceClaimName: 'gpu' }));
-  expect(await isAdopted({ resourceClaimTemplateName: 'nic' })).toBe(false);
-});
+if (HAS_DRA)
+  test('a pod that claims a GPU through DRA is adopted as a GPU job, and one that claims another device is not', async () => {
+    const namespace = await c.addNamespace(berth({ adopt: 'gpu' }));
+    await c.create(deviceClass());
+    for (const object of [claimTemplate('nic', { deviceClassName: 'nic' }), claimTemplate('gpu'), resourceClaim('gpu')])
+      await c.plane.admin.create(object, namespace);
+    const isAdopted = async (source: object) =>
+      (await dryRun(c, pod('a', claiming(source, STOCK)), namespace)).spec.schedulerName === 'berth';
+    await until('a template counts', () => isAdopted({ resourceClaimTemplateName: 'gpu' }));
+    await until('a claim counts', () => isAdopted({ resourceClaimName: 'gpu' }));
+    expect(await isAdopted({ resourceClaimTemplateName: 'nic' })).toBe(false);
+  });
 
 test('kubectl apply prints the mistakes of a pod, of each kind of workload and of a namespace, and refuses none', async () => {
   const typo = { labels: berth({ colocat: 'a' }) };

@@ -1,4 +1,5 @@
 // Gangs, and GPUs that DRA serves, as users write them.
+import { DEFAULT_KUBERNETES_VERSION } from '../../src/sandbox/binaries.js';
 import type { KubeObject } from '../../src/sandbox/client.js';
 import { berth, job, type PodOptions } from './manifests.js';
 
@@ -14,6 +15,9 @@ export function gangJob(name: string, size: number, options: PodOptions = {}, sp
   const counts = { completionMode: 'Indexed', completions: size, parallelism: size };
   return job(name, { gpus: 1, ...options, annotations }, { ...counts, ...spec });
 }
+
+/** The DRA API is served from 1.34. The tests that need it do not exist for older versions. */
+export const HAS_DRA = Number((process.env.BERTH_KUBERNETES_VERSION || DEFAULT_KUBERNETES_VERSION).split('.')[1]) >= 34;
 
 const apiVersion = 'resource.k8s.io/v1';
 export const DRIVER = 'gpu.nvidia.com';

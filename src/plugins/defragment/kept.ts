@@ -2,7 +2,7 @@
 import type { Assignment, Cluster } from '../../cache/cluster.js';
 import type { Pod } from '../../cache/pod.js';
 import { bearsOn } from '../../fit/affinity.js';
-import { fitsBeside, keptFor } from '../../framework/kept.js';
+import { fitsBeside, fitsCapBeside, keptFor } from '../../framework/kept.js';
 import type { Filter, View } from '../../framework/plugin.js';
 import { first } from '../../framework/work.js';
 import { ownerOf, replacementFor, replicasOf } from './movable.js';
@@ -44,15 +44,17 @@ export function besidePlans(pod: Pod, view: View): Filter | undefined {
   const closed = waiters.flatMap((each) => (isReplacement || bearsOn(pod, each.pod, cluster) ? each.node : []));
   const given = cluster.nodeOf(pod.uid);
   const stamp = stampOf(cluster);
+  const isOpen = fitsCapBeside(pod, kept, view);
   return {
     kind: 'nodes',
     reason: 'a node that is not kept while pods are moved to make room',
-    key: [stamp, plans.length, given, closed, isReplacement && ownerOf(pod)].join(' '),
+    key: [stamp, plans.length, given, closed, isOpen, isReplacement && ownerOf(pod)].join(' '),
     // Berth chooses a replacement's node, so that the plan comes true as it was checked.
     routine: !isReplacement,
     prefer: isReplacement ? (given ?? open.find(isOwn)?.to) : undefined,
     allows: (info) =>
-      info.name === given || (!closed.includes(info.name) && fitsBeside(pod, info, kept.get(info.name), view)),
-    stands: (now) => stampOf(now.cluster) === stamp,
+      info.name === given ||
+      (isOpen && !closed.includes(info.name) && fitsBeside(pod, info, kept.get(info.name), view)),
+    stands: (now) => stampOf(now.cluster) === stamp && isOpen === fitsCapBeside(pod, kept, now),
   };
 }

@@ -6,7 +6,9 @@ import { weightOf, type Needs } from '../../cache/needs.js';
 import type { Node } from '../../cache/node.js';
 import type { Pod } from '../../cache/pod.js';
 import { matchesNode, toleratesNode } from '../../fit/node-fit.js';
+import type { Topology, View } from '../../framework/plugin.js';
 import type { Gang } from './gang.js';
+import { NAME } from './resume.js';
 
 /** Each shape of pod costs a look at every node, so only the first few are counted, and none with large selectors. */
 const MOST_SHAPES = 4;
@@ -17,31 +19,67 @@ function podsThatFit(needs: Needs, node: Node): number {
   return Math.floor(Math.min(node.allocatable.pods ?? 0, ...most));
 }
 
-const capacityFor = untilNodesChange((needs: Needs, { nodes }: Cluster) => {
-  const capacity = { plain: 0, withSlot: 0 };
+/** How many such pods the nodes hold, and how many if each takes a slot. */
+interface Capacity {
+  plain: number;
+  withSlot: number;
+}
+
+function capacities(needs: Needs, { nodes }: Cluster, domainOf: (node: Node) => string | undefined): Capacity[] {
+  const byDomain = new Map<string, Capacity>();
   for (const node of nodes.values()) {
-    const pods = podsThatFit(needs, node);
-    capacity.plain += pods;
-    capacity.withSlot += Math.min(pods, node.slots);
+    const [domain, pods] = [domainOf(node), podsThatFit(needs, node)];
+    if (domain === undefined) continue;
+    const { plain = 0, withSlot = 0 } = byDomain.get(domain) ?? {};
+    byDomain.set(domain, { plain: plain + pods, withSlot: withSlot + Math.min(pods, node.slots) });
   }
-  return capacity;
-});
+  return [...byDomain.values()];
+}
+
+const wholeCapacity = untilNodesChange((needs: Needs, cluster: Cluster) => capacities(needs, cluster, () => ''));
 
 const allSlots = untilNodesChange(({ nodes }: Cluster) =>
   [...nodes.values()].reduce((sum, { slots }) => sum + slots, 0),
 );
 
-export const neverFits = untilNodesChange(({ starters, missing }: Gang, cluster: Cluster) => {
-  // A Job makes its pods a few at a time, all alike. Its first are told the truth without waiting for the last.
-  const [first] = starters;
-  const isOneJob = first?.controller?.kind === 'Job' && !first.labels[`${PREFIX}gang`];
-  const all = isOneJob ? [...starters, ...Array<Pod>(missing).fill(first)] : starters;
-  if (all.filter(({ takesSlot }) => takesSlot).length > allSlots(cluster, cluster)) return true;
-  const shapes = [...new Set(starters.map(({ needs }) => needs))].slice(0, MOST_SHAPES);
-  return shapes.some((needs) => {
+/** Whether the pods of some shape fit none of the domains. */
+function outnumber(all: readonly Pod[], domains: (needs: Needs) => readonly Capacity[]): boolean {
+  return [...new Set(all.map(({ needs }) => needs))].slice(0, MOST_SHAPES).some((needs) => {
     if (weightOf(needs) > 1) return false;
     const pods = all.filter((pod) => pod.needs === needs);
-    const { plain, withSlot } = capacityFor(needs, cluster);
-    return pods.length > plain || pods.filter(({ takesSlot }) => takesSlot).length > withSlot;
+    const slots = pods.filter(({ takesSlot }) => takesSlot).length;
+    return domains(needs).every(({ plain, withSlot }) => pods.length > plain || slots > withSlot);
   });
-});
+}
+
+/** The pods that another plugin keeps in one domain with this one. */
+function confinedWith(pod: Pod, view: View): { pods: readonly Pod[]; topology: Topology } | undefined {
+  for (const plugin of view.plugins) {
+    const companions = plugin.name === NAME ? undefined : plugin.podGroup?.(pod, view);
+    const verdict = companions && plugin.preFilter?.(pod, view);
+    if (companions && verdict?.kind === 'nodes' && verdict.topology)
+      return { pods: companions.pods, topology: verdict.topology };
+  }
+  return undefined;
+}
+
+const known = untilNodesChange((): { neverFits?: boolean } => ({}));
+
+export function neverFits(gang: Gang, view: View): boolean {
+  return (known(gang, view.cluster).neverFits ??= isTooLarge(gang, view));
+}
+
+function isTooLarge(gang: Gang, view: View): boolean {
+  const { cluster } = view;
+  const [first] = gang.starters;
+  if (!first) return false;
+  // A Job makes its pods a few at a time, all alike. Its first are told the truth without waiting for the last.
+  const isOneJob = first.controller?.kind === 'Job' && !first.labels[`${PREFIX}gang`];
+  const all = isOneJob ? [...gang.starters, ...Array<Pod>(gang.missing).fill(first)] : gang.starters;
+  if (all.filter(({ takesSlot }) => takesSlot).length > allSlots(cluster, cluster)) return true;
+  if (outnumber(all, (needs) => wholeCapacity(needs, cluster))) return true;
+  const confined = gang.isShort ? undefined : confinedWith(first, view);
+  if (!confined) return false;
+  const pods = confined.pods.filter((pod) => gang.isStarter(pod));
+  return outnumber(pods, (needs) => capacities(needs, cluster, (node) => confined.topology.domainOf(node)));
+}

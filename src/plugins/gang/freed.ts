@@ -50,7 +50,7 @@ function upToNextGang(view: View): Set<string> | undefined {
   for (const pod of queueOrder(view)) {
     uids.add(pod.uid);
     const gang = view.nodeOf(pod) === undefined ? gangOf(pod, cluster) : undefined;
-    if (gang?.isStarter(pod) && gang.starters.length > 1 && !gang.isShort && !neverFits(gang, cluster))
+    if (gang?.isStarter(pod) && gang.starters.length > 1 && !gang.isShort && !neverFits(gang, view))
       return new Set([...uids, ...gang.starters.map(({ uid }) => uid)]);
   }
   return undefined;

@@ -35,10 +35,14 @@ export class Gang {
     this.bound = live.filter(({ nodeName }) => nodeName !== undefined);
     this.waiting = live.filter((pod) => isWaiting(pod) && pod.problems.length === 0 && !hasOtherGate(pod));
     // A label can be used again for the next run. A pod that has ended counts if its Job goes on, or if it was bound
-    // while another of those that wait was there already.
+    // while a pod of this run was there already.
     const jobs = new Set(live.flatMap(({ controller }) => (controller?.kind === 'Job' ? controller.uid : [])));
-    const isOfThisRun = ({ controller, boundAt = -Infinity }: Pod): boolean =>
-      controller ? jobs.has(controller.uid) : boundAt >= (this.waiting[0]?.created ?? Infinity);
+    const began =
+      pods.find(({ controller, nodeName }) => nodeName && jobs.has(controller?.uid ?? ''))?.created ?? Infinity;
+    const isOfThisRun = ({ controller, phase, boundAt = -Infinity }: Pod): boolean =>
+      controller
+        ? jobs.has(controller.uid) || (phase === 'Succeeded' && boundAt >= began)
+        : boundAt >= (this.waiting[0]?.created ?? Infinity);
     const ofThisRun = pods.filter((pod) => isAlive(pod) || isOfThisRun(pod));
     // A Job does not make again those that have succeeded.
     const succeeded = ofThisRun.filter(({ phase }) => phase === 'Succeeded').length;

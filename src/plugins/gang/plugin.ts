@@ -18,7 +18,7 @@ function whyWaiting(pod: Pod, view: View): Wait | undefined {
     );
   const gang = gangOf(pod, view.cluster);
   // `berth check --offline` sees no node, and must still find a gang that is short of pods.
-  if (gang?.bound.length === 0 && view.cluster.nodes.size > 0 && neverFits(gang, view.cluster))
+  if (gang?.bound.length === 0 && view.cluster.nodes.size > 0 && neverFits(gang, view))
     return wait(
       `gang ${gang.name} cannot start: the nodes that it may use are too few or too small, even when empty`,
       'room',

@@ -17,11 +17,11 @@ interface GangStatus extends Named {
   readonly nodes: readonly string[];
 }
 
-function stateOf(gang: Gang, { cluster }: View, seesNodes = true): GangStatus['state'] {
+function stateOf(gang: Gang, view: View, seesNodes = true): GangStatus['state'] {
   if (gang.isShort) return 'short';
   if (gang.starters.length === 0) return 'running';
   if (gang.bound.length > 0) return 'partial';
-  return seesNodes && neverFits(gang, cluster) ? 'too-large' : 'waiting';
+  return seesNodes && neverFits(gang, view) ? 'too-large' : 'waiting';
 }
 
 function liveGangs({ cluster }: View): Gang[] {

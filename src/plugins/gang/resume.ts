@@ -1,6 +1,6 @@
 // A gang that has been placed before: its replacements keep its place, and a start that was cut short keeps its room.
 import { byQueueOrder, type Pod } from '../../cache/pod.js';
-import { fitsBeside, keptFor } from '../../framework/kept.js';
+import { fitsBeside, fitsCapBeside, keptFor } from '../../framework/kept.js';
 import { planQuickly } from '../../framework/planner.js';
 import type { Filter, View } from '../../framework/plugin.js';
 import { gangsOf, type Gang } from './gang.js';
@@ -49,12 +49,13 @@ export function besideLeftBehind(pod: Pod, view: View): Filter | undefined {
   });
   if (kept.size === 0) return undefined;
   const { revision } = view.cluster;
+  const isOpen = fitsCapBeside(pod, kept, view);
   return {
     kind: 'nodes',
     reason: 'room that is not kept for the rest of a gang',
-    key: String(revision),
+    key: `${revision} ${isOpen}`,
     routine: true,
-    allows: (info) => fitsBeside(pod, info, kept.get(info.name), view),
+    allows: (info) => isOpen && fitsBeside(pod, info, kept.get(info.name), view),
     stands: ({ cluster, now }) => cluster.revision === revision && now < view.now + 1000,
   };
 }

@@ -5,6 +5,7 @@ import { slotsTaken } from '../../framework/slots.js';
 import { damaged } from './damage.js';
 import { gpuNodes } from './devices.js';
 import { freeSlots } from './report.js';
+import { isCapReserved } from './reservations/kept.js';
 import { isCapped } from './shares/caps.js';
 
 const SLOTS: MetricSpec = {
@@ -50,7 +51,7 @@ export const gpuMetrics: PluginMetrics = {
       free += freeSlots(info, view);
     }
     const queue = view.cluster.waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined);
-    const uncapped = queue.filter((pod) => !isCapped(pod, view));
+    const uncapped = queue.filter((pod) => !isCapped(pod, view) && !isCapReserved(pod, view));
     const oldestOf = (pods: readonly Pod[]): number =>
       pods.reduce((oldest, { created }) => Math.max(oldest, view.now - created), 0) / 1000;
     return [

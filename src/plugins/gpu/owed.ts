@@ -6,7 +6,7 @@ import { RecordFormat } from '../../api/records.js';
 import { podData, podIndex } from '../../cache/extensions.js';
 import { byQueueOrder, isAlive, isFinished, isWaiting, type Pod } from '../../cache/pod.js';
 import type { Mark } from '../../framework/actions.js';
-import { keptFor, type Kept } from '../../framework/kept.js';
+import { fitsBeside, fitsCapBeside, keptFor, type Kept } from '../../framework/kept.js';
 import type { Filter, View } from '../../framework/plugin.js';
 import { podGroupOf } from '../../framework/pod-group.js';
 import { hasFreeSlot } from '../../framework/slots.js';
@@ -70,7 +70,7 @@ function creditors(view: View): Pod[] {
 }
 
 /** Several victims do not leave at the same moment, and the first slots must still be free when the last is. */
-export function owedToOthers(pod: Pod, view: View): (Pick<Filter, 'key' | 'stands'> & { kept: Kept }) | undefined {
+export function owedToOthers(pod: Pod, view: View): Pick<Filter, 'key' | 'stands' | 'allows'> | undefined {
   if (preemptors(view.cluster).size === 0) return undefined;
   const debts = view
     .memo('owed slots', () => creditors(view).map((waiter) => ({ waiter, takers: takersOf(podGroupOf(waiter, view)) })))
@@ -83,9 +83,15 @@ export function owedToOthers(pod: Pod, view: View): (Pick<Filter, 'key' | 'stand
         takers.map((taker, index) => ({ pod: taker, node: owedSlotOf(waiter)?.kept?.nodes[index] ?? '' })),
       ),
     );
-  const stands = (now: View): boolean =>
-    debts.every(({ waiter }) => creditors(now).some(({ uid }) => uid === waiter.uid));
-  return { key, stands, kept: view.memo(`owed ${key}`, assignments) };
+  const kept = view.memo(`owed ${key}`, assignments);
+  const isOpen = fitsCapBeside(pod, kept, view);
+  return {
+    key: `${key} ${isOpen}`,
+    allows: (info) => isOpen && fitsBeside(pod, info, kept.get(info.name), view),
+    stands: (now) =>
+      isOpen === fitsCapBeside(pod, kept, now) &&
+      debts.every(({ waiter }) => creditors(now).some(({ uid }) => uid === waiter.uid)),
+  };
 }
 
 /** One round of evictions is all that a waiter gets. If it did not help, for a cause that Berth cannot see, a second would not either. */

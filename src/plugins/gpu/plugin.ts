@@ -3,7 +3,6 @@ import { podIndex } from '../../cache/extensions.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { byQueueOrder, isWaiting, type Pod } from '../../cache/pod.js';
 import { isClearingFor } from '../../framework/eviction.js';
-import { fitsBeside } from '../../framework/kept.js';
 import { wait, type Plugin, type View } from '../../framework/plugin.js';
 import { hasFreeSlot, openNodes, slotsTaken } from '../../framework/slots.js';
 import { gpuAdmission } from './admission.js';
@@ -54,7 +53,7 @@ export const gpuPlugin: Plugin = {
       reason: 'a free GPU slot',
       key: (pod.nominatedNode ?? '') + (owed?.key ?? ''),
       stands: owed?.stands,
-      allows: (info) => hasSlotFor(pod, info, view) && fitsBeside(pod, info, owed?.kept.get(info.name), view),
+      allows: (info) => hasSlotFor(pod, info, view) && (owed?.allows(info) ?? true),
       within: () => openNodes(view),
       picky: sizesDiffer(view.cluster),
       prefer: owedSlotOf(pod)?.node ?? pod.nominatedNode,

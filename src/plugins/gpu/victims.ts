@@ -9,6 +9,7 @@ import type { PodGroup } from '../../framework/pod-group.js';
 import type { Unfit } from '../../framework/unfit.js';
 import type { Work } from '../../framework/work.js';
 import { gpuConfig } from './config.js';
+import { isCapped } from './shares/caps.js';
 
 /** Choices to offer the evictor, which takes the first that its budgets allow. */
 const ALTERNATIVES = { one: 20, several: 4 };
@@ -68,11 +69,14 @@ export function* oneFor(
   unfit: Unfit,
 ): Work<Clearance[]> {
   const choices: Clearance[] = [];
+  const capped = isCapped(pod, view);
   for (const set of sets) {
     const later = view.fork();
     const only = set.flatMap(({ takesSlot, nodeName: name = '' }) => (takesSlot ? { name } : []));
     for (const victim of set) later.forget(victim);
-    const among = (member: Pod): typeof only | undefined => (member === pod ? only : undefined);
+    // Room under a cap is good on any node.
+    const anywhere = capped && set.some(({ namespace }) => namespace === pod.namespace);
+    const among = (member: Pod): typeof only | undefined => (member === pod && !anywhere ? only : undefined);
     const outcome = yield* plan(group.unplaced, later, { ...FOR_EVICTION, among });
     if (outcome.kind === 'member') break;
     if (outcome.kind === 'unfit') unfit.restUntil = Math.max(unfit.restUntil, outcome.restUntil);

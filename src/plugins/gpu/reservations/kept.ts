@@ -7,7 +7,7 @@ import { matchesNode, toleratesNode } from '../../../fit/node-fit.js';
 import { preFilter } from '../../../framework/filter.js';
 import { fitsBeside } from '../../../framework/kept.js';
 import type { Filter, View } from '../../../framework/plugin.js';
-import { podGroupOf, tiesOf } from '../../../framework/pod-group.js';
+import { podGroupOf } from '../../../framework/pod-group.js';
 import { openNodes } from '../../../framework/slots.js';
 import { gpuConfig } from '../config.js';
 import { owedSlotOf } from '../owed.js';
@@ -127,18 +127,33 @@ function stampOf(view: View): string {
   );
 }
 
-export function besideReservations(pod: Pod, view: View): Filter | undefined {
-  if (!pod.takesSlot || pod.nodeName !== undefined) return undefined;
-  const keepers = keepersOf(view).filter((keeper) => keeper.binds(pod, view));
+/** The reservations that the pod must respect. */
+function keepersBinding(pod: Pod, view: View): readonly Keeper[] {
+  const all = pod.takesSlot && pod.nodeName === undefined ? keepersOf(view) : [];
+  if (all.length === 0) return all;
   // A job for which others were evicted gets their slots. A gang that is half-way in would never end without its rest.
-  if (keepers.length === 0 || owedSlotOf(pod) || tiesOf(pod, view).some(({ started }) => started)) return undefined;
+  if (owedSlotOf(pod) || view.plugins.some((plugin) => plugin.podGroup?.(pod, view)?.started)) return [];
+  // Of two reservations under one cap, the older goes first. Each would otherwise wait for the other.
+  const own = all.find(({ members }) => members.has(pod.uid))?.carrier;
+  const isBehind = ({ carrier }: Keeper): boolean =>
+    own?.namespace === carrier.namespace && byQueueOrder(own, carrier) < 0;
+  return all.filter((keeper) => keeper.binds(pod, view) && !isBehind(keeper));
+}
+
+/** Whether the room under its namespace's cap is reserved for others. */
+export function isCapReserved(pod: Pod, view: View, keepers = keepersBinding(pod, view)): boolean {
+  const reserved = keepers
+    .filter((keeper) => keeper.carrier.namespace === pod.namespace && !keeper.isOverBy(pod, view.now))
+    .reduce((sum, { takers }) => sum + takers.length, 0);
+  return reserved > 0 && reserved + takersWith(pod, view).size > roomUnderCap(pod.namespace, view);
+}
+
+export function besideReservations(pod: Pod, view: View): Filter | undefined {
+  const keepers = keepersBinding(pod, view);
+  if (keepers.length === 0) return undefined;
   const given = view.cluster.nodeOf(pod.uid);
   const strict = keepers.filter((keeper) => !keeper.isOverBy(pod, view.now));
-  const underCap = strict.reduce(
-    (sum, { carrier, takers }) => sum + (carrier.namespace === pod.namespace ? takers.length : 0),
-    0,
-  );
-  const isOpen = underCap === 0 || underCap + takersWith(pod, view).size <= roomUnderCap(pod.namespace, view);
+  const isOpen = !isCapReserved(pod, view, keepers);
   const stamp = stampOf(view);
   return {
     kind: 'nodes',
