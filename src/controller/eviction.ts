@@ -53,7 +53,7 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
     const message = `${workloadOf(hopeless)} was evicted ${giveUpAfter} times and keeps coming back wrong, so Berth leaves it alone for ${formatDuration(giveUpFor)}`;
     return end('gave-up', warn(hopeless, 'GaveUp', message));
   }
-  const limit = spentLimit(ledger, victims, config.evictor, runtime.now());
+  const limit = spentLimit(ledger, attempt.eviction, config.evictor, runtime.now());
   const barred = limit ? `the limit ${limit} is reached` : cooldownRefusal(ledger, attempt.eviction, runtime.now());
   if (barred !== undefined) return blocked('limited', victims[0] ?? attempt.finding.pod, barred);
   for (const victim of [...victims, ...later]) {

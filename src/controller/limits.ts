@@ -26,17 +26,31 @@ export function givenUp(ledger: Ledger, victims: readonly Pod[], limits: Limits,
   });
 }
 
-/** The config key of a limit that is used up. Victims go together, so they may overshoot one that is not. */
-export function spentLimit(ledger: Ledger, victims: readonly Pod[], limits: Limits, now: number): string | undefined {
-  const recent = ledger.recent.filter(({ at }) => at > now - MINUTE);
-  if (recent.length >= Math.min(limits.maxPerMinute, MOST_ENTRIES)) return 'evictor.maxPerMinute';
+/**
+ * The config key of a limit that forbids the eviction. Victims go together, so they may overshoot one that is not used
+ * up. A move that only makes room may not, unless it has begun.
+ */
+export function spentLimit(
+  ledger: Ledger,
+  { victims, cooldown }: Pick<Eviction, 'victims' | 'cooldown'>,
+  limits: Limits,
+  now: number,
+): string | undefined {
+  const coming = cooldown && !cooldown.resumed ? victims.map((victim) => entryOf(victim, now)) : undefined;
+  const recent = [...ledger.recent.filter(({ at }) => at > now - MINUTE), ...(coming ?? [])];
+  const passes = ({ length }: readonly unknown[], limit: number): boolean => length + (coming ? 0 : 1) > limit;
+  if (passes(recent, Math.min(limits.maxPerMinute, MOST_ENTRIES))) return 'evictor.maxPerMinute';
   for (const victim of victims) {
-    if (recent.filter(({ node }) => node === victim.nodeName).length >= limits.maxPerNodePerMinute)
-      return 'evictor.maxPerNodePerMinute';
+    const onNode = recent.filter(({ node }) => node === victim.nodeName);
+    if (passes(onNode, limits.maxPerNodePerMinute)) return 'evictor.maxPerNodePerMinute';
     const own = recent.filter(({ workload }) => workload === workloadOf(victim));
-    if (own.length >= limits.maxPerWorkloadPerMinute) return 'evictor.maxPerWorkloadPerMinute';
+    if (passes(own, limits.maxPerWorkloadPerMinute)) return 'evictor.maxPerWorkloadPerMinute';
   }
   return undefined;
+}
+
+function entryOf(victim: Pod, at: number): Ledger['recent'][number] {
+  return { at, node: victim.nodeName ?? '', workload: workloadOf(victim) };
 }
 
 /** The ledger after these evictions. A preemption has no onset, and is not held against its victim. */
@@ -58,7 +72,7 @@ export function charge(
     const cameBackWrong = known && (onset.inherited || onset.since - victim.created < limits.settleTime);
     rounds.set(workloadOf(victim), { at: now, count: cameBackWrong ? known.count + 1 : 1 });
   }
-  const added = victims.map((victim) => ({ at: now, node: victim.nodeName ?? '', workload: workloadOf(victim) }));
+  const added = victims.map((victim) => entryOf(victim, now));
   return {
     ...ledger,
     recent: [...ledger.recent.filter(({ at }) => at > now - MINUTE), ...added].slice(-MOST_ENTRIES),

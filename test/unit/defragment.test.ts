@@ -1,5 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { cooldownKeyOf, ledgers } from '../../src/cache/ledger.js';
+import { slimNamespace } from '../../src/cache/objects.js';
 import type { Mark } from '../../src/framework/actions.js';
 import { finish } from '../../src/framework/work.js';
 import { defragmentPlugin } from '../../src/plugins/defragment/plugin.js';
@@ -193,6 +194,25 @@ describe('a plan under way', () => {
     expect(victimsOf(moving())).toEqual([]);
   });
 
+  test('is not finished if the waiter fits elsewhere by now', () => {
+    expect(victimsOf(moving(0).addNodes({ name: 'new', cpu: 4 }))).toEqual([]);
+  });
+
+  test("keeps a moved replica's place under its namespace's cap", () => {
+    const world = new World(ENABLED).addNodes({ name: 'large', gpus: 8 }, nodes('small', 3, { gpus: 1 }));
+    const labels = berth({ 'gpu-max-slots': '2' });
+    world.cluster.namespaces.set(slimNamespace({ metadata: { name: 'test', uid: 'test', labels } }));
+    for (const node of ['large', 'small-1']) world.addPod(`on-${node}`, replica('model', node, { gpus: 1 }));
+    world.addPod('batch', { gpus: 1, age: 500 });
+    const state = waiter({ cpu: 1, gpus: 4, metadata: { namespace: 'other' } });
+    world.addPod('big', state);
+    mark(world, evictionsFor(world)[0]!.record![0] as Mark, state);
+    remove(world, 'on-large');
+    world.addPod('again', replica('model', undefined, { gpus: 1 }));
+    expect(world.filter('batch')).toContain('waiting for');
+    expect(world.filter('again')).toEqual([expect.stringMatching(/^small-/)]);
+  });
+
   test('is not finished if the replacement has lost its room meanwhile', () => {
     const world = moving(1);
     world.addPod('x', { cpu: 2, node: 'n-2' });
@@ -230,6 +250,8 @@ describe('a plan under way', () => {
     expect(erase!.done!().map(describeAction)[0]).toMatch(/RoomGivenUp.*would not fit there any more/);
     mark(world, erase!);
     expect(finish(defragmentPlugin.balance!(world.view))[0]!.notBefore).toBe(world.now + 3_600_000);
+    world.addPod('twin', waiter({ age: 90 }));
+    expect(finish(defragmentPlugin.balance!(world.view))[1]!.notBefore).toBeLessThan(world.now);
   });
 
   test('is given up when it takes too long, not counting the time that Berth was down', () => {

@@ -41,7 +41,11 @@ function watch(world: World, refusal?: Error) {
     return Promise.resolve();
   };
   const leases = { read: () => Promise.resolve(undefined), swap: () => Promise.resolve() };
-  const runtime = runtimeOf(world, { api: { create }, leases, isFresh: () => state.fresh });
+  const runtime = runtimeOf(world, {
+    api: { create, list: () => Promise.resolve([]) },
+    leases,
+    isFresh: () => state.fresh,
+  });
   const told: string[] = [];
   const perform = (actions) => Promise.resolve(told.push(...actions.map(describeAction)));
   const evictor = new Evictor(runtime, { perform } as unknown as Executor);

@@ -49,13 +49,16 @@ test.each<[string, string[], number, string | undefined]>([
   const book = new Book();
   for (const entry of earlier) book.evict([book.pod(...(entry.split('@') as [string, string]))]);
   book.wait(seconds);
-  expect(spentLimit(book.ledger, [book.pod()], book.limits, book.world.now)).toBe(limit);
+  expect(spentLimit(book.ledger, { victims: [book.pod()] }, book.limits, book.world.now)).toBe(limit);
 });
 
-test('a group that is larger than a limit can still move', () => {
+test('a group that is larger than a limit can still move, but no such plan to make room is begun', () => {
   const book = new Book();
   const group = Array.from({ length: 9 }, () => book.pod());
-  expect(spentLimit(book.ledger, group, book.limits, book.world.now)).toBeUndefined();
+  const limitFor = (cooldown?) => spentLimit(book.ledger, { victims: group, cooldown }, book.limits, book.world.now);
+  const move = { ms: 1000, also: [] };
+  expect([limitFor(), limitFor({ ...move, resumed: true })]).toEqual([undefined, undefined]);
+  expect(limitFor({ ...move, resumed: false })).toMatch(/^evictor.maxPer/);
 });
 
 describe('after three evictions of a workload', () => {

@@ -110,6 +110,8 @@ describe('status', () => {
         'GROUP   PLACED   STATE     NODES',
         'run     0/2      waiting   -',
         '',
+        'Making room: none',
+        '',
         'Violations: none',
         '',
         'Tasks: none',

@@ -5,7 +5,7 @@ import { plansOf } from './record.js';
 export const PLANS: MetricSpec = {
   name: 'defragment_plans_total',
   type: 'counter',
-  help: 'Plans to make room for a pod that have ended.',
+  help: 'Plans to make room for a pod that have ended, by result: placed or given-up.',
   labels: ['result'],
 };
 

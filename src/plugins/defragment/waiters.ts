@@ -39,7 +39,10 @@ export function* needsRoom(pod: Pod, view: View): Work<boolean> {
 /** Waiters of one kind would get the same plan. */
 function kindOf(pod: Pod): string {
   const { needs, labels, namespace, priority, volumeClaims, resourceClaims, problems } = pod;
-  const isPlain = !hasData(pod) && volumeClaims.length + resourceClaims.length + problems.length === 0;
+  const isPlain =
+    !hasData(pod) &&
+    !pod.conditions[MAKING_ROOM] &&
+    volumeClaims.length + resourceClaims.length + problems.length === 0;
   return isPlain ? `${idOf(needs)} ${idOf(labels)} ${namespace} ${priority}` : pod.uid;
 }
 
@@ -97,6 +100,8 @@ function* resume({ waiter, room, waits, staying, open }: Progress, view: View): 
   const mobility = new Mobility(waiter, view);
   const mayGo = staying.every((pod) => mobility.whyFixed(pod) === undefined) && mobility.leavesReplicas(staying);
   if (!waits || view.nodeOf(waiter) !== undefined || staying.length === 0 || !mayGo) return {};
+  // Room may have come by itself meanwhile.
+  if ((yield* plan([waiter], afterTerminations(view))).kind === 'placement') return {};
   const evicted = open.filter((move) => !staying.some(({ uid }) => uid === move.pod));
   const replacements = [
     ...staying.map((pod) => replacementFor(pod, view.now)),
