@@ -91,9 +91,9 @@ const quantities = z
       .refine((value) => parseQuantity(value) !== undefined, 'expected a quantity such as 2, 500m or 1Gi'),
   )
   .optional();
-const containersSchema = z
-  .array(z.looseObject({ resources: z.looseObject({ requests: quantities, limits: quantities }).optional() }))
-  .min(1);
+const containersSchema = z.array(
+  z.looseObject({ resources: z.looseObject({ requests: quantities, limits: quantities }).optional() }),
+);
 
 /** It would otherwise pass as a kind that Berth does not know. */
 function misspeltKind(entry: Entry): Mistake[] | undefined {
@@ -121,7 +121,8 @@ export function readWorkload(entry: Entry, defaultNamespace: string): Workload |
     () => metadataMistakes(entry),
     () => shapeMistakes(entry, path, z.looseObject({ metadata: metadataSchema.optional() })),
     () => shapeMistakes(entry, path, podSchema, { metadata: { name: '' }, spec: template?.spec }),
-    () => shapeMistakes(entry, [...path, 'spec', 'containers'], containersSchema),
+    () => shapeMistakes(entry, [...path, 'spec', 'containers'], containersSchema.min(1)),
+    () => shapeMistakes(entry, [...path, 'spec', 'initContainers'], containersSchema.nullish()),
     () => (controlsPath ? shapeMistakes(entry, controlsPath, controlsSchema) : []),
   ];
   // Each relies on those before it.

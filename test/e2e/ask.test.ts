@@ -10,7 +10,17 @@ import type { Explanation } from '../../src/report/explain.js';
 import type { User } from '../../src/sandbox/control-plane.js';
 import { conditionOf, hasEnded, isServing, until, useCluster } from '../support/harness.js';
 import { describeKubeconfigs } from '../support/kubeconfigs.js';
-import { berth, deployment, job, nodes, pod, podTemplate, priorityClass } from '../support/manifests.js';
+import {
+  berth,
+  cronJob,
+  deployment,
+  job,
+  nodes,
+  pod,
+  podTemplate,
+  priorityClass,
+  statefulSet,
+} from '../support/manifests.js';
 import { readRecord } from '../support/records.js';
 import { kubectl, MAIN, output, ROOT, run } from '../support/tools.js';
 
@@ -235,6 +245,23 @@ test('a tenant with the view role gets its place, its cause and an estimate, and
     await expect(alice.find(path)).rejects.toMatchObject({ code: 403 });
   await expect(alice.delete(`${leases}/berth-queue-1`)).rejects.toMatchObject({ code: 403 });
   alice.close();
+});
+
+test('the pods of a Deployment, a StatefulSet and a CronJob are found and summed up', async () => {
+  const large = { cpu: 64 };
+  await c.createAll([
+    deployment('web', large, { replicas: 3 }),
+    statefulSet('db', large, { replicas: 2, podManagementPolicy: 'Parallel' }),
+    cronJob('nightly', large, { suspend: true }),
+  ]);
+  await c.kubectl('create', 'job', 'tonight', '--from=cronjob/nightly');
+  await until('all wait', () => c.pods().filter(({ metadata }) => c.whyPending(metadata.name)).length === 6);
+  const explained = await Promise.all(
+    ['deploy/web', 'statefulset/db', 'cronjob/nightly'].map((name) =>
+      json<WorkloadExplanation>('admin', 'explain', name),
+    ),
+  );
+  expect(explained.map(({ summaries }) => summaries.map(({ pods }) => pods.length))).toEqual([[3], [2], [1]]);
 });
 
 test('berth check foretells what then happens, and creates nothing', async () => {

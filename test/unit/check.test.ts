@@ -150,6 +150,15 @@ describe('without a cluster', () => {
     ['a malformed claim', [claimTemplate('one', { count: 'two' })], /^error at "count: two"/],
     ['a kind in lower case', [{ ...job('a'), kind: 'job' }], /^error at "kind: job".* => write Job/],
     ['a bad quantity', [pod('a', { memory: '1GB' })], /^error at "memory: 1GB".*expected a quantity/],
+    [
+      'one in an init container',
+      [
+        pod('a', {
+          spec: { initContainers: [{ name: 'init', image: 'a', resources: { requests: { memory: '2GB' } } }] },
+        }),
+      ],
+      /^error at "memory: 2GB".*expected a quantity/,
+    ],
     ['a negative count', [job('a', {}, { parallelism: -1 })], /^error at "parallelism: -1"/],
     ['no template', [job('a', {}, { template: undefined })], /^error at "spec: {}".*spec.template.* => add it/],
     ['no containers', [pod('a', { spec: { containers: undefined } })], /^error at "spec:".*spec.containers/],
