@@ -1,16 +1,31 @@
-// kube-scheduler never looks at a gated pod, so it gives it no message. Berth does, in an Event.
+// Pods with the queue gate: whose gate is lifted early, and what the others are told.
+import { slotsOf } from '../cache/extensions.js';
 import type { Needs } from '../cache/needs.js';
 import { NodeInfo } from '../cache/node-info.js';
 import { isQueueGated, workloadOf, type Pod } from '../cache/pod.js';
 import { shortage } from '../fit/node-fit.js';
 import { inform, type Notice } from './actions.js';
 import { whyWaiting } from './decision.js';
-import { suitableNodes } from './filter.js';
+import { preFilter, suitableNodes } from './filter.js';
 import type { View } from './plugin.js';
 import { listedEntries } from './queue.js';
 import type { Work } from './work.js';
 
-/** One for each gated pod in the queue. The first pod of each workload comes before any second one. */
+/**
+ * Those that are next are already parked when a slot comes free, which makes the hand-over quick. Not so a large gang,
+ * whose pods would each be retried at the end of every job, unless it needs more nodes: an autoscaler must see all of it.
+ */
+export function* nextToUngate(view: View): Iterable<Pod> {
+  let left = slotsOf(view.plugins)?.lookahead(view.config) ?? 0;
+  for (const { lead, unplaced } of left > 0 ? listedEntries(view) : []) {
+    left -= unplaced.filter(({ takesSlot }) => takesSlot).length;
+    const verdict = left < 0 ? preFilter(lead, view) : undefined;
+    if (!verdict || (verdict.kind === 'wait' && verdict.until === 'room')) yield* unplaced.filter(isQueueGated);
+    if (left <= 0) return;
+  }
+}
+
+/** kube-scheduler gives a gated pod no message, so each gets an Event. The first pod of each workload comes before any second one. */
 export function* gatedNotices(view: View): Work<Notice[]> {
   const [firsts, others]: [Notice[], Notice[]] = [[], []];
   const workloads = new Set<string>();

@@ -2,18 +2,19 @@
 // an event that could change its answer.
 import { LRUCache } from 'lru-cache';
 import type { Assignment } from '../cache/cluster.js';
-import { slotsOf } from '../cache/extensions.js';
-import { hasOtherGate, isQueueGated, isStalled, mayQueue, type Pod } from '../cache/pod.js';
+import { hasOtherGate, isStalled, mayQueue, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
 import { LARGE_GROUP, SHORTLIST } from '../framework/decision.js';
 import { faultOf } from '../framework/filter.js';
+import { nextToUngate } from '../framework/gated.js';
 import { answer, blockerOf, QUICK, THOROUGH } from '../framework/planner.js';
 import type { View } from '../framework/plugin.js';
 import { podGroupOf, type Blocker, type PodGroup } from '../framework/pod-group.js';
 import { ask, keyOfQuestion, type Question } from '../framework/question.js';
-import { listedEntries, queueOrder, takesSlots } from '../framework/queue.js';
+import { queueOrder, takesSlots } from '../framework/queue.js';
 import { finish, type Work } from '../framework/work.js';
+import { Plenty } from './plenty.js';
 import type { Plan } from './state.js';
 import { nodeOf, planOf, type Answer, type Entry, type Store } from './store.js';
 import { HEAD_START_MS, PER_MEMBER_MS, SILENCE_FACTOR, STAND_IN_MS, WALK_MS } from './timing.js';
@@ -28,6 +29,7 @@ export class Queue {
   });
   /** The pods whose search is too long to make anyone wait for, in the order in which they came. The queue passes them. */
   private readonly slow = new Map<string, Entry>();
+  private readonly plenty = new Plenty();
   private readonly walker: Pass;
   private readonly searcher: Pass;
 
@@ -130,23 +132,17 @@ export class Queue {
     const view = this.store.view();
     const isPastLast = (pod: Pod): boolean => (isStalledInQueue(pod) ? left-- : left) <= 0;
     if (!this.serve(queueOrder(view), view, isPastLast)) this.walker.request();
-    // Those that are next are already parked when a slot comes free, which makes the hand-over quick. Not so a large gang,
-    // whose pods would each be retried at the end of every job until there is room for all.
-    let lookahead = slotsOf(view.plugins)?.lookahead(view.config) ?? 0;
-    for (const { unplaced } of listedEntries(view)) {
-      lookahead -= unplaced.filter(({ takesSlot }) => takesSlot).length;
-      if (lookahead < 0) break;
-      for (const pod of unplaced.filter(isQueueGated)) this.writer.ungate(pod);
-    }
+    for (const pod of nextToUngate(view)) this.writer.ungate(pod);
     yield;
   }
 
   private serve(pods: Iterable<Pod>, view: View, isEnd?: (pod: Pod) => boolean): boolean {
     const deadline = performance.now() + WALK_MS;
     const seen = new Set<string>();
+    const isSure = this.plenty.sureIn(view);
     for (const pod of pods) {
       if (view.cluster.openNodes.size === 0 || isEnd?.(pod)) break;
-      const entry = seen.has(pod.uid) ? undefined : this.open(pod);
+      const entry = isSure(pod) || seen.has(pod.uid) ? undefined : this.open(pod);
       if (!entry || this.isSettled(entry, view)) continue;
       const group = podGroupOf(pod, view);
       for (const { uid } of group.unplaced) seen.add(uid);

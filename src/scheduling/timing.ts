@@ -12,6 +12,8 @@ export const GIVE_WAY_MS = 20;
 export const YOUNG_MS = 2500;
 /** For planning the queue ahead of the pod. After this the pod is parked, and woken when its turn has come. */
 export const QUEUE_AHEAD_MS = 40;
+/** A count of the nodes that a job fits is kept no longer, since a reservation or an anti-affinity can take many at once. */
+export const PLENTY_MS = 1000;
 /** For judging the nodes of one preempt call. The rest are vetoed. */
 export const PREEMPT_MS = 60;
 /** A gap in the view that a preempt call sits out. It is within kube-scheduler's timeout for a call. */

@@ -352,6 +352,28 @@ test('pods that need no GPU keep off GPU nodes, and preferences still count for 
   expect(new Set(taken).size).toBe(3);
 });
 
+test('a soft topology spread counts for GPU jobs', async () => {
+  await c.addNodes(
+    nodes('east', 6, { gpus: 1, labels: { zone: 'east' } }),
+    nodes('west', 2, { gpus: 1, cpu: 2, labels: { zone: 'west' } }),
+  );
+  const labels = { app: 'spread' };
+  const spread = {
+    maxSkew: 1,
+    topologyKey: 'zone',
+    whenUnsatisfiable: 'ScheduleAnyway',
+    labelSelector: { matchLabels: labels },
+  };
+  const zones = [];
+  for (const name of 'abcd')
+    zones.push((await start(name, { ...GPU, labels, spec: { topologySpreadConstraints: [spread] } })).slice(0, 4));
+  // The smaller nodes are in the west, so without the constraint the first two would both go there.
+  expect([zones.slice(0, 2).sort(), zones.slice(2).sort()]).toEqual([
+    ['east', 'west'],
+    ['east', 'west'],
+  ]);
+});
+
 test('kube-scheduler preempts only where the slot would then be free', async () => {
   await c.addNodes(nodes('gpu', 2, { cpu: 4, ...LABELLED }));
   await c.createAll([priorityClass('high', 100), priorityClass('middle', 50)]);

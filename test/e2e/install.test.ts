@@ -178,6 +178,8 @@ describe('helm', () => {
     const first = await certificate();
     await helm('upgrade', 'trial', CHART, '--reset-then-reuse-values', '--set', 'config.scoring=pack');
     expect(await certificate()).toEqual(first);
+    const own = ['--reuse-values', '--set', `admission.existingSecret=${NAME}-webhook`];
+    await expect(helm('upgrade', 'trial', CHART, ...own)).rejects.toThrow('copy it to another name');
 
     await c.kubectl('delete', 'secret', `${NAME}-webhook`, '-n', home);
     await helm('upgrade', 'trial', CHART, '--reuse-values');

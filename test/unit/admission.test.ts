@@ -247,6 +247,8 @@ describe('gpu.autoscale', () => {
       undefined,
       1,
     ]);
+    world.addNodes(nodes('huge', 1, { gpus: 16 }));
+    expect(termsOf(admit({ gpus: 16 }))).toHaveLength(1);
     expect(termsOf(scaling({ defaultSlots: 'auto' }).admit({ gpus: 1 }))).toBeUndefined();
   });
 

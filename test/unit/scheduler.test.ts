@@ -72,6 +72,24 @@ test('a backlog is planned once, and each job gets a node of its sample whatever
   expect(take().asks).toBeLessThan(200 * 10);
 });
 
+test('while slots are plentiful, no node is kept for the jobs ahead', async () => {
+  const { world, add, filter } = start(nodes('gpu', 200, { gpus: 8 }));
+  for (const n of range(50)) add(`job-${n}`, { ...GPU, age: 50 - n });
+  add('choosy', { ...GPU, age: 60, on: 'gpu-1' });
+  expect(await filter('job-49', ['gpu-1', 'gpu-2'])).toEqual(['gpu-2']);
+  const planned = [...world.cluster.pods.values()].filter(({ uid }) => world.cluster.nodeOf(uid) !== undefined);
+  expect(planned.map(({ name }) => name).sort()).toEqual(['choosy', 'job-49']);
+});
+
+test('the order counts again as soon as the spare nodes are gone', async () => {
+  const { add, filter } = start(nodes('gpu', 5, { gpus: 8 }));
+  for (const n of range(3)) add(`job-${n}`, { ...GPU, age: 9 - n });
+  expect(await filter('job-2', ['gpu-1'])).toEqual(['gpu-1']);
+  for (const n of [2, 3, 4]) add(`foreign-${n}`, { ...GPU, node: `gpu-${n}` });
+  expect(await filter('job-1')).toContain('a free GPU slot');
+  expect(await filter('job-0')).toEqual(['gpu-5']);
+});
+
 test('a job of higher priority gets the slot that was only nominated for another', async () => {
   const { add, filter } = start([{ name: 'gpu', gpus: 8 }]);
   add('old', { ...GPU, age: 9 });

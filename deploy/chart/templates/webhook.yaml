@@ -2,10 +2,13 @@
 {{- if $admission.enabled }}
 {{- $service := printf "%s-webhook" (include "berth.name" .) }}
 {{- $host := printf "%s.%s.svc" $service .Release.Namespace }}
-{{- $stored := (lookup "v1" "Secret" .Release.Namespace $admission.secret).data | default dict }}
+{{- $found := lookup "v1" "Secret" .Release.Namespace $admission.secret }}
+{{- $stored := $found.data | default dict }}
 {{- $caBundle := "" }}
 {{- if and $admission.existingSecret $admission.certManager.enabled }}
 {{- fail "set admission.existingSecret or admission.certManager.enabled, not both" }}
+{{- else if and (eq ($admission.existingSecret | default "") $service) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found) .Release.Name) }}
+{{- fail "admission.existingSecret names the chart's own Secret, which this upgrade would delete; copy it to another name" }}
 {{- else if $admission.existingSecret }}
 {{- $caBundle = $admission.caBundle | b64enc | default (get $stored "ca.crt") | required "set admission.caBundle to the CA's certificate, or give admission.existingSecret a ca.crt that Helm can read" }}
 {{- else if $admission.certManager.enabled }}

@@ -3,10 +3,11 @@ import { PREFIX } from '../../api/keys.js';
 import type { AffinityTerm, Manifest } from '../../api/manifest.js';
 import type { Identity } from '../../api/refs.js';
 import { indexOf, nodeIndex, watch } from '../../cache/extensions.js';
+import { NodeInfo } from '../../cache/node-info.js';
 import type { Node } from '../../cache/node.js';
 import { identify } from '../../cache/objects.js';
 import type { Pod } from '../../cache/pod.js';
-import { matchesNode, toleratesNode } from '../../fit/node-fit.js';
+import { matchesNode, shortage, toleratesNode } from '../../fit/node-fit.js';
 import { withDefaults } from '../../framework/admission.js';
 import type { Mutation, View } from '../../framework/plugin.js';
 import { gpuConfig } from './config.js';
@@ -49,7 +50,7 @@ function usesOneSlotNodes({ needs }: Pod, { cluster, config }: View): boolean {
   // The taints of a node that is cordoned, starting or under pressure will go.
   const lasting = (node: Node): Node => ({ ...node, taints: node.taints.filter(({ key }) => !isPassing(key)) });
   const suits = (node: Node): boolean => toleratesNode(needs, lasting(node));
-  if (any('several', suits)) return false;
+  if (any('several', (node) => suits(node) && !shortage(needs, new NodeInfo(node)))) return false;
   // A pool that is scaled to zero has no node to look at.
   return (
     String(needs.nodeSelector?.[`${PREFIX}gpu-slots`] ?? gpuConfig(config).defaultSlots) === '1' || any('one', suits)

@@ -1,0 +1,79 @@
+// While slots are plentiful, the order of the queue decides nothing. A job that more free nodes fit than there are
+// waiters will find one whoever goes first, so no node has to be planned and kept for it.
+import { slotsOf } from '../cache/extensions.js';
+import { idOf } from '../cache/indexes.js';
+import { weightOf } from '../cache/needs.js';
+import { hasData, isStalled, type Pod } from '../cache/pod.js';
+import { misfitOf } from '../fit/fit.js';
+import { preFilter } from '../framework/filter.js';
+import { QUICK } from '../framework/planner.js';
+import type { View } from '../framework/plugin.js';
+import { PLENTY_MS } from './timing.js';
+
+/** Jobs that fit the same nodes. They are sure of one until the cluster reaches this revision. */
+interface Kind {
+  sureUntil: number;
+}
+
+const UNSURE: Kind = { sureUntil: 0 };
+/** Nodes are counted until this many are to spare. */
+const ENOUGH = 1000;
+/** The planner's steps that may go into counting in each period. Jobs that it does not reach are planned as usual. */
+const EFFORT = 2 * QUICK;
+
+export class Plenty {
+  private kinds = new Map<string, Kind>();
+  private kindOfPod = new WeakMap<Pod, Kind>();
+  private effort = 0;
+  private expires = 0;
+
+  /** A test for the pods of this view. */
+  sureIn(view: View): (pod: Pod) => boolean {
+    const { cluster, now } = view;
+    if (cluster.openNodes.size <= cluster.queued.items.length) return () => false;
+    if (now >= this.expires) {
+      [this.kinds, this.kindOfPod] = [new Map<string, Kind>(), new WeakMap()];
+      [this.effort, this.expires] = [EFFORT, now + PLENTY_MS];
+    }
+    return (pod) => {
+      const kind = this.kindOfPod.get(pod) ?? this.kindOf(pod, view);
+      if (kind.sureUntil > 0 && cluster.revision >= kind.sureUntil) kind.sureUntil = this.count(pod, view);
+      return cluster.revision < kind.sureUntil;
+    };
+  }
+
+  private kindOf(pod: Pod, view: View): Kind {
+    // Where a pod repels others, their labels bear on what they fit.
+    const labels = view.cluster.repelling.size > 0 ? idOf(pod.labels) : '';
+    const key = `${idOf(pod.needs)} ${pod.namespace} ${pod.priority} ${labels}`;
+    const kind = isPlain(pod, view) ? (this.kinds.get(key) ?? { sureUntil: this.count(pod, view) }) : UNSURE;
+    if (kind !== UNSURE) this.kinds.set(key, kind);
+    this.kindOfPod.set(pod, kind);
+    return kind;
+  }
+
+  /** One change takes one node or adds one waiter, so the answer lasts for as many changes as there are nodes to spare. */
+  private count(pod: Pod, view: View): number {
+    const { cluster } = view;
+    const verdict = this.effort > 0 ? preFilter(pod, view) : undefined;
+    if (verdict?.kind !== 'nodes') return 0;
+    const [misfit, weight] = [misfitOf(pod, view), weightOf(pod.needs)];
+    let spare = -cluster.queued.items.length;
+    for (const info of cluster.openNodes) {
+      if (spare === ENOUGH || (this.effort -= weight) <= 0) break;
+      if (verdict.allows(info) && !misfit(info)) spare++;
+    }
+    return spare > 0 ? cluster.revision + spare : 0;
+  }
+}
+
+/** kube-scheduler brings it unasked, one node is as good to it as another, and no cap makes its turn matter. */
+function isPlain(pod: Pod, view: View): boolean {
+  const { hasPreferences, affinity, antiAffinity, devices } = pod.needs;
+  return (
+    pod.takesSlot &&
+    !(isStalled(pod) || hasData(pod) || hasPreferences || devices !== undefined) &&
+    affinity.length + antiAffinity.length + pod.volumeClaims.length + pod.problems.length === 0 &&
+    (slotsOf(view.plugins)?.capOf?.(pod.namespace, view.cluster) ?? Infinity) === Infinity
+  );
+}
