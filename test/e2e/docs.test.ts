@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { parseManifests } from '../../src/sandbox/client.js';
 import { PAGES } from '../support/docs.js';
-import { useCluster } from '../support/harness.js';
+import { priorityClass, useCluster } from '../support/harness.js';
 import { World } from '../support/world.js';
 
 const c = useCluster({ berth: false });
@@ -19,6 +19,8 @@ const manifests = PAGES.flatMap((page) =>
 );
 
 test.each(manifests)('the API server and Berth accept %s: %s %s', async (_page, kind, name, manifest) => {
+  // Each manifest is tried alone, without the class that its page defines.
+  if (manifest.spec?.priorityClassName) await c.create(priorityClass(manifest.spec.priorityClassName, 1000));
   const created = await c.create({ ...manifest, metadata: { ...manifest.metadata, namespace: undefined } });
   expect(created.metadata.name).toBe(name);
   const template =
