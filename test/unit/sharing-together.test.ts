@@ -160,6 +160,17 @@ describe('a gang', () => {
     expect(world.filter('new')).toContain('to have the 3 pods');
   });
 
+  test('keeps its turn for a moment while its Job makes its pods, where slots are scarce', () => {
+    const world = new Shared().addNodes(pool('g', 3));
+    world.put('large-1', { ...member('large', 3), metadata: ofJob('large') });
+    world.put('small', GPU);
+    expect(world.filter('small')).toBe('waiting for a free GPU slot');
+    world.now += 3000;
+    expect(world.filter('small')).toHaveLength(1);
+    world.now -= 3000;
+    expect(world.addNodes(pool('g', 4)).filter('small')).toHaveLength(1);
+  });
+
   test('that no one zone could hold says so, until one can', () => {
     const world = new Shared().addNodes(pool('east', 2), pool('west', 2));
     world.gang('wide', 3, {

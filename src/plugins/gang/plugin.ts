@@ -3,6 +3,7 @@ import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { wait, type Plugin, type View, type Wait } from '../../framework/plugin.js';
 import { podGroupOf } from '../../framework/pod-group.js';
 import { neverFits } from './capacity.js';
+import { behindFormingGang } from './forming.js';
 import { besideNextGang } from './freed.js';
 import { gangOf } from './gang.js';
 import { KEYS, membershipOf } from './keys.js';
@@ -63,7 +64,9 @@ export const gangPlugin: Plugin = {
     const gang = gangOf(pod, view.cluster);
     const isResuming = !!gang && gang.bound.length > 0 && gang.isStarter(pod);
     if (isResuming || pod.nodeName !== undefined) return whyWaiting(pod, view);
-    return whyWaiting(pod, view) ?? besideLeftBehind(pod, view) ?? besideNextGang(pod, view);
+    return (
+      whyWaiting(pod, view) ?? besideLeftBehind(pod, view) ?? behindFormingGang(pod, view) ?? besideNextGang(pod, view)
+    );
   },
 
   preemptedWith,
