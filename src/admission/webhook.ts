@@ -58,7 +58,10 @@ export class Webhook {
   private receive(message: FromThread): void {
     const { log, metrics } = this.runtime;
     if (message.type === 'review') {
-      if (this.queue.push(message) === 1) setImmediate(this.work);
+      if (this.queue.push(message) > 1) return;
+      // One that comes alone does not wait for the rest of this turn of the event loop.
+      if (performance.now() > this.pausedAt + 2 * SLICE_MS) this.work();
+      else setImmediate(this.work);
     } else if (message.type === 'calls') {
       for (const [result, seconds] of message.calls) {
         metrics.admissionRequests.inc({ result });

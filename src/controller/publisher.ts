@@ -23,13 +23,14 @@ import type { Work } from '../framework/work.js';
 import { Events, RENEW_MS } from '../kube/events.js';
 import { mayReconcile, type Runtime } from './runtime.js';
 import { Pass, type RunInSlices } from './timers.js';
+import { watchTurnover } from './turnover.js';
 
 /** Lets a hand-over end, and the gates at the head of the queue be lifted, before they are reported. */
 const SETTLE_MS = 250;
 /** Between two passes. A deep queue costs more to write, and no more than a tenth of the time goes to a forecast. */
 const REST_MS = { least: 1000, most: 60_000, perWaiter: 3, perForecastMs: 9 };
 /** Between two Events, so that a sweep of thousands does not crowd out placement. */
-const EVENT_GAP_MS = 40;
+const EVENT_GAP_MS = { quiet: 40, busy: 500 };
 const RETRY_MS = 5000;
 
 interface Entry {
@@ -41,6 +42,7 @@ interface Entry {
 export class Publisher {
   private readonly pass: Pass;
   private readonly events: Events;
+  private readonly isBusy: () => boolean;
   private wasActive = false;
   private restUntil = 0;
   /** What each page was last written from. */
@@ -52,6 +54,7 @@ export class Publisher {
 
   constructor(private readonly runtime: Runtime) {
     this.pass = new Pass('publisher', (inSlices) => this.publish(inSlices), runtime.timers, REST_MS.least);
+    this.isBusy = watchTurnover(runtime);
     this.events = new Events(runtime.api);
     runtime.cluster.subscribe((change) => {
       if (this.wasActive && bearsOnQueue(change)) this.pass.request(SETTLE_MS);
@@ -123,7 +126,7 @@ export class Publisher {
   private tellNext(): void {
     const { runtime } = this;
     if (this.backlog.length === 0 || runtime.timers.has('gated')) return;
-    runtime.timers.set('gated', EVENT_GAP_MS, async () => {
+    runtime.timers.set('gated', this.isBusy() ? EVENT_GAP_MS.busy : EVENT_GAP_MS.quiet, async () => {
       const notice = mayReconcile(runtime) ? this.backlog.pop() : undefined;
       if (!notice) return;
       const pod = runtime.cluster.pods.get(notice.target.uid);

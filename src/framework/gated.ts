@@ -11,12 +11,17 @@ import type { View } from './plugin.js';
 import { listedEntries } from './queue.js';
 import type { Work } from './work.js';
 
+/** A longer one is there for an autoscaler, which must see a busy queue too. */
+const SHORT_LOOKAHEAD = 10;
+
 /**
  * Those that are next are already parked when a slot comes free, which makes the hand-over quick. Not so a large gang,
  * whose pods would each be retried at the end of every job, unless it needs more nodes: an autoscaler must see all of it.
+ * In a busy queue a pod is better left gated until its slot is free, since each failed attempt costs two writes.
  */
-export function* nextToUngate(view: View): Iterable<Pod> {
+export function* nextToUngate(view: View, isBusy: boolean): Iterable<Pod> {
   let left = slotsOf(view.plugins)?.lookahead(view.config) ?? 0;
+  if (isBusy && left <= SHORT_LOOKAHEAD) return;
   for (const { lead, unplaced } of left > 0 ? listedEntries(view) : []) {
     left -= unplaced.filter(({ takesSlot }) => takesSlot).length;
     const verdict = left < 0 ? preFilter(lead, view) : undefined;

@@ -5,6 +5,7 @@ import type { Assignment } from '../cache/cluster.js';
 import { hasOtherGate, isStalled, mayQueue, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
+import { watchTurnover } from '../controller/turnover.js';
 import { LARGE_GROUP, SHORTLIST } from '../framework/decision.js';
 import { faultOf } from '../framework/filter.js';
 import { nextToUngate } from '../framework/gated.js';
@@ -30,6 +31,7 @@ export class Queue {
   /** The pods whose search is too long to make anyone wait for, in the order in which they came. The queue passes them. */
   private readonly slow = new Map<string, Entry>();
   private readonly plenty = new Plenty();
+  private readonly isBusy: () => boolean;
   private readonly walker: Pass;
   private readonly searcher: Pass;
 
@@ -38,6 +40,7 @@ export class Queue {
     private readonly store: Store,
     private readonly writer: Writer,
   ) {
+    this.isBusy = watchTurnover(runtime);
     this.walker = new Pass('queue', (inSlices) => inSlices(this.walk()), runtime.timers);
     this.searcher = new Pass('search', (inSlices) => inSlices(this.search()), runtime.timers);
     runtime.cluster.subscribe((change) => {
@@ -132,7 +135,7 @@ export class Queue {
     const view = this.store.view();
     const isPastLast = (pod: Pod): boolean => (isStalledInQueue(pod) ? left-- : left) <= 0;
     if (!this.serve(queueOrder(view), view, isPastLast)) this.walker.request();
-    for (const pod of nextToUngate(view)) this.writer.ungate(pod);
+    for (const pod of nextToUngate(view, this.isBusy())) this.writer.ungate(pod);
     yield;
   }
 
