@@ -27,7 +27,7 @@ export function fitsBeside(pod: Pod, info: NodeInfo, kept: readonly Pod[] | unde
 
 /** Whether the pod's namespace could still take, within its cap, the slots that are kept for its other pods. */
 export function fitsCapBeside(pod: Pod, kept: Kept, view: View): boolean {
-  const cap = pod.takesSlot ? (slotsOf(view.plugins)?.capOf?.(pod.namespace, view.cluster) ?? Infinity) : Infinity;
+  const cap = pod.takesSlot ? (slotsOf(view.plugins)?.capOf(pod.namespace, view.cluster) ?? Infinity) : Infinity;
   if (cap === Infinity) return true;
   const takers = (pods: readonly Pod[]): string[] =>
     pods.flatMap((each) => (each.takesSlot && each.namespace === pod.namespace ? each.uid : []));

@@ -74,6 +74,6 @@ function isPlain(pod: Pod, view: View): boolean {
     pod.takesSlot &&
     !(isStalled(pod) || hasData(pod) || hasPreferences || devices !== undefined) &&
     affinity.length + antiAffinity.length + pod.volumeClaims.length + pod.problems.length === 0 &&
-    (slotsOf(view.plugins)?.capOf?.(pod.namespace, view.cluster) ?? Infinity) === Infinity
+    (slotsOf(view.plugins)?.capOf(pod.namespace, view.cluster) ?? Infinity) === Infinity
   );
 }

@@ -30,7 +30,7 @@ async function tenants(c, together = 1) {
  * From the first binding to the last. A backlog is there before the extender and kube-scheduler start. Live pods are
  * created while both run, as fast as the API server takes them.
  */
-async function podsPerSecond(c, side, pods, { live = false, check = (_placed) => true } = {}) {
+async function podsPerSecond(c, side, pods, { live = false, check = () => true } = {}) {
   c.kubelet.stop();
   const { times, stop } = watchBinds(c);
   if (!live) await createAll(c, pods);
