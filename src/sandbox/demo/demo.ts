@@ -10,6 +10,7 @@ import { defragment } from './defragment.js';
 import { gang, gpuQueue } from './gpu.js';
 import { Narrator } from './narrator.js';
 import { pairByLabels, pairByTemplate } from './pairs.js';
+import { fairShare, reservation } from './sharing.js';
 import { Stage, type Example } from './stage.js';
 import { runAfterReady, runOnce } from './tasks.js';
 import { ADMISSION, webhook } from './webhook.js';
@@ -17,6 +18,8 @@ import { ADMISSION, webhook } from './webhook.js';
 const EXAMPLES = [
   gpuQueue,
   gang,
+  fairShare,
+  reservation,
   pairByTemplate,
   pairByLabels,
   requiredDuringExecution,
@@ -34,6 +37,7 @@ const NODES: readonly NodeOptions[] = [
   { name: 'windows-1', os: 'windows', taints: [WINDOWS_TAINT] },
 ];
 const GRACE = '2s';
+const RESERVE_AFTER = '3s';
 const RBAC = 'rbac.authorization.k8s.io';
 
 /** The named examples, or all of them. */
@@ -69,7 +73,12 @@ export class Demo {
     this.print('Starting etcd, kube-apiserver, kube-controller-manager, kube-scheduler and Berth on loopback.');
     await sandbox.start();
     await sandbox.addNodes(NODES);
-    const config = { evictor: { grace: GRACE }, defragment: { enabled: true, after: GRACE }, admission: ADMISSION };
+    const config = {
+      gpu: { order: 'fair', reserveAfter: RESERVE_AFTER },
+      evictor: { grace: GRACE },
+      defragment: { enabled: true, after: GRACE },
+      admission: ADMISSION,
+    };
     const berth = await sandbox.berth({ webhook: true, config });
     const scheduler = await sandbox.scheduler(berth);
     await Promise.all([berth.start(), scheduler.start(), plane.controllerManager.start(), this.pods.start()]);
@@ -78,6 +87,7 @@ export class Demo {
     const { gitVersion } = await plane.admin.api.request<{ gitVersion: string }>('GET', '/version');
     this.print(`The control plane is real Kubernetes ${gitVersion}.`);
     this.print(`Berth defragments after ${GRACE}, evictor.grace is ${GRACE}, and its webhook has one policy.`);
+    this.print(`Namespaces share the GPU slots fairly, and a gang gets a reservation after ${RESERVE_AFTER}.`);
     this.print(`The nodes are simulated: ${NODES.map(({ name }) => name).join(', ')}.`);
     this.print('No container runs: a pod whose command has "sleep 2" in it just ends after two seconds.');
     return berth;
@@ -93,7 +103,7 @@ export class Demo {
       await this.prepare(name);
       this.narrator.focus(name);
       unsubscribe = this.pods.subscribe((pod) => {
-        if (pod.metadata.namespace === name) stage.history.push(pod);
+        if (pod.metadata.namespace.startsWith(name)) stage.history.push(pod);
       });
       await example.play(stage);
       return true;

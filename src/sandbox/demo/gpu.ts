@@ -18,7 +18,10 @@ export const gpuQueue: Example = {
       'every job ran on a GPU node',
       nodes.every((node) => node.startsWith('gpu-')),
     );
-    stage.check('no node ever had two at once', !everShared(stage.history));
+    const most = [...new Set(nodes)].map((node) =>
+      mostAtOnce(stage.history.filter(({ spec }) => spec.nodeName === node)),
+    );
+    stage.check('no node ever had two at once', Math.max(...most) === 1);
   },
 };
 
@@ -36,17 +39,19 @@ export const gang: Example = {
   },
 };
 
-function allComplete(stage: Stage): Promise<unknown> {
+export function allComplete(stage: Stage): Promise<unknown> {
   return stage.until('every Job is complete', async () =>
     (await stage.list('Job')).every(({ status }) => (status as { completionTime?: string }).completionTime),
   );
 }
 
-function everShared(history: readonly LivePod[]): boolean {
-  const running = new Map<string, string>();
-  return history.some((pod) => {
+export function mostAtOnce(history: readonly LivePod[]): number {
+  const running = new Set<string>();
+  let most = 0;
+  for (const pod of history) {
     if (hasEnded(pod)) running.delete(pod.metadata.uid);
-    else if (pod.spec.nodeName) running.set(pod.metadata.uid, pod.spec.nodeName);
-    return new Set(running.values()).size < running.size;
-  });
+    else if (pod.spec.nodeName) running.add(pod.metadata.uid);
+    most = Math.max(most, running.size);
+  }
+  return most;
 }

@@ -40,16 +40,16 @@ export class Narrator {
     );
   }
 
-  /** Restarts the clock, and from now on tells of this namespace alone, or of all. */
+  /** Restarts the clock, and from now on tells only of namespaces whose names begin so, or of all. */
   focus(namespace: string | undefined): void {
     this.namespace = namespace;
     this.since = performance.now();
   }
 
   private tell({ name = '', namespace = '' }: Event['involvedObject'], text: string): void {
-    if (this.namespace !== undefined && namespace !== this.namespace) return;
+    if (this.namespace !== undefined && !namespace.startsWith(this.namespace)) return;
     const seconds = `${((performance.now() - this.since) / 1000).toFixed(1)}s`.padStart(8);
-    const subject = this.namespace === undefined ? `${namespace}/${name}` : name;
+    const subject = namespace === this.namespace ? name : `${namespace}/${name}`;
     this.print(`${seconds}  ${subject.padEnd(35)} ${text.replace(/\p{Cc}+/gu, ' ')}`);
   }
 }

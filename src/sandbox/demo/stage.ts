@@ -16,7 +16,7 @@ export interface Example {
 
 /** What an example's steps work with: a namespace of its own, in which `user` has the edit role and no more. */
 export class Stage {
-  /** Every state that a pod of the namespace has had, in order. */
+  /** Every state that a pod has had, in order: in this namespace, and in those whose names begin like it. */
   readonly history: LivePod[] = [];
   readonly manifests: readonly KubeObject[];
 
