@@ -12,6 +12,8 @@ export interface Life {
   wasReady: boolean;
   /** One of kube-scheduler's attempts at it ended in an error. */
   hadError?: boolean;
+  /** How many GPU jobs of its namespace and priority were created after it, and bound while it waited. */
+  passedBy: number;
   /** The partner that it named when it was bound. */
   partner?: string;
 }
@@ -43,7 +45,7 @@ export function roleOf(pod: LivePod): string | undefined {
   return labelOf(pod, 'server-of') ? 'server' : labelOf(pod, 'role');
 }
 
-export function isBinding({ pod, before }: Change): boolean {
+export function isBinding({ pod, before }: Omit<Change, 'exact'>): boolean {
   return pod.spec.nodeName !== undefined && before?.spec.nodeName === undefined;
 }
 
@@ -82,7 +84,8 @@ export class History {
     const taken = this.holders().filter(({ spec }) => GANG_NODES.includes(spec.nodeName ?? '')).length;
     const free = GANG_NODES.reduce((sum, name) => sum + slotsOf(name), -taken);
     for (let slots = 1; slots <= free; slots++) this.roomUntil.set(slots, performance.now());
-    const life = this.lives.get(pod.metadata.name) ?? { pod, gone, wasReady: false };
+    if (isBinding({ pod, before: this.lives.get(pod.metadata.name)?.pod })) this.countPasses(pod);
+    const life = this.lives.get(pod.metadata.name) ?? { pod, gone, wasReady: false, passedBy: 0 };
     this.lives.set(pod.metadata.name, Object.assign(life, { pod, gone }));
     life.wasReady ||= holds(pod, 'Ready');
     life.hadError ||= conditionOf(pod, 'PodScheduled')?.reason === 'SchedulerError';
@@ -91,6 +94,16 @@ export class History {
     if (group === undefined) return;
     if (!this.isTogether(group)) this.apartUntil.set(group, Infinity);
     else if (this.apartUntil.get(group) === Infinity) this.apartUntil.set(group, performance.now());
+  }
+
+  /** A client also waits for its server, so it is left out. */
+  private countPasses(bound: LivePod): void {
+    for (const life of this.lives.values()) {
+      const { metadata, spec } = life.pod;
+      if (spec.nodeName || roleOf(life.pod) || !isGpuJob(life.pod) || !isGpuJob(bound)) continue;
+      if (metadata.namespace !== bound.metadata.namespace || spec.priority !== bound.spec.priority) continue;
+      if ((metadata.creationTimestamp ?? '') < (bound.metadata.creationTimestamp ?? '')) life.passedBy++;
+    }
   }
 
   all(): LivePod[] {

@@ -6,6 +6,9 @@ import { TEAM_CAP } from './shared-work.js';
 /** As many jobs as there are slots can be on their way to a node at once, and arrive in any order. Twice, across a restart. */
 const MOST_PLACES = 10;
 
+/** A gang is passed until it has a reservation, which a fault can put off. A run has about twice as many GPU jobs. */
+export const MOST_PASSES = 20;
+
 const placeOf = ({ metadata }: LivePod): number => Number(metadata.labels?.place);
 
 export const QUEUE_PROMISES: Readonly<Record<string, Check>> = {
@@ -41,6 +44,15 @@ export const QUEUE_PROMISES: Readonly<Record<string, Check>> = {
       .filter(({ metadata }) => (metadata.creationTimestamp ?? '') <= (change.pod.metadata.creationTimestamp ?? ''))
       .filter(({ metadata }) => !history.lives.get(metadata.name)?.hadError);
     if (passed.length > 0) yield `it passed ${names(passed)}`;
+  },
+
+  *'nobody starves'(change, history) {
+    if (!isBinding(change) || !change.exact || !isGpuJob(change.pod)) return;
+    const passed = history.live().filter((pod) => {
+      const { passedBy, hadError } = history.lives.get(pod.metadata.name)!;
+      return passedBy > MOST_PASSES && !pod.spec.nodeName && !hadError && !pod.metadata.labels?.hopeless;
+    });
+    if (passed.length > 0) yield `more than ${MOST_PASSES} later jobs have passed ${names(passed)}`;
   },
 
   *'what can never fit is not placed'(change) {

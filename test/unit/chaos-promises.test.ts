@@ -3,6 +3,7 @@ import { expect, test } from '@jest/globals';
 import type { LivePod } from '../../src/sandbox/pod-watch.js';
 import { History } from '../chaos/history.js';
 import { PROMISES } from '../chaos/promises.js';
+import { MOST_PASSES } from '../chaos/queue-promises.js';
 import { berth, pod, type PodOptions } from '../support/manifests.js';
 
 function seen(name: string, nodeName: string | undefined, options: PodOptions = {}, status: object = {}): LivePod {
@@ -24,6 +25,7 @@ const ofGang = (size: number): PodOptions => ({ ...GPU, annotations: berth({ 'ga
 const task = (labels: Record<string, string>, job: string): PodOptions => ({
   labels: { ...berth(labels), 'batch.kubernetes.io/controller-uid': job },
 });
+const later = (each) => ({ ...each, metadata: { ...each.metadata, creationTimestamp: '2026-01-01T00:00:00Z' } });
 const server = seen('s', 'win-1', member('server', 'c'), READY);
 const client = seen('c', 'cpu-1', member('client', 's'));
 
@@ -53,6 +55,14 @@ test.each<[string, LivePod[], string]>([
     'a job that passes the queue',
     [seen('a', undefined, { labels: { place: '0' } }), seen('b', 'gpu-1', { labels: { place: '10' } })],
     'it passed a',
+  ],
+  [
+    'a gang that starves',
+    [
+      seen('a', undefined, ofGang(2)),
+      ...Array.from({ length: MOST_PASSES + 1 }, (_, n) => later(seen(`b${n}`, 'gpu-1', GPU, { phase: 'Succeeded' }))),
+    ],
+    'later jobs have passed a',
   ],
   ['a move for nobody', [seen('a', 'small-1', { labels: { app: 'scattered' } }, EVICTED)], 'no pod needed its room'],
   ['an early client', [seen('s', 'win-1', member('server', 'c')), client], 'before its server was Ready'],
