@@ -7,6 +7,7 @@ import {
   berthSide,
   compare,
   createAll,
+  generated,
   LIMIT_MS,
   median,
   numbered,
@@ -36,7 +37,7 @@ async function addGpuNodes(c) {
 async function fillQueue(c, side, count, options) {
   await createAll(
     c,
-    numbered(count + 4, (n) => pod(`job-${n}`, options)),
+    numbered(count + 4, () => generated(pod('job', options))),
   );
   await side.start();
   const running = () => c.pods().filter(({ spec }) => spec.nodeName);
@@ -63,10 +64,9 @@ async function timeHandOver(c) {
 /** One figure for each run. Each job that starts is replaced, so the queue keeps its length. */
 async function handOverTimes(c, side, count, options, runs) {
   await fillQueue(c, side, count, options);
-  let added = 0;
   const once = async () => {
     const time = await timeHandOver(c);
-    await createAll(c, [pod(`later-${added++}`, options)]);
+    await createAll(c, [generated(pod('job', options))]);
     await settle(side);
     return time;
   };
@@ -86,8 +86,8 @@ export const handOver: Case = async (c, { runs, nodeArgs }) => {
   const results = [];
   // A gated job is no load on kube-scheduler, so the deep queue is held against stock's short one.
   for (const [label, count, options, baseline, limit] of [
-    ['20 waiting', 20, JOB, 20, 5],
-    ['2,000 gated', 2000, GATED, 20, 5],
+    ['20 waiting', 20, JOB, 20, 3],
+    ['10,000 gated', 10_000, GATED, 20, 3],
     ['500 waiting', 500, JOB, 500, 25],
   ]) {
     const figures = (await handOverTimes(c, ours, count, options, runs)).map((time, run) => [

@@ -84,7 +84,7 @@ export const scale: Case = async (c, { runs, nodeArgs }) => {
     return repeat(runs, async () => median(await repeat(300, () => timeCalls(true))));
   };
   const few = await measure(0, 5000);
-  const many = await measure(5000, 50_000);
+  const many = await measure(5000, 150_000);
 
   // A restarted API server has forgotten the versions that Berth watches from, so Berth lists everything again.
   const expired = () =>
@@ -105,17 +105,17 @@ export const scale: Case = async (c, { runs, nodeArgs }) => {
   const slowest = Math.max(...during);
   return [
     compare(
-      'filter and prioritize at 50,000 pods, against 5,000',
+      'filter and prioritize at 150,000 pods, against 5,000',
       many.map((time, run) => [time, few[run]]),
       'ms',
       'at most',
       1.2,
     ),
     {
-      label: '5,000 nodes and 50,000 pods',
+      label: '5,000 nodes and 150,000 pods',
       figures: `${Math.round(peak / MB)} MB resident at the peak of a relist`,
-      target: 'at most 400 MB',
-      met: peak <= 400 * MB,
+      target: 'at most 600 MB',
+      met: peak <= 600 * MB,
     },
     {
       label: 'hooks during that relist',
