@@ -20,7 +20,8 @@ const manifests = PAGES.flatMap((page) =>
 
 test.each(manifests)('the API server and Berth accept %s: %s %s', async (_page, kind, name, manifest) => {
   // Each manifest is tried alone, without the class that its page defines.
-  if (manifest.spec?.priorityClassName) await c.create(priorityClass(manifest.spec.priorityClassName, 1000));
+  const className = manifest.spec?.priorityClassName;
+  if (className && !className.startsWith('system-')) await c.create(priorityClass(className, 1000));
   const created = await c.create({ ...manifest, metadata: { ...manifest.metadata, namespace: undefined } });
   expect(created.metadata.name).toBe(name);
   const template =
