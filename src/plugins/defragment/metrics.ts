@@ -17,5 +17,9 @@ const MOVES: MetricSpec = {
 
 export const defragmentMetrics: PluginMetrics = {
   specs: [PLANS, MOVES],
-  scrape: ({ cluster }) => [sample(MOVES, plansOf(cluster).flatMap(({ open }) => open).length)],
+  scrape: ({ cluster }) => [
+    sample(MOVES, plansOf(cluster).flatMap(({ open }) => open).length),
+    // Plans are rare, and Prometheus misses the first step of a counter that does not begin at zero.
+    ...['placed', 'given-up'].map((result) => sample(PLANS, 0, { result })),
+  ],
 };
