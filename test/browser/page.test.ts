@@ -1,6 +1,6 @@
 import { afterEach, describe, expect, test } from '@jest/globals';
 import axe from 'axe-core';
-import { begin, ENABLED, scattered } from '../support/fragments.js';
+import { begin, ENABLED, replica, scattered } from '../support/fragments.js';
 import { berth } from '../support/manifests.js';
 import { serveWorld } from '../support/ui.js';
 import { until } from '../support/until.js';
