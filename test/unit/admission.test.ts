@@ -8,6 +8,7 @@ import { parseConfig } from '../../src/config/load.js';
 import { NEAR_PREFIX } from '../../src/config/webhook-config.js';
 import { affinityQuotas } from '../../src/plugins/gpu/autoscale.js';
 import { PLUGINS } from '../../src/plugins/registry.js';
+import { member } from '../support/gangs.js';
 import { berth, deployment, nodes, pod, requiredTerm, type PodOptions } from '../support/manifests.js';
 import { World } from '../support/world.js';
 
@@ -220,6 +221,20 @@ describe('the gate', () => {
     state.fresh = false;
     const { spec } = admit({ gpus: 1, spec: STOCK }, { adoption: 'gpu' });
     expect([spec.schedulerName, spec.schedulingGates]).toEqual(['berth', undefined]);
+  });
+
+  test('counts a gang at its full size, also before its pods have come, until it starts', () => {
+    const rig = withQueue(0);
+    const isGated = (options) => gated([rig.admit(options, { dryRun: true })]) === 1;
+    expect([19, 20].map((size) => isGated(member('new', size)))).toEqual([false, true]);
+    rig.world.addPod('first', member('forming', 15));
+    expect([member('new', 4), member('new', 5), member('forming', 15)].map(isGated)).toEqual([false, true, false]);
+    rig.world.addPod('second', { ...member('forming', 15), node: 'gpu-1' });
+    expect(isGated(member('new', 5))).toBe(false);
+  });
+
+  test('is added once to the member of a large gang in a deep queue', () => {
+    expect(withQueue(50).admit(member('new', 20)).spec.schedulingGates).toEqual(GATE);
   });
 
   test('leaves 100 waiters for an autoscaler to see', () => {

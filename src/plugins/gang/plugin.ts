@@ -6,6 +6,7 @@ import { neverFits } from './capacity.js';
 import { behindFormingGang } from './forming.js';
 import { besideNextGang } from './freed.js';
 import { gangOf } from './gang.js';
+import { gate } from './gate.js';
 import { KEYS, membershipOf } from './keys.js';
 import { gangMetrics, gangReport } from './report.js';
 import { atFoundersPlace, besideLeftBehind, NAME } from './resume.js';
@@ -69,6 +70,7 @@ export const gangPlugin: Plugin = {
     );
   },
 
+  admission: { mutations: [gate] },
   preemptedWith,
   pinned: (pod) => membershipOf(pod) && 'it is a member of a gang',
 

@@ -1,11 +1,8 @@
 // kube-scheduler retries every job that Berth has turned away at nearly every event. A gated job costs it nothing.
-import { QUEUE_GATE } from '../../api/keys.js';
-import { hasOtherGate, isQueueGated, type Pod } from '../../cache/pod.js';
-import type { Mutation, View } from '../../framework/plugin.js';
+import { hasOtherGate, type Pod } from '../../cache/pod.js';
+import { DEEP, gateIf } from '../../framework/admission.js';
+import type { View } from '../../framework/plugin.js';
 import { gpuSlots } from './devices.js';
-
-/** Below this many waiters, their retries cost less than the write that lifts a gate. */
-const DEEP = 20;
 
 /** Whether at least so many of the pods are in the queue and have no node. */
 function atLeast(count: number, pods: readonly Pod[], view: View): boolean {
@@ -30,14 +27,4 @@ function isDeep(view: View, unseen: number): boolean {
   return atLeast(depth + free - unseen, waitingForSlot.items, view);
 }
 
-export const gate: Mutation = {
-  name: 'gate',
-  apply({ raw, pod, unseen }, view) {
-    // The API server refuses a gate beside a node name. An anti-affinity may be there for an autoscaler, which skips gated pods.
-    const exempt = pod.nodeName !== undefined || pod.needs.antiAffinity.length > 0;
-    if (!view.config.admission.gate || !pod.takesSlot || exempt || isQueueGated(pod) || !isDeep(view, unseen))
-      return undefined;
-    const schedulingGates = [...(raw.spec.schedulingGates ?? []), { name: QUEUE_GATE }];
-    return { ...raw, spec: { ...raw.spec, schedulingGates } };
-  },
-};
+export const gate = gateIf(({ unseen }, view) => isDeep(view, unseen));
