@@ -13,9 +13,10 @@ import { ask } from '../framework/question.js';
 import { takesSlots } from '../framework/queue.js';
 import { hasFreeSlot } from '../framework/slots.js';
 import type { Work } from '../framework/work.js';
+import type { Answer } from './answers.js';
 import { hasPossibleVictim } from './priorities.js';
 import type { Queue } from './queue.js';
-import type { Answer, Entry, Store } from './store.js';
+import type { Entry, Store } from './store.js';
 import { PARKED_SWEEP_MS } from './timing.js';
 import type { Writer } from './writer.js';
 
@@ -76,9 +77,9 @@ export class Parked {
 
   private *reviewGroup(entry: Entry, group: PodGroup, view: View): Work<void> {
     const { store, queue } = this;
-    const entries = group.unplaced.flatMap(({ uid }) => store.get(uid) ?? []);
     const asked = yield* ask(group.unplaced, view);
-    if (!queue.isSame(asked, entry.answer)) for (const each of entries) each.answer = undefined;
+    const entries = group.unplaced.flatMap(({ uid }) => store.get(uid) ?? []);
+    if (!queue.isSame(asked, entry.answer)) for (const each of entries) store.answers.set(each, undefined);
     if (takesSlots(group)) queue.request();
     else {
       for (const pod of group.unplaced.filter(isQueueGated)) this.writer.ungate(pod);

@@ -15,16 +15,17 @@ import { podGroupOf, type Blocker, type PodGroup } from '../framework/pod-group.
 import { ask, keyOfQuestion, type Question } from '../framework/question.js';
 import { queueOrder, takesSlots } from '../framework/queue.js';
 import { finish, type Work } from '../framework/work.js';
+import type { Answer } from './answers.js';
 import { Plenty } from './plenty.js';
 import type { Plan } from './state.js';
-import { nodeOf, planOf, type Answer, type Entry, type Store } from './store.js';
+import { nodeOf, planOf, type Entry, type Store } from './store.js';
 import { HEAD_START_MS, PER_MEMBER_MS, SILENCE_FACTOR, STAND_IN_MS, WALK_MS } from './timing.js';
 import type { Writer } from './writer.js';
 
 export type Asked = Question | Extract<Blocker, { kind: 'member' }>;
 
 export class Queue {
-  private readonly answers = new LRUCache<string, Answer>({
+  private readonly byQuestion = new LRUCache<string, Answer>({
     maxSize: 8_000_000,
     sizeCalculation: (_, key) => key.length + 100,
   });
@@ -74,7 +75,8 @@ export class Queue {
   serveAhead(group: PodGroup): boolean {
     const own = new Set(group.members.map(({ uid }) => uid));
     const view = this.store.view();
-    return this.serve(queueOrder(view, group.lead), view, ({ uid }) => own.has(uid));
+    const isOwn = ({ uid }: Pod): boolean => own.has(uid);
+    return !this.hasWork(view, (pod) => !isOwn(pod)) || this.serve(queueOrder(view, group.lead), view, isOwn);
   }
 
   /**
@@ -130,13 +132,27 @@ export class Queue {
   /** kube-scheduler brings the pods behind the last stalled one by itself, and each then has those ahead of it served. */
   private *walk(): Work<void> {
     const isStalledInQueue = (pod: Pod): boolean => isStalled(pod) && mayQueue(pod) && !hasOtherGate(pod);
-    let left = this.runtime.cluster.stalled.items.filter(isStalledInQueue).length;
-    if (left === 0 || !this.store.active) return;
+    const stalled = this.runtime.cluster.stalled.items;
+    if (!stalled.some(isStalledInQueue) || !this.store.active) return;
     const view = this.store.view();
-    const isPastLast = (pod: Pod): boolean => (isStalledInQueue(pod) ? left-- : left) <= 0;
-    if (!this.serve(queueOrder(view), view, isPastLast)) this.walker.request();
+    let [passed, count]: [number, number?] = [0];
+    const isPastLast = (pod: Pod): boolean => {
+      if (!isStalledInQueue(pod)) return passed >= (count ??= stalled.filter(isStalledInQueue).length);
+      passed++;
+      return false;
+    };
+    if (this.hasWork(view, isStalled) && !this.serve(queueOrder(view), view, isPastLast)) this.walker.request();
     for (const pod of nextToUngate(view, this.isBusy())) this.writer.ungate(pod);
     yield;
+  }
+
+  /** Whether a slot is free, and an answer has lapsed or one of these pods has none. It spares a walk past every waiter. */
+  private hasWork(view: View, matters: (pod: Pod) => boolean): boolean {
+    const { answers } = this.store;
+    if (view.cluster.openNodes.size === 0) return false;
+    for (const { pod } of answers.unanswered) if (mayQueue(pod) && matters(pod) && this.open(pod)) return true;
+    for (const { unfit } of answers.all()) if (unfit?.holds(view, view.now) === false) return true;
+    return false;
   }
 
   private serve(pods: Iterable<Pod>, view: View, isEnd?: (pod: Pod) => boolean): boolean {
@@ -187,8 +203,8 @@ export class Queue {
         unfit: outcome,
         blocker: blockerOf(outcome),
       });
-      if (known && known !== renewed) this.answers.delete(known.key);
-      this.answers.set(key, renewed);
+      if (known && known !== renewed) this.byQuestion.delete(known.key);
+      this.byQuestion.set(key, renewed);
       return this.settle(group, renewed);
     }
     // The cluster may have changed between the slices of a long search.
@@ -201,13 +217,13 @@ export class Queue {
   }
 
   private answerTo(asked: Question): Answer | undefined {
-    return this.answers.get(keyOf(asked)) ?? this.answers.get(keyOf(asked, true));
+    return this.byQuestion.get(keyOf(asked)) ?? this.byQuestion.get(keyOf(asked, true));
   }
 
   private settle(group: PodGroup, last: Answer): true {
     for (const entry of this.entriesOf(group)) {
       this.store.dispatch(entry, { type: 'unfit' });
-      if (entry.state.phase.name === 'Unschedulable') entry.answer = last;
+      if (entry.state.phase.name === 'Unschedulable') this.store.answers.set(entry, last);
     }
     return true;
   }

@@ -6,27 +6,17 @@ import { isAsNew } from '../cache/objects.js';
 import { isWaiting, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import type { View } from '../framework/plugin.js';
-import type { Blocker } from '../framework/pod-group.js';
-import type { Unfit } from '../framework/unfit.js';
 import { viewOf } from '../framework/view.js';
+import { Answers, type Answer } from './answers.js';
 import { rejectedNodes, transition } from './machine.js';
 import { INITIAL, type Effect, type Event, type Phase, type Plan, type State } from './state.js';
 import { IN_USE_MS } from './timing.js';
 import type { Writer } from './writer.js';
 
-/** The planner's last "no" to a question. Pods that asked the same share one, so it is renewed once for all. */
-export interface Answer {
-  readonly key: string;
-  /** It is too costly to find again at each attempt, so it stands until the question is seen to have changed. */
-  readonly large: boolean;
-  /** Undefined where a plugin makes a member wait. */
-  unfit: Unfit | undefined;
-  blocker: Blocker | undefined;
-}
-
 export interface Entry {
   pod: Pod;
   state: State;
+  /** Set through `Store.answers`. */
   answer?: Answer | undefined;
   /** The bind call that is open. */
   call?: { resolve(): void; reject(error: Error): void } | undefined;
@@ -44,6 +34,7 @@ export function nodeOf(phase: Phase | undefined): string | undefined {
 export class Store {
   /** The entries that have a node, which the cache counts as assumed there. */
   readonly withNode = new Set<Entry>();
+  readonly answers = new Answers<Entry>();
   private readonly entries = new Map<string, Entry>();
   private readonly listeners: ((entry: Entry, before: Phase) => void)[] = [];
   /** A node that cannot serve one pod's ResourceClaims is not kept for each pod with the same claims in turn. */
@@ -128,7 +119,10 @@ export class Store {
       nonce: randomUUID,
     };
     const { state, effects } = transition(before, event, context);
-    if (!state) this.entries.delete(pod.uid);
+    if (!state) {
+      this.entries.delete(pod.uid);
+      this.answers.remove(entry);
+    }
     entry.state = state ?? INITIAL;
     for (const effect of effects) this.perform(effect, entry);
     const { phase } = entry.state;
@@ -138,7 +132,7 @@ export class Store {
     cluster.assume(pod, node);
     if (node === undefined) this.withNode.delete(entry);
     else this.withNode.add(entry);
-    if (phase.name !== 'Unschedulable') entry.answer = undefined;
+    if (phase.name !== 'Unschedulable' && entry.answer) this.answers.set(entry, undefined);
     const expire = (): void => {
       this.dispatch(entry, { type: 'timeout' });
     };
@@ -152,9 +146,9 @@ export class Store {
   private enter(pod: Pod): Entry {
     const entry = this.entries.get(pod.uid) ?? { pod, state: INITIAL };
     this.entries.set(pod.uid, entry);
-    if (entry.pod === pod || !isAsNew(pod.version, entry.pod.version)) return entry;
-    entry.pod = pod;
-    if (!entry.answer?.large) entry.answer = undefined;
+    const isNewer = entry.pod !== pod && isAsNew(pod.version, entry.pod.version);
+    if (isNewer) entry.pod = pod;
+    if (!entry.answer || (isNewer && !entry.answer.large)) this.answers.set(entry, undefined);
     return entry;
   }
 

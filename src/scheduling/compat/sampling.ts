@@ -27,7 +27,7 @@ const MOST_TOLERATIONS = 32;
  */
 export class Rejections {
   private readonly messages = new WeakMap<object, { text: string | undefined; changes: number }>();
-  private readonly misfits = new LRUCache<Needs, readonly string[]>({ max: 100, ttl: MISFITS_MS });
+  private readonly misfits = new LRUCache<Needs, { names: readonly string[]; at: number }>({ max: 100 });
 
   constructor(private readonly cluster: Cluster) {}
 
@@ -38,8 +38,9 @@ export class Rejections {
   nodesToName(attempts: object, pod: Pod, offered: readonly string[]): Iterable<string> {
     const all = this.cluster.nodeInfos.keys();
     const isCostlyToCheck = pod.needs.nodeAffinity !== undefined || pod.needs.tolerations.length > MOST_TOLERATIONS;
-    if (this.hasLooped(attempts, pod) || isCostlyToCheck) return new Set([...offered, ...all]);
-    const named = new Set([...offered, ...this.misfitsOf(pod)]);
+    const changes = this.countChanges(attempts, pod);
+    if (changes >= MOST_CHANGES || isCostlyToCheck) return new Set([...offered, ...all]);
+    const named = new Set([...offered, ...this.misfitsOf(pod, changes > 0 ? MISFITS_MS.changed : MISFITS_MS.steady)]);
     for (const name of all) {
       if (named.size % offered.length === 0) break;
       named.add(name);
@@ -48,22 +49,23 @@ export class Rejections {
   }
 
   /** The nodes that taints, labels or a lack of room rule out. kube-scheduler preempts on no others. */
-  private misfitsOf(pod: Pod): readonly string[] {
+  private misfitsOf(pod: Pod, maxAge: number): readonly string[] {
     const known = hasPossibleVictim(pod, this.cluster) ? undefined : this.misfits.get(pod.needs);
-    if (known) return known;
+    if (known && performance.now() < known.at + maxAge) return known.names;
     const names = [...this.cluster.nodeInfos.values()]
       .filter((info) => nodeMisfit(pod.needs, info))
       .map(({ name }) => name);
-    this.misfits.set(pod.needs, names);
+    this.misfits.set(pod.needs, { names, at: performance.now() });
     return names;
   }
 
-  /** It can if another of the built-in filters refuses nodes. */
-  private hasLooped(attempts: object, pod: Pod): boolean {
+  /** The attempts in a row at which the message changed. It can loop if another built-in filter refuses nodes. */
+  private countChanges(attempts: object, pod: Pod): number {
     const text = pod.conditions.PodScheduled?.message;
     const last = this.messages.get(attempts) ?? { text, changes: 0 };
-    if (last.changes >= MOST_CHANGES) return true;
-    this.messages.set(attempts, { text, changes: text === last.text ? 0 : last.changes + 1 });
-    return false;
+    if (last.changes >= MOST_CHANGES) return last.changes;
+    const changes = text === last.text ? 0 : last.changes + 1;
+    this.messages.set(attempts, { text, changes });
+    return changes;
   }
 }
