@@ -1,15 +1,37 @@
-// Pods with the queue gate: whose gate is lifted early, and what the others are told.
+// The queue gate: who gets it, whose gate is lifted early, and what the others are told.
+import { QUEUE_GATE } from '../api/keys.js';
 import { slotsOf } from '../cache/extensions.js';
 import type { Needs } from '../cache/needs.js';
 import { NodeInfo } from '../cache/node-info.js';
 import { isQueueGated, workloadOf, type Pod } from '../cache/pod.js';
 import { shortage } from '../fit/node-fit.js';
 import { inform, type Notice } from './actions.js';
+import type { Newcomer } from './admission.js';
 import { whyWaiting } from './decision.js';
 import { preFilter, suitableNodes } from './filter.js';
-import type { View } from './plugin.js';
+import type { Mutation, View } from './plugin.js';
 import { listedEntries } from './queue.js';
 import type { Work } from './work.js';
+
+/** Below this many waiters, their retries cost less than the write that lifts a gate. */
+export const DEEP = 20;
+
+/** Gives the queue gate to the pods that take a slot and join a queue that `isDeep`. */
+export function gateIf(isDeep: (newcomer: Newcomer, view: View) => boolean): Mutation {
+  return {
+    name: 'gate',
+    apply(newcomer, view) {
+      const { raw, pod } = newcomer;
+      const gates = raw.spec.schedulingGates ?? [];
+      // The API server refuses a gate beside a node name. An anti-affinity may be there for an autoscaler, which skips gated pods.
+      const exempt = pod.nodeName !== undefined || pod.needs.antiAffinity.length > 0;
+      const isGated = gates.some(({ name }) => name === QUEUE_GATE);
+      if (!view.config.admission.gate || !pod.takesSlot || exempt || isGated || !isDeep(newcomer, view))
+        return undefined;
+      return { ...raw, spec: { ...raw.spec, schedulingGates: [...gates, { name: QUEUE_GATE }] } };
+    },
+  };
+}
 
 /** A longer one is there for an autoscaler, which must see a busy queue too. */
 const SHORT_LOOKAHEAD = 10;

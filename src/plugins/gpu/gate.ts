@@ -1,6 +1,6 @@
 // kube-scheduler retries every job that Berth has turned away at nearly every event. A gated job costs it nothing.
 import { hasOtherGate, type Pod } from '../../cache/pod.js';
-import { DEEP, gateIf } from '../../framework/admission.js';
+import { DEEP, gateIf } from '../../framework/gated.js';
 import type { View } from '../../framework/plugin.js';
 import { gpuSlots } from './devices.js';
 
