@@ -38,9 +38,9 @@ export class Rejections {
   nodesToName(attempts: object, pod: Pod, offered: readonly string[]): Iterable<string> {
     const all = this.cluster.nodeInfos.keys();
     const isCostlyToCheck = pod.needs.nodeAffinity !== undefined || pod.needs.tolerations.length > MOST_TOLERATIONS;
-    const changes = this.countChanges(attempts, pod);
-    if (changes >= MOST_CHANGES || isCostlyToCheck) return new Set([...offered, ...all]);
-    const named = new Set([...offered, ...this.misfitsOf(pod, changes > 0 ? MISFITS_MS.changed : MISFITS_MS.steady)]);
+    if (this.hasLooped(attempts, pod) || isCostlyToCheck) return new Set([...offered, ...all]);
+    const maxAge = this.messages.get(attempts)?.changes ? MISFITS_MS.changed : MISFITS_MS.steady;
+    const named = new Set([...offered, ...this.misfitsOf(pod, maxAge)]);
     for (const name of all) {
       if (named.size % offered.length === 0) break;
       named.add(name);
@@ -59,13 +59,12 @@ export class Rejections {
     return names;
   }
 
-  /** The attempts in a row at which the message changed. It can loop if another built-in filter refuses nodes. */
-  private countChanges(attempts: object, pod: Pod): number {
+  /** It can if another of the built-in filters refuses nodes. */
+  private hasLooped(attempts: object, pod: Pod): boolean {
     const text = pod.conditions.PodScheduled?.message;
     const last = this.messages.get(attempts) ?? { text, changes: 0 };
-    if (last.changes >= MOST_CHANGES) return last.changes;
-    const changes = text === last.text ? 0 : last.changes + 1;
-    this.messages.set(attempts, { text, changes });
-    return changes;
+    if (last.changes >= MOST_CHANGES) return true;
+    this.messages.set(attempts, { text, changes: text === last.text ? 0 : last.changes + 1 });
+    return false;
   }
 }
