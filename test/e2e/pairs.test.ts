@@ -183,7 +183,9 @@ describe('starting', () => {
     await c.create(pod('client', member('stuck', 'client', { cpu: 1, seconds: 0 })));
     await until('the client has had the node', () => conditionOf(c.pod('client'), HELD) ?? c.nodeOf('client'));
     const isOut = () => p.phaseOf('client') === 'Succeeded' || c.whyPending('client').includes('room for both');
-    await until('the client is out of the way', isOut, 12_000);
+    // If its first attempt came before the match, it had to be woken, and such a plan is kept for 35 s and not for 5.
+    const wasParked = conditionOf(c.pod('client'), 'PodScheduled')?.reason === 'Unschedulable';
+    await until('the client is out of the way', isOut, wasParked ? 45_000 : 12_000);
     await c.create(pod('other', { cpu: 1 }));
     await until('another pod has the room', () => c.nodeOf('other'), 5000);
   });
