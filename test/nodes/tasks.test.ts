@@ -124,19 +124,34 @@ scenario('a replica that exits is not Ready before its task has run again', asyn
   expect(await readyTooSoon(s, {}, (name) => s.exit(name, 1))).toEqual([]);
 });
 
-scenario('nor is one that fails its liveness probe, if its readiness probe has a delay', async (s) => {
-  const container = {
-    livenessProbe: {
-      exec: { command: ['test', '!', '-e', '/tmp/sick'] },
-      periodSeconds: 1,
-      failureThreshold: 1,
-      timeoutSeconds: 30,
-    },
-    readinessProbe: { ...readinessProbe, initialDelaySeconds: 5 },
-  };
-  const sicken = (name: string) => writeFile(`/proc/${pidIn(s.pod(name))}/root/tmp/sick`, '');
-  expect(await readyTooSoon(s, container, sicken)).toEqual([]);
+const livenessProbe = {
+  exec: { command: ['test', '!', '-e', '/tmp/sick'] },
+  periodSeconds: 1,
+  failureThreshold: 1,
+  timeoutSeconds: 30,
+};
+const delayedProbe = { ...readinessProbe, initialDelaySeconds: 5 };
+const sicken = (s: Scenario) => (name: string) => writeFile(`/proc/${pidIn(s.pod(name))}/root/tmp/sick`, '');
+
+scenario('nor is one that fails its liveness probe, if a startup probe delays it', async (s) => {
+  expect(await readyTooSoon(s, { livenessProbe, startupProbe: delayedProbe }, sicken(s))).toEqual([]);
 });
+
+// When a readiness probe passes, a kubelet judges the gate by a copy of the conditions that lacks the reset.
+scenario(
+  'with a readiness probe in its place, the kubelet holds the replica back once it sees the reset',
+  async (s) => {
+    const heldBack: (string | undefined)[] = [];
+    s.onPod((each) => {
+      if (containerOf(each)?.restartCount && conditionOf(each, 'Ready')?.reason === 'ReadinessGatesNotReady')
+        heldBack.push(conditionOf(each, CONFIGURED)?.status);
+    });
+    const early = await readyTooSoon(s, { livenessProbe, readinessProbe: delayedProbe }, sicken(s));
+    const stale = { type: CONFIGURED, status: 'True' };
+    expect(early.flatMap(({ conditions }) => conditions)).not.toContainEqual(expect.objectContaining(stale));
+    expect(heldBack).toContain('False');
+  },
+);
 
 scenario('a task names the init container in which it is stuck, and a new rollout can leave that out', async (s) => {
   const task = (more: object) => berth({ 'run-once': JSON.stringify({ command: ['true'], ...more }) });

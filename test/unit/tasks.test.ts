@@ -602,9 +602,6 @@ describe('run-after-ready', () => {
       status: 'False',
       reason: 'Restarted',
     });
-    expect(ready(conditions, { ...done, status }).plan()).toMatchObject([
-      { annotations: { 'record.berth.scheduler/configured': null } },
-    ]);
   });
 
   test.each<[string, object, boolean]>([

@@ -54,7 +54,8 @@ export const runAfterReady: Reconciler = {
 function configure(pod: Pod, task: Task, name: string, view: View): Plan {
   const known = pod.conditions[CONFIGURED];
   // Acting on the exit, and not on the restart after it, shuts the readiness gate before the new container is ready.
-  if (known && (known.met || tasksOf(pod)?.restarting)) return act(...reset(pod, view));
+  if (known && (known.met || tasksOf(pod)?.restarting))
+    return act(...report(pod, 'Restarted', 'A container restarted, so the task runs again', view));
   if (tasksOf(pod)?.restarting) return NOTHING;
   const job = jobs(view.cluster).get(`${pod.namespace}/${name}`);
   const last = job ?? jobs(view.cluster).lastSeen(`${pod.namespace}/${name}`);
@@ -82,16 +83,6 @@ function succeed(pod: Pod, name: string, { now }: View): Action[] {
     countRun('run-after-ready', 'succeeded'),
     inform(pod, 'TaskSucceeded', message),
   ];
-}
-
-/**
- * The record goes with the condition. While a container is not ready, a kubelet keeps its old copy of the conditions
- * unless something else about the pod changes, and would call the pod Ready as soon as the readiness probe passes.
- */
-function reset(pod: Pod, view: View): Action[] {
-  const annotations = { [configuredRecord.annotation]: null };
-  const marks = report(pod, 'Restarted', 'A container restarted, so the task runs again', view);
-  return marks.map((mark) => ({ ...mark, annotations }));
 }
 
 /** Sets the condition to False with a cause, unless it says that already. */
