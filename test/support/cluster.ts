@@ -1,5 +1,6 @@
 import { hasCode, type Api } from '../../src/kube/api.js';
 import type { Labels, RawEvent } from '../../src/api/manifest.js';
+import { ledgerName } from '../../src/cache/ledger.js';
 import { parseManifests, type Address, type KubeObject } from '../../src/sandbox/client.js';
 import type { User } from '../../src/sandbox/control-plane.js';
 import type { Kubelet } from '../../src/sandbox/kubelet.js';
@@ -96,6 +97,8 @@ export class Cluster extends Rig {
     const nodes = await this.list('Node');
     await inParallel(nodes, ({ metadata: { name } }) => remove({ kind: 'Node', name }));
     await inParallel(this.clusterObjects.splice(0), (address) => remove(address));
+    // Or this test's evictions would count against the next one's limits.
+    await remove({ kind: 'Lease', namespace: this.berth.config.namespace, name: ledgerName(this.berth.config) });
     await until('the nodes are gone', () => !nodes.some(({ metadata }) => this.kubelet.hasNode(metadata.name ?? '')));
     await this.startSchedulers();
     const errors = this.listenerErrors.splice(0);
