@@ -53,12 +53,12 @@ test('a short queue has no gate, and the jobs that make it deep get one and keep
   }
 });
 
-test('a gang that needs more nodes loses the gates of its later members, so that an autoscaler sees it whole', async () => {
+test('a gang that needs more nodes loses its gates, so that an autoscaler sees it whole', async () => {
   const gated = observeGates();
   const size = { ...GPU, annotations: berth({ 'gang-size': '30' }) };
   await c.create(job('gang', size, { completions: 30, parallelism: 30 }));
   await until('all wait', () => c.pods().length === 30);
-  expect([gated.size > 0, gated.size < 30, running().length]).toEqual([true, true, 0]);
+  expect([gated.size, running().length]).toEqual([30, 0]);
   await until('no gate is left', () => !c.pods().some(hasQueueGate));
   await c.addNodes(nodes('added', 28, { gpus: 8 }));
   await until('all run', () => running().length === 30);
