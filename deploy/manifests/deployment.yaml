@@ -138,9 +138,15 @@ spec:
             - --config=/etc/berth/kube-scheduler.yaml
             # The lookup would need a role in kube-system. Tokens work without it.
             - --authentication-skip-lookup=true
-          # This asks Berth: a kube-scheduler whose Berth hangs or stays down must give up its Lease.
+          # Restarted at once, kube-scheduler can win the Lease back. The kubelet delays the third restart,
+          # but only if it comes within 10 s of the second, so this probe must fail sooner than that.
+          startupProbe:
+            httpGet: { path: /healthz, port: 9090 }
+            periodSeconds: 1
+            timeoutSeconds: 1
+            failureThreshold: 5
+          # Both probes ask Berth: a kube-scheduler whose Berth hangs or stays down must give up its Lease.
           # Not /readyz, or an outage of the API server would put every replica into CrashLoopBackOff.
-          # No initial delay: restarted at once, kube-scheduler can win the Lease back and must then be stopped again.
           livenessProbe:
             httpGet: { path: /healthz, port: 9090 }
             periodSeconds: 2

@@ -2,6 +2,7 @@ import { expect } from '@jest/globals';
 import type { RawLease } from '../../src/api/manifest.js';
 import {
   BERTH_NAMESPACE,
+  containerOf,
   isServing,
   pidIn,
   pod,
@@ -53,9 +54,11 @@ scenario.alone(
     process.stderr.write(`Placement stopped for ${seconds.toFixed(1)} s\n`);
     expect((await holderOf(s, SCHEDULER_LEASE)).metadata.name).not.toBe(leader.metadata.name);
     expect(seconds).toBeLessThan(30);
-    await until('the hung Berth has been restarted', () => {
-      const now = replicas(s).find(({ metadata }) => metadata.uid === leader.metadata.uid);
-      return isServing(now) && pidIn(now, 'berth') !== hung;
-    });
+    // The other replica may have won by luck. It is sure to win only if its rival is kept down.
+    const now = () => replicas(s).find(({ metadata }) => metadata.uid === leader.metadata.uid);
+    const isKeptDown = () => containerOf(now(), 'kube-scheduler')?.state?.waiting?.reason === 'CrashLoopBackOff';
+    await until("the hung Berth's kube-scheduler is kept down", isKeptDown);
+    process.stderr.write(`Kept down after ${((performance.now() - stoppedAt) / 1000).toFixed(1)} s\n`);
+    await until('the hung Berth has been restarted', () => isServing(now()) && pidIn(now(), 'berth') !== hung, 60_000);
   },
 );

@@ -272,12 +272,15 @@ describe('a hung Berth', () => {
   const { retryPeriod = '2s' } = parse(data['kube-scheduler.yaml'] ?? '').leaderElection as { retryPeriod?: string };
   // client-go adds up to 120% of jitter to a standby's wait between two looks at the Lease.
   const look = parseFloat(retryPeriod) * 2.2;
-  const round = failsAfter(scheduler?.livenessProbe).latest + look;
-  // The first restart is immediate, and can win the Lease back before the standby looks. The second is backed off.
-  const takeover = round + (scheduler?.livenessProbe?.initialDelaySeconds ?? 0) + round;
+  // A second more, in which the kubelet notices the new container.
+  const life = failsAfter(scheduler?.startupProbe).latest + 1;
+  // Two restarts are immediate, and each can win the Lease back before the standby looks.
+  const takeover = failsAfter(scheduler?.livenessProbe).latest + 2 * life + look;
 
-  test('loses placement to the other replica within 30 s, even if its kube-scheduler wins the Lease back once', () => {
-    expect(scheduler?.startupProbe).toBeUndefined();
+  test('loses placement to the other replica within 30 s, even if its kube-scheduler wins the Lease back twice', () => {
+    expect(scheduler?.startupProbe?.httpGet).toEqual(scheduler?.livenessProbe?.httpGet);
+    // Or the kubelet's first back-off would be over before it was needed.
+    expect(life).toBeLessThan(10);
     expect(takeover).toBeLessThan(30);
   });
 
