@@ -191,7 +191,7 @@ describe('helm', () => {
   test('the installed pod places GPU jobs, and uninstalling leaves them running and nothing else', async () => {
     await installToRun({ config: { scoring: 'pack' } });
     const { scheduler, probes } = await runPod();
-    expect(await probes()).toEqual([200, 200, 200, 200, 200]);
+    expect(await probes()).toEqual([200, 200, 200, 200, 200, 200]);
     await c.create(pod('train', { gpus: 1, on: 'linux-1' }));
     await createClient(c.namespace);
     await until('the job and the pair run', () => c.pods().filter(isServing).length === 3);
@@ -232,7 +232,7 @@ describe('helm', () => {
       await withhold('devicetaintrules', 'list');
       const { scheduler, probes, schedulerHealth, ready } = await launchPod();
       await until('the list is refused', () => scheduler.logs.includes('cannot list resource \\"devicetaintrules'));
-      await until('all but its readiness pass', async () => (await probes()).join() === '200,200,200,200,500');
+      await until('all but its readiness pass', async () => (await probes()).join() === '200,200,200,200,200,500');
       expect(await schedulerHealth()).toBe(200);
 
       await withhold('resourceclaims', 'create');
