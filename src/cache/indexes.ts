@@ -3,6 +3,7 @@ const NOTHING: ReadonlySet<never> = new Set();
 /** Objects grouped by a key that is computed from each. An undefined key leaves the object out. */
 export class Index<T> {
   private readonly groups = new Map<string, Set<T>>();
+  private readonly derived = new Map<string, Map<unknown, unknown>>();
 
   constructor(private readonly keyOf: (object: T) => string | undefined) {}
 
@@ -13,6 +14,7 @@ export class Index<T> {
   add(object: T): void {
     const key = this.keyOf(object);
     if (key === undefined) return;
+    this.derived.delete(key);
     const group = this.groups.get(key);
     if (group) group.add(object);
     else this.groups.set(key, new Set([object]));
@@ -21,12 +23,22 @@ export class Index<T> {
   delete(object: T): void {
     const key = this.keyOf(object);
     if (key === undefined) return;
+    this.derived.delete(key);
     const group = this.groups.get(key);
     if (group?.delete(object) && group.size === 0) this.groups.delete(key);
   }
 
   get(key: string): ReadonlySet<T> {
     return this.groups.get(key) ?? NOTHING;
+  }
+
+  /** Calls `compute` once after each change to the key's objects. It must read nothing else. */
+  derive<V>(key: string, compute: (objects: ReadonlySet<T>) => V): V {
+    const group = this.groups.get(key);
+    if (!group) return compute(NOTHING);
+    const values = this.derived.get(key) ?? new Map<unknown, unknown>();
+    if (!values.has(compute)) this.derived.set(key, values.set(compute, compute(group)));
+    return values.get(compute) as V;
   }
 
   entries(): Iterable<[string, ReadonlySet<T>]> {

@@ -11,40 +11,65 @@ export function groupOf(key: string, view: View): Group {
   return view.memo(`group ${key}`, () => new Group(key, view));
 }
 
-/** The live pods that share a `colocate` value. A domain is a node, or a value of the topology key. */
-export class Group implements Topology {
-  readonly name: string;
+/** What follows from a group's pods alone, wherever a view puts them. */
+interface Roster {
   /** Oldest first. A waiting pod with a bad key is left out, so that it stalls nobody. */
   readonly members: readonly Pod[];
   readonly bound: readonly Pod[];
   /** The unbound members that kube-scheduler can be given. */
   readonly placeable: readonly Pod[];
+  /** The bound pods of the group that are terminating. */
+  readonly leaving: readonly Pod[];
   readonly size: number;
   /** The newest member that states one decides, so that a rollout can change it. */
   readonly topologyKey: string | undefined;
   /** The move that is under way, if any. */
   readonly move: RecordOf<typeof moveRecord> | undefined;
+}
+
+function rosterOf(all: ReadonlySet<Pod>): Roster {
+  const pods = [...all];
+  const members = pods
+    .filter((pod) => isAlive(pod) && (pod.nodeName !== undefined || pod.problems.length === 0))
+    .sort(byAge);
+  const memberships = members.flatMap((pod) => membershipOf(pod) ?? []);
+  return {
+    members,
+    bound: members.filter(({ nodeName }) => nodeName !== undefined),
+    placeable: members.filter((pod) => isWaiting(pod) && !hasOtherGate(pod)),
+    leaving: pods.filter(({ deletesAt, nodeName }) => deletesAt !== undefined && nodeName !== undefined),
+    size: memberships.reduce((most, { size }) => Math.max(most, size), 1),
+    topologyKey: memberships.findLast(({ topologyKey }) => topologyKey)?.topologyKey,
+    move: memberships.flatMap(({ move }) => move ?? []).sort((a, b) => b.sequence - a.sequence)[0],
+  };
+}
+
+/** The live pods that share a `colocate` value. A domain is a node, or a value of the topology key. */
+export class Group implements Roster, Topology {
+  readonly name: string;
+  readonly members: Roster['members'];
+  readonly bound: Roster['bound'];
+  readonly placeable: Roster['placeable'];
+  readonly leaving: Roster['leaving'];
+  readonly size: Roster['size'];
+  readonly topologyKey: Roster['topologyKey'];
+  readonly move: Roster['move'];
   /** The domains that have members, the fullest first, then that of the oldest member. */
   readonly occupied: readonly string[];
-  /** The bound pods of the group that are terminating. */
-  readonly leaving: readonly Pod[];
 
   constructor(
     readonly id: string,
     private readonly view: View,
   ) {
-    const pods = [...byGroup(view.cluster).get(id)];
+    const roster = byGroup(view.cluster).derive(id, rosterOf);
     this.name = id.slice(id.indexOf('/') + 1);
-    this.members = pods
-      .filter((pod) => isAlive(pod) && (pod.nodeName !== undefined || pod.problems.length === 0))
-      .sort(byAge);
-    this.bound = this.members.filter(({ nodeName }) => nodeName !== undefined);
-    this.placeable = this.members.filter((pod) => isWaiting(pod) && !hasOtherGate(pod));
-    this.leaving = pods.filter(({ deletesAt, nodeName }) => deletesAt !== undefined && nodeName !== undefined);
-    const memberships = this.members.flatMap((pod) => membershipOf(pod) ?? []);
-    this.size = memberships.reduce((most, { size }) => Math.max(most, size), 1);
-    this.topologyKey = memberships.findLast(({ topologyKey }) => topologyKey)?.topologyKey;
-    this.move = memberships.flatMap(({ move }) => move ?? []).sort((a, b) => b.sequence - a.sequence)[0];
+    this.members = roster.members;
+    this.bound = roster.bound;
+    this.placeable = roster.placeable;
+    this.leaving = roster.leaving;
+    this.size = roster.size;
+    this.topologyKey = roster.topologyKey;
+    this.move = roster.move;
     const counts = new Map<string, number>();
     for (const pod of this.members) {
       const domain = this.domainOfMember(pod);
