@@ -18,6 +18,7 @@ import { CacheWait } from './cache-wait.js';
 import { ClaimSweeper } from './claim-sweeper.js';
 import { Claims } from './claims.js';
 import { Nominations } from './compat/nominations.js';
+import { Pacing } from './compat/pacing.js';
 import { isSample, Rejections } from './compat/sampling.js';
 import { Cycle, type Result } from './cycle.js';
 import { needsWaking } from './nomination.js';
@@ -25,16 +26,7 @@ import { Parked } from './parked.js';
 import { Permits } from './permits.js';
 import { Queue } from './queue.js';
 import { nodeOf, planOf, Store, type Entry } from './store.js';
-import {
-  CHOICE_MS,
-  GAP_MS,
-  GIVE_WAY_MS,
-  NOMINATION_LAG_MS,
-  PARKED_SWEEP_MS,
-  PREEMPT_MS,
-  VOLUME_MS,
-  YOUNG_MS,
-} from './timing.js';
+import { CHOICE_MS, GAP_MS, NOMINATION_LAG_MS, PARKED_SWEEP_MS, PREEMPT_MS, VOLUME_MS, YOUNG_MS } from './timing.js';
 import { Writer } from './writer.js';
 
 /** Answers kube-scheduler's four calls. It runs in whichever replica is called. */
@@ -49,9 +41,8 @@ export class Scheduler implements Hooks {
   private readonly binder: Binder;
   private readonly cacheWait: CacheWait;
   private readonly rejections: Rejections;
+  private readonly pacing: Pacing;
   private freshAt: number;
-  /** The UID of the pod that passed the last filter call, if one did. */
-  private lastPassed: string | undefined;
   /** The pod for which kube-scheduler is choosing among contested nodes. */
   private choice: { readonly uid: string; readonly known: Promise<void>; readonly settle: () => void } | undefined;
 
@@ -71,6 +62,7 @@ export class Scheduler implements Hooks {
     this.binder = { api: runtime.api, claims, isFresh: () => runtime.isFresh() };
     this.cacheWait = new CacheWait(runtime.cluster);
     this.rejections = new Rejections(runtime.cluster);
+    this.pacing = new Pacing(runtime, store, this.cacheWait);
     this.freshAt = runtime.now();
     new Nominations(runtime, store, writer);
   }
@@ -94,10 +86,8 @@ export class Scheduler implements Hooks {
     const unboundVolume = hasUnboundVolume(entry.pod, runtime.cluster);
     store.dispatch(entry, { type: 'tried', nodes: offered, unboundVolume });
     const patience = unboundVolume ? VOLUME_MS : runtime.config.placement.offerTimeout;
-    const [told, passed] = [entry.state.reason, this.lastPassed];
     const answer = await this.cycle.run(entry, offered, (result) => this.answer(entry, offered, result, patience));
-    this.lastPassed = answer.kind === 'pass' ? pod.uid : undefined;
-    if (answer.kind === 'reject' && answer.reason === told && passed !== undefined) await this.giveWayTo(passed);
+    await this.pacing.hold(entry, answer);
     return answer;
   }
 
@@ -236,17 +226,6 @@ export class Scheduler implements Hooks {
     for (const { pod, node } of coming) this.writer.nominate(pod, node);
     await this.cacheWait.until(() => coming.every(({ pod }) => this.runtime.cluster.pods.get(pod.uid) !== pod));
     await sleep(NOMINATION_LAG_MS);
-  }
-
-  /**
-   * kube-scheduler retries parked pods as fast as it is answered, which takes CPU time from the Binding of the pod
-   * before. So an answer that is no news waits a moment, until that pod is bound or a new one has come.
-   */
-  private async giveWayTo(uid: string): Promise<void> {
-    const { pods, waiting } = this.runtime.cluster;
-    const count = waiting.items.length;
-    const isOver = (): boolean => pods.get(uid)?.nodeName !== undefined || waiting.items.length !== count;
-    await this.cacheWait.until(isOver, GIVE_WAY_MS);
   }
 
   private expectChoice(uid: string): void {

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { Refusal } from '../api/hooks.js';
 import { keyOf } from '../api/refs.js';
 import type { Needs } from '../cache/needs.js';
@@ -28,6 +29,17 @@ export function planOf({ state: { phase } }: Entry): Plan | undefined {
 
 export function nodeOf(phase: Phase | undefined): string | undefined {
   return phase && 'node' in phase ? phase.node : undefined;
+}
+
+/** Whether the versions differ only by what a failed attempt or a wake-up writes. An answer must outlast being told. */
+function asksTheSame(a: Pod, b: Pod): boolean {
+  const untold = ({ conditions, ...pod }: Pod): object => ({
+    ...pod,
+    version: undefined,
+    wake: undefined,
+    conditions: { ...conditions, PodScheduled: undefined },
+  });
+  return a === b || (a.needs === b.needs && isDeepStrictEqual(untold(a), untold(b)));
 }
 
 /** The state of each of Berth's waiting pods. It alone changes a state, and keeps the cache and the timers in step. */
@@ -146,9 +158,9 @@ export class Store {
   private enter(pod: Pod): Entry {
     const entry = this.entries.get(pod.uid) ?? { pod, state: INITIAL };
     this.entries.set(pod.uid, entry);
-    const isNewer = entry.pod !== pod && isAsNew(pod.version, entry.pod.version);
-    if (isNewer) entry.pod = pod;
-    if (!entry.answer || (isNewer && !entry.answer.large)) this.answers.set(entry, undefined);
+    const before = entry.pod;
+    if (before !== pod && isAsNew(pod.version, before.version)) entry.pod = pod;
+    if (!entry.answer || !(entry.answer.large || asksTheSame(before, entry.pod))) this.answers.set(entry, undefined);
     return entry;
   }
 

@@ -6,7 +6,7 @@
 export const CATCH_UP_MS = 200;
 /** To learn which node kube-scheduler chose for the pod before. Nothing says so until its bind call. */
 export const CHOICE_MS = 200;
-/** For the Binding of the pod before, if the answer is only a rejection that is repeated. */
+/** The longest that a repeated rejection is held, to leave the CPU to other pods. */
 export const GIVE_WAY_MS = 20;
 /** Only a pod this young is worth waiting for a reconciler. Its age is known to the second. */
 export const YOUNG_MS = 2500;

@@ -3,6 +3,7 @@ import { afterEach, expect, jest, test } from '@jest/globals';
 import { Evictor } from '../../src/controller/evictor.js';
 import { Executor } from '../../src/controller/executor.js';
 import { Scheduler } from '../../src/scheduling/scheduler.js';
+import { GIVE_WAY_MS } from '../../src/scheduling/timing.js';
 import { ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { berth, nodes } from '../support/manifests.js';
 import { probed } from '../support/probe.js';
@@ -35,7 +36,9 @@ function start(fleet) {
   const preempt = async (name: string, node: string, victim: string) =>
     (await scheduler.preempt(raws.get(name), [{ node, victims: [victim], budgetViolations: 0 }])).length > 0;
   const rejected = async (name: string, offered: string[]) => {
-    const { resolvable, unresolvable } = await scheduler.filter(raws.get(name), offered);
+    const answer = scheduler.filter(raws.get(name), offered);
+    await jest.advanceTimersByTimeAsync(GIVE_WAY_MS);
+    const { resolvable, unresolvable } = await answer;
     return [...resolvable, ...unresolvable];
   };
   return { world, runtime, executor, take, add, filter, preempt, rejected };
@@ -124,6 +127,46 @@ test('a group that only a search rules out is not searched again at each attempt
     expect(await filter(`member-${n}`)).toContain('room for all');
   }
   expect(take().looks).toBe(0);
+});
+
+test('an answer outlasts the writes that tell it, and not a change to the pod', async () => {
+  const { add, filter, take } = start(nodes('gpu', 3, { gpus: 8 }));
+  const waiter = { gpus: 16, age: 9 };
+  const looksFor = async (name) => {
+    add(name, GPU);
+    await filter(name);
+    return take('waiter');
+  };
+  add('waiter', waiter);
+  await looksFor('first');
+  add('waiter', { ...waiter, status: UNSCHEDULABLE });
+  expect((await looksFor('second')).asks).toBe(0);
+  add('waiter', { ...waiter, status: UNSCHEDULABLE, labels: { changed: 'yes' } });
+  expect((await looksFor('third')).asks).toBeGreaterThan(0);
+});
+
+test('a rejection that keeps coming back is held, but not while another pod could start', async () => {
+  const { add, filter } = start(nodes('node', 2));
+  const short = { labels: berth({ colocate: 'g' }), annotations: berth({ 'colocate-size': '2' }) };
+  add('waiter', { ...short, age: 9, status: UNSCHEDULABLE });
+  const isHeld = async (meanwhile = () => undefined) => {
+    let held = true;
+    void filter('waiter').then(() => (held = false));
+    await jest.advanceTimersByTimeAsync(1);
+    meanwhile();
+    await jest.advanceTimersByTimeAsync(1);
+    const result = held;
+    await jest.advanceTimersByTimeAsync(GIVE_WAY_MS);
+    expect(held).toBe(false);
+    return result;
+  };
+  const attempts = [];
+  while (attempts.length < 6) attempts.push(await isHeld());
+  expect(attempts).toEqual([false, false, false, false, true, true]);
+  // After its backoff it is in the same queue as new pods, which a pause would hold up.
+  await jest.advanceTimersByTimeAsync(10_000);
+  expect([await isHeld(), await isHeld()]).toEqual([false, true]);
+  expect([await isHeld(() => add('new', {})), await isHeld()]).toEqual([false, false]);
 });
 
 test('a reason is the same whichever nodes were sampled', async () => {
