@@ -144,6 +144,24 @@ describe('a gang', () => {
     await bound('m-2');
     expect(c.nodeOf('rival')).toBeUndefined();
   });
+
+  test('starts whole and within its cap through two replicas and a kill -9', async () => {
+    await c.addNodes(nodes('gpu', 7, GPU));
+    await c.addScheduler(await c.addBerth());
+    await c.patch('Namespace', c.namespace, { metadata: { labels: berth({ 'gpu-max-slots': '4' }) } });
+    const order = observeSlots(c, (holders) => expect(holders.length).toBeLessThanOrEqual(4));
+    for (const n of range(4)) {
+      await c.create(gangJob(`gang-${n}`, 3));
+      await (n === 0 ? placed : refused)(`gang-${n}`, 3);
+    }
+    for (const round of range(4)) {
+      await until('another gang is bound', () => order.length >= 3 * (round + 1), 60_000);
+      const members = order.slice(3 * round);
+      expect(members.map(({ metadata }) => metadata.labels.app)).toEqual(Array(3).fill(members[0].metadata.labels.app));
+      for (const { metadata } of members) await finish(metadata.name);
+      if (round === 1) await c.berth.restart();
+    }
+  });
 });
 
 describe('preemption', () => {
