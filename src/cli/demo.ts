@@ -13,7 +13,7 @@ export interface DemoOptions {
 
 export async function runDemo(options: DemoOptions): Promise<void> {
   if (process.platform === 'win32') throw new UserError('the demo needs Linux or macOS; on Windows, run it in WSL');
-  const examples = chooseExamples(options.example);
+  const chosen = chooseExamples(options.example);
   const sandbox = await Sandbox.create(await findBinaries(options.kubernetesVersion));
   let state: 'playing' | 'open' | 'stopping' = 'playing';
   // What fails because the cluster is being stopped is no news.
@@ -39,6 +39,7 @@ export async function runDemo(options: DemoOptions): Promise<void> {
     const berth = await demo.start();
     const page = options.once ? '' : await servePage(sandbox, demo.stopped);
     if (page) print(`Watch it live at ${page}`);
+    const examples = demo.playable(chosen);
     const failed: string[] = [];
     for (const example of examples) if (!(await demo.play(example))) failed.push(example.name);
     print(`\n${examples.length - failed.length} of ${examples.length} examples did what they should.`);

@@ -14,11 +14,14 @@ import {
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { HAS_DRA } from '../support/gangs.js';
 import { kubectl, MAIN, output, ROOT, run } from '../support/tools.js';
 import { until } from '../support/until.js';
 
 const LONG_MS = 420_000;
-const EXAMPLES = readdirSync(join(ROOT, 'deploy/examples')).filter((file) => file.endsWith('.yaml'));
+const EXAMPLES = readdirSync(join(ROOT, 'deploy/examples'), { recursive: HAS_DRA }).filter((file) =>
+  file.endsWith('.yaml'),
+);
 const scratch = mkdtempSync(join(tmpdir(), 'demo-test-'));
 
 let fromGit: Promise<string>;
@@ -112,7 +115,7 @@ describe('installed outside the checkout', () => {
     async () => {
       const home = await fromPack;
       const examples = join(home, 'node_modules/berth-scheduler/deploy/examples');
-      expect(readdirSync(examples)).toEqual(expect.arrayContaining(EXAMPLES));
+      expect(readdirSync(examples, { recursive: true })).toEqual(expect.arrayContaining(EXAMPLES));
       expect(await demoIn(home, 'gpu-queue')).toMatchObject({ code: 0, stdout: expect.stringContaining('1 of 1') });
 
       const file = join(examples, 'gpu-queue.yaml');

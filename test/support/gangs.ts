@@ -1,6 +1,7 @@
 // Gangs, and GPUs that DRA serves, as users write them.
 import { DEFAULT_KUBERNETES_VERSION } from '../../src/sandbox/binaries.js';
 import type { KubeObject } from '../../src/sandbox/client.js';
+import { DRIVER } from '../../src/sandbox/devices.js';
 import { berth, job, type PodOptions } from './manifests.js';
 
 /** A pod with one GPU, in the gang of this name. */
@@ -20,18 +21,7 @@ export function gangJob(name: string, size: number, options: PodOptions = {}, sp
 export const HAS_DRA = Number((process.env.BERTH_KUBERNETES_VERSION || DEFAULT_KUBERNETES_VERSION).split('.')[1]) >= 34;
 
 const apiVersion = 'resource.k8s.io/v1';
-export const DRIVER = 'gpu.nvidia.com';
-
-export function deviceClass(name = DRIVER, spec: object = {}): KubeObject {
-  const selectors = [{ cel: { expression: `device.driver == "${name}"` } }];
-  return { apiVersion, kind: 'DeviceClass', metadata: { name }, spec: { selectors, ...spec } };
-}
-
-export function resourceSlice(node: string, count: number, driver = DRIVER): KubeObject {
-  const devices = Array.from({ length: count }, (_, index) => ({ name: `device-${index}` }));
-  const spec = { driver, nodeName: node, pool: { name: node, generation: 1, resourceSliceCount: 1 }, devices };
-  return { apiVersion, kind: 'ResourceSlice', metadata: { name: `${node}-${driver}` }, spec };
-}
+export { deviceClass, DRIVER, resourceSlice } from '../../src/sandbox/devices.js';
 
 export function resourceClaim(name: string, request: object = {}): KubeObject {
   const spec = { devices: { requests: [{ name: 'gpu', exactly: { deviceClassName: DRIVER, ...request } }] } };

@@ -252,7 +252,9 @@ describe('without a cluster', () => {
     );
   test.each([
     ...PAGES.map((page) => [page, blocksOf(page).join('---\n')]).filter(([, text]) => text),
-    ...readdirSync('deploy/examples').map((file) => [file, readFileSync(`deploy/examples/${file}`, 'utf8')]),
+    ...readdirSync('deploy/examples', { recursive: true })
+      .filter((file) => file.endsWith('.yaml'))
+      .map((file) => [file, readFileSync(`deploy/examples/${file}`, 'utf8')]),
   ])('the examples of %s pass', async (_name, text) => {
     expect(await findings(text)).toEqual([]);
   });

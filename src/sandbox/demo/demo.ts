@@ -7,6 +7,7 @@ import type { Sandbox } from '../sandbox.js';
 import { waitFor } from '../wait.js';
 import { colocate, requiredDuringExecution } from './colocation.js';
 import { defragment } from './defragment.js';
+import { dra } from './dra.js';
 import { gang, gpuQueue } from './gpu.js';
 import { Narrator } from './narrator.js';
 import { pairByLabels, pairByTemplate } from './pairs.js';
@@ -28,6 +29,7 @@ const EXAMPLES = [
   runAfterReady,
   webhook,
   defragment,
+  dra,
 ];
 
 const WINDOWS_TAINT = { key: 'node.kubernetes.io/os', value: 'windows', effect: 'NoSchedule' };
@@ -54,6 +56,7 @@ export class Demo {
   private readonly narrator: Narrator;
   private readonly pods: PodWatch;
   private readonly user: Client;
+  private minor = 0;
   private readonly stopping = new AbortController();
   readonly stopped = this.stopping.signal;
 
@@ -85,6 +88,7 @@ export class Demo {
     await sandbox.registerWebhook(berth);
     this.narrator.listen(this.pods, plane.admin.api, this.stopping.signal);
     const { gitVersion } = await plane.admin.api.request<{ gitVersion: string }>('GET', '/version');
+    this.minor = Number(gitVersion.split('.')[1]);
     this.print(`The control plane is real Kubernetes ${gitVersion}.`);
     this.print(`Berth defragments after ${GRACE}, evictor.grace is ${GRACE}, and its webhook has one policy.`);
     this.print(`Namespaces share the GPU slots fairly, and a gang gets a reservation after ${RESERVE_AFTER}.`);
@@ -93,13 +97,21 @@ export class Demo {
     return berth;
   }
 
+  /** Those that this version of Kubernetes can run. The others are named. */
+  playable(examples: readonly Example[]): Example[] {
+    return examples.filter(({ name, sinceMinor = 0 }) => {
+      if (sinceMinor > this.minor) this.print(`The example ${name} is left out: it needs Kubernetes 1.${sinceMinor}.`);
+      return sinceMinor <= this.minor;
+    });
+  }
+
   /** Whether the example did what it should. */
   async play(example: Example): Promise<boolean> {
     const { name, title } = example;
     this.print(`\n${title}`);
     let unsubscribe: (() => void) | undefined;
     try {
-      const stage = new Stage(name, this.sandbox, this.user, this.pods, this.print);
+      const stage = new Stage(example, this.sandbox, this.user, this.pods, this.print);
       await this.prepare(name);
       this.narrator.focus(name);
       unsubscribe = this.pods.subscribe((pod) => {

@@ -11,6 +11,8 @@ const STEP_TIMEOUT_MS = 45_000;
 export interface Example {
   readonly name: string;
   readonly title: string;
+  /** The minor version of Kubernetes that it needs. Its file is in a folder of that name, which `kubectl apply -f` passes over. */
+  readonly sinceMinor?: number;
   play(stage: Stage): Promise<void>;
 }
 
@@ -19,19 +21,23 @@ export class Stage {
   /** Every state that a pod has had, in order: in this namespace, and in those whose names begin like it. */
   readonly history: LivePod[] = [];
   readonly manifests: readonly KubeObject[];
+  readonly namespace: string;
+  private readonly file: string;
 
   constructor(
-    readonly namespace: string,
+    { name, sinceMinor }: Example,
     readonly sandbox: Sandbox,
     private readonly user: Client,
     private readonly watch: PodWatch,
     private readonly print: (line: string) => void,
   ) {
-    this.manifests = readManifests(new URL(`${namespace}.yaml`, EXAMPLES));
+    this.namespace = name;
+    this.file = sinceMinor === undefined ? `${name}.yaml` : `1.${sinceMinor}/${name}.yaml`;
+    this.manifests = readManifests(new URL(this.file, EXAMPLES));
   }
 
   async apply(): Promise<void> {
-    this.act(`kubectl apply -n ${this.namespace} -f deploy/examples/${this.namespace}.yaml`);
+    this.act(`kubectl apply -n ${this.namespace} -f deploy/examples/${this.file}`);
     for (const manifest of this.manifests) await this.create(manifest);
   }
 
