@@ -2,14 +2,11 @@ import { messageOf } from '../api/errors.js';
 import { Refusal, type BindRequest } from '../api/hooks.js';
 import type { Labels, RawPod } from '../api/manifest.js';
 import { pathOf } from '../api/refs.js';
-import type { Assignment } from '../cache/cluster.js';
 import type { Pod } from '../cache/pod.js';
 import { hasCode, type Api } from '../kube/api.js';
 import { isLostRace, type Claims } from './claims.js';
 import type { Event } from './state.js';
 import { BINDING_TRIES } from './timing.js';
-
-const DRY_RUNS_AT_ONCE = 16;
 
 export interface Binder {
   readonly api: Pick<Api, 'find' | 'create'>;
@@ -28,25 +25,6 @@ export async function postBinding(
     metadata: { namespace, name, uid, ...more },
     target: { apiVersion: 'v1', kind: 'Node', name: node },
   });
-}
-
-/** Makes the Bindings as a dry run, and gives the first that fails. */
-export async function tryBindings(
-  assignments: readonly Assignment[],
-  api: Pick<Api, 'create'>,
-): Promise<{ pod: Pod; error: unknown } | undefined> {
-  const left = assignments.toReversed();
-  let failure: { pod: Pod; error: unknown } | undefined;
-  const work = async (): Promise<void> => {
-    for (let next = left.pop(); next && !failure; next = left.pop()) {
-      const { pod, node } = next;
-      await postBinding({ ...pod, node }, api, { dryRun: true }).catch(
-        (error: unknown) => (failure ??= { pod, error }),
-      );
-    }
-  };
-  await Promise.all(Array.from({ length: DRY_RUNS_AT_ONCE }, work));
-  return failure;
 }
 
 /** `what` is as in "its Binding". */

@@ -8,17 +8,22 @@ import { Pass } from '../controller/timers.js';
 import { faultOf, permitOf } from '../framework/filter.js';
 import type { View } from '../framework/plugin.js';
 import { finish, type Work } from '../framework/work.js';
-import { failureOf, tryBindings } from './binding.js';
+import { DryRuns } from './dry-runs.js';
 import type { Event, Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
 import { PER_MEMBER_MS, PERMIT_SWEEP_MS, QUIET_MS, SMALL_GROUP } from './timing.js';
 import type { Writer } from './writer.js';
 
+/** Its bind call has yet to come. */
+function isLate({ state: { phase } }: Entry): boolean {
+  return phase.name === 'Nominated' || phase.name === 'Assumed';
+}
+
 export class Permits {
   private readonly pass: Pass;
   /** UIDs of pods and names of nodes that have changed since the last review. */
-  private readonly touched = new Set<string | undefined>();
-  private readonly dryRuns = new WeakMap<Plan, 'running' | 'passed'>();
+  private touched = new Set<string | undefined>();
+  private readonly dryRuns: DryRuns;
   private sweepAt = 0;
 
   constructor(
@@ -27,6 +32,10 @@ export class Permits {
     private readonly writer: Writer,
   ) {
     this.pass = new Pass('permits', (inSlices) => inSlices(this.reviewDue()), runtime.timers);
+    this.dryRuns = new DryRuns(runtime.api, (plan, failure) => {
+      if (failure) this.tell(plan, failure);
+      this.touch(plan.members[0]?.uid);
+    });
     runtime.cluster.subscribe((change) => {
       if (change.kind === 'pod') this.touch(change.pod.uid, change.pod.nodeName);
       else if (change.kind === 'node') this.touch(change.node.name);
@@ -85,18 +94,25 @@ export class Permits {
       const hasChanged = touched.has(phase.node) || (isNew && phase.plan.members.some(({ uid }) => touched.has(uid)));
       if (hasChanged || (sweep && entry.call)) due.add(phase.plan);
     }
-    touched.clear();
-    for (const plan of due) if (runtime.isFresh()) yield* this.review(plan);
+    this.touched = new Set();
+    for (const plan of due) if (runtime.isFresh()) yield* this.review(plan, sweep ? undefined : touched);
   }
 
-  /** All are checked before any is let go, so that no pod is bound whose companion has just lost its node. */
-  private *review(plan: Plan): Work<void> {
+  /**
+   * All are checked before any is let go, so that no pod is bound whose companion has just lost its node. While some
+   * have yet to come, it is enough to check those that were `touched`.
+   */
+  private *review(plan: Plan, touched: ReadonlySet<string | undefined> | undefined): Work<void> {
     const { cluster } = this.runtime;
+    const entries = this.entriesOf(plan);
+    const some = entries.some(isLate) ? touched : undefined;
     // Other schedulers know nothing of a plan, so a node may have filled up. A pod that is Assumed is checked at its bind call.
-    const unsure = this.entriesOf(plan).filter(
-      ({ state }) => state.phase.name === 'Nominated' || state.phase.name === 'WaitingOnPermit',
+    const unsure = entries.filter(
+      ({ pod, state: { phase } }) =>
+        (phase.name === 'Nominated' || phase.name === 'WaitingOnPermit') &&
+        (!some || some.has(pod.uid) || some.has(phase.node)),
     );
-    const fault = yield* faultOf(this.assignmentsOf(unsure.map(({ pod }) => pod)), this.store.view());
+    const fault = yield* faultOf(this.assignmentsOf(unsure), this.store.view());
     const missing = plan.members.find(({ uid }) => cluster.nodeOf(uid) === undefined);
     if (missing)
       this.tell(plan, { type: 'released', reason: `${missing.name}, which goes with this pod, has no node` });
@@ -105,7 +121,8 @@ export class Permits {
         type: 'released',
         reason: `node ${fault.node} is no longer usable for ${fault.pod.name}: ${fault.reason}`,
       });
-    else this.advance(plan, this.store.view());
+    // If the last has come meanwhile, its call has asked for another review.
+    else if (!some || entries.some(isLate)) this.advance(plan, this.store.view());
   }
 
   private advance(plan: Plan, view: View): void {
@@ -114,7 +131,8 @@ export class Permits {
     if (calls.length === 0) return;
     const unbound = plan.members.flatMap(({ uid }) => store.get(uid) ?? []);
     // A member that has a node and no state to go with it has its room on record.
-    const late = unbound.find(({ state: { phase } }) => phase.name === 'Nominated' || phase.name === 'Assumed');
+    const late = unbound.find(isLate);
+    const passed = unbound.length === 1 || this.dryRuns.check(plan, this.assignmentsOf(late ? calls : unbound));
     if (late) {
       const quiet = QUIET_MS + PER_MEMBER_MS * Math.max(0, plan.members.length - SMALL_GROUP);
       for (const entry of calls) {
@@ -129,7 +147,7 @@ export class Permits {
       }
       return;
     }
-    if (unbound.length > 1 && !this.hasPassedDryRun(plan, unbound)) return;
+    if (!passed) return;
     const waits = new Map(unbound.map(({ pod }) => [pod.uid, permitOf(pod, view)]));
     // A member that stays must have its room on record first, or a restart would give it away.
     const secured = unbound.every((entry) => !waits.get(entry.pod.uid) || this.isOnRecord(entry, view));
@@ -146,19 +164,6 @@ export class Permits {
     return node !== undefined && node === view.nodeOf(pod) && (!!call || !finish(faultOf([{ pod, node }], view)));
   }
 
-  /** There is no unbind. So an admission policy that refuses one member must be found out before any is bound. */
-  private hasPassedDryRun(plan: Plan, unbound: readonly Entry[]): boolean {
-    if (this.dryRuns.has(plan)) return this.dryRuns.get(plan) === 'passed';
-    this.dryRuns.set(plan, 'running');
-    void tryBindings(this.assignmentsOf(unbound.map(({ pod }) => pod)), this.runtime.api).then((failure) => {
-      if (failure) this.tell(plan, failureOf(failure.error, `the Binding of ${failure.pod.name}`));
-      if (failure) this.dryRuns.delete(plan);
-      else this.dryRuns.set(plan, 'passed');
-      this.touch(plan.members[0]?.uid);
-    });
-    return false;
-  }
-
   private publish(pod: Pod, words: string, node: string | undefined): void {
     const [message, known] = [`The pod ${words}`, pod.conditions[HELD]];
     if (!known?.met || known.message !== message) this.writer.publishWait(pod, message, node);
@@ -173,7 +178,7 @@ export class Permits {
     return plan.members.flatMap(({ uid }) => this.store.get(uid) ?? []).filter((entry) => planOf(entry) === plan);
   }
 
-  private assignmentsOf(pods: readonly Pod[]): Assignment[] {
-    return pods.map((pod) => ({ pod, node: this.runtime.cluster.nodeOf(pod.uid) ?? '' }));
+  private assignmentsOf(entries: readonly Entry[]): Assignment[] {
+    return entries.map(({ pod }) => ({ pod, node: this.runtime.cluster.nodeOf(pod.uid) ?? '' }));
   }
 }
