@@ -148,6 +148,27 @@ test('a slot that a gang frees waits a moment for the next gang, and then goes t
   expect(world.filter('small')).toEqual(['gpu-1']);
 });
 
+test('the slots of a gang that has wholly ended are kept only for half a second', () => {
+  const world = new World().addNodes(nodes('gpu', 3, { gpus: 1 }));
+  const old = (n, state = {}) =>
+    world.addPod(`old-${n}`, { ...member('old', 2), node: `gpu-${n + 1}`, age: 60, ...state });
+  for (const n of range(2)) old(n);
+  world.addPod('long', { gpus: 1, node: 'gpu-3' });
+  for (const n of range(3)) world.addPod(`next-${n}`, { ...member('next', 3), age: 30 });
+  world.addPod('small', { gpus: 1 });
+  const isKept = (afterMs) => {
+    world.now += afterMs;
+    return world.filter('small') === 'waiting for a free GPU slot';
+  };
+  expect(isKept(0)).toBe(true);
+  old(0, { status: { phase: 'Succeeded' } });
+  expect([isKept(0), isKept(600)]).toEqual([true, true]);
+  old(1, { status: { phase: 'Succeeded' } });
+  expect([isKept(0), world.filter('small')]).toEqual([false, ['gpu-1']]);
+  world.now += 500;
+  expect(world.filter('small', ['gpu-2'])).toEqual(['gpu-2']);
+});
+
 describe('a gang that preempts', () => {
   function victimsFor(size, holders) {
     const world = new World().addNodes(nodes('gpu', holders.length, { gpus: 8 }));

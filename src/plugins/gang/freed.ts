@@ -8,12 +8,15 @@ import { neverFits } from './capacity.js';
 import { gangOf, gangsOf } from './gang.js';
 import { membershipOf } from './keys.js';
 
-/** How long a slot that a member has freed is kept from the entries behind the next gang. */
-const KEEP_MS = 2000;
+/**
+ * How long a slot that a member has freed is kept from the entries behind the next gang. Once its whole gang has ended,
+ * only another gang that started at the same time could add to the room.
+ */
+const KEEP_MS = { whileOthersRun: 2000, afterAll: 500 };
 
 /** The nodes of members that have just ended. An index has no clock, so their time runs from the first look. */
 class Freed {
-  private readonly ended = new Map<string, { readonly node: string; until?: number }>();
+  private readonly ended = new Map<string, { readonly node: string; readonly pod: Pod; since?: number }>();
 
   /** A change to a pod comes as a deletion and an addition. */
   add(pod: Pod): void {
@@ -22,13 +25,14 @@ class Freed {
 
   delete(pod: Pod): void {
     const { uid, nodeName: node, takesSlot } = pod;
-    if (takesSlot && node !== undefined && membershipOf(pod) && !isFinished(pod)) this.ended.set(uid, { node });
+    if (takesSlot && node !== undefined && membershipOf(pod) && !isFinished(pod)) this.ended.set(uid, { node, pod });
   }
 
-  nodesAt(now: number): Set<string> {
+  nodesIn({ cluster, now }: View): Set<string> {
     const nodes = new Set<string>();
     for (const [uid, entry] of this.ended) {
-      if (now < (entry.until ??= now + KEEP_MS)) nodes.add(entry.node);
+      const keep = gangOf(entry.pod, cluster)?.bound.length ? KEEP_MS.whileOthersRun : KEEP_MS.afterAll;
+      if (now < (entry.since ??= now) + keep) nodes.add(entry.node);
       else this.ended.delete(uid);
     }
     return nodes;
@@ -58,7 +62,7 @@ function upToNextGang(view: View): Set<string> | undefined {
 
 function keptFrom(pod: Pod, view: View): { nodes: ReadonlySet<string>; key: string } | undefined {
   const kept = view.memo('freed by gangs', () => {
-    const nodes = view.cluster.pods.index(create).nodesAt(view.now);
+    const nodes = view.cluster.pods.index(create).nodesIn(view);
     const exempt = nodes.size > 0 ? upToNextGang(view) : undefined;
     return exempt && { nodes, exempt, key: digestOf([...nodes].join()) };
   });
