@@ -1,6 +1,6 @@
 import type { Timers } from './timers.js';
 
-const WORKERS = 16;
+const WORKERS = 32;
 const BATCH_MS = 2;
 
 /** Resolves to the time in which the key wants another turn, if it does. Undefined means that there was nothing to do. */

@@ -12,6 +12,7 @@ import { Answers, type Answer } from './answers.js';
 import { rejectedNodes, transition } from './machine.js';
 import { INITIAL, type Effect, type Event, type Phase, type Plan, type State } from './state.js';
 import { IN_USE_MS } from './timing.js';
+import { Turns } from './turns.js';
 import type { Writer } from './writer.js';
 
 export interface Entry {
@@ -51,6 +52,7 @@ export class Store {
   private readonly listeners: ((entry: Entry, before: Phase) => void)[] = [];
   /** A node that cannot serve one pod's ResourceClaims is not kept for each pod with the same claims in turn. */
   private readonly refusedDevices = new WeakMap<Needs, State['refusals']>();
+  private readonly turns: Turns;
   private calledAt = -Infinity;
 
   constructor(
@@ -58,6 +60,7 @@ export class Store {
     private readonly writer: Writer,
   ) {
     const { cluster } = runtime;
+    this.turns = new Turns(runtime, writer.ungate.bind(writer));
     for (const pod of cluster.waiting.items) this.enter(pod);
     cluster.subscribe((change) => {
       if (change.kind !== 'pod' || !change.pod.ours) return;
@@ -144,6 +147,7 @@ export class Store {
     cluster.assume(pod, node);
     if (node === undefined) this.withNode.delete(entry);
     else this.withNode.add(entry);
+    if (node === undefined && 'plan' in before.phase) this.turns.done(pod, before.phase.plan);
     if (phase.name !== 'Unschedulable' && entry.answer) this.answers.set(entry, undefined);
     const expire = (): void => {
       this.dispatch(entry, { type: 'timeout' });
@@ -173,7 +177,7 @@ export class Store {
         });
         break;
       case 'ungate':
-        this.writer.ungate(pod);
+        this.turns.request(pod, planOf(entry));
         break;
       case 'retract':
         this.writer.retractWait(pod);

@@ -1,0 +1,78 @@
+// The steps between a group's plan and its Bindings. The API server here is a stub.
+import { afterEach, beforeEach, describe, expect, jest, test } from '@jest/globals';
+import { ApiError } from '../../src/kube/api.js';
+import { DryRuns } from '../../src/scheduling/dry-runs.js';
+import { STARTING_AT_ONCE, TURN_MS } from '../../src/scheduling/timing.js';
+import { Turns } from '../../src/scheduling/turns.js';
+import { runtimeOf } from '../support/runtime.js';
+import { World } from '../support/world.js';
+
+beforeEach(() => void jest.useFakeTimers());
+afterEach(() => void jest.useRealTimers());
+
+const planOf = (name, size) => ({
+  members: Array.from({ length: size }, (_, n) => ({ uid: `${name}${n}`, name: `${name}${n}`, namespace: 'default' })),
+});
+
+describe('gated groups', () => {
+  function start(...plans) {
+    const lifted = [];
+    const turns = new Turns(runtimeOf(new World()), ({ name }) => lifted.push(name));
+    for (const plan of plans) for (const pod of plan.members) turns.request(pod, plan);
+    return { turns, lifted, groups: () => [...new Set(lifted.map((name) => name[0]))].join('') };
+  }
+
+  test('start in turn, and a single pod waits for none', () => {
+    const plans = [...'abc'].map((name) => planOf(name, STARTING_AT_ONCE));
+    const { turns, lifted, groups } = start(...plans, planOf('s', 1));
+    expect([groups(), lifted.length]).toEqual(['as', STARTING_AT_ONCE + 1]);
+    for (const pod of plans[0].members) turns.done(pod, plans[0]);
+    expect([groups(), lifted.length]).toEqual(['asb', 2 * STARTING_AT_ONCE + 1]);
+  });
+
+  test('wait only a moment for a group that is stuck, however many they are', async () => {
+    const { groups } = start(...[...'abcd'].map((name) => planOf(name, 10)));
+    await jest.advanceTimersByTimeAsync(TURN_MS);
+    expect(groups()).toBe('abcd');
+  });
+
+  test('keep their gates if they lose their nodes meanwhile', async () => {
+    const lost = planOf('b', 2);
+    const { turns, groups } = start(planOf('a', 10), lost);
+    for (const pod of lost.members) turns.done(pod, lost);
+    await jest.advanceTimersByTimeAsync(TURN_MS);
+    expect(groups()).toBe('a');
+  });
+});
+
+describe('dry runs', () => {
+  const plan = planOf('m', 3);
+  const on = (node, members = plan.members) => members.map((pod) => ({ pod, node }));
+
+  function start(refused = () => false) {
+    const create = jest.fn((path) =>
+      refused(path) ? Promise.reject(new ApiError(403, 'denied')) : Promise.resolve({}),
+    );
+    const ended = jest.fn();
+    return { create, ended, dryRuns: new DryRuns({ create }, ended) };
+  }
+
+  test('are made once for each member and node, as the members come', async () => {
+    const { create, dryRuns } = start();
+    const passes = [];
+    for (const assignments of [on('x', plan.members.slice(0, 1)), on('x'), on('x'), on('y'), on('y')]) {
+      passes.push(dryRuns.check(plan, assignments));
+      await jest.advanceTimersByTimeAsync(0);
+    }
+    expect(passes).toEqual([false, false, true, false, true]);
+    expect(create.mock.calls.map(([path]) => path)).toEqual(Array(6).fill(expect.stringContaining('dryRun=All')));
+  });
+
+  test('name the member that is refused, and never count as passed', async () => {
+    const { ended, dryRuns } = start((path) => path.includes('/m1/'));
+    dryRuns.check(plan, on('x'));
+    await jest.advanceTimersByTimeAsync(0);
+    expect(ended.mock.calls).toEqual([[plan, expect.objectContaining({ cause: expect.stringContaining('of m1') })]]);
+    expect(dryRuns.check(plan, on('x'))).toBe(false);
+  });
+});
