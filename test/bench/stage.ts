@@ -138,11 +138,13 @@ export async function settle({ scheduler }) {
   await until('kube-scheduler rests', async () => (await attempts()) === (await sleep(150).then(attempts)), LIMIT_MS);
 }
 
-/** The times at which pods are seen bound, by name. */
+/** The times at which pods are seen bound, by name. A generated name can come twice, so in another namespace that is part of it. */
 export function watchBinds(c: Cluster) {
   const times = new Map<string, number>();
   const stop = c.onPod((pod, _change, before) => {
-    if (pod.spec.nodeName && !before?.spec.nodeName) times.set(pod.metadata.name, performance.now());
+    const { name, namespace } = pod.metadata;
+    const key = namespace === c.namespace ? name : `${namespace}/${name}`;
+    if (pod.spec.nodeName && !before?.spec.nodeName) times.set(key, performance.now());
   });
   return { times, stop };
 }
