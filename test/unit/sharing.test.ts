@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { slimNamespace } from '../../src/cache/objects.js';
 import { keepersOf } from '../../src/plugins/gpu/reservations/kept.js';
 import { termsOf } from '../../src/plugins/gpu/shares/terms.js';
-import { findingsOf, UNSCHEDULABLE } from '../support/findings.js';
+import { findingsOf, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { member } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';
 import { QueueSimulation } from '../support/queue-simulation.js';
@@ -162,6 +162,7 @@ test('the slots of a gang that has wholly ended are kept only for half a second'
   };
   expect(isKept(0)).toBe(true);
   old(0, { status: { phase: 'Succeeded' } });
+  old(1, { metadata: terminating(world) });
   expect([isKept(0), isKept(600)]).toEqual([true, true]);
   old(1, { status: { phase: 'Succeeded' } });
   expect([isKept(0), world.filter('small')]).toEqual([false, ['gpu-1']]);

@@ -31,7 +31,7 @@ class Freed {
   nodesIn({ cluster, now }: View): Set<string> {
     const nodes = new Set<string>();
     for (const [uid, entry] of this.ended) {
-      const keep = gangOf(entry.pod, cluster)?.bound.length ? KEEP_MS.whileOthersRun : KEEP_MS.afterAll;
+      const keep = gangOf(entry.pod, cluster)?.holdsRoom ? KEEP_MS.whileOthersRun : KEEP_MS.afterAll;
       if (now < (entry.since ??= now) + keep) nodes.add(entry.node);
       else this.ended.delete(uid);
     }

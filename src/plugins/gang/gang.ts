@@ -1,6 +1,6 @@
 import type { Cluster } from '../../cache/cluster.js';
 import { Index } from '../../cache/indexes.js';
-import { byAge, hasOtherGate, isAlive, isWaiting, type Pod } from '../../cache/pod.js';
+import { byAge, hasOtherGate, isAlive, isFinished, isWaiting, type Pod } from '../../cache/pod.js';
 import { membershipOf } from './keys.js';
 
 /** The pods of one gang, as they are at one moment. */
@@ -11,6 +11,8 @@ export class Gang {
   readonly size: number;
   /** The live members that have their node. */
   readonly bound: readonly Pod[];
+  /** Whether any member still has its node, if only while it terminates. */
+  readonly holdsRoom: boolean;
   /** Oldest first. A pod with a bad key or someone else's gate is left out. */
   readonly waiting: readonly Pod[];
   /** The oldest waiting pods, as many as the gang still needs. They start together, and the rest queue singly. */
@@ -33,6 +35,7 @@ export class Gang {
     this.name = membershipOf(all[0])?.name ?? '';
     this.size = live.reduce((most, pod) => Math.max(most, membershipOf(pod)?.size ?? 0), 1);
     this.bound = live.filter(({ nodeName }) => nodeName !== undefined);
+    this.holdsRoom = pods.some((pod) => pod.nodeName !== undefined && !isFinished(pod));
     this.waiting = live.filter((pod) => isWaiting(pod) && pod.problems.length === 0 && !hasOtherGate(pod));
     // A label can be used again for the next run. A pod that has ended counts if its Job goes on, or if it was bound
     // while a pod of this run was there already.
