@@ -40,6 +40,8 @@ export async function runDemo(options: DemoOptions): Promise<void> {
     const page = options.once ? '' : await servePage(sandbox, demo.stopped);
     if (page) print(`Watch it live at ${page}`);
     const examples = demo.playable(chosen);
+    if (examples.length === 0)
+      throw new UserError('no chosen example runs on this version; raise --kubernetes-version');
     const failed: string[] = [];
     for (const example of examples) if (!(await demo.play(example))) failed.push(example.name);
     print(`\n${examples.length - failed.length} of ${examples.length} examples did what they should.`);
