@@ -40,7 +40,7 @@ function asksTheSame(a: Pod, b: Pod): boolean {
     wake: undefined,
     conditions: { ...conditions, PodScheduled: undefined },
   });
-  return a === b || (a.needs === b.needs && isDeepStrictEqual(untold(a), untold(b)));
+  return a.needs === b.needs && isDeepStrictEqual(untold(a), untold(b));
 }
 
 /** The state of each of Berth's waiting pods. It alone changes a state, and keeps the cache and the timers in step. */
@@ -147,7 +147,7 @@ export class Store {
     cluster.assume(pod, node);
     if (node === undefined) this.withNode.delete(entry);
     else this.withNode.add(entry);
-    if (node === undefined && 'plan' in before.phase) this.turns.done(pod, before.phase.plan);
+    if (node === undefined && 'plan' in before.phase) this.turns.done(pod);
     if (phase.name !== 'Unschedulable' && entry.answer) this.answers.set(entry, undefined);
     const expire = (): void => {
       this.dispatch(entry, { type: 'timeout' });
@@ -164,7 +164,10 @@ export class Store {
     this.entries.set(pod.uid, entry);
     const before = entry.pod;
     if (before !== pod && isAsNew(pod.version, before.version)) entry.pod = pod;
-    if (!entry.answer || !(entry.answer.large || asksTheSame(before, entry.pod))) this.answers.set(entry, undefined);
+    const { answer, state } = entry;
+    // Every node counts as refused for an absent pod, until its condition shows an attempt.
+    const stands = answer && (answer.large || before === entry.pod || (!state.absent && asksTheSame(before, pod)));
+    if (!stands) this.answers.set(entry, undefined);
     return entry;
   }
 

@@ -34,8 +34,9 @@ export class Turns {
   }
 
   /** The pod is bound, or has lost its node. */
-  done({ uid }: Pod, plan: Plan): void {
-    this.waiting.get(plan)?.pods.delete(uid);
+  done({ uid }: Pod): void {
+    // It may have had several plans.
+    for (const { pods } of this.waiting.values()) pods.delete(uid);
     if (this.starting.delete(uid)) this.advance();
   }
 

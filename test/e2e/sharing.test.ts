@@ -147,7 +147,8 @@ describe('a gang', () => {
 
   test('starts whole and within its cap through two replicas and a kill -9', async () => {
     await c.addNodes(nodes('gpu', 7, GPU));
-    await c.addScheduler(await c.addBerth());
+    const second = await c.addBerth();
+    await c.addScheduler(second);
     await c.patch('Namespace', c.namespace, { metadata: { labels: berth({ 'gpu-max-slots': '4' }) } });
     const order = observeSlots(c, (holders) => expect(holders.length).toBeLessThanOrEqual(4));
     for (const n of range(4)) {
@@ -161,6 +162,7 @@ describe('a gang', () => {
       for (const { metadata } of members) await finish(metadata.name);
       if (round === 1) await c.berth.restart();
     }
+    expect(await second.metric('berth_hook_requests_total', { hook: 'filter' })).toBeGreaterThan(0);
   });
 });
 

@@ -26,7 +26,7 @@ describe('gated groups', () => {
     const plans = [...'abc'].map((name) => planOf(name, STARTING_AT_ONCE));
     const { turns, lifted, groups } = start(...plans, planOf('s', 1));
     expect([groups(), lifted.length]).toEqual(['as', STARTING_AT_ONCE + 1]);
-    for (const pod of plans[0].members) turns.done(pod, plans[0]);
+    for (const pod of plans[0].members) turns.done(pod);
     expect([groups(), lifted.length]).toEqual(['asb', 2 * STARTING_AT_ONCE + 1]);
   });
 
@@ -38,8 +38,8 @@ describe('gated groups', () => {
 
   test('keep their gates if they lose their nodes meanwhile', async () => {
     const lost = planOf('b', 2);
-    const { turns, groups } = start(planOf('a', 10), lost);
-    for (const pod of lost.members) turns.done(pod, lost);
+    const { turns, groups } = start(planOf('a', 10), lost, { members: lost.members });
+    for (const pod of lost.members) turns.done(pod);
     await jest.advanceTimersByTimeAsync(TURN_MS);
     expect(groups()).toBe('a');
   });

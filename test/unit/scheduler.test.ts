@@ -1,10 +1,12 @@
 // What waiting pods cost the others, counted and not timed. The API server here is a stub.
 import { afterEach, expect, jest, test } from '@jest/globals';
+import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
 import { Evictor } from '../../src/controller/evictor.js';
 import { Executor } from '../../src/controller/executor.js';
 import { Scheduler } from '../../src/scheduling/scheduler.js';
 import { GIVE_WAY_MS } from '../../src/scheduling/timing.js';
 import { ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
+import { member as inGang } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';
 import { probed } from '../support/probe.js';
 import { record } from '../support/records.js';
@@ -21,7 +23,8 @@ function start(fleet) {
   const world = new World({ evictor: { grace: '0s' } }, plugins).addNodes(fleet);
   jest.useFakeTimers({ now: world.now });
   const accept = () => Promise.resolve({ metadata: {} });
-  const runtime = runtimeOf(world, { api: { patch: accept, create: accept } });
+  const create = jest.fn(accept);
+  const runtime = runtimeOf(world, { api: { patch: accept, create } });
   const executor = new Executor(runtime);
   const scheduler = new Scheduler(runtime, world.slimmer, executor);
   const raws = new Map();
@@ -41,7 +44,7 @@ function start(fleet) {
     const { resolvable, unresolvable } = await answer;
     return [...resolvable, ...unresolvable];
   };
-  return { world, runtime, executor, take, add, filter, preempt, rejected };
+  return { world, runtime, executor, scheduler, create, take, add, filter, preempt, rejected };
 }
 
 test.each([
@@ -111,6 +114,29 @@ test('the members of a group follow its plan, and nobody plans it again', async 
   expect(take().looks).toBe(59);
 });
 
+test('a group is checked whole before its first Binding, although it was checked in parts as it came', async () => {
+  const { world, scheduler, create, add, filter } = start(nodes('gpu', 3, { gpus: 8 }));
+  for (const n of range(3)) add(`m-${n}`, { ...inGang('g', 3), age: 9 });
+  const outcomes = [];
+  const come = async (name) => {
+    const [node] = await filter(name);
+    const request = { namespace: world.cluster.pods.get(name).namespace, name, uid: name, node };
+    scheduler.bind(request, new AbortController().signal).catch(({ message }) => outcomes.push(message));
+    await jest.advanceTimersByTimeAsync(30);
+    return node;
+  };
+  const node = await come('m-0');
+  await come('m-1');
+  expect(create).toHaveBeenCalledTimes(2);
+  // A claim of another replica is no change to a pod or a node, so only the check of the whole finds it.
+  const holders = [{ uid: 'rival', name: 'rival', namespace: 'test' }];
+  const annotations = { [CLAIM_NODE]: node, ...record('claim', { nonce: '', holders }) };
+  world.cluster.claims.set(slimClaim({ metadata: { name: claimName(node, 'gpu'), uid: 'lease', annotations } }));
+  await come('m-2');
+  expect(outcomes).toEqual(Array(3).fill(expect.stringContaining(`node ${node} is no longer usable for m-0`)));
+  expect(create.mock.calls.filter(([path]) => !path.includes('dryRun'))).toEqual([]);
+});
+
 test('a group that only a search rules out is not searched again at each attempt', async () => {
   const { add, filter, take } = start(nodes('node', 2, { cpu: 8, labels: { zone: 'a' } }));
   const member = {
@@ -167,6 +193,13 @@ test('a rejection that keeps coming back is held, but not while another pod coul
   await jest.advanceTimersByTimeAsync(10_000);
   expect([await isHeld(), await isHeld()]).toEqual([false, true]);
   expect([await isHeld(() => add('new', {})), await isHeld()]).toEqual([false, false]);
+  add('new', { node: 'node-1' });
+  add('large', {
+    cpu: 1000,
+    status: { conditions: [{ ...UNSCHEDULABLE.conditions[0], message: 'Insufficient cpu' }] },
+  });
+  expect(await isHeld()).toBe(true);
+  expect(await isHeld(() => add('new', { node: 'node-1', status: { phase: 'Succeeded' } }))).toBe(false);
 });
 
 test('a reason is the same whichever nodes were sampled', async () => {

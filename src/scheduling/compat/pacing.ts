@@ -1,6 +1,8 @@
 // kube-scheduler retries parked pods as fast as it is answered. That takes CPU time from the Binding of the pod before,
 // and a new pod has to wait for the attempt that is under way. So a rejection that is no news is held for a moment.
 import type { FilterResult } from '../../api/hooks.js';
+import { podIndex } from '../../cache/extensions.js';
+import { isParked, isUnschedulable, isWaiting } from '../../cache/pod.js';
 import type { Runtime } from '../../controller/runtime.js';
 import type { CacheWait } from '../cache-wait.js';
 import type { Entry, Store } from '../store.js';
@@ -14,10 +16,17 @@ const SETTLED_ATTEMPTS = 5;
  */
 const SHARES = { pauses: 0.4, round: 0.7 };
 
+/** The pods that the built-in filters alone have refused. kube-scheduler finds out by itself when they fit. */
+const refusedWithoutBerth = podIndex((pod) =>
+  isWaiting(pod) && isUnschedulable(pod) && !isParked(pod) ? 'all' : undefined,
+);
+
 export class Pacing {
   private readonly rejections = new WeakMap<Entry, { reason: string; at: number; count: number }>();
   /** The UID of the pod that passed the last filter call, if one did. */
   private lastPassed: string | undefined;
+  /** How far the log of freed nodes has been read, and when it was last seen to grow. */
+  private freed = { position: 0, at: -Infinity };
 
   constructor(
     private readonly runtime: Runtime,
@@ -37,7 +46,10 @@ export class Pacing {
     if (passed !== undefined) await this.untilBound(passed);
     // From 1.34 a pod is retried within its backoff, but only when kube-scheduler has nothing else to do.
     else if (count >= SETTLED_ATTEMPTS && now - last.at < SHARES.round * backoff)
-      await this.whileIdle(SHARES.pauses * backoff);
+      await this.cacheWait.until(
+        () => this.couldAnotherStart(backoff),
+        Math.min(GIVE_WAY_MS, (SHARES.pauses * backoff) / this.runtime.cluster.waiting.items.length),
+      );
   }
 
   private untilBound(uid: string): Promise<void> {
@@ -47,10 +59,15 @@ export class Pacing {
     return this.cacheWait.until(isOver, GIVE_WAY_MS);
   }
 
-  /** Until a pod comes that could start: a new one, or one that Berth has found a node for. */
-  private whileIdle(msForAll: number): Promise<void> {
-    const { waiting, stalled } = this.runtime.cluster;
-    const isOver = (): boolean => waiting.items.length > stalled.items.length || this.store.withNode.size > 0;
-    return this.cacheWait.until(isOver, Math.min(GIVE_WAY_MS, msForAll / waiting.items.length));
+  /** A new pod, one that Berth has found a node for, or one that may be backing off although room has come free. */
+  private couldAnotherStart(backoff: number): boolean {
+    const { cluster } = this.runtime;
+    const [{ position }, now] = [cluster.freed, this.runtime.now()];
+    if (position !== this.freed.position) this.freed = { position, at: now };
+    return (
+      cluster.waiting.items.length > cluster.stalled.items.length ||
+      this.store.withNode.size > 0 ||
+      (now < this.freed.at + backoff && refusedWithoutBerth(cluster).size > 0)
+    );
   }
 }
