@@ -112,8 +112,15 @@ export class Queue {
   ): Plan {
     const { store, runtime } = this;
     const plan = { members: group.members };
+    const { placement, kubeScheduler } = runtime.config;
+    // Nothing cuts short the backoff after an error. A group that is given up causes one for each member that had
+    // come, so with less patience its members could miss each other for ever.
+    const mustSitOut =
+      plan.members.length > 1 &&
+      assignments.some(({ pod }) => pod.conditions.PodScheduled?.reason === 'SchedulerError');
     const patience =
-      runtime.config.placement.offerTimeout * (options.patient === false ? 1 : SILENCE_FACTOR + 1) +
+      placement.offerTimeout * (options.patient === false ? 1 : SILENCE_FACTOR + 1) +
+      (mustSitOut ? kubeScheduler.maxBackoffSeconds * 1000 : 0) +
       PER_MEMBER_MS * plan.members.length;
     for (const entry of plan.members.flatMap(({ uid }) => store.get(uid) ?? [])) {
       if (planOf(entry)) store.dispatch(entry, { type: 'regrouped', plan });

@@ -114,6 +114,27 @@ test('the members of a group follow its plan, and nobody plans it again', async 
   expect(take().looks).toBe(59);
 });
 
+test.each([
+  ['is new', [], false],
+  ['sits out a backoff after an error', [{ type: 'PodScheduled', status: 'False', reason: 'SchedulerError' }], true],
+])('the room of a member that %s is kept for as long as it may take to come', async (_name, conditions, isKept) => {
+  const { world, scheduler, add, filter } = start(nodes('node', 2));
+  const { placement, kubeScheduler } = world.config;
+  const labels = berth({ colocate: 'g' });
+  add('first', { labels, age: 9 });
+  add('second', { labels, age: 9, status: { conditions } });
+  const [node] = await filter('first');
+  expect(world.cluster.nodeOf('second')).toBe(node);
+  scheduler
+    .bind({ namespace: 'test', name: 'first', uid: 'first', node }, new AbortController().signal)
+    .catch(() => undefined);
+  const backoff = kubeScheduler.maxBackoffSeconds * 1000;
+  await jest.advanceTimersByTimeAsync(backoff + placement.offerTimeout / 2);
+  expect(world.cluster.nodeOf('second') === node).toBe(isKept);
+  await jest.advanceTimersByTimeAsync(placement.offerTimeout);
+  expect(world.cluster.nodeOf('second')).toBeUndefined();
+});
+
 test('a group is checked whole before its first Binding, although it was checked in parts as it came', async () => {
   const { world, scheduler, create, add, filter } = start(nodes('gpu', 3, { gpus: 8 }));
   for (const n of range(3)) add(`m-${n}`, { ...inGang('g', 3), age: 9 });
