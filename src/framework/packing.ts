@@ -89,6 +89,9 @@ export class Packer {
       ({ needs }) => shortlist !== undefined && needs.preferredNodes.length > 0,
     );
     const rankSteps = choosers.reduce((sum, { needs }) => sum + weightOf(needs) - 1, 0);
+    // Where all of an offer is ranked anyway, and that is cheap, only the best need be filtered.
+    if (batchSize === Infinity && pod === this.options.offered?.pod && choosers.length === 0)
+      return this.rankedFirst(member, nodes, ranked);
     const source = nodes[Symbol.iterator]();
     const refill = (): Work<NodeInfo | undefined> =>
       this.refill(ranked, this.fitting(member, source, batchSize), rankSteps);
@@ -200,6 +203,19 @@ export class Packer {
     }
     if (depth < frames.length) this.undo(runs);
     return depth === frames.length;
+  }
+
+  private rankedFirst(member: Member, nodes: Iterable<NodeRef>, ranked: NodePool): Pool {
+    const infos = [...nodes].map(({ name }) => this.draft.nodeInfo(name));
+    this.count(infos.length);
+    for (const info of infos.reverse()) if (info) ranked.put(info);
+    const next = (): Work<NodeInfo[]> => this.fitting(member, ranked.drain(), 1);
+    return {
+      put: ranked.put.bind(ranked),
+      *take() {
+        return (yield* next())[0];
+      },
+    };
   }
 
   /** Ranks a batch of nodes, and takes the best. Of equals, the one that was read first is taken first. */

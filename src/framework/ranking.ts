@@ -45,6 +45,11 @@ export class NodePool {
     return this.batch.pop()?.info;
   }
 
+  /** Takes one each time that it is asked. */
+  *drain(): Iterator<NodeInfo> {
+    for (let info = this.take(); info; info = this.take()) yield info;
+  }
+
   put(info: NodeInfo): void {
     const points = this.rank(info);
     let [low, high] = [0, this.batch.length];

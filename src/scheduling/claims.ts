@@ -105,11 +105,11 @@ export class Claims {
       read?.holders?.filter(({ uid }) => !this.store.cluster.hasLeft(uid, node)).map((each) => [each.uid, each]),
     );
     const whose = namespaceOfSubject(node) === undefined ? `node ${node}` : 'its namespace';
-    const taken = new Refusal(`the ${this.slots.noun} slots of ${whose} are taken`);
+    const taken = (): Refusal => new Refusal(`the ${this.slots.noun} slots of ${whose} are taken`);
     const admitted = requests.filter((request) => {
       const fits = this.fits(request.holder, holders, node);
       if (fits) holders.set(request.holder.uid, request.holder);
-      else request.reject(taken);
+      else request.reject(taken());
       return fits;
     });
     if (admitted.length === 0) return;
@@ -117,7 +117,7 @@ export class Claims {
     // Another scheduler may have put a pod there meanwhile.
     for (const request of admitted) {
       if (this.fits(request.holder, holders, node)) request.resolve();
-      else request.reject(taken);
+      else request.reject(taken());
     }
   }
 

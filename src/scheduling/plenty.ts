@@ -1,9 +1,10 @@
 // While slots are plentiful, the order of the queue decides nothing. A job that more free nodes fit than there are
 // waiters will find one whoever goes first, so no node has to be planned and kept for it.
+import type { Cluster } from '../cache/cluster.js';
 import { slotsOf } from '../cache/extensions.js';
 import { idOf } from '../cache/indexes.js';
 import { weightOf } from '../cache/needs.js';
-import { hasData, isStalled, type Pod } from '../cache/pod.js';
+import { hasData, isStalled, isWaiting, mayQueue, type Pod } from '../cache/pod.js';
 import { misfitOf } from '../fit/fit.js';
 import { preFilter } from '../framework/filter.js';
 import { QUICK } from '../framework/planner.js';
@@ -26,14 +27,43 @@ export class Plenty {
   private kindOfPod = new WeakMap<Pod, Kind>();
   private effort = 0;
   private expires = 0;
+  /** The queued pods that have not been found sure since they last changed. */
+  private readonly doubtful = new Set<Pod>();
+  /** All other queued pods are sure until the cluster reaches this revision. */
+  private othersSureUntil = 0;
+
+  constructor(cluster: Cluster) {
+    cluster.pods.index(() => ({
+      add: (pod: Pod) => pod.ours && isWaiting(pod) && mayQueue(pod) && this.doubtful.add(pod),
+      delete: (pod: Pod) => this.doubtful.delete(pod),
+    }));
+  }
+
+  /** Whether none of the queued pods that matter needs a plan. In a burst it spares each call a walk past all the others. */
+  coversAll(view: View, matters: (pod: Pod) => boolean): boolean {
+    const { cluster } = view;
+    if (isScarce(cluster)) return false;
+    const isSure = this.sureIn(view);
+    if (cluster.revision >= this.othersSureUntil) {
+      for (const pod of cluster.queued.items) this.doubtful.add(pod);
+      this.othersSureUntil = Infinity;
+    }
+    for (const pod of this.doubtful) {
+      if (isSure(pod)) {
+        this.doubtful.delete(pod);
+        this.othersSureUntil = Math.min(this.othersSureUntil, this.kindOfPod.get(pod)?.sureUntil ?? 0);
+      } else if (matters(pod)) return false;
+    }
+    return true;
+  }
 
   /** A test for the pods of this view. */
   sureIn(view: View): (pod: Pod) => boolean {
     const { cluster, now } = view;
-    if (cluster.openNodes.size <= cluster.queued.items.length) return () => false;
+    if (isScarce(cluster)) return () => false;
     if (now >= this.expires) {
       [this.kinds, this.kindOfPod] = [new Map<string, Kind>(), new WeakMap()];
-      [this.effort, this.expires] = [EFFORT, now + PLENTY_MS];
+      [this.effort, this.expires, this.othersSureUntil] = [EFFORT, now + PLENTY_MS, 0];
     }
     return (pod) => {
       const kind = this.kindOfPod.get(pod) ?? this.kindOf(pod, view);
@@ -65,6 +95,10 @@ export class Plenty {
     }
     return spare > 0 ? cluster.revision + spare : 0;
   }
+}
+
+function isScarce({ openNodes, queued }: Cluster): boolean {
+  return openNodes.size <= queued.items.length;
 }
 
 /** kube-scheduler brings it unasked, one node is as good to it as another, and no cap makes its turn matter. */

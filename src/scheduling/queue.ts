@@ -31,7 +31,7 @@ export class Queue {
   });
   /** The pods whose search is too long to make anyone wait for, in the order in which they came. The queue passes them. */
   private readonly slow = new Map<string, Entry>();
-  private readonly plenty = new Plenty();
+  private readonly plenty: Plenty;
   private readonly isBusy: () => boolean;
   private readonly walker: Pass;
   private readonly searcher: Pass;
@@ -41,6 +41,7 @@ export class Queue {
     private readonly store: Store,
     private readonly writer: Writer,
   ) {
+    this.plenty = new Plenty(runtime.cluster);
     this.isBusy = watchTurnover(runtime);
     this.walker = new Pass('queue', (inSlices) => inSlices(this.walk()), runtime.timers);
     this.searcher = new Pass('search', (inSlices) => inSlices(this.search()), runtime.timers);
@@ -76,7 +77,12 @@ export class Queue {
     const own = new Set(group.members.map(({ uid }) => uid));
     const view = this.store.view();
     const isOwn = ({ uid }: Pod): boolean => own.has(uid);
-    return !this.hasWork(view, (pod) => !isOwn(pod)) || this.serve(queueOrder(view, group.lead), view, isOwn);
+    const needsPlan = (pod: Pod): boolean => {
+      const entry = isOwn(pod) ? undefined : this.open(pod);
+      return entry !== undefined && !this.isSettled(entry, view);
+    };
+    if (!this.hasWork(view, (pod) => !isOwn(pod)) || this.plenty.coversAll(view, needsPlan)) return true;
+    return this.serve(queueOrder(view, group.lead), view, isOwn);
   }
 
   /**

@@ -13,7 +13,7 @@ import { gpuMetrics } from './metrics.js';
 import { isSecondVictim, owedFirst, owedSlotOf, owedToOthers } from './owed.js';
 import { findPreemptions } from './preemption.js';
 import { gpuReport } from './report.js';
-import { sizesDiffer, smallnessOf } from './sizes.js';
+import { sizesDiffer, smallnessIn } from './sizes.js';
 import { isPreemptible } from './victims.js';
 
 const byNomination = podIndex((pod) => (pod.ours && pod.takesSlot && isWaiting(pod) ? pod.nominatedNode : undefined));
@@ -64,7 +64,10 @@ export const gpuPlugin: Plugin = {
     const { size } = gpuNodes(cluster);
     // At the extender's weight, 10 points outweigh all default scoring, and 2 lose to any stated preference.
     const points = pod.needs.hasPreferences ? 2 : 10;
-    if (pod.takesSlot) return sizesDiffer(cluster) ? (node) => points * smallnessOf(node, cluster) : undefined;
+    if (pod.takesSlot) {
+      const smallnessOf = smallnessIn(cluster);
+      return sizesDiffer(cluster) ? (node) => points * smallnessOf(node) : undefined;
+    }
     if (size === 0 || size === cluster.nodes.size) return undefined;
     return (node) => (gpusOf(node) ? 0 : points);
   },

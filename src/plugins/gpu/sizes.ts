@@ -21,6 +21,7 @@ export function sizesDiffer(cluster: Cluster): boolean {
 }
 
 /** From 0 for the largest GPU node to 1 for the smallest. */
-export function smallnessOf(node: Node, cluster: Cluster): number {
-  return smallness(cluster, cluster).get(sizeOf(node)) ?? 0;
+export function smallnessIn(cluster: Cluster): (node: Node) => number {
+  const bySize = smallness(cluster, cluster);
+  return (node) => bySize.get(sizeOf(node)) ?? 0;
 }
