@@ -11,7 +11,7 @@ import { finish, type Work } from '../framework/work.js';
 import { DryRuns } from './dry-runs.js';
 import type { Event, Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
-import { PER_MEMBER_MS, PERMIT_SWEEP_MS, QUIET_MS, SMALL_GROUP } from './timing.js';
+import { LONG_BACKLOG, PER_MEMBER_MS, PERMIT_SWEEP_MS, QUIET_MS, SMALL_GROUP } from './timing.js';
 import type { Writer } from './writer.js';
 
 /** Its bind call has yet to come. */
@@ -134,7 +134,8 @@ export class Permits {
     const late = unbound.find(isLate);
     const passed = unbound.length === 1 || this.dryRuns.check(plan, this.assignmentsOf(late ? calls : unbound));
     if (late) {
-      const quiet = QUIET_MS + PER_MEMBER_MS * Math.max(0, plan.members.length - SMALL_GROUP);
+      const backlog = Math.min(view.cluster.waiting.items.length - view.cluster.stalled.items.length, LONG_BACKLOG);
+      const quiet = QUIET_MS + PER_MEMBER_MS * Math.max(0, plan.members.length - SMALL_GROUP, backlog - SMALL_GROUP);
       for (const entry of calls) {
         const { phase } = entry.state;
         if (phase.name !== 'WaitingOnPermit' || view.now <= phase.since + quiet || entry.pod.conditions[HELD]?.met)

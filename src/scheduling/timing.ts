@@ -59,6 +59,8 @@ export const PERMIT_MS = 168 * 3_600_000;
 export const QUIET_MS = 1000;
 /** Each member beyond this many adds PER_MEMBER_MS to that. */
 export const SMALL_GROUP = 20;
+/** So does each pod in kube-scheduler's queue, behind which a member may be, up to this many. */
+export const LONG_BACKLOG = 200;
 /** Waits on permit are looked at this often, for what reaches them by no event of their own. */
 export const PERMIT_SWEEP_MS = 500;
 /** Longer than all the tries at a Binding can take. */

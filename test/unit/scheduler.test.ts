@@ -2,50 +2,17 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
 import { Evictor } from '../../src/controller/evictor.js';
-import { Executor } from '../../src/controller/executor.js';
-import { Scheduler } from '../../src/scheduling/scheduler.js';
 import { GIVE_WAY_MS } from '../../src/scheduling/timing.js';
 import { ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { member as inGang } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';
-import { probed } from '../support/probe.js';
+import { startScheduler as start } from '../support/scheduler.js';
 import { record } from '../support/records.js';
-import { runtimeOf } from '../support/runtime.js';
-import { World, type PodState } from '../support/world.js';
 
 afterEach(() => void jest.useRealTimers());
 
 const GPU = { gpus: 1 };
 const range = (count) => Array.from({ length: count }, (_, n) => n);
-
-function start(fleet) {
-  const { plugins, take } = probed();
-  const world = new World({ evictor: { grace: '0s' } }, plugins).addNodes(fleet);
-  jest.useFakeTimers({ now: world.now });
-  const accept = () => Promise.resolve({ metadata: {} });
-  const create = jest.fn(accept);
-  const runtime = runtimeOf(world, { api: { patch: accept, create } });
-  const executor = new Executor(runtime);
-  const scheduler = new Scheduler(runtime, world.slimmer, executor);
-  const raws = new Map();
-  const add = (name: string, state: PodState) => {
-    raws.set(name, world.rawPod(name, state));
-    world.cluster.pods.set(world.slimmer.pod(raws.get(name)));
-  };
-  const filter = async (name: string, offered = [...world.cluster.nodeInfos.keys()]) => {
-    const result = await scheduler.filter(raws.get(name), offered);
-    return result.kind === 'pass' ? result.nodes : result.reason;
-  };
-  const preempt = async (name: string, node: string, victim: string) =>
-    (await scheduler.preempt(raws.get(name), [{ node, victims: [victim], budgetViolations: 0 }])).length > 0;
-  const rejected = async (name: string, offered: string[]) => {
-    const answer = scheduler.filter(raws.get(name), offered);
-    await jest.advanceTimersByTimeAsync(GIVE_WAY_MS);
-    const { resolvable, unresolvable } = await answer;
-    return [...resolvable, ...unresolvable];
-  };
-  return { world, runtime, executor, scheduler, create, take, add, filter, preempt, rejected };
-}
 
 test.each([
   ['of one kind', () => ({ gpus: 16 }), 50],
@@ -64,37 +31,6 @@ test.each([
     expect(take('waiter')).toEqual({ asks: 0, looks: 0 });
   },
 );
-
-test('a backlog is planned once, and each job gets a node of its sample whatever the order in which they come', async () => {
-  const fleet = nodes('gpu', 200, { gpus: 8 });
-  const { add, filter, take } = start(fleet);
-  for (const n of range(200)) add(`job-${n}`, { ...GPU, age: 200 - n });
-  const free = new Set(fleet.map(({ name }) => name));
-  for (const n of range(200).reverse()) {
-    const sample = [...free].slice(0, 3);
-    const [node] = await filter(`job-${n}`, sample);
-    expect([sample.includes(node), free.delete(node)]).toEqual([true, true]);
-  }
-  expect(take().asks).toBeLessThan(200 * 10);
-});
-
-test('while slots are plentiful, no node is kept for the jobs ahead', async () => {
-  const { world, add, filter } = start(nodes('gpu', 200, { gpus: 8 }));
-  for (const n of range(50)) add(`job-${n}`, { ...GPU, age: 50 - n });
-  add('choosy', { ...GPU, age: 60, on: 'gpu-1' });
-  expect(await filter('job-49', ['gpu-1', 'gpu-2'])).toEqual(['gpu-2']);
-  const planned = [...world.cluster.pods.values()].filter(({ uid }) => world.cluster.nodeOf(uid) !== undefined);
-  expect(planned.map(({ name }) => name).sort()).toEqual(['choosy', 'job-49']);
-});
-
-test('the order counts again as soon as the spare nodes are gone', async () => {
-  const { add, filter } = start(nodes('gpu', 5, { gpus: 8 }));
-  for (const n of range(3)) add(`job-${n}`, { ...GPU, age: 9 - n });
-  expect(await filter('job-2', ['gpu-1'])).toEqual(['gpu-1']);
-  for (const n of [2, 3, 4]) add(`foreign-${n}`, { ...GPU, node: `gpu-${n}` });
-  expect(await filter('job-1')).toContain('a free GPU slot');
-  expect(await filter('job-0')).toEqual(['gpu-5']);
-});
 
 test('a job of higher priority gets the slot that was only nominated for another', async () => {
   const { add, filter } = start([{ name: 'gpu', gpus: 8 }]);
