@@ -35,6 +35,7 @@ export class ControlPlane {
   readonly etcd: Component;
   readonly apiServer: Component;
   readonly controllerManager: Component;
+  readonly etcdUrl: string;
   readonly server: string;
   /** The API server's own certificate with its CA, and its key. Both exist once it has started. */
   readonly certFile: string;
@@ -58,7 +59,7 @@ export class ControlPlane {
     ports: Readonly<Record<'etcd' | 'peer' | 'api' | 'controllers', number>>,
     private readonly network: NodeNetwork | undefined,
   ) {
-    const etcdUrl = `http://${LOOPBACK}:${ports.etcd}`;
+    const etcdUrl = (this.etcdUrl = `http://${LOOPBACK}:${ports.etcd}`);
     this.server = `https://${network?.address ?? LOOPBACK}:${ports.api}`;
     this.certFile = join(workspace.root, 'apiserver.crt');
     this.keyFile = join(workspace.root, 'apiserver.key');

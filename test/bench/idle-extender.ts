@@ -1,23 +1,75 @@
-// The least that an extender with Berth's verbs can do: pass every node, score none, and bind.
+// The least that an extender with Berth's verbs can do. It watches nothing, keeps no order and ranks no node.
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { pathOf } from '../../src/api/refs.js';
 import { Api } from '../../src/kube/api.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
+import { Leases } from '../../src/kube/leases.js';
+import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import { postBinding } from '../../src/scheduling/binding.js';
+import { NOMINATION_LAG_MS } from '../../src/scheduling/timing.js';
 
-const [port, kubeconfig] = process.argv.slice(2);
+const [port, kubeconfig, mode] = process.argv.slice(2);
 const api = new Api(loadCredentials({ kubeconfig }));
+const post = (binding, options?) => postBinding(binding, api, options);
+
+/** One job to a node, with a claim before its Binding. */
+function slots() {
+  const taken = new Set();
+  const leases = new Leases(api, { namespace: BERTH_NAMESPACE, ownerServiceAccount: '' });
+  return {
+    filter(_pod, nodes) {
+      const node = nodes.find((name) => !taken.has(name));
+      taken.add(node);
+      return node ? [node] : [];
+    },
+    async bind(binding) {
+      await leases.swap(binding.node, undefined, { annotations: { holder: binding.uid } });
+      await post(binding);
+    },
+  };
+}
+
+/** The first of two pods has the other nominated, and each Binding is tried as a dry run. Neither waits for the other. */
+async function groups() {
+  const unseen = new Map((await api.list('/api/v1/pods')).map(({ metadata }) => [metadata.uid, metadata]));
+  const nodeOf = new Map();
+  return {
+    async filter({ metadata: { uid, labels } }, nodes) {
+      unseen.delete(uid);
+      if (nodes.includes(nodeOf.get(labels.group))) return [nodeOf.get(labels.group)];
+      nodeOf.set(labels.group, nodes[0]);
+      for (const other of unseen.values()) {
+        if (other.labels.group !== labels.group) continue;
+        await api.patch(pathOf({ ...other, kind: 'Pod' }, 'status'), { status: { nominatedNodeName: nodes[0] } });
+        await sleep(NOMINATION_LAG_MS);
+      }
+      return [nodes[0]];
+    },
+    async bind(binding) {
+      await post(binding, { dryRun: true });
+      await post(binding);
+    },
+  };
+}
+
+const { filter, bind } = await { slots, groups, pass: () => ({ filter: (_pod, nodes) => nodes, bind: post }) }[mode]();
 
 const verbs = {
-  '/filter': ({ NodeNames }) => ({ NodeNames }),
+  '/filter': async ({ Pod, NodeNames }) => ({ NodeNames: await filter(Pod, NodeNames) }),
   '/prioritize': () => [],
   '/bind': ({ PodName, PodNamespace, PodUID, Node }) =>
-    postBinding({ name: PodName, namespace: PodNamespace, uid: PodUID, node: Node }, api).then(
+    bind({ name: PodName, namespace: PodNamespace, uid: PodUID, node: Node }).then(
       () => ({}),
       (error) => ({ Error: error.message }),
     ),
 };
 
+createServer({ keepAliveTimeout: 120_000 }, async (request, response) => {
+  const verb = verbs[request.url];
+  response.end(JSON.stringify(verb ? await verb(await json(request)) : {}));
+}).listen(Number(port), '127.0.0.1');
 createServer({ keepAliveTimeout: 120_000 }, async (request, response) => {
   const verb = verbs[request.url];
   response.end(JSON.stringify(verb ? await verb(await json(request)) : {}));

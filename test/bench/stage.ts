@@ -13,6 +13,7 @@ const QPS = 5000;
 /** The users' config but for the client limit, which would hide everything else. */
 export const BENCH_CONFIG = { kubeScheduler: { qps: QPS }, election: { leaseDuration: '15s' } };
 export const LIMIT_MS = 600_000;
+export const MB = 1e6;
 
 export interface Settings {
   readonly runs: number;
@@ -85,8 +86,8 @@ export async function berthSide(c: Cluster, nodeArgs: readonly string[], options
   return new Side(await c.sandbox.scheduler(berth, { leaderElect: false }), berth);
 }
 
-/** Berth's scheduler config, pointed at an extender that does nothing. */
-export async function idleSide(c: Cluster) {
+/** Berth's scheduler config, pointed at an extender that passes every node, or makes only the writes that a rule needs. */
+export async function idleSide(c: Cluster, mode: 'pass' | 'slots' | 'groups' = 'pass') {
   const port = await freePort();
   const url = `http://127.0.0.1:${port}`;
   const script = fileURLToPath(new URL('idle-extender.ts', import.meta.url));
@@ -99,6 +100,7 @@ export async function idleSide(c: Cluster) {
       script,
       String(port),
       c.plane.kubeconfig('idle', c.sandbox.berthToken),
+      mode,
     ],
     ready: async () => (await fetch(url)).ok,
   });

@@ -48,12 +48,20 @@ async function podsPerSecond(c, side, pods, { live = false, check = () => true }
   return ((pods.length - 1) * 1000) / (Math.max(...times.values()) - Math.min(...times.values()));
 }
 
+/** Each run is Berth's rate, stock's, and that of an extender which only makes the writes. That one shows what is within reach. */
+function againstStock(label, runs, target) {
+  const ratioOf = (side) => runs.map((rates) => [rates[side], rates[1]]);
+  console.log(`       with only the writes: ${compare(label, ratioOf(2), 'pods/s', 'at least', target).figures}`);
+  return [compare(label, ratioOf(0), 'pods/s', 'at least', target)];
+}
+
 const distinct = (pods, keyOf) => new Set(pods.map(keyOf)).size;
 
 const gpuJobs =
   (label, live): Case =>
   async (c, { runs, nodeArgs }) => {
     const [ours, stock, make] = [await berthSide(c, nodeArgs), await stockSide(c), await tenants(c)];
+    const bare = await idleSide(c, 'slots');
     const labels = { app: 'train' };
     const jobs = (spec) => numbered(2000, (_, n) => make('train', n, { ...SIZE, gpus: 1, labels, spec }));
     const podAntiAffinity = requiredTerm(labels);
@@ -62,8 +70,9 @@ const gpuJobs =
     const figures = await repeat(runs, async () => [
       await podsPerSecond(c, ours, jobs({}), options),
       await podsPerSecond(c, stock, jobs({ ...STOCK, affinity: { podAntiAffinity } }), options),
+      await podsPerSecond(c, bare, jobs({}), options),
     ]);
-    return [compare(`2,000 GPU jobs ${label}, against anti-affinity`, figures, 'pods/s', 'at least', 1.5)];
+    return againstStock(`2,000 GPU jobs ${label}, against anti-affinity`, figures, 1.5);
   };
 
 export const gpuBacklog = gpuJobs('as a backlog', false);
@@ -81,6 +90,7 @@ export const plainPods: Case = async (c, { runs, nodeArgs }) => {
 
 export const groups: Case = async (c, { runs, nodeArgs }) => {
   const [ours, stock, make] = [await berthSide(c, nodeArgs), await stockSide(c), await tenants(c, 2)];
+  const bare = await idleSide(c, 'groups');
   const twos = (options) =>
     numbered(1000, (_, n) => make(n % 2 ? 'cache' : 'web', n, { ...SIZE, ...options(`g${n >> 1}`) }));
   const check = (placed) =>
@@ -93,6 +103,7 @@ export const groups: Case = async (c, { runs, nodeArgs }) => {
   const figures = await repeat(runs, async () => [
     await podsPerSecond(c, ours, byLabel, { check }),
     await podsPerSecond(c, stock, byAffinity, { check }),
+    await podsPerSecond(c, bare, byLabel),
   ]);
-  return [compare('500 groups of two, against pod affinity', figures, 'pods/s', 'at least', 1.3)];
+  return againstStock('500 groups of two, against pod affinity', figures, 1.3);
 };
