@@ -54,7 +54,8 @@ async function groups() {
   };
 }
 
-const { filter, bind } = await { slots, groups, pass: () => ({ filter: (_pod, nodes) => nodes, bind: post }) }[mode]();
+const modes = { slots, groups, pass: () => ({ filter: (_pod, nodes) => nodes, bind: post }) };
+const { filter, bind } = await modes[mode]();
 
 const verbs = {
   '/filter': async ({ Pod, NodeNames }) => ({ NodeNames: await filter(Pod, NodeNames) }),
@@ -66,10 +67,6 @@ const verbs = {
     ),
 };
 
-createServer({ keepAliveTimeout: 120_000 }, async (request, response) => {
-  const verb = verbs[request.url];
-  response.end(JSON.stringify(verb ? await verb(await json(request)) : {}));
-}).listen(Number(port), '127.0.0.1');
 createServer({ keepAliveTimeout: 120_000 }, async (request, response) => {
   const verb = verbs[request.url];
   response.end(JSON.stringify(verb ? await verb(await json(request)) : {}));
