@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { hostname } from 'node:os';
+import { setFlagsFromString } from 'node:v8';
 import { Webhook } from '../admission/webhook.js';
 import { loadConfig } from '../config/load.js';
 import { publishedConfig } from '../config/published.js';
@@ -37,8 +38,11 @@ export interface ServeOptions {
 
 const TICK_MS = 100;
 const DRAIN_MS = 5000;
+/** On a large machine V8 lets the heap grow to four times what is live, and a list of all pods makes enough garbage for that. */
+const HEAP_GROWTH_PERCENT = 50;
 
 export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<void> {
+  setFlagsFromString(`--heap-growing-percent=${HEAP_GROWTH_PERCENT}`);
   const config = loadConfig(options.config, plugins);
   const address = parseAddress('--listen', options.listen);
   const metricsAddress = parseAddress('--metrics-listen', options.metricsListen);
