@@ -1,7 +1,7 @@
 // The work of a shared GPU cluster: a sweep, gangs, a capped team, DRA, a fragmented pool, and what can never start.
 import type { KubeObject } from '../../src/sandbox/client.js';
 import type { NodeOptions } from '../../src/sandbox/nodes.js';
-import { claiming, claimTemplate, deviceClass, gangJob, resourceSlice } from '../support/gangs.js';
+import { claiming, claimTemplate, deviceClass, gangJob, HAS_DRA, resourceSlice } from '../support/gangs.js';
 import { berth, deployment, job, nodes, pod } from '../support/manifests.js';
 import type { Random } from './random.js';
 
@@ -27,9 +27,7 @@ export function sharedBacklog(): KubeObject[] {
     annotations: berth({ 'colocate-size': '2' }),
   };
   return [
-    deviceClass(),
-    resourceSlice(DRA_NODE, 4),
-    claimTemplate('one-gpu'),
+    ...(HAS_DRA ? [deviceClass(), resourceSlice(DRA_NODE, 4), claimTemplate('one-gpu')] : []),
     deployment('scattered', { cpu: 1, spec: { ...POOL, topologySpreadConstraints } }, { replicas: 4 }),
     pod('too-many-gpus', { gpus: 16, labels: hopeless }),
     gangJob('too-many-nodes', 7, { labels: hopeless }),

@@ -1,6 +1,7 @@
 // The nodes of a run, and what its users submit.
 import type { KubeObject } from '../../src/sandbox/client.js';
 import type { NodeOptions } from '../../src/sandbox/nodes.js';
+import { HAS_DRA } from '../support/gangs.js';
 import {
   berth,
   deployment,
@@ -51,7 +52,7 @@ export function planWork(random: Random, seconds: number, team: string): Step[] 
       ...some(0.6, (index) => [gpuJob(`gpu-${index}`, random)]),
       ...some(0.15, (index) => [gang(`gang-${index}`, random)]),
       ...some(0.3, (index) => [teamJob(`team-${index}`, team, random)]),
-      ...some(0.1, (index) => [draJob(`dra-${index}`)]),
+      ...some(HAS_DRA ? 0.1 : 0, (index) => [draJob(`dra-${index}`)]),
       ...some(0.5, (index) => [templatePair(`pair-${index}`, random)]),
       ...some(0.15, (index) => labelPair(index)),
     ]),

@@ -9,6 +9,7 @@ import { Cluster } from '../support/cluster.js';
 import { readRepo } from '../support/deploy.js';
 import { berth, job, nodes, pod, requiredTerm, until } from '../support/harness.js';
 import { output } from '../support/tools.js';
+import { MINOR } from '../support/minor.js';
 
 const policies = [{ name: 'web', selector: { matchLabels: { tier: 'web' } }, labels: { team: 'a' } }];
 const c = new Cluster({ webhook: true, nodes: nodes('gpu', 2, { gpus: 8 }), config: { admission: { policies } } });
@@ -67,10 +68,13 @@ test('a gang that needs more nodes loses its gates, so that an autoscaler sees i
 test('with gpu.autoscale, 100 waiters stay ungated and unnominated as the queue moves', async () => {
   await c.configure({ gpu: { autoscale: true } });
   await c.createAll(range(130).map((n) => pod(`job-${n}`, GPU)));
+  // An autoscaler runs the filters itself. An older kube-scheduler does not try a pod again just because a node was taken.
+  const reason = MINOR >= 34 ? /anti-affinity/ : /anti-affinity|a free GPU slot/;
   const visible = () =>
     c
       .pods()
-      .filter(({ metadata, status }) => /anti-affinity/.test(c.whyPending(metadata.name)) && !status.nominatedNodeName);
+      .filter(({ spec, status }) => spec.affinity?.podAntiAffinity && !status.nominatedNodeName)
+      .filter(({ metadata }) => reason.test(c.whyPending(metadata.name)));
   const gated = () => c.pods().filter(hasQueueGate).length;
   await until('two run, and 100 can be seen', () => running().length === 2 && visible().length >= 100);
   expect(gated()).toBeGreaterThan(0);

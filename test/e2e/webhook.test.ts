@@ -19,6 +19,7 @@ import {
   useCluster,
 } from '../support/harness.js';
 import { claiming, claimTemplate, deviceClass, HAS_DRA, resourceClaim } from '../support/gangs.js';
+import { MINOR } from '../support/minor.js';
 import { run } from '../support/tools.js';
 
 const SPARK = parse(docsBlock('webhook.md', 'spark.yaml')).config.admission.policies;
@@ -72,7 +73,9 @@ test('a valid pod stays valid, whatever it has already', async () => {
   const own = { tcpSocket: { port: 1 } };
   const merging = { labelSelector: { matchLabels: {} }, topologyKey: 'zone', matchLabelKeys: ['example.com/team'] };
   const excluding = { matchExpressions: [{ key: 'example.com/team', operator: 'NotIn', values: ['b'] }] };
-  const spread = { ...merging, labelSelector: excluding, maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule' };
+  // Before 1.34 the API server refuses a key that is in both.
+  const labelSelector = MINOR >= 34 ? excluding : merging.labelSelector;
+  const spread = { ...merging, labelSelector, maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule' };
   const admit = ({ spec, ...options }: Record<string, object | number>) =>
     dryRun(c, pod('a', { ...WEB, gpus: 1, ...options, spec: { ...(spec as object) } }));
 

@@ -1,8 +1,8 @@
 // Gangs, and GPUs that DRA serves, as users write them.
-import { DEFAULT_KUBERNETES_VERSION } from '../../src/sandbox/binaries.js';
 import type { KubeObject } from '../../src/sandbox/client.js';
 import { DRIVER } from '../../src/sandbox/devices.js';
 import { berth, job, type PodOptions } from './manifests.js';
+import { MINOR } from './minor.js';
 
 /** A pod with one GPU, in the gang of this name. */
 export function member(gang: string, size: number, options: PodOptions = {}): PodOptions {
@@ -18,7 +18,7 @@ export function gangJob(name: string, size: number, options: PodOptions = {}, sp
 }
 
 /** The DRA API is served from 1.34. The tests that need it do not exist for older versions. */
-export const HAS_DRA = Number((process.env.BERTH_KUBERNETES_VERSION || DEFAULT_KUBERNETES_VERSION).split('.')[1]) >= 34;
+export const HAS_DRA = MINOR >= 34;
 
 const apiVersion = 'resource.k8s.io/v1';
 export { deviceClass, DRIVER, resourceSlice } from '../../src/sandbox/devices.js';
