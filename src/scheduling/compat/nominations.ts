@@ -61,10 +61,14 @@ export class Nominations {
     const nodes = [...this.vacated].map((name) => ({ name }));
     this.vacated.clear();
     const isKeptOut = (pod: Pod): boolean => isUnschedulable(pod) && !isParked(pod) && pod.nominatedNode === undefined;
+    // kube-scheduler does not count these. If one is in a pod's way, Berth says so at the retry, and can wake the pod later.
+    const onlyPlanned = nodes
+      .flatMap(({ name }) => [...this.runtime.cluster.podsOn(name)])
+      .filter((pod) => this.store.get(pod.uid)?.state.phase.name === 'Nominated' && pod.nominatedNode === undefined);
     for (const { uid } of this.store.active ? this.runtime.cluster.stalled.items.filter(isKeptOut) : []) {
       const [pod, view] = [this.store.get(uid)?.pod, this.store.view()];
       if (!pod) continue;
-      view.forget(pod);
+      for (const each of [pod, ...onlyPlanned]) view.forget(each);
       const misfit = misfitOf(pod, view);
       if ([...view.nodeInfos(nodes)].some((info) => !misfit(info))) this.writer.retry(pod);
       yield;
