@@ -71,11 +71,12 @@ test('a job takes the smallest free node of its offer, and only the best are fil
 });
 
 test.each([
-  [0, 1],
-  [300, 10],
-])('behind %i other pods, a member that is late is worth a write after %i s', async (backlog, seconds) => {
+  ['no other pods', 1, 0, {}],
+  ['a backlog', 10, 300, {}],
+  ['gated pods', 1, 300, { spec: { schedulingGates: [{ name: 'example.com/quota' }] } }],
+])('behind %s, a member that is late is worth a write after %i s', async (_name, seconds, others, state) => {
   const { world, scheduler, add, filter, patch } = start(nodes('node', 2));
-  for (const n of range(backlog)) add(`other-${n}`, {});
+  for (const n of range(others)) add(`other-${n}`, state);
   for (const name of ['early', 'late', 'third']) add(name, { labels: berth({ colocate: 'g' }) });
   const [node] = await filter('early');
   const pod = [...world.cluster.pods.values()].find(({ name }) => name === 'early');
