@@ -61,10 +61,10 @@ export class Nominations {
     const nodes = [...this.vacated].map((name) => ({ name }));
     this.vacated.clear();
     const isKeptOut = (pod: Pod): boolean => isUnschedulable(pod) && !isParked(pod) && pod.nominatedNode === undefined;
-    // kube-scheduler does not count these. If one is in a pod's way, Berth says so at the retry, and can wake the pod later.
+    // kube-scheduler does not count these. If one has a pod's room or slot, Berth says so at the retry, and can wake it later.
     const onlyPlanned = nodes
-      .flatMap(({ name }) => [...this.runtime.cluster.podsOn(name)])
-      .filter((pod) => this.store.get(pod.uid)?.state.phase.name === 'Nominated' && pod.nominatedNode === undefined);
+      .flatMap(({ name }) => [...this.runtime.cluster.podsOn(name)].filter((pod) => pod.nominatedNode !== name))
+      .filter((pod) => this.store.get(pod.uid)?.state.phase.name === 'Nominated');
     for (const { uid } of this.store.active ? this.runtime.cluster.stalled.items.filter(isKeptOut) : []) {
       const [pod, view] = [this.store.get(uid)?.pod, this.store.view()];
       if (!pod) continue;
