@@ -1,0 +1,24 @@
+import { afterEach, expect, jest, test } from '@jest/globals';
+import { wakeRecord } from '../../src/api/records.js';
+import { SETTLE_MS } from '../../src/scheduling/timing.js';
+import { startScheduler } from '../support/scheduler.js';
+
+afterEach(() => void jest.useRealTimers());
+
+const refused = (message: string) => [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message }];
+
+test.each([
+  ['is retried when that goes, although the node is still planned for the other', 3, true],
+  ['is left alone if it would not fit anyway', 5, false],
+])('a pod that a nomination may have kept out %s', async (_name, cpu, isRetried) => {
+  const { world, add, patch } = startScheduler([{ name: 'gpu', cpu: 4, gpus: 8 }]);
+  const annotations = wakeRecord.write({ nonce: 'n', node: 'gpu' });
+  const head = { gpus: 1, cpu: 3, age: 9, annotations };
+  add('head', { ...head, status: { nominatedNodeName: 'gpu', conditions: refused('Berth: waiting') } });
+  add('next', { gpus: 1, cpu, status: { conditions: refused('Insufficient cpu') } });
+  await jest.advanceTimersByTimeAsync(10);
+  add('head', { ...head, status: { conditions: refused('its volume is in use') } });
+  await jest.advanceTimersByTimeAsync(SETTLE_MS + 10);
+  expect([...world.cluster.podsOn('gpu')].map(({ name }) => name)).toEqual(['head']);
+  expect(patch.mock.calls.some(([path]) => path.includes('/pods/next/'))).toBe(isRetried);
+});
