@@ -221,8 +221,10 @@ describe('preemption', () => {
     await until('the urgent job is bound', () => holding(c.pods({}, other)).length === 1);
     await until('both victims are gone', () => c.pods().length === 0);
     const told = await until('both are told why', async () => {
-      const events = (await c.events()).filter(({ message }) => message.includes('a job in another namespace'));
-      return events.length === 2 && JSON.stringify(await c.events());
+      // kube-scheduler may also preempt the last victim while it terminates. Its own Event always names the preemptor.
+      const events = (await c.events()).filter(({ reason }) => reason !== 'Preempted');
+      const evictions = events.filter(({ message }) => message.includes('a job in another namespace'));
+      return evictions.length === 2 && JSON.stringify(events);
     });
     expect(told).not.toContain('secret');
   });
