@@ -25,8 +25,18 @@ import { needsWaking } from './nomination.js';
 import { Parked } from './parked.js';
 import { Permits } from './permits.js';
 import { Queue } from './queue.js';
+import type { Plan } from './state.js';
 import { nodeOf, planOf, Store, type Entry } from './store.js';
-import { CHOICE_MS, GAP_MS, NOMINATION_LAG_MS, PARKED_SWEEP_MS, PREEMPT_MS, VOLUME_MS, YOUNG_MS } from './timing.js';
+import {
+  CHOICE_MS,
+  GAP_MS,
+  GROUPS_WAITING,
+  NOMINATION_LAG_MS,
+  PARKED_SWEEP_MS,
+  PREEMPT_MS,
+  VOLUME_MS,
+  YOUNG_MS,
+} from './timing.js';
 import { Writer } from './writer.js';
 
 /** Answers kube-scheduler's four calls. It runs in whichever replica is called. */
@@ -224,8 +234,22 @@ export class Scheduler implements Hooks {
     });
     if (coming.length === 0) return;
     for (const { pod, node } of coming) this.writer.nominate(pod, node);
+    if (this.areMembersFarBehind()) return;
     await this.cacheWait.until(() => coming.every(({ pod }) => this.runtime.cluster.pods.get(pod.uid) !== pod));
     await sleep(NOMINATION_LAG_MS);
+  }
+
+  /**
+   * A member that kube-scheduler tries next must have its nomination by then. But if several groups already wait for
+   * a member, as in a backlog, the next pod is unlikely to be one, and the write can land while other pods are tried.
+   */
+  private areMembersFarBehind(): boolean {
+    const waiting = new Set<Plan>();
+    for (const { state } of this.store.withNode) {
+      if (state.phase.name === 'Nominated' && state.phase.plan.members.length > 1) waiting.add(state.phase.plan);
+      if (waiting.size > GROUPS_WAITING) return true;
+    }
+    return false;
   }
 
   private expectChoice(uid: string): void {

@@ -20,6 +20,8 @@ export const PREEMPT_MS = 60;
 export const GAP_MS = 8000;
 /** For kube-scheduler to take in a nomination that its watch brings at the same time as Berth's. */
 export const NOMINATION_LAG_MS = 2;
+/** With more groups than this waiting for a member, a call does not wait for the nominations that it writes. */
+export const GROUPS_WAITING = 4;
 /** The nodes that a kind of pod does not fit are listed once for this long. A pod whose message has changed needs a newer list. */
 export const MISFITS_MS = { steady: 10_000, changed: 500 };
 /** A replica that has had no call for this long is a standby. It equals kube-scheduler's own sweep of parked pods. */

@@ -8,7 +8,7 @@ import { loadCredentials } from '../../src/kube/credentials.js';
 import { Leases } from '../../src/kube/leases.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import { postBinding } from '../../src/scheduling/binding.js';
-import { NOMINATION_LAG_MS } from '../../src/scheduling/timing.js';
+import { GROUPS_WAITING, NOMINATION_LAG_MS } from '../../src/scheduling/timing.js';
 
 const [port, kubeconfig, mode] = process.argv.slice(2);
 const api = new Api(loadCredentials({ kubeconfig }));
@@ -35,15 +35,19 @@ function slots() {
 async function groups() {
   const unseen = new Map((await api.list('/api/v1/pods')).map(({ metadata }) => [metadata.uid, metadata]));
   const nodeOf = new Map();
+  const nominated = new Set();
   return {
     async filter({ metadata: { uid, labels } }, nodes) {
       unseen.delete(uid);
+      nominated.delete(uid);
       if (nodes.includes(nodeOf.get(labels.group))) return [nodeOf.get(labels.group)];
       nodeOf.set(labels.group, nodes[0]);
       for (const other of unseen.values()) {
         if (other.labels.group !== labels.group) continue;
-        await api.patch(pathOf({ ...other, kind: 'Pod' }, 'status'), { status: { nominatedNodeName: nodes[0] } });
-        await sleep(NOMINATION_LAG_MS);
+        const write = api.patch(pathOf({ ...other, kind: 'Pod' }, 'status'), {
+          status: { nominatedNodeName: nodes[0] },
+        });
+        if (nominated.add(other.uid).size <= GROUPS_WAITING) await write.then(() => sleep(NOMINATION_LAG_MS));
       }
       return [nodes[0]];
     },

@@ -1,5 +1,6 @@
 // What a burst of pods costs, counted and not timed.
 import { afterEach, expect, jest, test } from '@jest/globals';
+import { CATCH_UP_MS, GROUPS_WAITING } from '../../src/scheduling/timing.js';
 import { berth, nodes } from '../support/manifests.js';
 import { startScheduler as start } from '../support/scheduler.js';
 
@@ -85,4 +86,22 @@ test.each([
   expect(patch).not.toHaveBeenCalled();
   await jest.advanceTimersByTimeAsync(1500);
   expect(JSON.stringify(patch.mock.calls)).toContain('is waiting for late to get one too');
+});
+
+test('a call waits for the nomination of its partner, until several groups wait for theirs', async () => {
+  const { add, filter, patch } = start(nodes('node', 100));
+  const groups = range(GROUPS_WAITING + 1);
+  for (const n of groups)
+    for (const role of ['web', 'cache']) add(`${role}-${n}`, { labels: berth({ colocate: `g${n}` }) });
+  const waited = [];
+  for (const n of groups) {
+    const answered = jest.fn();
+    void filter(`web-${n}`).then(answered);
+    await jest.advanceTimersByTimeAsync(CATCH_UP_MS / 2);
+    waited.push(answered.mock.calls.length === 0);
+    await jest.advanceTimersByTimeAsync(CATCH_UP_MS);
+    expect(answered).toHaveBeenCalledWith([expect.stringMatching(/^node-/)]);
+    expect(patch.mock.lastCall[0]).toContain(`/pods/cache-${n}/status`);
+  }
+  expect(waited).toEqual([...Array(GROUPS_WAITING).fill(true), false]);
 });
