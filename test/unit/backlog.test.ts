@@ -96,11 +96,11 @@ test('a call waits for the nomination of its partner, until several groups wait 
   const waited = [];
   for (const n of groups) {
     const answered = jest.fn();
-    void filter(`web-${n}`).then(answered);
+    const answer = filter(`web-${n}`).finally(answered);
     await jest.advanceTimersByTimeAsync(CATCH_UP_MS / 2);
     waited.push(answered.mock.calls.length === 0);
     await jest.advanceTimersByTimeAsync(CATCH_UP_MS);
-    expect(answered).toHaveBeenCalledWith([expect.stringMatching(/^node-/)]);
+    expect(await answer).toEqual([expect.stringMatching(/^node-/)]);
     expect(patch.mock.lastCall[0]).toContain(`/pods/cache-${n}/status`);
   }
   expect(waited).toEqual([...Array(GROUPS_WAITING).fill(true), false]);
