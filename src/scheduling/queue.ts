@@ -169,7 +169,8 @@ export class Queue {
   }
 
   private serve(pods: Iterable<Pod>, view: View, isEnd?: (pod: Pod) => boolean): boolean {
-    const deadline = performance.now() + WALK_MS;
+    const began = performance.now();
+    let deadline: number | undefined;
     const seen = new Set<string>();
     const isSure = this.plenty.sureIn(view);
     for (const pod of pods) {
@@ -179,6 +180,8 @@ export class Queue {
       const group = podGroupOf(pod, view);
       for (const { uid } of group.unplaced) seen.add(uid);
       if (!takesSlots(group)) continue;
+      // Passing the settled entries is no progress. In a deep queue it would use up the slice, so it lengthens it instead.
+      deadline ??= performance.now() + Math.max(WALK_MS, performance.now() - began);
       this.judge(group, view);
       if (performance.now() > deadline) return false;
     }

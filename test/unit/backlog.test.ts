@@ -1,6 +1,6 @@
 // What a burst of pods costs, counted and not timed.
 import { afterEach, expect, jest, test } from '@jest/globals';
-import { CATCH_UP_MS, GROUPS_WAITING } from '../../src/scheduling/timing.js';
+import { CATCH_UP_MS, GROUPS_WAITING, WALK_MS } from '../../src/scheduling/timing.js';
 import { berth, nodes } from '../support/manifests.js';
 import { startScheduler as start } from '../support/scheduler.js';
 
@@ -104,4 +104,16 @@ test('a call waits for the nomination of its partner, until several groups wait 
     expect(patch.mock.lastCall[0]).toContain(`/pods/cache-${n}/status`);
   }
   expect(waited).toEqual([...Array(GROUPS_WAITING).fill(true), false]);
+});
+
+test('a queue that is slow to walk is still planned in a few walks', async () => {
+  const queueSort = jest.fn(function* (pods) {
+    jest.advanceTimersByTime(2 * WALK_MS);
+    yield* pods;
+  });
+  const { add, filter } = start(nodes('gpu', 2, { gpus: 8 }), [{ name: 'slow', queueSort }]);
+  for (const n of range(200)) add(`large-${n}`, { gpus: 16, age: 9 });
+  add('small', GPU);
+  expect(await filter('small', ['gpu-1'])).toEqual(['gpu-1']);
+  expect(queueSort.mock.calls.length).toBeLessThan(3);
 });
