@@ -1,5 +1,5 @@
 # Any image with Node 20.19 or later and npm.
-ARG BASE_IMAGE=node:22-slim
+ARG BASE_IMAGE=node:24-slim
 
 FROM ${BASE_IMAGE} AS build
 WORKDIR /build
