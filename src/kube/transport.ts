@@ -122,5 +122,6 @@ function keepAlive(options: RequestOptions, maxSockets: number): http.Agent {
   const agent = options.agent as http.Agent & { options: http.AgentOptions };
   // Idle connections are dropped before the API server's 90 s, so that no request races its close.
   Object.assign(agent.options, { keepAlive: true, timeout: 60_000 });
-  return Object.assign(agent, { keepAlive: true, maxSockets });
+  // An agent serves one server. Node would name its pool by the text of the certificates, several times for each call.
+  return Object.assign(agent, { keepAlive: true, maxSockets, getName: () => 'api' });
 }

@@ -94,14 +94,16 @@ export class Permits {
     const sweep = runtime.now() >= this.sweepAt;
     if (sweep) this.sweepAt = runtime.now() + PERMIT_SWEEP_MS;
     const [seen, due] = [new Set<Plan>(), new Set<Plan>()];
+    let isHeld = false;
     for (const entry of store.withNode) {
       const { phase } = entry.state;
       if (!('plan' in phase) || phase.name === 'Binding') continue;
-      if (entry.call) this.pass.request(PERMIT_SWEEP_MS);
+      isHeld ||= entry.call !== undefined;
       const isNew = seen.size < seen.add(phase.plan).size;
       const hasChanged = touched.has(phase.node) || (isNew && phase.plan.members.some(({ uid }) => touched.has(uid)));
       if (hasChanged || (sweep && entry.call)) due.add(phase.plan);
     }
+    if (isHeld) this.pass.request(PERMIT_SWEEP_MS);
     this.touched = new Set();
     for (const plan of due) if (runtime.isFresh()) yield* this.review(plan, sweep ? undefined : touched);
   }

@@ -53,10 +53,18 @@ export function rolloutHome(group: Group, view: View): string | undefined {
   });
 }
 
+/** An offer to pause costs more than a look at a settled group. */
+const GROUPS_PER_PAUSE = 50;
+
 export function* findFaults(view: View): Work<Finding[]> {
   const findings: Finding[] = [];
+  let passed = 0;
   for (const [key, pods] of [...byGroup(view.cluster).entries()]) {
-    const finding = isSettled(pods, view) ? undefined : yield* findingFor(groupOf(key, view), view, failedJoins);
+    if (isSettled(pods, view)) {
+      if (++passed % GROUPS_PER_PAUSE === 0) yield;
+      continue;
+    }
+    const finding = yield* findingFor(groupOf(key, view), view, failedJoins);
     if (finding) findings.push(finding);
     yield;
   }
