@@ -5,6 +5,7 @@ import { idOf } from '../cache/indexes.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import type { NodeRef } from '../cache/snapshot.js';
+import { fewSelectedBy } from '../fit/selected.js';
 import { Packer, type PackOptions, type Run } from './packing.js';
 import type { Topology, View } from './plugin.js';
 import type { Blocker } from './pod-group.js';
@@ -60,7 +61,7 @@ export function blockerOf(outcome: Outcome | undefined): Blocker | undefined {
 export function* answer({ members, view }: Question, options: PlanOptions): Work<Placement | Unfit> {
   const { effort = THOROUGH, budget } = options;
   const packer = new Packer(view, options, effort, effort < THOROUGH ? 0 : QUICK);
-  const runs = runsOf(members, options);
+  const runs = runsOf(members, view, options);
   const samples = runs.map((run) => run.members[0].pod);
   const unfit = new Unfit(samples, view.cluster, view.now);
   const parts = new Map<string, Part>();
@@ -88,14 +89,18 @@ export function* answer({ members, view }: Question, options: PlanOptions): Work
 }
 
 /** In the order to place them: the pod that kube-scheduler asked about, then the largest, and last those with affinity. */
-function runsOf(members: readonly Member[], { offered, among }: PlanOptions): Run[] {
+function runsOf(members: readonly Member[], view: View, { offered, among }: PlanOptions): Run[] {
   const runs = new Map<unknown, Run & { members: [Member, ...Member[]] }>();
   for (const member of members) {
     const only = member.pod === offered?.pod ? offered.nodes : among?.(member.pod);
     const key = member.pod === offered?.pod ? member : `${member.shape} ${only ? idOf(only) : ''}`;
     const run = runs.get(key);
     if (run) run.members.push(member);
-    else runs.set(key, { members: [member], nodes: () => only ?? member.filters.within() });
+    else
+      runs.set(key, {
+        members: [member],
+        nodes: () => only ?? fewSelectedBy(member.pod, view.cluster) ?? member.filters.within(),
+      });
   }
   const stage = (pod: Pod): number => (pod === offered?.pod ? 0 : pod.needs.affinity.length === 0 ? 1 : 2);
   const size = ({ needs }: Pod, resource: string): number => needs.requests[resource] ?? 0;

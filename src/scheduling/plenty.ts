@@ -6,6 +6,7 @@ import { idOf } from '../cache/indexes.js';
 import { weightOf } from '../cache/needs.js';
 import { hasData, isStalled, isWaiting, mayQueue, type Pod } from '../cache/pod.js';
 import { misfitOf } from '../fit/fit.js';
+import { fewSelectedBy } from '../fit/selected.js';
 import { preFilter } from '../framework/filter.js';
 import { QUICK } from '../framework/planner.js';
 import type { View } from '../framework/plugin.js';
@@ -21,6 +22,8 @@ const UNSURE: Kind = { sureUntil: 0 };
 const ENOUGH = 1000;
 /** The planner's steps that may go into counting in each period. Jobs that it does not reach are planned as usual. */
 const EFFORT = 2 * QUICK;
+/** Counting cannot pause. So many kinds of jobs that fit nothing must end it early, as they gain nothing by it. */
+const MISS_PENALTY = 4;
 
 export class Plenty {
   private kinds = new Map<string, Kind>();
@@ -89,9 +92,11 @@ export class Plenty {
     if (verdict?.kind !== 'nodes') return 0;
     const [misfit, weight] = [misfitOf(pod, view), weightOf(pod.needs)];
     let spare = -cluster.queued.items.length;
-    for (const info of cluster.openNodes) {
+    const selected = fewSelectedBy(pod, cluster);
+    for (const info of selected ? view.nodeInfos(selected) : cluster.openNodes) {
       if (spare === ENOUGH || (this.effort -= weight) <= 0) break;
       if (verdict.allows(info) && !misfit(info)) spare++;
+      else this.effort -= MISS_PENALTY * weight;
     }
     return spare > 0 ? cluster.revision + spare : 0;
   }

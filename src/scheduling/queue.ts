@@ -169,7 +169,6 @@ export class Queue {
   }
 
   private serve(pods: Iterable<Pod>, view: View, isEnd?: (pod: Pod) => boolean): boolean {
-    const began = performance.now();
     let deadline: number | undefined;
     const seen = new Set<string>();
     const isSure = this.plenty.sureIn(view);
@@ -180,8 +179,8 @@ export class Queue {
       const group = podGroupOf(pod, view);
       for (const { uid } of group.unplaced) seen.add(uid);
       if (!takesSlots(group)) continue;
-      // Passing the settled entries is no progress. In a deep queue it would use up the slice, so it lengthens it instead.
-      deadline ??= performance.now() + Math.max(WALK_MS, performance.now() - began);
+      // The slice starts here, since passing the settled entries of a deep queue could use all of it up.
+      deadline ??= performance.now() + WALK_MS;
       this.judge(group, view);
       if (performance.now() > deadline) return false;
     }

@@ -1,5 +1,7 @@
 // What a burst of pods costs, counted and not timed.
 import { afterEach, expect, jest, test } from '@jest/globals';
+import { QUICK } from '../../src/framework/planner.js';
+import { Plenty } from '../../src/scheduling/plenty.js';
 import { CATCH_UP_MS, GROUPS_WAITING, WALK_MS } from '../../src/scheduling/timing.js';
 import { berth, nodes } from '../support/manifests.js';
 import { startScheduler as start } from '../support/scheduler.js';
@@ -116,4 +118,12 @@ test('a queue that is slow to walk is still planned in a few walks', async () =>
   add('small', GPU);
   expect(await filter('small', ['gpu-1'])).toEqual(['gpu-1']);
   expect(queueSort.mock.calls.length).toBeLessThan(3);
+});
+
+test('many kinds of jobs that fit no node cut the counting of free nodes short', () => {
+  const { world, add, take } = start(nodes('gpu', 1000, { gpus: 8 }));
+  for (const n of range(100)) add(`large-${n}`, { gpus: 16 + n });
+  const isSure = new Plenty(world.cluster).sureIn(world.view);
+  expect(world.cluster.queued.items.filter(isSure)).toEqual([]);
+  expect(take().looks).toBeLessThan(QUICK / 2);
 });

@@ -176,3 +176,12 @@ describe('label indexes', () => {
     expect(all).toHaveBeenCalledTimes(201);
   });
 });
+
+test.each([
+  ['a node', 'n-400', 'placement'],
+  ['a node that does not exist', 'absent', 'unfit'],
+])('a pod that selects %s costs no look at the others', (_name, on, kind) => {
+  const { world, take } = start(500);
+  expect(finish(plan([world.addPod('choosy', { on })], world.view)).kind).toBe(kind);
+  expect(take().looks).toBeLessThan(3);
+});
