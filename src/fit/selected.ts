@@ -10,7 +10,7 @@ const MOST_KEYS = 4;
  * A superset of the nodes that the pod's `nodeSelector` allows, if one of its labels is rare. A job for a small pool,
  * or for one that is scaled to zero, then costs no look at all the other nodes.
  */
-export function fewSelectedBy({ needs }: Pod, { nodesByLabel, nodes }: Cluster): Iterable<Node> | undefined {
+export function fewSelectedBy({ needs }: Pod, { nodesByLabel, nodes }: Cluster): readonly Node[] | undefined {
   if (!needs.nodeSelector || nodes.size <= FEW) return undefined;
   for (const [key, value] of Object.entries(needs.nodeSelector).slice(0, MOST_KEYS)) {
     const selected = nodesByLabel.get(key, value);

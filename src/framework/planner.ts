@@ -99,7 +99,7 @@ function runsOf(members: readonly Member[], view: View, { offered, among }: Plan
     else
       runs.set(key, {
         members: [member],
-        nodes: () => only ?? fewSelectedBy(member.pod, view.cluster) ?? member.filters.within(),
+        nodes: () => only ?? candidatesOf(member, view),
       });
   }
   const stage = (pod: Pod): number => (pod === offered?.pod ? 0 : pod.needs.affinity.length === 0 ? 1 : 2);
@@ -108,6 +108,15 @@ function runsOf(members: readonly Member[], view: View, { offered, among }: Plan
     ({ members: [{ pod: a }] }, { members: [{ pod: b }] }) =>
       stage(a) - stage(b) || size(b, 'cpu') - size(a, 'cpu') || size(b, 'memory') - size(a, 'memory'),
   );
+}
+
+/** The nodes that the plugins name for the member, or those that it selects if they are fewer. */
+function candidatesOf({ pod, filters }: Member, view: View): Iterable<NodeRef> {
+  const selected = fewSelectedBy(pod, view.cluster);
+  if (!selected) return filters.within();
+  const named: NodeRef[] = [];
+  for (const node of filters.within()) if (named.push(node) > selected.length) return selected;
+  return named;
 }
 
 /** The runs that must share one domain of a topology. */

@@ -91,12 +91,13 @@ export class Plenty {
     const verdict = this.effort > 0 ? preFilter(pod, view) : undefined;
     if (verdict?.kind !== 'nodes') return 0;
     const [misfit, weight] = [misfitOf(pod, view), weightOf(pod.needs)];
-    let spare = -cluster.queued.items.length;
+    const waiters = cluster.queued.items.length;
+    let spare = -waiters;
     const selected = fewSelectedBy(pod, cluster);
     for (const info of selected ? view.nodeInfos(selected) : cluster.openNodes) {
       if (spare === ENOUGH || (this.effort -= weight) <= 0) break;
       if (verdict.allows(info) && !misfit(info)) spare++;
-      else this.effort -= MISS_PENALTY * weight;
+      else if (spare === -waiters) this.effort -= MISS_PENALTY * weight;
     }
     return spare > 0 ? cluster.revision + spare : 0;
   }

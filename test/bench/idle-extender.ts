@@ -48,6 +48,7 @@ async function groups() {
           status: { nominatedNodeName: nodes[0] },
         });
         if (nominated.add(other.uid).size <= GROUPS_WAITING) await write.then(() => sleep(NOMINATION_LAG_MS));
+        else write.catch(console.error);
       }
       return [nodes[0]];
     },

@@ -127,3 +127,15 @@ test('many kinds of jobs that fit no node cut the counting of free nodes short',
   expect(world.cluster.queued.items.filter(isSure)).toEqual([]);
   expect(take().looks).toBeLessThan(QUICK / 2);
 });
+
+test.each([
+  [0, true],
+  [3, false],
+])('with %i of 4 nodes in its pool taken, whether a job is sure of one is %s', (taken, expected) => {
+  const pool = nodes('pool', 4, { gpus: 8, labels: { pool: 'small' } });
+  const { world, add, take } = start([...nodes('gpu', 200, { gpus: 8 }), ...pool]);
+  for (const n of range(taken)) add(`holder-${n}`, { ...GPU, node: `pool-${n + 1}` });
+  add('job', { ...GPU, spec: { nodeSelector: { pool: 'small' } } });
+  expect(world.cluster.queued.items.map(new Plenty(world.cluster).sureIn(world.view))).toEqual([expected]);
+  expect(take().looks).toBe(4);
+});

@@ -185,3 +185,13 @@ test.each([
   expect(finish(plan([world.addPod('choosy', { on })], world.view)).kind).toBe(kind);
   expect(take().looks).toBeLessThan(3);
 });
+
+test('a job for a small pool costs no look at its nodes that have no free slot', () => {
+  const { world, take } = start(200);
+  world.addNodes(nodes('gpu', 50, { gpus: 8, labels: { pool: 'small' } }));
+  for (const n of range(49)) world.addPod(`holder-${n}`, { gpus: 1, node: `gpu-${n + 1}` });
+  const nodeSelector = { 'kubernetes.io/os': 'linux', pool: 'small' };
+  const outcome = finish(plan([world.addPod('job', { gpus: 1, spec: { nodeSelector } })], world.view));
+  expect(outcome.assignments.map(({ node }) => node)).toEqual(['gpu-50']);
+  expect(take().looks).toBeLessThan(3);
+});
