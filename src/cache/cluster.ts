@@ -226,7 +226,7 @@ export class Cluster {
     if (!node) return;
     const info = this.nodeInfos.get(node.name) ?? new NodeInfo(node);
     const moving = before && after ? [] : [...this.podsOn(node.name)];
-    info.node = node;
+    info.setNode(node);
     if (after) this.nodeInfos.set(node.name, info);
     else this.nodeInfos.delete(node.name);
     this.openNodes.delete(info);

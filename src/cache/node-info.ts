@@ -10,6 +10,8 @@ export class NodeInfo {
   readonly slotHolders: Set<string>;
   /** How many of the pods are not bound yet. kube-scheduler may not know of those. */
   assumed: number;
+  /** The shares of its CPU, memory and pod count that are in use, added up. Each call ranks hundreds of nodes by it. */
+  load: number;
 
   constructor(
     public node: Node,
@@ -19,10 +21,16 @@ export class NodeInfo {
     this.used = { ...from?.used };
     this.slotHolders = new Set(from?.slotHolders);
     this.assumed = from?.assumed ?? 0;
+    this.load = this.measureLoad();
   }
 
   get name(): string {
     return this.node.name;
+  }
+
+  setNode(node: Node): void {
+    this.node = node;
+    this.load = this.measureLoad();
   }
 
   add(pod: Pod): void {
@@ -31,6 +39,7 @@ export class NodeInfo {
     addAmounts(this.used, pod.needs.requests);
     if (pod.takesSlot) this.slotHolders.add(pod.uid);
     if (pod.nodeName === undefined) this.assumed++;
+    this.load = this.measureLoad();
   }
 
   remove(uid: string): void {
@@ -40,9 +49,15 @@ export class NodeInfo {
     addAmounts(this.used, pod.needs.requests, -1);
     this.slotHolders.delete(uid);
     if (pod.nodeName === undefined) this.assumed--;
+    this.load = this.measureLoad();
   }
 
   free(resource: string): number {
     return (this.node.allocatable[resource] ?? 0) - (this.used[resource] ?? 0);
+  }
+
+  private measureLoad(): number {
+    const { cpu, memory, pods } = this.node.allocatable;
+    return (this.used.cpu ?? 0) / (cpu || 1) + (this.used.memory ?? 0) / (memory || 1) + this.pods.size / (pods || 1);
   }
 }

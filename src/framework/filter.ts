@@ -51,11 +51,11 @@ export function preFilter(pod: Pod, view: View, except?: string): Wait | Filters
 export function scorerOf(pod: Pod, view: View): ((node: Node) => number) | undefined {
   const scorers = view.plugins.flatMap((plugin) => plugin.score?.(pod, view) ?? []);
   if (scorers.length === 0) return undefined;
-  return (node) =>
-    Math.min(
-      10,
-      scorers.reduce((sum, score) => sum + score(node), 0),
-    );
+  return (node) => {
+    let sum = 0;
+    for (const score of scorers) sum += score(node);
+    return Math.min(10, sum);
+  };
 }
 
 export function permitOf(pod: Pod, view: View): Wait | undefined {

@@ -8,7 +8,7 @@ import { misfitOf, type FitCheck } from '../fit/fit.js';
 import { hasStorageFor } from '../fit/storage.js';
 import type { View } from './plugin.js';
 import type { Member } from './question.js';
-import { NodePool, rankOf } from './ranking.js';
+import { byRank, NodePool, rankOf, type Rank } from './ranking.js';
 import type { Work } from './work.js';
 
 /** The looks at nodes that backtracking may take on one set of nodes. */
@@ -84,17 +84,17 @@ export class Packer {
     const rank = shortlist === undefined ? () => 0 : rankOf(pod, followers, this.draft);
     const batchSize = picky && shortlist !== undefined ? Infinity : Math.max(shortlist ?? 0, atLeast);
     const preferring = (info: NodeInfo): number => (info.name === filters.prefer ? Infinity : rank(info));
-    const ranked = new NodePool(filters.prefer === undefined ? rank : preferring);
+    const order = filters.prefer === undefined ? rank : preferring;
     const choosers = [pod, ...followers].filter(
       ({ needs }) => shortlist !== undefined && needs.preferredNodes.length > 0,
     );
     const rankSteps = choosers.reduce((sum, { needs }) => sum + weightOf(needs) - 1, 0);
     // Where all of an offer is ranked anyway, and that is cheap, only the best need be filtered.
-    if (batchSize === Infinity && pod === this.options.offered?.pod && choosers.length === 0)
-      return this.rankedFirst(member, nodes, ranked);
-    const source = nodes[Symbol.iterator]();
+    const ranksFirst = batchSize === Infinity && pod === this.options.offered?.pod && choosers.length === 0;
+    const source = ranksFirst ? this.bestFirst(nodes, order) : nodes[Symbol.iterator]();
+    const ranked = new NodePool(order);
     const refill = (): Work<NodeInfo | undefined> =>
-      this.refill(ranked, this.fitting(member, source, batchSize), rankSteps);
+      this.refill(ranked, this.fitting(member, source, ranksFirst ? 1 : batchSize), rankSteps);
     return {
       put: ranked.put.bind(ranked),
       *take() {
@@ -205,17 +205,14 @@ export class Packer {
     return depth === frames.length;
   }
 
-  private rankedFirst(member: Member, nodes: Iterable<NodeRef>, ranked: NodePool): Pool {
-    const infos = [...nodes].map(({ name }) => this.draft.nodeInfo(name));
+  private bestFirst(nodes: Iterable<NodeRef>, rank: Rank): Iterator<NodeInfo> {
+    const infos: NodeInfo[] = [];
+    for (const { name } of nodes) {
+      const info = this.draft.nodeInfo(name);
+      if (info) infos.push(info);
+    }
     this.count(infos.length);
-    for (const info of infos.reverse()) if (info) ranked.put(info);
-    const next = (): Work<NodeInfo[]> => this.fitting(member, ranked.drain(), 1);
-    return {
-      put: ranked.put.bind(ranked),
-      *take() {
-        return (yield* next())[0];
-      },
-    };
+    return byRank(infos, rank);
   }
 
   /** Ranks a batch of nodes, and takes the best. Of equals, the one that was read first is taken first. */

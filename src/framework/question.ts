@@ -45,11 +45,17 @@ export function* ask(
   return { kind: 'question', members, view };
 }
 
-function shapeOf(pod: Pod, { filters }: Filters, view: View): string {
+function shapeOf(pod: Pod, filters: Filters, view: View): string {
   const rejected = view.rejectedByScheduler(pod);
-  let shape = `${idOf(pod.needs)} ${pod.namespace} ${pod.volumeClaims.join()} ${rejected ? idOf(rejected) : ''}`;
-  for (const { reason, key = pod.uid, prefer = '' } of filters) shape += `|${reason}|${key}|${prefer}`;
-  return shape;
+  const own = `${idOf(pod.needs)} ${pod.namespace} ${pod.volumeClaims.join()} ${rejected ? idOf(rejected) : ''}`;
+  return own + keyOfFilters(pod, filters);
+}
+
+/** Pods that agree in this and in their needs are allowed the same nodes by the plugins. */
+export function keyOfFilters(pod: Pod, { filters }: Filters): string {
+  let text = '';
+  for (const { reason, key = pod.uid, prefer = '' } of filters) text += `|${reason}|${key}|${prefer}`;
+  return text;
 }
 
 /** The same for questions that have the same answer. `byLabels` is for an answer that depended on other pods. */

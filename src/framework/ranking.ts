@@ -1,3 +1,4 @@
+import type { Taint } from '../api/manifest.js';
 import { termSelectsNode, tolerates } from '../api/selectors.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
@@ -21,17 +22,22 @@ export function rankOf(pod: Pod, followers: readonly Pod[], view: View): Rank {
   const score = scorerOf(pod, view);
   const pods = [pod, ...followers].filter(({ needs }) => needs.preferredNodes.length > 0);
   const direction = view.config.scoring === 'pack' ? 1 : -1;
+  const shuns = (taint: Taint): boolean =>
+    taint.effect === 'PreferNoSchedule' && !tolerates(pod.needs.tolerations, taint);
   return (info) => {
-    const { taints, allocatable } = info.node;
-    const shunned = taints.some(
-      (taint) => taint.effect === 'PreferNoSchedule' && !tolerates(pod.needs.tolerations, taint),
-    );
-    const load =
-      (info.used.cpu ?? 0) / (allocatable.cpu || 1) +
-      (info.used.memory ?? 0) / (allocatable.memory || 1) +
-      info.pods.size / (allocatable.pods || 1);
-    return preferenceFor(pods, info) * 1000 - Number(shunned) * 500 + (score?.(info.node) ?? 0) * 10 + direction * load;
+    const { node, load } = info;
+    const preference = pods.length > 0 ? preferenceFor(pods, info) : 0;
+    return preference * 1000 - Number(node.taints.some(shuns)) * 500 + (score?.(node) ?? 0) * 10 + direction * load;
   };
+}
+
+/** The best first, and equals in the order given. Most callers stop among the very best, so the rest are sorted only on demand. */
+export function* byRank(infos: readonly NodeInfo[], rank: Rank): Iterator<NodeInfo> {
+  const points = infos.map(rank);
+  const most = points.reduce((a, b) => Math.max(a, b), -Infinity);
+  yield* infos.filter((_, index) => points[index] === most);
+  const rest = infos.map((info, index) => ({ info, points: points[index] ?? 0 })).filter((each) => each.points < most);
+  for (const { info } of rest.sort((a, b) => b.points - a.points)) yield info;
 }
 
 /** Nodes by rank. The best is taken first, and of equals the one that was put last. */
@@ -43,11 +49,6 @@ export class NodePool {
 
   take(): NodeInfo | undefined {
     return this.batch.pop()?.info;
-  }
-
-  /** Takes one each time that it is asked. */
-  *drain(): Iterator<NodeInfo> {
-    for (let info = this.take(); info; info = this.take()) yield info;
   }
 
   put(info: NodeInfo): void {

@@ -1,3 +1,4 @@
+import type { Cluster } from '../cache/cluster.js';
 import type { Needs } from '../cache/needs.js';
 import { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
@@ -20,7 +21,15 @@ export function slotsTaken(info: NodeInfo, snapshot: Snapshot, except?: string):
 }
 
 export function hasFreeSlot(info: NodeInfo, snapshot: Snapshot, forUid?: string): boolean {
-  return info.node.slots > 0 && slotsTaken(info, snapshot, forUid) < info.node.slots;
+  const { slotHolders, node } = info;
+  // Most nodes that have none can be told without their claim.
+  if (slotHolders.size >= node.slots && !slotHolders.has(forUid ?? '')) return false;
+  return slotsTaken(info, snapshot, forUid) < node.slots;
+}
+
+/** Whether the waiters could use up the nodes that have a free slot. */
+export function isScarce({ openNodes: open, queued }: Cluster): boolean {
+  return open.size <= queued.items.length;
 }
 
 /** Every node that may have a free slot in this snapshot. */

@@ -29,9 +29,8 @@ export class Cache {
 
   /** The first resource whose view cannot be trusted. */
   get stale(): string | undefined {
-    for (const [resource, { live, age }] of this.reflectors)
-      if (!live || age > this.settings.cache.staleAfter) return resource;
-    return undefined;
+    const oldest = Date.now() - this.settings.cache.staleAfter;
+    return this.reflectors.find(([, { live, confirmedAt }]) => !live || confirmedAt < oldest)?.[0];
   }
 
   get fresh(): boolean {

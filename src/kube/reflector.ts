@@ -37,8 +37,9 @@ const LONGEST_PAUSE_MS = 3000;
 export class Reflector<Raw, Slim> {
   private version: string | undefined;
   private connected = false;
-  private confirmedAt = Date.now();
   private failures = 0;
+  /** When the API server last sent something or ended a watch in good order. */
+  confirmedAt = Date.now();
   /** Why the watch is down, if it is. */
   error: unknown;
 
@@ -54,7 +55,6 @@ export class Reflector<Raw, Slim> {
     return this.connected;
   }
 
-  /** Milliseconds since the API server last sent something or ended a watch in good order. */
   get age(): number {
     return Date.now() - this.confirmedAt;
   }

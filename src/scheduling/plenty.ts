@@ -10,6 +10,8 @@ import { fewSelectedBy } from '../fit/selected.js';
 import { preFilter } from '../framework/filter.js';
 import { QUICK } from '../framework/planner.js';
 import type { View } from '../framework/plugin.js';
+import { keyOfFilters } from '../framework/question.js';
+import { isScarce } from '../framework/slots.js';
 import { PLENTY_MS } from './timing.js';
 
 /** Jobs that fit the same nodes. They are sure of one until the cluster reaches this revision. */
@@ -76,12 +78,22 @@ export class Plenty {
   }
 
   private kindOf(pod: Pod, view: View): Kind {
-    // Where a pod repels others, their labels bear on what they fit.
-    const labels = view.cluster.repelling.size > 0 ? idOf(pod.labels) : '';
-    const key = `${idOf(pod.needs)} ${pod.namespace} ${pod.priority} ${labels}`;
-    const kind = isPlain(pod, view) ? (this.kinds.get(key) ?? { sureUntil: this.count(pod, view) }) : UNSURE;
-    if (kind !== UNSURE) this.kinds.set(key, kind);
+    // Where a pod repels others, their namespace and labels bear on what they fit.
+    const seenAs = view.cluster.repelling.size > 0 ? `${pod.namespace} ${idOf(pod.labels)}` : '';
+    const likeness = `${idOf(pod.needs)} ${pod.namespace} ${pod.priority} ${seenAs}`;
+    const kind = isPlain(pod, view) ? (this.kinds.get(likeness) ?? this.kindByFilters(pod, seenAs, view)) : UNSURE;
+    if (kind !== UNSURE) this.kinds.set(likeness, kind);
     this.kindOfPod.set(pod, kind);
+    return kind;
+  }
+
+  /** Jobs of different namespaces mostly get the same filters, and then share one count. */
+  private kindByFilters(pod: Pod, seenAs: string, view: View): Kind {
+    const verdict = this.effort > 0 ? preFilter(pod, view) : undefined;
+    if (verdict?.kind !== 'nodes') return { sureUntil: 0 };
+    const key = `${idOf(pod.needs)} ${seenAs}${keyOfFilters(pod, verdict)}`;
+    const kind = this.kinds.get(key) ?? { sureUntil: this.count(pod, view) };
+    this.kinds.set(key, kind);
     return kind;
   }
 
@@ -101,10 +113,6 @@ export class Plenty {
     }
     return spare > 0 ? cluster.revision + spare : 0;
   }
-}
-
-function isScarce({ openNodes, queued }: Cluster): boolean {
-  return openNodes.size <= queued.items.length;
 }
 
 /** kube-scheduler brings it unasked, one node is as good to it as another, and no cap makes its turn matter. */

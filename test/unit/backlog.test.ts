@@ -3,7 +3,7 @@ import { afterEach, expect, jest, test } from '@jest/globals';
 import { QUICK } from '../../src/framework/planner.js';
 import { Plenty } from '../../src/scheduling/plenty.js';
 import { CATCH_UP_MS, GROUPS_WAITING, WALK_MS } from '../../src/scheduling/timing.js';
-import { berth, nodes } from '../support/manifests.js';
+import { berth, nodes, requiredTerm } from '../support/manifests.js';
 import { startScheduler as start } from '../support/scheduler.js';
 
 afterEach(() => void jest.useRealTimers());
@@ -138,4 +138,21 @@ test.each([
   add('job', { ...GPU, spec: { nodeSelector: { pool: 'small' } } });
   expect(world.cluster.queued.items.map(new Plenty(world.cluster).sureIn(world.view))).toEqual([expected]);
   expect(take().looks).toBe(4);
+});
+
+test('alike jobs of many namespaces share one count of the free nodes', () => {
+  const { world, add, take } = start(nodes('gpu', 100, { gpus: 8 }));
+  for (const n of range(20)) add(`job-${n}`, { ...GPU, metadata: { namespace: `team-${n}` } });
+  expect(world.cluster.queued.items.filter(new Plenty(world.cluster).sureIn(world.view))).toHaveLength(20);
+  expect(take().looks).toBe(100);
+});
+
+test('an anti-affinity against the jobs of one namespace leaves those of another sure of a node', () => {
+  const { world, add } = start(nodes('gpu', 10, { gpus: 8, labels: { zone: 'a' } }));
+  const labels = { app: 'train' };
+  const podAntiAffinity = requiredTerm(labels, 'zone');
+  add('repels', { metadata: { namespace: 'near' }, node: 'gpu-1', spec: { affinity: { podAntiAffinity } } });
+  for (const namespace of ['far', 'near']) add(namespace, { ...GPU, metadata: { namespace }, labels });
+  const sure = world.cluster.queued.items.filter(new Plenty(world.cluster).sureIn(world.view));
+  expect(sure.map(({ name }) => name)).toEqual(['far']);
 });
