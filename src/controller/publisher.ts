@@ -18,6 +18,7 @@ import { estimateStarts } from '../framework/estimates.js';
 import { gatedNotices } from '../framework/gated.js';
 import type { View } from '../framework/plugin.js';
 import { listedEntries } from '../framework/queue.js';
+import { isScarce } from '../framework/slots.js';
 import { viewOf } from '../framework/view.js';
 import type { Work } from '../framework/work.js';
 import { Events, RENEW_MS } from '../kube/events.js';
@@ -29,6 +30,8 @@ import { watchTurnover } from './turnover.js';
 const SETTLE_MS = 250;
 /** Between two passes. A deep queue costs more to write, and no more than a tenth of the time goes to a forecast. */
 const REST_MS = { least: 1000, most: 60_000, perWaiter: 3, perForecastMs: 9 };
+/** While a backlog flows onto plentiful slots, its places are out of date before they are written. This is its rest. */
+const DRAINING_MS_PER_WAITER = 30;
 /** Between two Events, so that a sweep of thousands does not crowd out placement. */
 const EVENT_GAP_MS = { quiet: 40, busy: 500 };
 const RETRY_MS = 5000;
@@ -45,6 +48,7 @@ export class Publisher {
   private readonly isBusy: () => boolean;
   private wasActive = false;
   private restUntil = 0;
+  private publishedAt = -Infinity;
   /** What each page was last written from. */
   private written: string[] = [];
   /** The last Event of each gated pod. */
@@ -72,7 +76,7 @@ export class Publisher {
   private async publish(inSlices: RunInSlices): Promise<void> {
     const { runtime } = this;
     if (!mayReconcile(runtime)) return;
-    const rest = this.restUntil - performance.now();
+    const rest = this.isDraining() ? REST_MS.least : this.restUntil - performance.now();
     if (rest > 0) {
       this.pass.request(rest);
       return;
@@ -86,7 +90,15 @@ export class Publisher {
       this.pass.request(RETRY_MS);
     });
     this.plan(await inSlices(gatedNotices(view)));
-    this.restUntil = performance.now() + Math.min(pause, REST_MS.most);
+    this.publishedAt = performance.now();
+    this.restUntil = this.publishedAt + Math.min(pause, REST_MS.most);
+  }
+
+  /** Whether the queue is moving so fast that the next pass is put off. */
+  private isDraining(): boolean {
+    const { cluster } = this.runtime;
+    const rest = Math.min(cluster.queued.items.length * DRAINING_MS_PER_WAITER, REST_MS.most);
+    return this.isBusy() && !isScarce(cluster) && performance.now() < this.publishedAt + rest;
   }
 
   private async writePages(all: readonly Entry[], view: View): Promise<void> {

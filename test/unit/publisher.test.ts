@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
 import { PAGE_LENGTH, pageOf, PublishedQueue } from '../../src/cache/published-queue.js';
 import { Publisher } from '../../src/controller/publisher.js';
+import { nodes } from '../support/manifests.js';
 import { runtimeOf } from '../support/runtime.js';
 import { World } from '../support/world.js';
 
@@ -87,4 +88,22 @@ test('a deep queue takes several pages', async () => {
   await pass(30);
   expect(queue().pages.map(({ ids }) => ids.length)).toEqual([PAGE_LENGTH, 1]);
   expect(queue().placeOf(`pod-${PAGE_LENGTH + 1}`, Date.now())?.position).toBe(PAGE_LENGTH + 1);
+});
+
+test.each([
+  ['is put off until it stops, if slots are plentiful', 1000, 0],
+  ['goes on, if they are scarce', 100, 1],
+])('while a backlog flows onto nodes, publishing %s', async (_name, slots, least) => {
+  const { world, writes, pass, queue } = setUp();
+  world.addNodes(nodes('more', slots, { gpus: 1 }));
+  for (let n = 1; n <= 500; n++) world.addPod(`pod-${n}`, { gpus: 1 });
+  await pass(5);
+  writes.length = 0;
+  for (let n = 1; n <= 12; n++) {
+    world.addPod(`pod-${n}`, { gpus: 1, node: `more-${n}` });
+    await jest.advanceTimersByTimeAsync(500);
+  }
+  expect(Math.sign(writes.length)).toBe(least);
+  await pass(10);
+  expect(queue().length).toBe(488);
 });
