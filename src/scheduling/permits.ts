@@ -2,25 +2,18 @@
 // Meanwhile kube-scheduler counts the pod's resources as used, and goes on with other pods.
 import { HELD } from '../api/keys.js';
 import type { Assignment } from '../cache/cluster.js';
-import { podIndex } from '../cache/extensions.js';
-import { isUnschedulable, isWaiting, type Pod } from '../cache/pod.js';
+import type { Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
 import { faultOf, permitOf } from '../framework/filter.js';
 import type { View } from '../framework/plugin.js';
 import { finish, type Work } from '../framework/work.js';
+import { backlogOf } from './backlog.js';
 import { DryRuns } from './dry-runs.js';
 import type { Event, Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
 import { LONG_BACKLOG, PER_MEMBER_MS, PERMIT_SWEEP_MS, QUIET_MS, SMALL_GROUP } from './timing.js';
 import type { Writer } from './writer.js';
-
-/** The pods that kube-scheduler will come to by itself. */
-const inBacklog = podIndex((pod) =>
-  pod.ours && isWaiting(pod) && pod.gates.length === 0 && !isUnschedulable(pod) && pod.heldNode === undefined
-    ? ''
-    : undefined,
-);
 
 /** Its bind call has yet to come. */
 function isLate({ state: { phase } }: Entry): boolean {
@@ -84,9 +77,18 @@ export class Permits {
   }
 
   private touch(...keys: (string | undefined)[]): void {
-    if (this.store.withNode.size === 0) return;
+    if (!this.hasPlansToReview()) return;
     for (const key of keys) this.touched.add(key);
     this.pass.request();
+  }
+
+  /** A lone pod between filter and bind is checked by its bind call. In a burst there are often no others. */
+  private hasPlansToReview(): boolean {
+    for (const { state } of this.store.withNode) {
+      const { phase } = state;
+      if (phase.name === 'Assumed' ? phase.plan.members.length > 1 : phase.name !== 'Binding') return true;
+    }
+    return false;
   }
 
   private *reviewDue(): Work<void> {
@@ -144,7 +146,7 @@ export class Permits {
     const late = unbound.find(isLate);
     const passed = unbound.length === 1 || this.dryRuns.check(plan, this.assignmentsOf(late ? calls : unbound));
     if (late) {
-      const backlog = Math.min(inBacklog(view.cluster).get('').size, LONG_BACKLOG);
+      const backlog = Math.min(backlogOf(view.cluster), LONG_BACKLOG);
       const quiet = QUIET_MS + PER_MEMBER_MS * Math.max(0, plan.members.length - SMALL_GROUP, backlog - SMALL_GROUP);
       for (const entry of calls) {
         const { phase } = entry.state;

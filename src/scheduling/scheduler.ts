@@ -13,6 +13,7 @@ import { hasUnboundVolume } from '../fit/volumes.js';
 import { allowedPreemptions, sortRejected } from '../framework/decision.js';
 import { bindingAnnotations, preFilter, scorerOf } from '../framework/filter.js';
 import { reasonOf } from '../framework/pod-group.js';
+import { backlogOf } from './backlog.js';
 import { bindGuarded, failureOf, postBinding, type Binder } from './binding.js';
 import { CacheWait } from './cache-wait.js';
 import { ClaimSweeper } from './claim-sweeper.js';
@@ -37,6 +38,7 @@ import {
   VOLUME_MS,
   YOUNG_MS,
 } from './timing.js';
+import { Waves } from './waves.js';
 import { Writer } from './writer.js';
 
 /** Answers kube-scheduler's four calls. It runs in whichever replica is called. */
@@ -52,6 +54,7 @@ export class Scheduler implements Hooks {
   private readonly cacheWait: CacheWait;
   private readonly rejections: Rejections;
   private readonly pacing: Pacing;
+  private readonly waves = new Waves();
   private freshAt: number;
   /** The pod for which kube-scheduler is choosing among contested nodes. */
   private choice: { readonly uid: string; readonly known: Promise<void>; readonly settle: () => void } | undefined;
@@ -114,6 +117,8 @@ export class Scheduler implements Hooks {
   async bind(request: BindRequest, closed: AbortSignal): Promise<void> {
     const { runtime, store } = this;
     const { uid, node } = request;
+    // Every check comes after this wait.
+    if (this.mayWaitForWave(request)) await this.waves.join(backlogOf(runtime.cluster));
     const pod = await this.podToBind(request);
     if (!pod.ours) return postBinding(request, runtime.api);
     this.requireFresh();
@@ -196,6 +201,16 @@ export class Scheduler implements Hooks {
   private slim(raw: RawPod): Pod {
     const pod = this.slimmer.pod(raw);
     return this.runtime.cluster.pods.amend?.(pod) ?? pod;
+  }
+
+  /** It may if the pod's node is kept for it already, and no other pod waits for its bind call. */
+  private mayWaitForWave({ uid, node }: BindRequest): boolean {
+    // kube-scheduler keeps only two idle connections. With TLS, a handshake for each of the others would undo the gain.
+    if (this.runtime.config.tls.certFile) return false;
+    const phase = this.store.get(uid)?.state.phase;
+    return (
+      phase?.name === 'Assumed' && phase.node === node && phase.plan.members.length === 1 && this.choice?.uid !== uid
+    );
   }
 
   /** A bind call carries no pod. */

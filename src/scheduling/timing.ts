@@ -53,6 +53,11 @@ export const REWRITE_MS = 1000;
 
 // Assumed, waiting on permit, and binding
 
+/**
+ * Bind calls are gathered for a small share of the time that the backlog will take, and well within the least
+ * `offerTimeout`. A wave is no larger than the pool of connections to the API server.
+ */
+export const WAVE = { leastBacklog: 100, msPerPod: 1, longestMs: 500, mostCalls: 32 };
 /** A little over kube-scheduler's limit for binding a pod's volumes, which comes between filter and bind. */
 export const VOLUME_MS = 660_000;
 /** The timeout of the bind call in the generated KubeSchedulerConfiguration. */

@@ -9,14 +9,16 @@ import { Leases } from '../../src/kube/leases.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import { postBinding } from '../../src/scheduling/binding.js';
 import { GROUPS_WAITING, NOMINATION_LAG_MS } from '../../src/scheduling/timing.js';
+import { Waves } from '../../src/scheduling/waves.js';
 
-const [port, kubeconfig, mode] = process.argv.slice(2);
+const [port, kubeconfig, mode, jobs] = process.argv.slice(2);
 const api = new Api(loadCredentials({ kubeconfig }));
 const post = (binding, options?) => postBinding(binding, api, options);
 
-/** One job to a node, with a claim before its Binding. */
+/** One job to a node, with a claim before its Binding, in waves. It takes all jobs to be there from the start. */
 function slots() {
   const taken = new Set();
+  const waves = new Waves();
   const leases = new Leases(api, { namespace: BERTH_NAMESPACE, ownerServiceAccount: '' });
   return {
     filter(_pod, nodes) {
@@ -25,6 +27,7 @@ function slots() {
       return node ? [node] : [];
     },
     async bind(binding) {
+      await waves.join(Number(jobs) - taken.size);
       await leases.swap(binding.node, undefined, { annotations: { holder: binding.uid } });
       await post(binding);
     },

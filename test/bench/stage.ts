@@ -87,7 +87,7 @@ export async function berthSide(c: Cluster, nodeArgs: readonly string[], options
 }
 
 /** Berth's scheduler config, pointed at an extender that passes every node, or makes only the writes that a rule needs. */
-export async function idleSide(c: Cluster, mode: 'pass' | 'slots' | 'groups' = 'pass') {
+export async function idleSide(c: Cluster, mode: 'pass' | 'slots' | 'groups' = 'pass', jobs = 0) {
   const port = await freePort();
   const url = `http://127.0.0.1:${port}`;
   const script = fileURLToPath(new URL('idle-extender.ts', import.meta.url));
@@ -101,6 +101,7 @@ export async function idleSide(c: Cluster, mode: 'pass' | 'slots' | 'groups' = '
       String(port),
       c.plane.kubeconfig('idle', c.sandbox.berthToken),
       mode,
+      String(jobs),
     ],
     ready: async () => (await fetch(url)).ok,
   });

@@ -61,7 +61,7 @@ const gpuJobs =
   (label, live): Case =>
   async (c, { runs, nodeArgs }) => {
     const [ours, stock, make] = [await berthSide(c, nodeArgs), await stockSide(c), await tenants(c)];
-    const bare = await idleSide(c, 'slots');
+    const bare = await idleSide(c, 'slots', 2000);
     const labels = { app: 'train' };
     const jobs = (spec) => numbered(2000, (_, n) => make('train', n, { ...SIZE, gpus: 1, labels, spec }));
     const podAntiAffinity = requiredTerm(labels);

@@ -92,6 +92,19 @@ test('the burst comes out the same through a kill -9 of Berth', () =>
     }
   }));
 
+test('a backlog that is bound in waves fills each slot once, through a kill -9 of Berth', async () => {
+  await c.scheduler.kill();
+  await c.addNodes(nodes('gpu', 150, { gpus: 8 }));
+  const order = observeSlots(c);
+  await c.createAll(range(160).map((n) => pod(`job-${n}`, { gpus: 1 })));
+  await c.scheduler.start();
+  await until('the first wave is bound', () => order.length > 1);
+  await c.berth.restart();
+  await until('every node has a job', () => order.length >= 150, 60_000);
+  expect(new Set(order.map(({ spec }) => spec.nodeName)).size).toBe(150);
+  expect(c.pods().filter(({ spec }) => !spec.nodeName)).toHaveLength(10);
+});
+
 test('two Berth processes that race for one slot bind exactly one job', async () => {
   await c.scheduler.kill();
   const rival = await c.addBerth();
