@@ -1,6 +1,7 @@
 // Tells tenants about the queue: its order and estimates on a few Leases, and in an Event why a gated pod waits.
 // It works only after a change to the cluster, and writes only what differs, so a quiet cluster causes no writes.
 import { errorFields } from '../api/failures.js';
+import { backlogOf } from '../cache/backlog.js';
 import type { Change } from '../cache/cluster.js';
 import { hasData, isQueueGated } from '../cache/pod.js';
 import {
@@ -31,7 +32,7 @@ const SETTLE_MS = 250;
 /** Between two passes. A deep queue costs more to write, and no more than a tenth of the time goes to a forecast. */
 const REST_MS = { least: 1000, most: 60_000, perWaiter: 3, perForecastMs: 9 };
 /** While a backlog flows onto plentiful slots, its places are out of date before they are written. This is its rest. */
-const DRAINING_MS_PER_WAITER = 30;
+const DRAINING_MS_PER_POD = 30;
 /** Between two Events, so that a sweep of thousands does not crowd out placement. */
 const EVENT_GAP_MS = { quiet: 40, busy: 500 };
 const RETRY_MS = 5000;
@@ -90,14 +91,13 @@ export class Publisher {
       this.pass.request(RETRY_MS);
     });
     this.plan(await inSlices(gatedNotices(view)));
-    this.publishedAt = performance.now();
-    this.restUntil = this.publishedAt + Math.min(pause, REST_MS.most);
+    this.restUntil = performance.now() + Math.min(pause, REST_MS.most);
   }
 
   /** Whether the queue is moving so fast that the next pass is put off. */
   private isDraining(): boolean {
     const { cluster } = this.runtime;
-    const rest = Math.min(cluster.queued.items.length * DRAINING_MS_PER_WAITER, REST_MS.most);
+    const rest = Math.min(backlogOf(cluster) * DRAINING_MS_PER_POD, REST_MS.most);
     return this.isBusy() && !isScarce(cluster) && performance.now() < this.publishedAt + rest;
   }
 
@@ -125,6 +125,7 @@ export class Publisher {
       await leases.swap(name, (await leases.read(name))?.metadata ?? {}, { annotations });
       this.written[index] = content;
     }
+    this.publishedAt = performance.now();
   }
 
   private plan(notices: readonly Notice[]): void {

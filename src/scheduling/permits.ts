@@ -1,6 +1,7 @@
 // Sees plans through. A bind call stays open until every member of its plan has come and the plugins permit it.
 // Meanwhile kube-scheduler counts the pod's resources as used, and goes on with other pods.
 import { HELD } from '../api/keys.js';
+import { backlogOf } from '../cache/backlog.js';
 import type { Assignment } from '../cache/cluster.js';
 import type { Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
@@ -8,7 +9,6 @@ import { Pass } from '../controller/timers.js';
 import { faultOf, permitOf } from '../framework/filter.js';
 import type { View } from '../framework/plugin.js';
 import { finish, type Work } from '../framework/work.js';
-import { backlogOf } from './backlog.js';
 import { DryRuns } from './dry-runs.js';
 import type { Event, Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal, type BindRequest, type FilterResult, type Hooks, type Preemption } from '../api/hooks.js';
 import type { RawPod } from '../api/manifest.js';
 import { keyOf, pathOf } from '../api/refs.js';
+import { backlogOf } from '../cache/backlog.js';
 import type { Assignment } from '../cache/cluster.js';
 import { slotsOf } from '../cache/extensions.js';
 import { isAsNew } from '../cache/objects.js';
@@ -13,7 +14,6 @@ import { hasUnboundVolume } from '../fit/volumes.js';
 import { allowedPreemptions, sortRejected } from '../framework/decision.js';
 import { bindingAnnotations, preFilter, scorerOf } from '../framework/filter.js';
 import { reasonOf } from '../framework/pod-group.js';
-import { backlogOf } from './backlog.js';
 import { bindGuarded, failureOf, postBinding, type Binder } from './binding.js';
 import { CacheWait } from './cache-wait.js';
 import { ClaimSweeper } from './claim-sweeper.js';
@@ -117,8 +117,7 @@ export class Scheduler implements Hooks {
   async bind(request: BindRequest, closed: AbortSignal): Promise<void> {
     const { runtime, store } = this;
     const { uid, node } = request;
-    // Every check comes after this wait.
-    if (this.mayWaitForWave(request)) await this.waves.join(backlogOf(runtime.cluster));
+    await this.waitForWave(request, closed);
     const pod = await this.podToBind(request);
     if (!pod.ours) return postBinding(request, runtime.api);
     this.requireFresh();
@@ -203,14 +202,20 @@ export class Scheduler implements Hooks {
     return this.runtime.cluster.pods.amend?.(pod) ?? pod;
   }
 
-  /** It may if the pod's node is kept for it already, and no other pod waits for its bind call. */
-  private mayWaitForWave({ uid, node }: BindRequest): boolean {
+  /** A pod waits only if its node is kept for it already, and neither its group nor the next filter call needs its bind call. */
+  private async waitForWave({ uid, node }: BindRequest, closed: AbortSignal): Promise<void> {
+    const { cluster, config, signal } = this.runtime;
+    const entry = this.store.get(uid);
+    const phase = entry?.state.phase;
+    const isKeptAlone = phase?.name === 'Assumed' && phase.node === node && phase.plan.members.length === 1;
     // kube-scheduler keeps only two idle connections. With TLS, a handshake for each of the others would undo the gain.
-    if (this.runtime.config.tls.certFile) return false;
-    const phase = this.store.get(uid)?.state.phase;
-    return (
-      phase?.name === 'Assumed' && phase.node === node && phase.plan.members.length === 1 && this.choice?.uid !== uid
-    );
+    if (!entry || !isKeptAlone || this.choice?.uid === uid || config.tls.certFile) return;
+    await this.waves.join(backlogOf(cluster));
+    if (!signal.aborted && !closed.aborted) return;
+    const reason = signal.aborted ? 'Berth is stopping' : 'kube-scheduler stopped waiting';
+    // A later call for the same pod may have taken over.
+    if (entry.state.phase === phase) this.store.dispatch(entry, { type: 'released', reason });
+    throw new Refusal(reason);
   }
 
   /** A bind call carries no pod. */

@@ -13,7 +13,8 @@ export function startScheduler(fleet, morePlugins = []) {
   jest.useFakeTimers({ now: world.now });
   const accept = () => Promise.resolve({ metadata: {} });
   const [create, patch] = [jest.fn(accept), jest.fn(accept)];
-  const runtime = runtimeOf(world, { api: { patch, create } });
+  const stopping = new AbortController();
+  const runtime = runtimeOf(world, { api: { patch, create } }, stopping.signal);
   const executor = new Executor(runtime);
   const scheduler = new Scheduler(runtime, world.slimmer, executor);
   const raws = new Map();
@@ -33,5 +34,5 @@ export function startScheduler(fleet, morePlugins = []) {
     const { resolvable, unresolvable } = await answer;
     return [...resolvable, ...unresolvable];
   };
-  return { world, runtime, executor, scheduler, create, patch, take, add, filter, preempt, rejected };
+  return { world, runtime, stopping, executor, scheduler, create, patch, take, add, filter, preempt, rejected };
 }

@@ -91,19 +91,20 @@ test('a deep queue takes several pages', async () => {
 });
 
 test.each([
-  ['is put off until it stops, if slots are plentiful', 1000, 0],
-  ['goes on, if they are scarce', 100, 1],
-])('while a backlog flows onto nodes, publishing %s', async (_name, slots, least) => {
+  ['is put off for a backlog with plenty of slots', 1000, {}, false],
+  ['goes on if slots are scarce', 100, {}, true],
+  ['goes on for a queue that does not move', 1000, GATE, true],
+])('while jobs are being bound, publishing %s', async (_name, slots, spec, expected) => {
   const { world, writes, pass, queue } = setUp();
   world.addNodes(nodes('more', slots, { gpus: 1 }));
-  for (let n = 1; n <= 500; n++) world.addPod(`pod-${n}`, { gpus: 1 });
+  for (let n = 1; n <= 500; n++) world.addPod(`pod-${n}`, { gpus: 1, spec });
   await pass(5);
   writes.length = 0;
   for (let n = 1; n <= 12; n++) {
     world.addPod(`pod-${n}`, { gpus: 1, node: `more-${n}` });
     await jest.advanceTimersByTimeAsync(500);
   }
-  expect(Math.sign(writes.length)).toBe(least);
+  expect(writes.includes('berth-queue-1')).toBe(expected);
   await pass(10);
   expect(queue().length).toBe(488);
 });

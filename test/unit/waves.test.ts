@@ -5,25 +5,27 @@ import { startScheduler } from '../support/scheduler.js';
 
 afterEach(() => void jest.useRealTimers());
 
-/** So many GPU jobs wait. The first has just been bound. */
+/** So many GPU jobs wait, and kube-scheduler takes the youngest first. One has just been bound. */
 async function start(jobs: number, state = {}, tls = {}) {
-  const { world, runtime, scheduler, create, add, filter } = startScheduler(nodes('gpu', jobs + 10, { gpus: 8 }));
+  const started = startScheduler(nodes('gpu', jobs + 100, { gpus: 8 }));
+  const { world, runtime, scheduler, create, add, filter } = started;
   const swap = (name, _read, content) => Promise.resolve({ metadata: { name, resourceVersion: '1', ...content } });
   Object.assign(runtime, { leases: { swap }, config: { ...world.config, tls } });
-  for (let n = 0; n < jobs; n++) add(`job-${n}`, { gpus: 1, ...state });
-  const refusals = [];
+  for (let n = 0; n < jobs; n++) add(`job-${n}`, { gpus: 1, age: n, ...state });
+  const [refusals, closed] = [[], new AbortController()];
   let next = 0;
   const bind = async (count: number) => {
     for (const end = next + count; next < end; next++) {
-      const [node] = await filter(`job-${next}`, [`gpu-${next + 1}`, `gpu-${next + 2}`]);
-      const pod = [...world.cluster.pods.values()].find(({ name }) => name === `job-${next}`);
-      scheduler.bind({ ...pod, node }, new AbortController().signal).catch(({ message }) => refusals.push(message));
+      const pod = world.cluster.pods.get(`job-${next}`);
+      const [passed] = await filter(pod.name);
+      const node = world.cluster.nodeOf(pod.uid) ?? passed;
+      scheduler.bind({ ...pod, node }, closed.signal).catch(({ message }) => refusals.push(message));
       await jest.advanceTimersByTimeAsync(0);
     }
   };
   await bind(1);
   expect(create).toHaveBeenCalledTimes(1);
-  return { world, bind, refusals, bound: () => create.mock.calls.length - 1 };
+  return { ...started, closed, bind, refusals, bound: () => create.mock.calls.length - 1 };
 }
 
 test.each([
@@ -64,8 +66,8 @@ test.each([
   ['over TLS', 200, {}, { certFile: 'berth.crt' }],
 ])('no call waits %s', async (_name, jobs, state, tls) => {
   const { bind, bound } = await start(jobs, state, tls);
-  await bind(1);
-  expect(bound()).toBe(1);
+  await bind(3);
+  expect(bound()).toBe(3);
 });
 
 test('a job whose slot is taken during the wait is refused, and the rest of its wave is bound', async () => {
@@ -74,4 +76,27 @@ test('a job whose slot is taken during the wait is refused, and the rest of its 
   world.addPod('foreign', { gpus: 1, node: world.cluster.nodeOf('job-2') });
   await jest.advanceTimersByTimeAsync(200);
   expect([bound(), refusals]).toEqual([2, [expect.stringContaining('a free GPU slot')]]);
+});
+
+test.each([
+  ['kube-scheduler stopped waiting', 'closed'],
+  ['Berth is stopping', 'stopping'],
+])('a wave binds nothing and keeps no node once %s', async (reason, event) => {
+  const started = await start(200);
+  const { world, bind, bound, refusals } = started;
+  await bind(2);
+  started[event].abort();
+  await jest.advanceTimersByTimeAsync(200);
+  expect([bound(), refusals, world.cluster.nodeOf('job-1')]).toEqual([0, [reason, reason], undefined]);
+});
+
+test('a repeated rejection is not held for a pod that waits for its wave', async () => {
+  const { add, filter, bind } = await start(200);
+  add('parked', { gpus: 1, age: 500 });
+  expect(await filter('parked', ['gpu-1'])).toContain('a free GPU slot');
+  await bind(1);
+  const answered = jest.fn();
+  void filter('parked', ['gpu-1']).then(answered);
+  await jest.advanceTimersByTimeAsync(0);
+  expect(answered).toHaveBeenCalledWith(expect.stringContaining('a free GPU slot'));
 });

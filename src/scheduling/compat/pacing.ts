@@ -1,12 +1,13 @@
 // kube-scheduler retries parked pods as fast as it is answered. That takes CPU time from the Binding of the pod before,
 // and a new pod has to wait for the attempt that is under way. So a rejection that is no news is held for a moment.
 import type { FilterResult } from '../../api/hooks.js';
+import { backlogOf } from '../../cache/backlog.js';
 import { podIndex } from '../../cache/extensions.js';
 import { isParked, isUnschedulable, isWaiting } from '../../cache/pod.js';
 import type { Runtime } from '../../controller/runtime.js';
 import type { CacheWait } from '../cache-wait.js';
 import type { Entry, Store } from '../store.js';
-import { GIVE_WAY_MS } from '../timing.js';
+import { GIVE_WAY_MS, WAVE } from '../timing.js';
 
 /** After this many attempts, kube-scheduler's backoff for a pod has doubled to its default limit. */
 const SETTLED_ATTEMPTS = 5;
@@ -41,7 +42,8 @@ export class Pacing {
     if (answer.kind === 'pass') return;
     const count = (last?.count ?? 0) + 1;
     this.rejections.set(entry, { reason: answer.reason, at: now, count });
-    if (last?.reason !== answer.reason) return;
+    // In a backlog a pause holds up many pods, and the one before may be waiting for them to fill its wave.
+    if (last?.reason !== answer.reason || backlogOf(this.runtime.cluster) >= WAVE.leastBacklog) return;
     const backoff = this.runtime.config.kubeScheduler.maxBackoffSeconds * 1000;
     if (passed !== undefined) await this.untilBound(passed);
     // From 1.34 a pod is retried within its backoff, but only when kube-scheduler has nothing else to do.

@@ -1,6 +1,6 @@
-import type { Cluster } from '../cache/cluster.js';
-import { podIndex } from '../cache/extensions.js';
-import { isUnschedulable, isWaiting } from '../cache/pod.js';
+import type { Cluster } from './cluster.js';
+import { podIndex } from './extensions.js';
+import { isUnschedulable, isWaiting } from './pod.js';
 
 const inBacklog = podIndex((pod) =>
   pod.ours && isWaiting(pod) && pod.gates.length === 0 && !isUnschedulable(pod) && pod.heldNode === undefined
