@@ -178,17 +178,19 @@ function planningTimes() {
     }),
   };
   return Object.entries(kinds).map(([kind, options]) => {
-    const [large, small] = [1000, 100].map((size) => {
+    const timers = [1000, 100].map((size) => {
       const world = new World().addNodes(MIXED_FLEET);
       const pods = numbered(size, (name, n) => world.addPod(name, { ...member(size, ZONE), ...options(n) }));
-      const times = numbered(15, () => {
+      return () => {
         const started = performance.now();
         if (finish(plan(pods, world.view, { shortlist: 100 })).kind !== 'placement')
           throw new Error('the group was not placed');
         return performance.now() - started;
-      });
-      return median(times);
+      };
     });
+    // The sizes take turns, so that the JIT compiler's progress and the machine's drift bear on both alike.
+    const rounds = numbered(15, () => timers.map((time) => time()));
+    const [large, small] = timers.map((_, side) => median(rounds.map((times) => times[side])));
     return compare(`planning 1,000 members (${kind}), against 100`, [[large, small]], 'ms', 'at most', 15);
   });
 }
