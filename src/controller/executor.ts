@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { hasCode, type ApiError } from '../kube/api.js';
+import { hasCode, lacksRight, type ApiError } from '../kube/api.js';
 import { Events } from '../kube/events.js';
 import { errorFields, ExpectedError } from '../api/failures.js';
 import { QUEUE_GATE } from '../api/keys.js';
@@ -53,7 +53,7 @@ export class Executor {
         return this.mark(action).then(
           () => action.done?.() ?? [],
           (error: unknown) => {
-            if (action.refused && isRefusal(error) && !isOutdated(error)) return action.refused(error.message);
+            if (action.refused && isFinalRefusal(error)) return action.refused(error.message);
             throw error;
           },
         );
@@ -64,7 +64,7 @@ export class Executor {
             spec: { activeDeadlineSeconds: 1 },
           });
         } catch (error) {
-          if (isRefusal(error) && !isOutdated(error)) return action.refused(error.message);
+          if (isFinalRefusal(error)) return action.refused(error.message);
           throw error;
         }
         log.info({ pod: keyOf(action.target) }, 'failed a pod');
@@ -74,6 +74,11 @@ export class Executor {
         await api.patch(pathOf(action.target), { metadata: { uid: action.target.uid }, spec: { schedulingGates } });
         return [];
       }
+      case 'patch':
+        await api.patch(pathOf(action.target), {
+          metadata: { ...action.metadata, resourceVersion: action.target.version },
+        });
+        return [];
       case 'delete':
         await api.delete(pathOf(action.target), {
           preconditions: { uid: action.target.uid },
@@ -89,12 +94,7 @@ export class Executor {
       case 'read':
         return action.next(await api.find<Manifest>(pathOf(action.ref)));
       case 'list':
-        return api
-          .list<Manifest>(pathOf(action.ref), { labelSelector: action.labelSelector })
-          .then(action.next, (error: unknown) => {
-            if (action.refused && isRefusal(error)) return action.refused();
-            throw error;
-          });
+        return action.next(await api.list<Manifest>(pathOf(action.ref), { labelSelector: action.labelSelector }));
       case 'read-events':
         return action.next(await this.events.about(action.ref));
       case 'sample':
@@ -119,4 +119,9 @@ export class Executor {
 
 function isRefusal(error: unknown): error is ApiError {
   return hasCode(error, 400, 403, 404, 413, 422) || (hasCode(error, 500) && error.message.includes('webhook'));
+}
+
+/** A refusal that a plan may answer with a step that cannot be undone. */
+function isFinalRefusal(error: unknown): error is ApiError {
+  return isRefusal(error) && !isOutdated(error) && !lacksRight(error);
 }

@@ -34,6 +34,8 @@ export type Action =
   /** Has the kubelet stop the pod, which stays. A quota or an admission policy can refuse that. */
   | { readonly kind: 'expire'; readonly target: Identity; readonly refused: (message: string) => readonly Action[] }
   | { readonly kind: 'ungate'; readonly target: Identity }
+  /** A strategic merge patch of metadata. It happens only if the object is still at the version that was read. */
+  | { readonly kind: 'patch'; readonly target: Versioned; readonly metadata: object }
   | { readonly kind: 'delete'; readonly target: Identity }
   | {
       readonly kind: 'create';
@@ -48,7 +50,6 @@ export type Action =
       readonly ref: Ref;
       readonly labelSelector?: string;
       readonly next: (manifests: readonly Manifest[]) => readonly Action[];
-      /** Without this, a refusal by the API server ends the plan. */
       readonly refused?: () => readonly Action[];
     }
   | {

@@ -30,6 +30,14 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
 }
 
+/**
+ * Whether the caller lacks a right, as opposed to admission refusing one object. Only the text tells the two apart.
+ * A server that is starting says this to everyone, so it proves nothing about the request.
+ */
+export function lacksRight(error: unknown): boolean {
+  return hasCode(error, 403) && /User "[^"]*" cannot /.test(error.message);
+}
+
 export type ReplyObserver = (method: string, path: string, code: number) => void;
 
 export type CallOptions = Partial<Pick<Call, 'timeoutMs' | 'urgent' | 'signal' | 'contentType'>>;

@@ -21,9 +21,13 @@ export class Cache {
     log: Log,
   ) {
     const watchSeconds = Math.max(1, Math.floor(settings.cache.staleAfter / 3000));
+    // A failed watch may mean that the API server has restarted, and serves more kinds than before.
+    const doubt = (): void => {
+      for (const [, reflector] of this.reflectors) reflector.doubtAbsence();
+    };
     for (const { kind, scope, query, sink } of feeds) {
       const path = pathOf({ kind, namespace: scope === 'own-namespace' ? settings.namespace : undefined });
-      this.reflectors.push([KINDS[kind][1], new Reflector(api, { path, query, watchSeconds }, sink, log)]);
+      this.reflectors.push([KINDS[kind][1], new Reflector(api, { path, query, watchSeconds }, sink, log, doubt)]);
     }
   }
 

@@ -15,7 +15,7 @@ export interface Sink<Raw, Slim> {
   remove(object: Slim): void;
   /** Gets everything that exists, after a list. */
   replace(objects: Slim[]): void;
-  /** Makes the kind optional. It is called when the cluster does not serve the kind, or it may not be read. */
+  /** Makes the kind optional. It is called when the cluster does not serve the kind. */
   readonly unavailable?: (() => void) | undefined;
 }
 
@@ -38,6 +38,8 @@ export class Reflector<Raw, Slim> {
   private version: string | undefined;
   private connected = false;
   private failures = 0;
+  /** Set while an optional kind is known not to be served. Aborting it has the API server asked again at once. */
+  private absence: AbortController | undefined;
   /** When the API server last sent something or ended a watch in good order. */
   confirmedAt = Date.now();
   /** Why the watch is down, if it is. */
@@ -48,6 +50,7 @@ export class Reflector<Raw, Slim> {
     private readonly source: Source,
     private readonly sink: Sink<Raw, Slim>,
     private readonly log: Log,
+    private readonly onFailure?: () => void,
   ) {}
 
   /** Whether the last list is complete and the watch that follows it has not failed. */
@@ -70,23 +73,36 @@ export class Reflector<Raw, Slim> {
         if (performance.now() - started < 500) await pause(200, signal);
       } catch (error) {
         if (stopped()) break;
-        await pause(this.doWithout(error) ?? this.fail(error), signal);
+        if (this.sink.unavailable && hasCode(error, 404)) await this.doWithout(signal);
+        else await pause(this.fail(error), signal);
       }
     }
     this.connected = false;
   }
 
-  /** An optional kind that is not there counts as confirmed to be so. Returns when to ask again. */
-  private doWithout(error: unknown): number | undefined {
-    if (!this.sink.unavailable || !hasCode(error, 403, 404)) return undefined;
-    this.sink.unavailable();
-    [this.version, this.connected] = [undefined, true];
+  /** Stops trusting that the kind is not served, until the API server has said so again. */
+  doubtAbsence(): void {
+    if (!this.absence) return;
+    this.connected = false;
+    this.absence.abort();
+  }
+
+  /** Only a 404 says that a kind is not served. A server that is starting answers 403 until it has read its roles. */
+  private async doWithout(signal: AbortSignal): Promise<void> {
+    this.sink.unavailable?.();
+    [this.version, this.connected, this.error] = [undefined, true, undefined];
     this.confirm();
-    return this.source.watchSeconds * 1000;
+    const absence = (this.absence = new AbortController());
+    const stop = absence.abort.bind(absence);
+    signal.addEventListener('abort', stop);
+    await pause(this.source.watchSeconds * 1000, absence.signal);
+    signal.removeEventListener('abort', stop);
+    this.absence = undefined;
   }
 
   private fail(error: unknown): number {
     this.connected = false;
+    this.onFailure?.();
     this.error = error;
     // 504 here means that our version is ahead of the server's, as after a restore of etcd.
     if (hasCode(error, 410, 504)) this.version = undefined;

@@ -5,11 +5,13 @@ import type { Component } from '../../src/sandbox/component.js';
 import { nodeManifest } from '../../src/sandbox/nodes.js';
 import { hasEnded, type LivePod } from '../../src/sandbox/pod-watch.js';
 import type { Cluster } from '../support/cluster.js';
-import type { Fault, FaultProxy } from '../support/fault-proxy.js';
+import { STARTING, type Fault, type FaultProxy } from '../support/fault-proxy.js';
+import { HAS_DRA, resourceSlice } from '../support/gangs.js';
 import type { History } from './history.js';
 import { persist } from './persist.js';
 import { Random } from './random.js';
 import type { Replica } from './replica.js';
+import { DRA_NODE } from './shared-work.js';
 import { NODES } from './work.js';
 
 export interface Stage {
@@ -71,6 +73,15 @@ const LANES: Readonly<Record<string, Lane>> = {
       proxy.expireWatches();
       stall.lift();
     },
+    async 'the API server has not read its roles'(turn) {
+      const { proxy } = await victim(turn);
+      // It may still refuse the DRA kinds when it answers for the others.
+      const match = turn.random.pick([/\//, /resource\.k8s\.io/]);
+      const faults = (['read', 'watch', 'write'] as const).map((on) => proxy.inject({ on, match, ...STARTING }));
+      proxy.expireWatches(match);
+      await turn.last(0.5, 2.5);
+      for (const fault of faults) fault.lift();
+    },
     async 'connections are reset'(turn) {
       (await victim(turn)).proxy.resetConnections();
     },
@@ -82,6 +93,7 @@ const LANES: Readonly<Record<string, Lane>> = {
     'writes arrive late': (turn) => spoilWrites('hold', turn),
     'Bindings are refused': (turn) => spoilWrites(403, turn, /\/binding/),
   },
+  ...(HAS_DRA && { devices: { 'the DRA driver restarts': republishDevices } }),
   groups: { 'cordon a node and delete a group member on it': cordon },
   nodes: {
     'a node is not Ready': (turn) => loseNode(turn, (name) => silence(name, turn, turn.last(1, 4))),
@@ -159,6 +171,15 @@ async function spoilWrites(effect: Fault['effect'], turn: Turn, match?: RegExp):
   await lasting;
   for (const fault of faults) fault.lift();
   turn.note(`${faults.reduce((sum, { hits }) => sum + hits, 0)} hit`);
+}
+
+/** A driver's slices are deleted when it goes, and it publishes them again when it is back. */
+async function republishDevices({ cluster, last }: Turn): Promise<void> {
+  const slice = resourceSlice(DRA_NODE, 4);
+  await persist('the slice is deleted', () => cluster.delete('ResourceSlice', slice.metadata.name), 404);
+  await last(0.5, 2);
+  await persist('the slice is back', () => cluster.create(slice), 409);
+  await last(2, 5);
 }
 
 /** The member's replacement cannot return, so its group has to move. */

@@ -52,7 +52,7 @@ export function planWork(random: Random, seconds: number, team: string): Step[] 
       ...some(0.6, (index) => [gpuJob(`gpu-${index}`, random)]),
       ...some(0.15, (index) => [gang(`gang-${index}`, random)]),
       ...some(0.3, (index) => [teamJob(`team-${index}`, team, random)]),
-      ...some(HAS_DRA ? 0.1 : 0, (index) => [draJob(`dra-${index}`)]),
+      ...some(HAS_DRA ? 0.25 : 0, (index) => [draJob(`dra-${index}`)]),
       ...some(0.5, (index) => [templatePair(`pair-${index}`, random)]),
       ...some(0.15, (index) => labelPair(index)),
     ]),

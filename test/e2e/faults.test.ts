@@ -4,7 +4,8 @@ import { readRecord } from '../support/records.js';
 import { Api } from '../../src/kube/api.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
-import { FaultProxy, type Injection } from '../support/fault-proxy.js';
+import { claiming, claimTemplate, deviceClass, HAS_DRA, resourceSlice } from '../support/gangs.js';
+import { FaultProxy, STARTING, type Injection } from '../support/fault-proxy.js';
 import {
   berth,
   hasEnded,
@@ -129,6 +130,43 @@ describe('Berth is not ready, binds no GPU job and ends no pod', () => {
       await until('the view is older than cache.staleAfter', async () => (await age()) > 3);
       return stall;
     }));
+});
+
+describe('the 403 of an API server that is starting', () => {
+  const DRA = /resource\.k8s\.io/;
+  const claimant = (name: string) => c.create(pod(name, claiming({ resourceClaimTemplateName: 'one' })));
+  const publish = () => c.createAll([deviceClass(), resourceSlice('cpu-1', 4), claimTemplate('one')]);
+
+  if (HAS_DRA) {
+    test('makes the view stale, and not empty of claims', async () => {
+      await publish();
+      await claimant('holder');
+      await bound('holder');
+      const faults = (['read', 'watch'] as const).map((on) => proxy.inject({ on, match: DRA, ...STARTING }));
+      await until('Berth is not ready', async () => !(await c.berth.isReady()));
+      await claimant('waiter');
+      await until('the waiter says why', () => c.whyPending('waiter').includes('not up to date'));
+      for (const fault of faults) fault.lift();
+      await until('the holder is still counted', () => c.whyPending('waiter').includes('a free GPU slot'));
+    });
+
+    test('is not a 404, with which Berth does without a kind', async () => {
+      const faults = (['read', 'watch'] as const).map((on) => proxy.inject({ on, match: DRA, effect: 404 }));
+      await until('each kind has been asked for again', () => faults[0].hits >= 3);
+      await gpuJob('job');
+      await bound('job');
+    });
+  }
+
+  test('does not have a pod deleted that should only be stopped', async () => {
+    await c.create(podTemplate('solver'));
+    await c.create(pod('client', { annotations: berth({ 'server-template': 'solver' }) }));
+    await until('the pair runs', () => isServing(c.pod('client')));
+    const refusal = proxy.inject({ on: 'write', match: /^PATCH .*\/pods\/client$/, ...STARTING, times: 2 });
+    await c.kubelet.finish(c.pod('client').metadata.annotations['berth.scheduler/peer-name'], 1);
+    await until('the client has ended', () => hasEnded(c.pod('client')));
+    expect([refusal.hits, c.pod('client').metadata.deletionTimestamp]).toEqual([2, undefined]);
+  });
 });
 
 describe('no slot leaks', () => {

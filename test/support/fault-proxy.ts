@@ -17,7 +17,9 @@ export interface Fault {
    * A number is answered in the API server's place. `lose-reply` forwards the request and then cuts the connection.
    * `hold` keeps the request until the fault is lifted, and then forwards it even if its sender has gone.
    */
-  readonly effect: 403 | 429 | 500 | 'lose-reply' | 'hold';
+  readonly effect: 403 | 404 | 429 | 500 | 'lose-reply' | 'hold';
+  /** The text that goes with a numeric effect. */
+  readonly message?: string;
   /** Seconds, sent as Retry-After with a numeric effect. */
   readonly retryAfter?: number;
   /** How many requests it hits. By default, all. */
@@ -51,6 +53,9 @@ interface Watch {
   readonly response: ServerResponse;
   silent: boolean;
 }
+
+/** What an API server answers to everyone until it has read its roles. */
+export const STARTING = { effect: 403, message: 'forbidden: User "berth" cannot do this yet' } as const;
 
 const EVERYTHING = /^/;
 const EXPIRED = `${JSON.stringify({ type: 'ERROR', object: status(410) })}\n`;
@@ -156,7 +161,7 @@ export class FaultProxy {
       if (fault.retryAfter !== undefined) response.setHeader('retry-after', fault.retryAfter);
       response
         .writeHead(fault.effect, { 'content-type': 'application/json' })
-        .end(JSON.stringify(status(fault.effect)));
+        .end(JSON.stringify(status(fault.effect, fault.message)));
       return;
     }
     if (fault?.effect === 'hold') await fault.lifted;
@@ -208,8 +213,8 @@ export class FaultProxy {
   }
 }
 
-function status(code: number): object {
-  return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, message: `the fault proxy answered ${code}` };
+function status(code: number, message = `the fault proxy answered ${code}`): object {
+  return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, message };
 }
 
 function liftable(remove: () => void): { lifted: Promise<void>; lift: () => void } {
