@@ -58,6 +58,8 @@ export const claimRecord = new RecordFormat(
   'claim',
   z.object({
     nonce: z.string(),
-    holders: z.array(z.object({ uid: z.string(), name: z.string(), namespace: z.string() })),
+    holders: z.array(
+      z.object({ uid: z.string(), name: z.string(), namespace: z.string(), sharedSlot: z.string().optional() }),
+    ),
   }),
 );

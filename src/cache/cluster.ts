@@ -30,6 +30,11 @@ function isAsFirm(before: Pod, after: Pod): boolean {
   return same && before.problems.length <= after.problems.length;
 }
 
+/** How many of these pods are in a slot that another of them has taken. */
+function countJoiners(holders: ReadonlySet<Assignment>): number {
+  return holders.size - new Set([...holders].map(({ pod, node }) => `${pod.sharedSlot ?? ''} ${node}`)).size;
+}
+
 /** Everything that Berth knows of the cluster, indexed so that no call has to look at every pod. */
 export class Cluster {
   /** Grows with every change. */
@@ -90,11 +95,15 @@ export class Cluster {
   readonly nodesByClaim = this.nodes.index(() => new Index<Node>(({ claimName }) => claimName));
 
   readonly nodeInfos = new Map<string, NodeInfo>();
-  /** The nodes with fewer slot holders than slots. A claim may still close one. */
+  /** The nodes with a free slot, or with one that another pod could share. A claim may still close one. */
   readonly openNodes = new Set<NodeInfo>();
 
   /** The pods that take a slot and have a node, by namespace. */
   readonly slotHolders = new Index<Assignment>(({ pod }) => (pod.takesSlot ? pod.namespace : undefined));
+
+  /** The unfinished pods that can share a slot, by that slot. */
+  readonly bySharedSlot = this.podIndex((pod) => pod.sharedSlot);
+  private readonly sharingHolders = new Index<Assignment>(({ pod }) => pod.sharedSlot && pod.namespace);
 
   /** Where each pod counts: the node that it is bound to, or else assumed on. */
   private readonly assignments = new Map<string, Assignment>();
@@ -110,6 +119,10 @@ export class Cluster {
 
   nodeOf(uid: string): string | undefined {
     return this.assignments.get(uid)?.node;
+  }
+
+  slotsHeldBy(namespace: string): number {
+    return this.slotHolders.get(namespace).size - this.sharingHolders.derive(namespace, countJoiners);
   }
 
   podsOn(node: string): Iterable<Pod> {
@@ -195,6 +208,7 @@ export class Cluster {
       this.assignments.delete(uid);
       this.homeless.delete(old);
       this.slotHolders.delete(old);
+      this.sharingHolders.delete(old);
       this.nodeInfos.get(old.node)?.remove(uid);
       this.reopen(old.node);
     }
@@ -202,6 +216,7 @@ export class Cluster {
       const assignment = { pod, node };
       this.assignments.set(uid, assignment);
       this.slotHolders.add(assignment);
+      this.sharingHolders.add(assignment);
       const info = this.nodeInfos.get(node);
       if (info) info.add(pod);
       else this.homeless.add(assignment);
@@ -217,7 +232,8 @@ export class Cluster {
   private reopen(name: string): void {
     const info = this.nodeInfos.get(name);
     if (!info) return;
-    if (info.slotHolders.size < info.node.slots) this.openNodes.add(info);
+    const isShareable = (): boolean => [...info.slots.keys()].some((key) => !info.pods.has(key));
+    if (info.slots.size < info.node.slots || isShareable()) this.openNodes.add(info);
     else this.openNodes.delete(info);
   }
 

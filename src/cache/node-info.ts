@@ -1,13 +1,13 @@
 import type { Node } from './node.js';
-import type { Pod } from './pod.js';
+import { slotKeyOf, type Pod } from './pod.js';
 import { addAmounts } from '../api/quantity.js';
 
 /** A node with the pods that are on it or are assumed there. */
 export class NodeInfo {
   readonly pods: Map<string, Pod>;
   readonly used: Record<string, number>;
-  /** UIDs of the pods that take a slot. */
-  readonly slotHolders: Set<string>;
+  /** For each slot that is taken, how many pods are in it. The keys are those of `slotKeyOf`. */
+  readonly slots: Map<string, number>;
   /** How many of the pods are not bound yet. kube-scheduler may not know of those. */
   assumed: number;
   /** The shares of its CPU, memory and pod count that are in use, added up. Each call ranks hundreds of nodes by it. */
@@ -19,7 +19,7 @@ export class NodeInfo {
   ) {
     this.pods = new Map(from?.pods);
     this.used = { ...from?.used };
-    this.slotHolders = new Set(from?.slotHolders);
+    this.slots = new Map(from?.slots);
     this.assumed = from?.assumed ?? 0;
     this.load = this.measureLoad();
   }
@@ -37,7 +37,7 @@ export class NodeInfo {
     this.remove(pod.uid);
     this.pods.set(pod.uid, pod);
     addAmounts(this.used, pod.needs.requests);
-    if (pod.takesSlot) this.slotHolders.add(pod.uid);
+    this.countSlot(pod, 1);
     if (pod.nodeName === undefined) this.assumed++;
     this.load = this.measureLoad();
   }
@@ -47,13 +47,25 @@ export class NodeInfo {
     if (!pod) return;
     this.pods.delete(uid);
     addAmounts(this.used, pod.needs.requests, -1);
-    this.slotHolders.delete(uid);
+    this.countSlot(pod, -1);
     if (pod.nodeName === undefined) this.assumed--;
     this.load = this.measureLoad();
   }
 
+  slotHolders(): Pod[] {
+    return [...this.pods.values()].filter(({ takesSlot }) => takesSlot);
+  }
+
   free(resource: string): number {
     return (this.node.allocatable[resource] ?? 0) - (this.used[resource] ?? 0);
+  }
+
+  private countSlot(pod: Pod, change: number): void {
+    if (!pod.takesSlot) return;
+    const key = slotKeyOf(pod);
+    const pods = (this.slots.get(key) ?? 0) + change;
+    if (pods > 0) this.slots.set(key, pods);
+    else this.slots.delete(key);
   }
 
   private measureLoad(): number {

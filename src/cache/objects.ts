@@ -35,14 +35,29 @@ export function slimPodTemplate(raw: RawPodTemplate): PodTemplate {
   return { ...identify('PodTemplate', raw), template: raw.template };
 }
 
+export interface DeviceRequest {
+  readonly deviceClass: string;
+  readonly count: number;
+  /** It asks for every device that matches, in place of `count`. */
+  readonly all: boolean;
+  /** CEL expressions, all of which a device must meet. */
+  readonly selectors: readonly string[];
+}
+
 export interface ResourceClaim extends Identity {
   readonly deleting: boolean;
+  /** It was made for one pod, from a template. Any other claim can be shared. */
+  readonly isPrivate: boolean;
   /** For each request, its alternatives. One with `adminAccess` uses up no device, and is left out. */
-  readonly requests: readonly (readonly { readonly deviceClass: string; readonly count: number }[])[];
+  readonly requests: readonly (readonly DeviceRequest[])[];
+  /** It has constraints between its devices, or asks for a part of one. Berth models neither. */
+  readonly isIntricate: boolean;
   /** The same for claims that ask for the same. */
   readonly digest: string;
-  /** The UID of the first pod that uses it. */
-  readonly user: string | undefined;
+  /** The UIDs of the pods that use it. */
+  readonly users: readonly string[];
+  /** The devices that it has been given, each as `driver/pool/name`. */
+  readonly allocated: readonly string[];
   /** Once it is allocated, the nodes that its devices are on. */
   readonly reach: NodeSelector | undefined;
 }
@@ -51,32 +66,61 @@ interface RawDeviceRequest {
   readonly deviceClassName: string;
   readonly count?: number;
   readonly adminAccess?: boolean;
+  readonly allocationMode?: string;
+  readonly selectors?: RawDeviceSelectors;
+  readonly capacity?: object;
+}
+
+export type RawDeviceSelectors = readonly { readonly cel?: { readonly expression?: string } }[];
+
+export function expressionsOf(selectors: RawDeviceSelectors = []): string[] {
+  return selectors.map(({ cel }) => cel?.expression ?? '');
+}
+
+interface RawAllocation {
+  readonly nodeSelector?: NodeSelector;
+  readonly devices?: {
+    readonly results?: readonly { driver: string; pool: string; device: string; adminAccess?: boolean }[];
+  };
 }
 
 export interface RawResourceClaim extends Manifest {
   readonly spec?: {
     readonly devices?: {
       readonly requests?: readonly { exactly?: RawDeviceRequest; firstAvailable?: readonly RawDeviceRequest[] }[];
+      readonly constraints?: readonly object[];
     };
   };
   readonly status?: {
-    readonly allocation?: { readonly nodeSelector?: NodeSelector };
+    readonly allocation?: RawAllocation;
     readonly reservedFor?: readonly { readonly uid: string }[];
   };
 }
 
 export function slimResourceClaim(raw: RawResourceClaim): ResourceClaim {
   const { metadata, spec, status } = raw;
+  const requests = (spec?.devices?.requests ?? []).map(({ exactly, firstAvailable = [] }) =>
+    (exactly ? [exactly] : firstAvailable).filter(({ adminAccess }) => !adminAccess),
+  );
+  const results = status?.allocation?.devices?.results ?? [];
   return {
     ...identify('ResourceClaim', raw),
     deleting: metadata.deletionTimestamp !== undefined,
-    requests: (spec?.devices?.requests ?? []).map(({ exactly, firstAvailable = [] }) =>
-      (exactly ? [exactly] : firstAvailable)
-        .filter(({ adminAccess }) => !adminAccess)
-        .map(({ deviceClassName, count = 1 }) => ({ deviceClass: deviceClassName, count })),
+    isPrivate: metadata.ownerReferences?.some(({ kind }) => kind === 'Pod') ?? false,
+    requests: requests.map((alternatives) =>
+      alternatives.map(({ deviceClassName, count = 1, allocationMode, selectors }) => ({
+        deviceClass: deviceClassName,
+        count,
+        all: allocationMode === 'All',
+        selectors: expressionsOf(selectors),
+      })),
     ),
+    isIntricate: !!spec?.devices?.constraints?.length || requests.flat().some(({ capacity }) => capacity),
     digest: digestOf(JSON.stringify(spec ?? {})),
-    user: status?.reservedFor?.[0]?.uid,
+    users: status?.reservedFor?.map(({ uid }) => uid) ?? [],
+    allocated: results.flatMap(({ driver, pool, device, adminAccess }) =>
+      adminAccess ? [] : `${driver}/${pool}/${device}`,
+    ),
     reach: status?.allocation?.nodeSelector,
   };
 }

@@ -33,6 +33,8 @@ export interface Pod extends Identity {
   readonly resourceClaims: readonly (string | undefined)[];
   /** It needs one of a node's slots, and queues for it. */
   readonly takesSlot: boolean;
+  /** Pods that have the same value here are one job, and take one slot between them on a node. */
+  readonly sharedSlot?: string | undefined;
   /** What the plugins have read from it. See `podData`. */
   readonly data: Readonly<Record<string, unknown>>;
   /** Each names a bad key or record, and its fix. A pod with any is neither placed nor evicted. */
@@ -69,6 +71,16 @@ export const NO_DATA: Pod['data'] = {};
 /** Whether any plugin has read something from the pod. */
 export function hasData(pod: Pod): boolean {
   return pod.data !== NO_DATA;
+}
+
+/** The same for pods that take one slot between them. */
+export function slotKeyOf({ sharedSlot, uid }: Pick<Pod, 'sharedSlot' | 'uid'>): string {
+  return sharedSlot ?? uid;
+}
+
+/** Whether it takes a slot that no other pod can share. Counting these gives the fewest slots that some pods need. */
+export function takesOwnSlot(pod: Pod): boolean {
+  return pod.takesSlot && pod.sharedSlot === undefined;
 }
 
 export function isFinished(pod: Pod): boolean {

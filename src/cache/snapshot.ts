@@ -90,7 +90,7 @@ export class Snapshot {
 
   /** How many slots the namespace's pods hold, whether they are bound or assumed. */
   slotsHeldBy(namespace: string): number {
-    const base = this.parent ? this.parent.slotsHeldBy(namespace) : this.cluster.slotHolders.get(namespace).size;
+    const base = this.parent ? this.parent.slotsHeldBy(namespace) : this.cluster.slotsHeldBy(namespace);
     return base + (this.gained.get(namespace) ?? 0);
   }
 
@@ -107,7 +107,6 @@ export class Snapshot {
   assume(pod: Pod, node: string): void {
     this.forget(pod);
     const info = this.move(pod, node, node);
-    info?.add(pod);
     for (const tally of this.tallies.values()) tally.add(pod, info?.node);
   }
 
@@ -115,7 +114,7 @@ export class Snapshot {
   forget(pod: Pod): void {
     const node = this.nodeOf(pod);
     if (node === undefined) return;
-    this.move(pod, undefined, node)?.remove(pod.uid);
+    this.move(pod, undefined, node);
     for (const tally of this.tallies.values()) tally.delete(pod);
   }
 
@@ -140,14 +139,18 @@ export class Snapshot {
     return this.memos.get(key) as T;
   }
 
-  /** Notes the pod's new node, and returns this snapshot's own copy of the node that changes. */
+  /** Puts the pod on the changed node or takes it off, in this snapshot's own copy of that node, which it returns. */
   private move(pod: Pod, to: string | undefined, changed: string): NodeInfo | undefined {
     this.moved.set(pod.uid, to);
     this.memoRevision = -1;
-    const info = this.nodeInfo(changed);
-    if (info && pod.takesSlot)
-      this.gained.set(pod.namespace, (this.gained.get(pod.namespace) ?? 0) + (to === undefined ? -1 : 1));
-    if (info && !this.copies.has(changed)) this.copies.set(changed, new NodeInfo(info.node, info));
-    return this.copies.get(changed);
+    const base = this.nodeInfo(changed);
+    if (!base) return undefined;
+    const info = this.copies.get(changed) ?? new NodeInfo(base.node, base);
+    this.copies.set(changed, info);
+    const before = info.slots.size;
+    if (to === undefined) info.remove(pod.uid);
+    else info.add(pod);
+    if (pod.takesSlot) this.gained.set(pod.namespace, (this.gained.get(pod.namespace) ?? 0) + info.slots.size - before);
+    return info;
   }
 }

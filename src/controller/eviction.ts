@@ -6,6 +6,7 @@ import { workloadOf, type Pod } from '../cache/pod.js';
 import { ExpectedError } from '../api/failures.js';
 import { keyOf, pathOf } from '../api/refs.js';
 import { inform, warn, type Action } from '../framework/actions.js';
+import { untrack } from '../framework/job-tracking.js';
 import type { Eviction, Finding } from '../framework/plugin.js';
 import { findOverdraft } from './budgets.js';
 import type { Executor } from './executor.js';
@@ -72,6 +73,7 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
   const charged = charge(ledger, victims, attempt.onset, config.evictor, runtime.now());
   const annotations = ledgerRecord.write(startCooldowns(charged, attempt.eviction, runtime.now()));
   await leases.swap(name, lease?.metadata, { labels: { [LEDGER_LABEL]: 'evictions' }, annotations });
+  await executor.perform(untrack(victims, runtime.now()), allowed);
   const notices: Action[] = [];
   try {
     for (const victim of victims) {

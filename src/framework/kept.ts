@@ -22,7 +22,7 @@ export function fitsBeside(pod: Pod, info: NodeInfo, kept: readonly Pod[] | unde
   if (!kept) return true;
   const later = new NodeInfo(info.node, info);
   for (const other of kept) later.add(other);
-  return !shortage(pod.needs, later) && (!pod.takesSlot || slotsTaken(later, view, pod.uid) < info.node.slots);
+  return !shortage(pod.needs, later) && (!pod.takesSlot || slotsTaken(later, view, pod) < info.node.slots);
 }
 
 /** Whether the pod's namespace could still take, within its cap, the slots that are kept for its other pods. */

@@ -18,13 +18,16 @@ const STEPS_PER_PAUSE = 500;
 /** What it costs to place a pod and take it back. A search in the background can afford to leave that out. */
 const STEPS_PER_UNDO = 40;
 
+/** What `Filter.isSure` is taken to cost. */
+const STEPS_PER_STRICT_CHECK = 200;
+
 export interface PackOptions {
   /** kube-scheduler has passed these nodes for this pod, which may use no others. */
   readonly offered?: { readonly pod: Pod; readonly nodes: readonly NodeRef[] } | undefined;
   /** How many nodes to compare for a pod that states no preference. By default the first that fits is taken. */
   readonly shortlist?: number;
   readonly counts?: Counts;
-  /** A pod is to be evicted for this plan, so a node counts only if Berth is sure of its storage too. */
+  /** A pod is to be evicted for this plan, so a node counts only if Berth is sure of its storage and devices too. */
   readonly forEviction?: boolean;
 }
 
@@ -261,6 +264,9 @@ export class Packer {
     const misfit = check.misfit(info);
     this.dependsOnPods ||= misfit?.kind === 'pods';
     if (misfit || check.rejected?.(name)) return undefined;
-    return !this.options.forEviction || hasStorageFor(pod, info, this.draft.cluster) ? info : undefined;
+    if (!this.options.forEviction) return info;
+    const checks = filters.filters.flatMap(({ isSure }) => isSure ?? []);
+    this.steps += checks.length * STEPS_PER_STRICT_CHECK;
+    return hasStorageFor(pod, info, this.draft.cluster) && checks.every((isSure) => isSure(info)) ? info : undefined;
   }
 }

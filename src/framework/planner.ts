@@ -3,7 +3,7 @@ import { addAmounts, type Amounts } from '../api/quantity.js';
 import type { Assignment } from '../cache/cluster.js';
 import { idOf } from '../cache/indexes.js';
 import type { NodeInfo } from '../cache/node-info.js';
-import type { Pod } from '../cache/pod.js';
+import { takesOwnSlot, type Pod } from '../cache/pod.js';
 import type { NodeRef } from '../cache/snapshot.js';
 import { fewSelectedBy } from '../fit/selected.js';
 import { Packer, type PackOptions, type Run } from './packing.js';
@@ -151,7 +151,7 @@ class DomainSearch {
     const total = pods.reduce<Record<string, number>>((sum, { needs }) => addAmounts(sum, needs.requests), {
       pods: pods.length,
     });
-    const slots = pods.filter(({ takesSlot }) => takesSlot).length;
+    const slots = pods.filter(takesOwnSlot).length;
     const [lead, ...rest] = part.runs;
     if (!lead) return 'failed';
     // The domains to try are those with a node for the part's first pod.
@@ -189,7 +189,7 @@ class DomainSearch {
     const enough = (needed: number, free: (info: NodeInfo) => number): boolean =>
       needed <= infos.reduce((sum, info) => sum + Math.max(0, free(info)), 0);
     return (
-      enough(slots, ({ node, slotHolders }) => node.slots - slotHolders.size) &&
+      enough(slots, (info) => info.node.slots - info.slots.size) &&
       Object.entries(total).every(([name, needed]) =>
         enough(needed, (info) => info.free(name) - (name === 'pods' ? info.pods.size : 0)),
       )

@@ -100,6 +100,8 @@ export interface Filter {
   readonly reason: string;
   /** It may read the node and the pods on it, which include those that are planned with this pod. */
   readonly allows: (info: NodeInfo) => boolean;
+  /** A stricter and costlier check, for a node on which a pod would be evicted for this one. */
+  readonly isSure?: (info: NodeInfo) => boolean;
   /**
    * With the reason and the pod's needs, this decides what `allows` answers. Pods that agree in all three are planned
    * as one question, and the question is asked again when one changes. The default is the pod's UID.

@@ -2,29 +2,41 @@ import type { Cluster } from '../cache/cluster.js';
 import type { Needs } from '../cache/needs.js';
 import { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
-import type { Pod } from '../cache/pod.js';
+import { slotKeyOf, type Pod } from '../cache/pod.js';
 import type { NodeRef, Snapshot } from '../cache/snapshot.js';
 import { nodeMisfit } from '../fit/node-fit.js';
 
-/** Claimed and observed holders, united by UID. A claim that cannot be read closes its node. */
-export function slotsTaken(info: NodeInfo, snapshot: Snapshot, except?: string): number {
+/** The slots of claimed and observed holders, but for the one that `except` would be in. A claim that cannot be read closes its node. */
+export function slotsTaken(info: NodeInfo, snapshot: Snapshot, except?: Pod): number {
   const claim = snapshot.cluster.claims.get(info.node.claimName);
-  let taken = info.slotHolders.size - Number(except !== undefined && info.slotHolders.has(except));
-  if (!claim) return taken;
+  const own = except && slotKeyOf(except);
+  const observed = info.slots.size - Number(own !== undefined && info.slots.has(own));
+  if (!claim) return observed;
   if (!claim.holders) return Infinity;
-  for (const { uid } of claim.holders) {
-    if (uid === except || info.slotHolders.has(uid) || snapshot.cluster.hasLeft(uid, info.name)) continue;
+  let unseen: Set<string> | undefined;
+  for (const holder of claim.holders) {
+    const [{ uid }, key] = [holder, slotKeyOf(holder)];
+    if (key === own || info.slots.has(key) || info.pods.get(uid)?.takesSlot || snapshot.cluster.hasLeft(uid, info.name))
+      continue;
     // A holder that this snapshot has taken off the node gives up its claim with it.
-    if (!snapshot.isMoved(uid) || snapshot.cluster.nodeOf(uid) !== info.name) taken++;
+    if (!snapshot.isMoved(uid) || snapshot.cluster.nodeOf(uid) !== info.name) (unseen ??= new Set()).add(key);
   }
-  return taken;
+  return observed + (unseen?.size ?? 0);
 }
 
-export function hasFreeSlot(info: NodeInfo, snapshot: Snapshot, forUid?: string): boolean {
-  const { slotHolders, node } = info;
+export function hasFreeSlot(info: NodeInfo, snapshot: Snapshot, pod?: Pod): boolean {
+  const { slots, node } = info;
   // Most nodes that have none can be told without their claim.
-  if (slotHolders.size >= node.slots && !slotHolders.has(forUid ?? '')) return false;
-  return slotsTaken(info, snapshot, forUid) < node.slots;
+  if (slots.size >= node.slots && !(pod && slots.has(slotKeyOf(pod)))) return false;
+  return slotsTaken(info, snapshot, pod) < node.slots;
+}
+
+/** Whether another pod holds the slot that this one can share. */
+export function joinsSlot({ sharedSlot, uid }: Pod, snapshot: Snapshot): boolean {
+  if (sharedSlot === undefined) return false;
+  return [...snapshot.cluster.bySharedSlot.get(sharedSlot)].some(
+    (other) => other.uid !== uid && snapshot.nodeInfoOf(other),
+  );
 }
 
 /** Whether the waiters could use up the nodes that have a free slot. */

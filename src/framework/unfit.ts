@@ -55,8 +55,10 @@ export class Unfit {
     const snapshot = this.mayGo ? new Snapshot(base.cluster, base) : base;
     if (this.mayGo) for (const other of base.cluster.podsOn(node)) if (this.mayGo(other)) snapshot.forget(other);
     const info = snapshot.nodeInfo(node);
-    const fits = ({ needs, takesSlot, ours, uid }: Pod): boolean =>
-      !!info && nodeMisfit(needs, info) === undefined && (!(ours && takesSlot) || hasFreeSlot(info, snapshot, uid));
+    const fits = (pod: Pod): boolean =>
+      !!info &&
+      nodeMisfit(pod.needs, info) === undefined &&
+      (!(pod.ours && pod.takesSlot) || hasFreeSlot(info, snapshot, pod));
     return this.pods.some(fits);
   }
 }

@@ -7,6 +7,7 @@ import { draPlugin } from './gpu/dra/plugin.js';
 import { gpuPlugin } from './gpu/plugin.js';
 import { reservationsPlugin } from './gpu/reservations/plugin.js';
 import { sharesPlugin } from './gpu/shares/plugin.js';
+import { jobsPlugin } from './jobs/plugin.js';
 import { keysPlugin } from './keys/plugin.js';
 import { osPlugin } from './os/plugin.js';
 import { pairPlugin } from './pair/plugin.js';
@@ -30,4 +31,5 @@ export const PLUGINS: readonly Plugin[] = [
   roomPlugin,
   defragmentPlugin,
   rolloutsPlugin,
+  jobsPlugin,
 ];

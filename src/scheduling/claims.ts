@@ -20,6 +20,7 @@ import {
   type Claim,
   type Holder,
 } from '../cache/objects.js';
+import { slotKeyOf } from '../cache/pod.js';
 import { hasCode, type Api } from '../kube/api.js';
 import type { Leases } from '../kube/leases.js';
 
@@ -74,9 +75,9 @@ export class Claims {
     else if (staying.length < read.holders.length) await this.write(node, read, staying);
   }
 
-  private addTo(node: string, { uid, namespace, name }: Holder, reread: boolean): Promise<void> {
+  private addTo(node: string, { uid, namespace, name, sharedSlot }: Holder, reread: boolean): Promise<void> {
     return new Promise((resolve, reject) => {
-      const request = { holder: { uid, namespace, name }, reread, resolve, reject };
+      const request = { holder: { uid, namespace, name, sharedSlot }, reread, resolve, reject };
       const next = this.batches.get(node);
       if (next) next.push(request);
       else void this.drain(node, [request]);
@@ -121,16 +122,17 @@ export class Claims {
     }
   }
 
-  /** Whether the pod fits beside the claimed holders and the observed ones, united by UID. */
-  private fits({ uid }: Holder, claimed: ReadonlyMap<string, Holder>, node: string): boolean {
+  /** Whether the pod fits beside the claimed holders and the observed ones, each slot counted once. */
+  private fits(holder: Holder, claimed: ReadonlyMap<string, Holder>, node: string): boolean {
     const { cluster } = this.store;
     const namespace = namespaceOfSubject(node);
     const [pods, limit] =
       namespace === undefined
         ? [[...cluster.podsOn(node)], cluster.nodes.get(node)?.slots ?? 0]
         : [[...cluster.slotHolders.get(namespace)].map(({ pod }) => pod), this.capOf(namespace)];
-    const observed = pods.flatMap((pod) => (pod.takesSlot && pod.nodeName !== undefined ? pod.uid : []));
-    return new Set([uid, ...claimed.keys(), ...observed]).size <= limit;
+    const observed = pods.filter((pod) => pod.takesSlot && pod.nodeName !== undefined);
+    const byUid = new Map([...claimed.values(), ...observed, holder].map((each) => [each.uid, slotKeyOf(each)]));
+    return new Set(byUid.values()).size <= limit;
   }
 
   /** A copy that is out of date only fails its precondition. */

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Refusal } from '../api/hooks.js';
-import { hasData } from '../cache/pod.js';
+import { hasData, takesOwnSlot } from '../cache/pod.js';
 import { decide, LARGE_GROUP, type Decision } from '../framework/decision.js';
 import { faultOf } from '../framework/filter.js';
 import { planQuickly } from '../framework/planner.js';
@@ -112,15 +112,16 @@ export class Cycle {
     const isTradable = ({ pod, state: { phase } }: Entry): boolean =>
       phase.name === 'Nominated' &&
       phase.tries === 0 &&
-      pod.takesSlot &&
+      takesOwnSlot(pod) &&
       !hasData(pod) &&
       pod.needs === entry.pod.needs;
     const own = nodeOf(entry.state.phase);
     if (own === undefined || !isTradable(entry)) return false;
     const view = store.view();
     for (const info of view.nodeInfos(offered.map((name) => ({ name })))) {
-      const twin = [...info.slotHolders]
-        .flatMap((uid) => store.get(uid) ?? [])
+      const twin = info
+        .slotHolders()
+        .flatMap(({ uid }) => store.get(uid) ?? [])
         .find((other) => other !== entry && isTradable(other));
       if (!twin) continue;
       const later = view.fork();

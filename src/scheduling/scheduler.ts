@@ -11,8 +11,9 @@ import type { Slimmer } from '../cache/slim.js';
 import type { Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { hasUnboundVolume } from '../fit/volumes.js';
-import { allowedPreemptions, sortRejected } from '../framework/decision.js';
+import { allowedPreemptions, leastHarmful, sortRejected } from '../framework/decision.js';
 import { bindingAnnotations, preFilter, scorerOf } from '../framework/filter.js';
+import { isOfJob, untrack } from '../framework/job-tracking.js';
 import { reasonOf } from '../framework/pod-group.js';
 import { bindGuarded, failureOf, postBinding, type Binder } from './binding.js';
 import { CacheWait } from './cache-wait.js';
@@ -62,7 +63,7 @@ export class Scheduler implements Hooks {
   constructor(
     private readonly runtime: Runtime,
     private readonly slimmer: Slimmer,
-    executor: Executor,
+    private readonly executor: Executor,
   ) {
     const writer = (this.writer = new Writer(runtime, executor));
     const store = (this.store = new Store(runtime, writer));
@@ -158,7 +159,12 @@ export class Scheduler implements Hooks {
     const allowed: Preemption[] = [];
     const work = allowedPreemptions(pod, candidates, store.view(), allowed);
     for (const deadline = performance.now() + PREEMPT_MS; !work.next().done && performance.now() < deadline;);
-    return allowed;
+    const victimsOf = ({ victims }: Preemption): Pod[] => victims.flatMap((uid) => runtime.cluster.pods.get(uid) ?? []);
+    if (!allowed.some((candidate) => victimsOf(candidate).some(isOfJob))) return allowed;
+    // Only the real victims may be hidden from their Jobs, so Berth makes kube-scheduler's choice for it.
+    const chosen = leastHarmful(allowed, victimsOf);
+    await this.executor.perform(untrack(chosen.flatMap(victimsOf), runtime.now()));
+    return chosen;
   }
 
   /** `patience` is how long the pod keeps its node if no bind call comes. */

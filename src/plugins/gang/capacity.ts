@@ -4,7 +4,7 @@ import type { Cluster } from '../../cache/cluster.js';
 import { untilNodesChange } from '../../cache/extensions.js';
 import { weightOf, type Needs } from '../../cache/needs.js';
 import type { Node } from '../../cache/node.js';
-import type { Pod } from '../../cache/pod.js';
+import { takesOwnSlot, type Pod } from '../../cache/pod.js';
 import { matchesNode, toleratesNode } from '../../fit/node-fit.js';
 import type { Topology, View } from '../../framework/plugin.js';
 import type { Gang } from './gang.js';
@@ -47,7 +47,7 @@ function outnumber(all: readonly Pod[], domains: (needs: Needs) => readonly Capa
   return [...new Set(all.map(({ needs }) => needs))].slice(0, MOST_SHAPES).some((needs) => {
     if (weightOf(needs) > 1) return false;
     const pods = all.filter((pod) => pod.needs === needs);
-    const slots = pods.filter(({ takesSlot }) => takesSlot).length;
+    const slots = pods.filter(takesOwnSlot).length;
     return domains(needs).every(({ plain, withSlot }) => pods.length > plain || slots > withSlot);
   });
 }
@@ -76,7 +76,7 @@ function isTooLarge(gang: Gang, view: View): boolean {
   // A Job makes its pods a few at a time, all alike. Its first are told the truth without waiting for the last.
   const isOneJob = first.controller?.kind === 'Job' && !first.labels[`${PREFIX}gang`];
   const all = isOneJob ? [...gang.starters, ...Array<Pod>(gang.missing).fill(first)] : gang.starters;
-  if (all.filter(({ takesSlot }) => takesSlot).length > allSlots(cluster, cluster)) return true;
+  if (all.filter(takesOwnSlot).length > allSlots(cluster, cluster)) return true;
   if (outnumber(all, (needs) => wholeCapacity(needs, cluster))) return true;
   const confined = gang.isShort ? undefined : confinedWith(first, view);
   if (!confined) return false;

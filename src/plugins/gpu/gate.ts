@@ -20,8 +20,8 @@ function isDeep(view: View, unseen: number): boolean {
   if (atLeast(depth, stalled.items, view)) return true;
   // In a burst kube-scheduler has tried few of them yet. Those that the free slots will take do not count.
   let free = 0;
-  for (const { node, slotHolders } of openNodes) {
-    free += node.slots - slotHolders.size;
+  for (const { node, slots } of openNodes) {
+    free += node.slots - slots.size;
     if (depth + free > waitingForSlot.items.length + unseen) return false;
   }
   return atLeast(depth + free - unseen, waitingForSlot.items, view);

@@ -53,7 +53,7 @@ export function markOwed(waiter: Pod, victims: readonly Pod[], nodes: string[], 
 export function owedFirst(pods: Iterable<Pod>, view: View): Iterable<Pod> {
   const owed = [...preemptors(view.cluster).get('')].filter((pod) => {
     const info = view.nodeInfo(owedSlotOf(pod)?.node ?? '');
-    return info !== undefined && hasFreeSlot(info, view, pod.uid);
+    return info !== undefined && hasFreeSlot(info, view, pod);
   });
   return owed.length === 0 ? pods : before(owed.sort(byQueueOrder), pods);
 }

@@ -20,13 +20,13 @@ const byNomination = podIndex((pod) => (pod.ours && pod.takesSlot && isWaiting(p
 
 /** kube-scheduler may be preempting on the node for jobs ahead of this one. Their slots must still be free afterwards. */
 function hasSlotFor(pod: Pod, info: NodeInfo, view: View): boolean {
-  if (!hasFreeSlot(info, view, pod.uid)) return false;
+  if (!hasFreeSlot(info, view, pod)) return false;
   const nominated = byNomination(view.cluster).get(info.name);
   if (nominated.size === 0) return true;
   const ahead = [...nominated].filter(
     (other) => byQueueOrder(other, pod) < 0 && view.nodeOf(other) === undefined && isClearingFor(other, info, view.now),
   );
-  return slotsTaken(info, view, pod.uid) + ahead.length < info.node.slots;
+  return slotsTaken(info, view, pod) + ahead.length < info.node.slots;
 }
 
 /** One GPU job for each slot of a node, with the rest in the queue. */

@@ -87,8 +87,8 @@ function devicesOf({ node }: NodeInfo): number {
 function holdersOf(info: NodeInfo, { cluster }: View): Named[] {
   const claimed = cluster.claims.get(info.node.claimName)?.holders ?? [];
   return [
-    ...[...info.slotHolders].flatMap((uid) => info.pods.get(uid) ?? []),
-    ...claimed.filter(({ uid }) => !info.slotHolders.has(uid) && !cluster.hasLeft(uid, info.name)),
+    ...info.slotHolders(),
+    ...claimed.filter(({ uid }) => !info.pods.get(uid)?.takesSlot && !cluster.hasLeft(uid, info.name)),
   ].map(({ namespace, name }) => ({ namespace, name }));
 }
 
@@ -101,7 +101,7 @@ function idleGpus(info: NodeInfo, { config }: View): number {
 }
 
 function takenSlots(pod: Pod, view: View): Cause[] {
-  const full = suitableNodes(pod, view).filter((info) => !hasFreeSlot(info, view, pod.uid));
+  const full = suitableNodes(pod, view).filter((info) => !hasFreeSlot(info, view, pod));
   const holders = full.flatMap((info) => holdersOf(info, view).map((holder) => `${keyOf(holder)} on ${info.name}`));
   const idle = full.filter(
     (info) =>

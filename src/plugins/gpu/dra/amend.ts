@@ -7,11 +7,11 @@ import { podIndex, type Amendments } from '../../../cache/extensions.js';
 import type { Needs } from '../../../cache/needs.js';
 import type { Node } from '../../../cache/node.js';
 import type { ResourceClaim } from '../../../cache/objects.js';
-import { isFinished, type Pod } from '../../../cache/pod.js';
+import { byAge, isFinished, type Pod } from '../../../cache/pod.js';
 import type { Config } from '../../../config/schema.js';
 import { gpuConfig } from '../config.js';
 import { gpusOf, readGpus } from '../devices.js';
-import { deviceClasses, slices, slicesByNode, type Slice } from './watches.js';
+import { currentSlices, deviceClasses, slices, slicesByNode } from './watches.js';
 
 /** After a driver's name, it makes the name of a resource that nothing else can have. */
 const DEVICES = ' devices';
@@ -29,7 +29,7 @@ function gpuDriverOf(name: string, cluster: Cluster, config: Config): string | u
   return gpuConfig(config).deviceClasses.includes(name) ? deviceClasses(cluster).get(name)?.driver : undefined;
 }
 
-function claimsOf({ namespace, resourceClaims }: Pod, cluster: Cluster): (ResourceClaim | undefined)[] {
+export function claimsOf({ namespace, resourceClaims }: Pod, cluster: Cluster): (ResourceClaim | undefined)[] {
   return resourceClaims.map((name) => cluster.resourceClaims.get(`${namespace}/${name ?? ''}`));
 }
 
@@ -42,6 +42,12 @@ export function optsOut({ controller, labels }: Pod): boolean {
   return controller?.kind === 'DaemonSet' || parseBoolean(labels[`${PREFIX}gpu-job`] ?? '') === false;
 }
 
+/** The devices of a shared claim count for its first user, and until it has one for the oldest pod that names it. */
+function isChargedFor({ users: [first], uid }: ResourceClaim, pod: Pod, cluster: Cluster): boolean {
+  if (first !== undefined) return first === pod.uid;
+  return [...cluster.bySharedSlot.get(uid)].every((other) => byAge(pod, other) <= 0);
+}
+
 function amendPod(pod: Pod, cluster: Cluster, config: Config): Pod {
   if (pod.resourceClaims.length === 0 && (pod.takesSlot || !hasExtendedResource(pod))) return pod;
   const gpuClasses = gpuConfig(config).deviceClasses;
@@ -49,6 +55,7 @@ function amendPod(pod: Pod, cluster: Cluster, config: Config): Pod {
   const requests = { ...pod.needs.requests };
   let claimsGpu = false;
   let unseen = false;
+  let sharedSlot: string | undefined;
   const claims = claimsOf(pod, cluster);
   for (const claim of claims) {
     unseen ||= !claim;
@@ -56,9 +63,10 @@ function amendPod(pod: Pod, cluster: Cluster, config: Config): Pod {
       const drivers = alternatives.map(({ deviceClass }) => gpuDriverOf(deviceClass, cluster, config));
       unseen ||= alternatives.some(({ deviceClass }, index) => gpuClasses.includes(deviceClass) && !drivers[index]);
       claimsGpu ||= drivers.some(Boolean);
+      if (claim && !claim.isPrivate && drivers.some(Boolean)) sharedSlot ??= claim.uid;
       // A claim that pods share counts once, and a request with a choice of drivers not at all.
       const [driver] = drivers;
-      if (driver && drivers.every((other) => other === driver) && (claim?.user ?? pod.uid) === pod.uid)
+      if (driver && drivers.every((other) => other === driver) && claim && isChargedFor(claim, pod, cluster))
         addAmounts(requests, { [driver + DEVICES]: Math.min(...alternatives.map(({ count }) => count)) });
     }
   }
@@ -77,24 +85,17 @@ function amendPod(pod: Pod, cluster: Cluster, config: Config): Pod {
   return {
     ...pod,
     takesSlot,
+    sharedSlot: takesSlot ? sharedSlot : undefined,
     data,
     needs: { ...pod.needs, requests, devices, nodeAffinity: pod.needs.nodeAffinity ?? reach },
   };
-}
-
-/** While a driver publishes a pool again, only the slices of its latest generation count. */
-function current(all: ReadonlySet<Slice>): Slice[] {
-  const own = [...all];
-  return own.filter(
-    ({ pool, generation }) => !own.some((other) => other.pool === pool && other.generation > generation),
-  );
 }
 
 function amendNode(node: Node, cluster: Cluster, config: Config): Node {
   const byNode = slicesByNode(cluster);
   const gpuClasses = gpuConfig(config).deviceClasses;
   if (byNode.size === 0 || gpuClasses.length === 0) return node;
-  const [own, remote] = [current(byNode.get(node.name)), [...byNode.get('')]];
+  const [own, remote] = [currentSlices(byNode.get(node.name)), [...byNode.get('')]];
   const gpuDrivers = new Set(gpuClasses.map((name) => gpuDriverOf(name, cluster, config)));
   const capacity: Record<string, number> = {};
   for (const { driver, devices, shared, node: name } of [...own, ...remote])
@@ -125,6 +126,13 @@ export const amendments: Amendments = {
   pod: amendPod,
   node: amendNode,
   affected(change, cluster) {
+    if (change.kind === 'pod') {
+      const { sharedSlot, uid } = change.pod;
+      if (sharedSlot === undefined) return undefined;
+      const hasComeOrGone =
+        change.before?.sharedSlot !== sharedSlot || !cluster.pods.get(uid) || isFinished(change.pod);
+      return hasComeOrGone ? { pods: cluster.bySharedSlot.get(sharedSlot) } : undefined;
+    }
     if (change.kind === 'resource-claim') {
       const { claim } = change;
       const several = [...claimants(cluster).get(claim.namespace)].filter((pod) =>

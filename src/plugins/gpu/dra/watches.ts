@@ -1,21 +1,22 @@
 import type { Manifest } from '../../../api/manifest.js';
 import { indexOf, watch } from '../../../cache/extensions.js';
-import { identify, type Versioned } from '../../../cache/objects.js';
+import { expressionsOf, identify, type RawDeviceSelectors, type Versioned } from '../../../cache/objects.js';
 
 interface DeviceClass extends Versioned {
   readonly driver: string;
+  readonly selectors: readonly string[];
   /** The extended resources that stand for a device of this class. */
   readonly resources: readonly string[];
 }
 
 interface RawDeviceClass extends Manifest {
   readonly spec?: {
-    readonly selectors?: readonly { readonly cel?: { readonly expression?: string } }[];
+    readonly selectors?: RawDeviceSelectors;
     readonly extendedResourceName?: string;
   };
 }
 
-/** Berth runs no CEL. Every vendor's classes name their driver in this way, and most are named after it too. */
+/** Every vendor's classes name their driver in this way, and most are named after it too. */
 const DRIVER = /device\.driver\s*==\s*["']([^"']+)["']/;
 
 export const deviceClasses = watch<DeviceClass>({
@@ -25,10 +26,12 @@ export const deviceClasses = watch<DeviceClass>({
   keyOf: ({ name }) => name,
   slim(raw: RawDeviceClass) {
     const identity = identify('DeviceClass', raw);
-    const { selectors = [], extendedResourceName = [] } = raw.spec ?? {};
+    const { extendedResourceName = [] } = raw.spec ?? {};
+    const selectors = expressionsOf(raw.spec?.selectors);
     return {
       ...identity,
-      driver: DRIVER.exec(selectors.map(({ cel }) => cel?.expression).join())?.[1] ?? identity.name,
+      selectors,
+      driver: DRIVER.exec(selectors.join())?.[1] ?? identity.name,
       resources: [`deviceclass.resource.kubernetes.io/${identity.name}`].concat(extendedResourceName),
     };
   },
@@ -41,6 +44,8 @@ export interface Slice extends Versioned {
   readonly pool: string;
   readonly generation: number;
   readonly devices: number;
+  /** The devices as JSON text, which is smaller than objects. They are read only before an eviction. */
+  readonly deviceText: string;
   /** One of its devices can serve several claims at once. */
   readonly shared: boolean;
 }
@@ -68,6 +73,7 @@ export const slices = watch<Slice>({
       pool: `${driver}/${pool.name}`,
       generation: pool.generation,
       devices: devices.length,
+      deviceText: JSON.stringify(devices),
       shared: devices.some(({ allowMultipleAllocations }) => allowMultipleAllocations),
     };
   },
@@ -75,3 +81,11 @@ export const slices = watch<Slice>({
 
 /** Those of no one node are under the empty name. */
 export const slicesByNode = indexOf(slices, ({ node = '' }) => node);
+
+/** While a driver publishes a pool again, only the slices of its latest generation count. */
+export function currentSlices(all: ReadonlySet<Slice>): Slice[] {
+  const own = [...all];
+  return own.filter(
+    ({ pool, generation }) => !own.some((other) => other.pool === pool && other.generation > generation),
+  );
+}

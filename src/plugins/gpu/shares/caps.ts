@@ -1,19 +1,27 @@
 // `gpu-max-slots`. This keeps plans within a cap, and the namespace's claim keeps Bindings within it.
 import { PREFIX } from '../../../api/keys.js';
 import { claimName, subjectFor } from '../../../cache/objects.js';
-import { hasData, type Pod } from '../../../cache/pod.js';
+import { hasData, slotKeyOf, type Pod } from '../../../cache/pod.js';
 import { wait, type Filter, type View, type Wait } from '../../../framework/plugin.js';
 import { podGroupOf } from '../../../framework/pod-group.js';
+import { joinsSlot } from '../../../framework/slots.js';
 import { termsOf } from './terms.js';
+
+/** The UID of one pod for each slot that these pods would add to what their namespace holds. */
+function newSlotsOf(pods: readonly Pod[], view: View): Set<string> {
+  const takers = pods.filter((pod) => pod.takesSlot && !joinsSlot(pod, view));
+  return new Set(new Map(takers.map((pod) => [slotKeyOf(pod), pod.uid])).values());
+}
 
 /** The pods that would take a slot together with this one, by their UIDs. It is worked out once for all of a group. */
 export function takersWith(pod: Pod, view: View): ReadonlySet<string> {
-  if (!hasData(pod)) return new Set([pod.uid]);
+  if (!hasData(pod)) return newSlotsOf([pod], view);
   const known = view.memo('slot takers', () => new Map<string, ReadonlySet<string>>());
   let takers = known.get(pod.uid);
   if (!takers) {
-    takers = new Set(podGroupOf(pod, view).unplaced.flatMap(({ uid, takesSlot }) => (takesSlot ? uid : [])));
-    for (const uid of takers) known.set(uid, takers);
+    const { unplaced } = podGroupOf(pod, view);
+    takers = newSlotsOf(unplaced, view);
+    for (const { uid } of unplaced) known.set(uid, takers);
   }
   return takers;
 }

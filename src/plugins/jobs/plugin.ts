@@ -1,0 +1,27 @@
+import { podData } from '../../cache/extensions.js';
+import { act, NOTHING } from '../../framework/actions.js';
+import { isOfJob, trackAgain, untrackedRecord } from '../../framework/job-tracking.js';
+import type { Plugin, Reconciler } from '../../framework/plugin.js';
+
+/** A victim that is not being deleted after this long has been spared. It is twice the timeout of a request. */
+const SPARED_AFTER_MS = 30_000;
+
+/** A victim can be another scheduler's pod, whose records `keys.record` would not read. */
+const untrackedOf = podData('untracked', ({ raw: { metadata } }) =>
+  untrackedRecord.annotation in (metadata.annotations ?? {}) ? untrackedRecord.read(metadata.annotations) : undefined,
+);
+
+const sparedVictims: Reconciler = {
+  name: 'spared-victims',
+  keys: (change) => (change.kind === 'pod' && untrackedOf(change.pod) ? [change.pod.uid] : []),
+  reconcile(uid, { cluster, now }) {
+    const pod = cluster.pods.get(uid);
+    const record = pod && untrackedOf(pod);
+    if (!pod || !record || !isOfJob(pod) || pod.deletesAt !== undefined) return NOTHING;
+    const due = record.at + SPARED_AFTER_MS;
+    return now < due ? { actions: [], recheckAt: due } : act(trackAgain(pod));
+  },
+};
+
+/** Has a Job count its pod again if the pod's eviction did not happen, as when Berth was killed just before it. */
+export const jobsPlugin: Plugin = { name: 'jobs', podData: [untrackedOf], reconcilers: [sparedVictims] };
