@@ -59,6 +59,15 @@ rules:
   - apiGroups: [ apps ]
     resources: [ controllerrevisions, deployments ]
     verbs: [ get ]
+  # One Lease in each namespace tells its tenants their places in the queue. The ClusterRole owns those Leases.
+  - apiGroups: [ coordination.k8s.io ]
+    resources: [ leases ]
+    resourceNames: [ berth-queue ]
+    verbs: [ list, create, patch ]
+  - apiGroups: [ rbac.authorization.k8s.io ]
+    resources: [ clusterroles ]
+    resourceNames: [ berth-queue ]
+    verbs: [ get ]
 ---
 # The built-in system:kube-scheduler role would also grant the Lease of the control plane's own scheduler.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -127,6 +136,21 @@ rules:
   - apiGroups: [ authorization.k8s.io ]
     resources: [ subjectaccessreviews ]
     verbs: [ create ]
+---
+# Whoever may view a namespace may read its places in the queue. Berth publishes them only while this role exists.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-queue
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [ coordination.k8s.io ]
+    resources: [ leases ]
+    resourceNames: [ berth-queue ]
+    verbs: [ get, list, watch ]
 ---
 # For server-template, run-once and run-after-ready.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -228,25 +252,6 @@ rules:
     resourceNames: [ berth ]
     verbs: [ get ]
 ---
-# The order of the queue, for tenants who may not list all pods. These Leases hold no names.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  namespace: "berth-system"
-  name: berth-queue
-  labels:
-    app.kubernetes.io/instance: berth
-    app.kubernetes.io/name: berth
-rules:
-  - apiGroups: [ coordination.k8s.io ]
-    resources: [ leases ]
-    resourceNames:
-      - berth-queue-1
-      - berth-queue-2
-      - berth-queue-3
-      - berth-queue-4
-    verbs: [ get ]
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -261,14 +266,56 @@ subjects:
     name: berth
     namespace: "berth-system"
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
+# RBAC cannot leave a namespace out, nor a field. Where Berth is not to create workloads, this keeps it from doing so,
+# and from running other code through a pod or a Job that exists. It bears on Berth's own requests only.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
 metadata:
-  namespace: "berth-system"
-  name: berth-queue
+  name: berth-workloads
   labels:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-queue }
-subjects:
-  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated' }
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [ '' ], apiVersions: [ v1 ], resources: [ pods ], operations: [ CREATE, UPDATE ] }
+      - { apiGroups: [ batch ], apiVersions: [ v1 ], resources: [ jobs ], operations: [ CREATE, UPDATE ] }
+  matchConditions:
+    - name: from-berth
+      expression: request.userInfo.username == 'system:serviceaccount:berth-system:berth'
+    - name: closed-namespace
+      expression: "request.namespace.startsWith('kube-') || request.namespace == 'berth-system'"
+  variables:
+    - { name: after, expression: dyn(object).spec }
+    - { name: before, expression: dyn(oldObject).spec }
+  validations:
+    - expression: request.operation != 'CREATE'
+      reason: Forbidden
+      messageExpression: >-
+        'Berth may not create ' + request.resource.resource + ' in namespace ' + request.namespace + ', which is a
+        system namespace or its own; use another namespace, or have an operator list this one in the chart value
+        createWorkloads.namespaces'
+    - expression: >-
+        request.operation != 'UPDATE' || request.resource.resource != 'pods' || ['containers',
+        'initContainers'].all(list, !(list in variables.after) || variables.after[list].map(each, each.image) ==
+        variables.before[list].map(each, each.image))
+      reason: Forbidden
+      message: Berth may not change a pod's images in this namespace
+    - expression: >-
+        request.operation != 'UPDATE' || request.resource.resource != 'jobs' || [variables.before,
+        variables.after].all(spec, spec.all(field, field == 'suspend' || field in variables.before && field in
+        variables.after && variables.before[field] == variables.after[field]))
+      reason: Forbidden
+      message: Berth may only suspend and resume a Job in this namespace
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: berth-workloads
+  labels:
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+spec:
+  policyName: berth-workloads
+  validationActions: [ Deny ]

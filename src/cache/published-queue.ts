@@ -1,5 +1,5 @@
-// The queue as Berth publishes it for those who may not list all pods. Everyone may read it, so it holds no name:
-// an object is known by a hash of its UID, which only those who can read the object can work out.
+// The queue as Berth publishes it for those who may not list all pods. Each namespace has a Lease with its own entries,
+// which names nothing of any other namespace.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import type { RawLease } from '../api/manifest.js';
@@ -8,37 +8,50 @@ import type { Kind } from '../api/refs.js';
 import type { Cluster } from './cluster.js';
 import type { Table } from './table.js';
 
-/** The chart grants the right to read each page by its name. A full one has about 45 kB. */
-export const PAGES = 4;
-export const PAGE_LENGTH = 2500;
-/** Their figures add at most 20 kB to the first page. */
-export const MOST_NAMESPACES = 500;
+/** Of one namespace. So many take at most 230 kB, and an object's annotations may take 256 kB. */
+export const MOST_PLACES = 10_000;
 
 export type Figures = Readonly<Record<string, number>>;
 
-export const queueRecord = new RecordFormat(
-  'queue',
+/** Times are in seconds since 1970. */
+export const placesRecord = new RecordFormat(
+  'places',
   z.object({
-    /** When the page was written, in seconds since 1970. */
+    /** When it was written. */
     at: z.number(),
-    /** Of the whole queue. */
-    length: z.number(),
-    ids: z.array(z.string()),
-    /** For each entry, the seconds from `at` to its estimated start. */
-    starts: z.array(z.number().nullable()),
-    /** On the first page: what the plugins tell each namespace that has waiters, by the hash of its UID. */
-    namespaces: z.record(z.string(), z.record(z.string(), z.number())).optional(),
+    /** Absent if the namespace has no entry, so that other namespaces' jobs cause no write there. */
+    queue: z
+      .object({
+        /** Of the whole queue. */
+        length: z.number(),
+        /** The next start that is expected in the whole queue. If that one is late, all are. */
+        next: z.number().optional(),
+        /** The short IDs of the entries' first pods. */
+        ids: z.array(z.string()),
+        /** For each entry, how many places it is behind the one before. */
+        steps: z.array(z.number()),
+        /** For each entry, the seconds from `at` to its estimated start. */
+        starts: z.array(z.number().nullable()),
+      })
+      .optional(),
+    /** What the plugins tell the namespace. */
+    figures: z.record(z.string(), z.number()).optional(),
   }),
 );
 
-export type Page = RecordOf<typeof queueRecord>;
+export type Places = RecordOf<typeof placesRecord>;
 
-/** `index` counts from 0. */
-export function pageName(schedulerName: string, index: number): string {
-  return `${schedulerName}-queue-${index + 1}`;
+/** The chart grants the rights on these Leases by their name. */
+export function queueLeaseName(schedulerName: string): string {
+  return `${schedulerName}-queue`;
 }
 
-export function anonymous(uid: string): string {
+/** Selects the queue's Leases. A right that is limited to one name allows only a list with this selector. */
+export function queueLeaseQuery(schedulerName: string): { readonly fieldSelector: string } {
+  return { fieldSelector: `metadata.name=${queueLeaseName(schedulerName)}` };
+}
+
+export function shortId(uid: string): string {
   return createHash('sha256').update(uid).digest('base64url').slice(0, 8);
 }
 
@@ -50,37 +63,47 @@ export interface Place {
 /** How late the first expected start may be before the estimates are void. Berth writes nothing when nothing happens. */
 const OVERDUE = { ms: 10_000, share: 0.1 };
 
+/** One namespace's part of the queue. */
 export class PublishedQueue {
-  /** The key in its table. */
-  readonly uid = '';
-  readonly length: number;
+  /** Of the whole queue. Undefined if the namespace has no entry. */
+  readonly length: number | undefined;
+  readonly figures: Figures | undefined;
   private readonly places = new Map<string, Place>();
   private readonly voidAt: number;
 
-  constructor(readonly pages: readonly Page[]) {
-    this.length = pages[0]?.length ?? 0;
-    let voidAt = Infinity;
-    // Pages are written one by one. An entry that is on two has moved to the earlier.
-    for (const [number, { at, ids, starts }] of [...pages.entries()].reverse()) {
-      for (const [index, id] of ids.entries()) {
-        const wait = starts[index] ?? undefined;
-        const start = wait === undefined ? undefined : (at + wait) * 1000;
-        this.places.set(id, { position: number * PAGE_LENGTH + index + 1, start });
-        if (wait) voidAt = Math.min(voidAt, (at + wait * (1 + OVERDUE.share)) * 1000 + OVERDUE.ms);
-      }
+  /** `uid` is the key in its table: the name of the namespace. */
+  constructor(
+    readonly uid: string,
+    { at, queue, figures }: Places,
+  ) {
+    const { length, next = Infinity, ids = [], steps = [], starts = [] } = queue ?? {};
+    this.length = length;
+    this.figures = figures;
+    this.voidAt = (next + (next - at) * OVERDUE.share) * 1000 + OVERDUE.ms;
+    let position = 0;
+    for (const [index, id] of ids.entries()) {
+      const wait = starts[index] ?? undefined;
+      position += steps[index] ?? 0;
+      this.places.set(id, { position, start: wait === undefined ? undefined : (at + wait) * 1000 });
     }
-    this.voidAt = voidAt;
+  }
+
+  /** Whether later entries of the namespace may have been left out. */
+  get isFull(): boolean {
+    return this.places.size >= MOST_PLACES;
   }
 
   placeOf(uid: string, now: number): Place | undefined {
-    const place = this.places.get(anonymous(uid));
+    const place = this.places.get(shortId(uid));
     const isVoid = now > this.voidAt || now > (place?.start ?? 0) + OVERDUE.ms;
     return place && isVoid ? { ...place, start: undefined } : place;
   }
 }
 
-export function pageOf(lease: RawLease | undefined): Page | undefined {
-  return queueRecord.read(lease?.metadata.annotations);
+/** Undefined for a Lease that is not one of the queue's. */
+export function slimQueueLease({ metadata }: RawLease): PublishedQueue | undefined {
+  const places = placesRecord.read(metadata.annotations);
+  return places && new PublishedQueue(metadata.namespace ?? '', places);
 }
 
 /** Who is in the queue, and in what order, depends on these. */
@@ -93,13 +116,11 @@ export function seesQueue(gaps: ReadonlyMap<Kind, unknown>): boolean {
 
 const SOURCE = { keyOf: ({ uid }: PublishedQueue): string => uid };
 
-/** It has the queue under the empty key, if the caller needs it and could read it. */
+/** By namespace. It is empty unless the caller needs them and may read them. */
 export function publishedQueues(cluster: Cluster): Table<PublishedQueue> {
   return cluster.watched(SOURCE);
 }
 
-/** What Berth has published for a namespace, if the caller can read that namespace. */
 export function publishedFigures(namespace: string, cluster: Cluster): Figures | undefined {
-  const uid = cluster.namespaces.get(namespace)?.uid;
-  return uid === undefined ? undefined : publishedQueues(cluster).get('')?.pages[0]?.namespaces?.[anonymous(uid)];
+  return publishedQueues(cluster).get(namespace)?.figures;
 }

@@ -22,7 +22,7 @@ export interface Session {
   readonly server: URL;
   readonly namespace: string;
   /** The caller's own config, or else that of the running Berth of that name. */
-  settings(schedulerName: string): Promise<Settings>;
+  settings(schedulerName: string, fallback?: string): Promise<Settings>;
   /** The cluster as the Berth of that name sees it. `fallback` is read if not all namespaces may be. */
   look(
     schedulerName?: string,
@@ -40,16 +40,16 @@ export async function ask(
   const api = new Api(credentials);
   // An empty name would mean every namespace to the API server.
   const namespace = options.namespace || credentials.namespace;
-  const settings: Session['settings'] = async (schedulerName) =>
+  const settings: Session['settings'] = async (schedulerName, fallback = namespace) =>
     given ??
     runningSettings(
-      await readElections(api, schedulerName, options.berthNamespace),
+      await readElections(api, schedulerName, fallback, options.berthNamespace),
       schedulerName,
       plugins,
       Date.now(),
     );
   const look: Session['look'] = async (schedulerName = 'berth', fallback = namespace) => {
-    const { config, notes } = await settings(schedulerName);
+    const { config, notes } = await settings(schedulerName, fallback);
     const slimmer = new Slimmer(config, plugins);
     const berthNamespace = options.berthNamespace ?? config.namespace;
     const scope = { namespace: fallback, berthNamespace, schedulerName: config.schedulerName };

@@ -62,6 +62,7 @@ export function explainRefusal(message: string, namespace: string): string {
     return `Berth may not create ${forbidden} in namespace ${namespace}; an operator can allow it with the chart value createWorkloads`;
   }
   return message
+    .replace(/^.* denied request: (?=Berth may not )/, '')
     .replace(/^(Error creating: )?pods "[^"]*" is /, 'the pod is ')
     .replace(/, used: .*?, limited:/, ', limited:')
     .slice(0, 600);

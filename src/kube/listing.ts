@@ -7,19 +7,10 @@ import { KINDS, pathOf, type Kind } from '../api/refs.js';
 import type { CacheExtension } from '../cache/extensions.js';
 import { slimNamespace } from '../cache/objects.js';
 import type { Pod } from '../cache/pod.js';
-import {
-  PAGE_LENGTH,
-  pageName,
-  pageOf,
-  PAGES,
-  PublishedQueue,
-  publishedQueues,
-  seesQueue,
-  type Page,
-} from '../cache/published-queue.js';
+import { publishedQueues, queueLeaseQuery, seesQueue, slimQueueLease } from '../cache/published-queue.js';
 import type { Slimmer } from '../cache/slim.js';
 import { createLog } from '../telemetry/log.js';
-import { ApiError, hasCode, type Api } from './api.js';
+import { ApiError, hasCode, withQuery, type Api } from './api.js';
 import { ELECTION_LABEL } from './election.js';
 import { faultOf, pause, Reflector } from './reflector.js';
 import { feedsOf, type Feed } from './sources.js';
@@ -27,7 +18,7 @@ import { feedsOf, type Feed } from './sources.js';
 /** The chart's usual namespace, and the config's default. */
 const LIKELY_HOMES = ['berth-system', 'kube-system'];
 const WATCH_SECONDS = 30;
-/** The published queue may be read, but not watched. */
+/** A tenant's own Namespace may be read, but not watched. */
 const POLL_MS = 3000;
 /** As in CronJob, Job, pod. The bound also ends a circle of owners. */
 const MOST_OWNERS = 3;
@@ -48,10 +39,15 @@ export function ifAllowed<T>(request: Promise<T>): Promise<T | undefined> {
 }
 
 /**
- * The election Lease of each Berth that the caller can see. Failing that, the first page of the published queue, which
- * has the config too. Undefined if the caller may read neither.
+ * The election Lease of each Berth that the caller can see. Failing that, a Lease of the published queue, which has the
+ * config too. Undefined if the caller can read neither.
  */
-export async function readElections(api: Api, schedulerName = 'berth', home?: string): Promise<RawLease[] | undefined> {
+export async function readElections(
+  api: Api,
+  schedulerName: string,
+  own: string,
+  home: string | undefined,
+): Promise<RawLease[] | undefined> {
   const list = (namespace?: string): Promise<RawLease[] | undefined> =>
     ifAllowed(api.list<RawLease>(pathOf({ kind: 'Lease', namespace }), { labelSelector: ELECTION_LABEL }));
   const everywhere = await list(home);
@@ -60,14 +56,14 @@ export async function readElections(api: Api, schedulerName = 'berth', home?: st
   const found = (await Promise.all(homes.map(list))).flatMap((leases) => leases ?? []);
   if (found.length > 0) return found;
   // A pod that lacks its schedulerName still has a question for the usual Berth.
-  const names = [...new Set([schedulerName, 'berth'])];
-  const pages = await Promise.all(names.flatMap((name) => homes.map((each) => readPage(api, each, name, 0))));
-  const page = pages.find((lease) => lease !== undefined);
-  return page && [page];
-}
-
-function readPage(api: Api, namespace: string, schedulerName: string, index: number): Promise<RawLease | undefined> {
-  return ifAllowed(api.find<RawLease>(pathOf({ kind: 'Lease', namespace, name: pageName(schedulerName, index) })));
+  for (const name of new Set([schedulerName, 'berth'])) {
+    for (const namespace of [own, undefined]) {
+      const path = withQuery(pathOf({ kind: 'Lease', namespace }), { ...queueLeaseQuery(name), limit: '1' });
+      const reply = await ifAllowed(api.request<{ readonly items: RawLease[] }>('GET', path));
+      if (reply?.items.length) return reply.items;
+    }
+  }
+  return undefined;
 }
 
 /** An object's controller, that one's controller, and so on. `hidden` is the kind that the caller may not read. */
@@ -112,7 +108,7 @@ export class Listing {
     await Promise.all(feedsOf(listing.cluster, slimmer, plugins).map((feed) => listing.fill(feed)));
     if (listing.gaps.get('Pod') === 'everywhere')
       throw new UserError(`you may not list pods in namespace ${scope.namespace}; choose another with -n`);
-    await listing.readQueue();
+    await Promise.all([listing.readOwnNamespace(), listing.readQueue()]);
     return listing;
   }
 
@@ -142,7 +138,7 @@ export class Listing {
         await pause(POLL_MS, signal);
         if (signal.aborted) return;
         // An outage shows as the fault of the watches.
-        await this.readQueue().catch((error: unknown) => {
+        await this.readOwnNamespace().catch((error: unknown) => {
           if (!(error instanceof ApiError)) throw error;
         });
       }
@@ -155,23 +151,23 @@ export class Listing {
     if (!this.gaps.has('Namespace')) return;
     const { namespaces } = this.cluster;
     const raw = await ifAllowed(this.api.find<Manifest>(pathOf({ kind: 'Namespace', name: this.scope.namespace })));
-    const own = raw ? [slimNamespace(raw)] : [];
-    if (!isDeepStrictEqual([...namespaces.values()], own)) namespaces.replace(own);
+    // A restarting API server refuses too, so a refusal keeps what was read before.
+    const own = raw && slimNamespace(raw);
+    if (own && !isDeepStrictEqual(namespaces.get(own.name), own)) namespaces.set(own);
   }
 
   private async readQueue(): Promise<void> {
     if (seesQueue(this.gaps)) return;
-    await this.readOwnNamespace();
-    const { berthNamespace, schedulerName } = this.scope;
-    const pages: Page[] = [];
-    do {
-      const page = pageOf(await readPage(this.api, berthNamespace, schedulerName, pages.length));
-      if (!page) break;
-      pages.push(page);
-    } while (pages.length < Math.min(PAGES, (pages[0]?.length ?? 0) / PAGE_LENGTH));
     const table = publishedQueues(this.cluster);
-    if (!isDeepStrictEqual(table.get('')?.pages ?? [], pages))
-      table.replace(pages.length > 0 ? [new PublishedQueue(pages)] : []);
+    const sink = {
+      slim: slimQueueLease,
+      set: table.set.bind(table),
+      remove: table.remove.bind(table),
+      replace: table.replace.bind(table),
+    };
+    const query = queueLeaseQuery(this.scope.schedulerName);
+    const feed: Feed = { kind: 'Lease', scope: 'namespaced', query, sink: sink as unknown as Feed['sink'] };
+    if (!(await this.list(feed, undefined))) await this.list(feed, this.scope.namespace);
   }
 
   private async fill(feed: Feed): Promise<void> {

@@ -2,7 +2,7 @@
 import { age, timestamp } from '../api/text.js';
 import type { Pod } from '../cache/pod.js';
 import { slotsOf } from '../cache/extensions.js';
-import { PAGE_LENGTH, PAGES, publishedQueues, type Place } from '../cache/published-queue.js';
+import { MOST_PLACES, publishedQueues, type Place } from '../cache/published-queue.js';
 import { estimateStarts } from '../framework/estimates.js';
 import type { View } from '../framework/plugin.js';
 import { podGroupOf, type PodGroup } from '../framework/pod-group.js';
@@ -36,14 +36,14 @@ function placesOf(view: View, gaps: Gaps): Map<string, QueuePlace> {
 
 /** The entries that the caller can see, in their order. */
 export function queueOf(view: View, gaps: Gaps): PlacedEntry[] {
-  const published = publishedQueues(view.cluster).get('');
+  const published = publishedQueues(view.cluster);
   const told = ({ unplaced }: PodGroup): Place | undefined =>
-    unplaced.map(({ uid }) => published?.placeOf(uid, view.now)).find(Boolean);
+    unplaced.map(({ uid, namespace }) => published.get(namespace)?.placeOf(uid, view.now)).find(Boolean);
   const starts = seesAllNodesAndPods(gaps) ? finish(estimateStarts(view)) : undefined;
   const entries = [...listedEntries(view)];
   const seen = new Set(entries.flatMap(({ unplaced }) => unplaced.map(({ uid }) => uid)));
   // To a caller who cannot read its claims, a GPU job may look like any other pod.
-  for (const pod of published ? view.cluster.waiting.items : []) {
+  for (const pod of published.size > 0 ? view.cluster.waiting.items : []) {
     const entry = pod.resourceClaims.length > 0 && !seen.has(pod.uid) ? podGroupOf(pod, view) : undefined;
     for (const { uid } of entry?.unplaced ?? []) seen.add(uid);
     if (entry && told(entry)) entries.push(entry);
@@ -61,16 +61,15 @@ export function queueOf(view: View, gaps: Gaps): PlacedEntry[] {
 
 /** For a caller who cannot see who is ahead. */
 export function publishedPlace(pod: Pod, view: View, gaps: Gaps): Cause[] {
-  const published = publishedQueues(view.cluster).get('');
+  const published = publishedQueues(view.cluster).get(pod.namespace);
   if (!published || !pod.ours || !placesOf(view, gaps).has(pod.uid)) return [];
   const { position } = placeOf(pod, view, gaps);
   const queue = `the ${slotsOf(view.plugins)?.noun ?? ''} queue`;
   if (position !== null) {
-    const length = Math.max(position, published.length);
+    const length = Math.max(position, published.length ?? 0);
     return [cause('queue', `It is number ${position} of ${length} in ${queue}, after ${age(view.now - pod.created)}`)];
   }
-  const most = PAGES * PAGE_LENGTH;
-  const why = published.length > most ? `Berth publishes only the first ${most} places` : 'ask again in a moment';
+  const why = published.isFull ? `Berth publishes only a namespace's first ${MOST_PLACES}` : 'ask again in a moment';
   return [cause('queue', `Its place in ${queue} is not published yet; ${why}`)];
 }
 

@@ -3,7 +3,7 @@ import { readPublishedConfig } from '../config/published.js';
 import { configSchema, type Config, type Configurable } from '../config/schema.js';
 import { timeOf } from '../api/conditions.js';
 import type { RawLease } from '../api/manifest.js';
-import { pageOf } from '../cache/published-queue.js';
+import { placesRecord } from '../cache/published-queue.js';
 import { age } from '../api/text.js';
 
 /** Far more than a renewal takes, because the caller's clock is compared with another machine's. */
@@ -28,7 +28,7 @@ export function runningSettings(
   const chosen = running.find(({ config }) => config.schedulerName === wanted) ?? running[0];
   if (!chosen) {
     const cause = !leases
-      ? "You may not read Berth's Leases, or they are in a namespace that --berth-namespace must name"
+      ? "You may not read Berth's own Lease, and it has published no settings in your namespace"
       : leases.length > 0
         ? "The config on Berth's Lease is from another release"
         : 'No Lease of a running Berth was found';
@@ -40,8 +40,8 @@ export function runningSettings(
   const silence = now - timeOf(renewTime);
   const notes = [
     running.length > 1 && `Several Berths run here. This is the view of "${config.schedulerName}".`,
-    // Nobody holds or renews a page of the published queue.
-    !pageOf(lease) &&
+    // Nobody holds or renews a Lease of the published queue.
+    !placesRecord.read(lease.metadata.annotations) &&
       (!holderIdentity || silence > SILENCE_MS) &&
       `Berth may be down: its Lease in namespace ${config.namespace} was last renewed ${age(silence)} ago${holderIdentity ? '' : ' and has no holder'}.`,
   ];

@@ -4,12 +4,12 @@ import { afterEach, describe, expect, test } from '@jest/globals';
 import type { V1ClusterRole, V1Container, V1Deployment } from '@kubernetes/client-node';
 import { parse } from 'yaml';
 import { findBinaries } from '../../src/sandbox/binaries.js';
-import { parseManifests } from '../../src/sandbox/client.js';
+import { Client, parseManifests } from '../../src/sandbox/client.js';
 import { Component } from '../../src/sandbox/component.js';
 import { freePort, LOOPBACK } from '../../src/sandbox/ports.js';
 import { probe } from '../../src/sandbox/probe.js';
 import { CHART, docsBlock, find, HELM, IMAGE, render, repoPath } from '../support/deploy.js';
-import { berth, isServing, nodes, pod, podTemplate, until, useCluster } from '../support/harness.js';
+import { berth, isServing, job, nodes, pod, podTemplate, until, useCluster } from '../support/harness.js';
 import { MAIN, output } from '../support/tools.js';
 
 const MINOR = Number(/v1\.(\d+)/.exec(await output((await findBinaries())['kube-scheduler'], ['--version']))?.[1]);
@@ -200,15 +200,35 @@ describe('helm', () => {
     const leases = async () => (await c.list('Lease', {}, home)).map(({ metadata }) => metadata.name);
     expect(await leases()).toEqual(expect.arrayContaining(['berth-controller', 'berth-scheduler']));
     expect(await c.list('Lease', berth({ claim: 'gpu' }), home)).toHaveLength(1);
+    await until("the tenant's namespace has its Lease", () => c.get('Lease', 'berth-queue'));
+
+    // Its own namespace is closed to it.
+    await c.patch('Namespace', home, { metadata: { labels: { 'pod-security.kubernetes.io/enforce': null } } });
+    await createClient(home);
+    const reason = () => JSON.stringify(c.pods({}, home).find(({ metadata }) => metadata.name === 'client')?.status);
+    await until('that client is told the remedy', () =>
+      reason().includes(
+        `refused: Berth may not create pods in namespace ${home}, which is a system namespace or its own; use another`,
+      ),
+    );
 
     // In a cluster too, the processes get their signal only after the objects are deleted.
     await helm('uninstall', 'trial');
     await stopPod();
-    await until('no Lease is left', async () => (await leases()).length === 0);
+    await until(
+      'no Lease is left',
+      async () => (await leases()).length === 0 && !(await c.get('Lease', 'berth-queue')),
+    );
     expect(c.pods().filter(isServing)).toHaveLength(3);
     expect(await c.kubectl('get', 'pods', '-o', 'jsonpath={..finalizers}')).toBe('');
-    const kinds = 'clusterroles,clusterrolebindings,priorityclasses';
-    expect(await c.kubectl('get', kinds, '-l', 'app.kubernetes.io/instance=trial', '-o', 'name')).toBe('');
+    const rights = [
+      'ClusterRole',
+      'ClusterRoleBinding',
+      'ValidatingAdmissionPolicy',
+      'ValidatingAdmissionPolicyBinding',
+    ];
+    for (const kind of [...rights, 'PriorityClass'])
+      expect(await c.list(kind, { 'app.kubernetes.io/instance': 'trial' })).toEqual([]);
   });
 
   if (MINOR === 34) {
@@ -286,6 +306,42 @@ describe('helm', () => {
 });
 
 describe('kubectl', () => {
+  test("in a system namespace Berth's account can run no code of its choosing, and can still do its work", async () => {
+    await c.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-addon' } });
+    await until('it has its account', () => c.get('ServiceAccount', 'default', 'kube-addon'));
+    const client = new Client(c.plane.connect(c.sandbox.berthToken));
+    const initContainers = [{ name: 'init', image: 'example.com/init' }];
+    const gate = { name: 'berth.scheduler/queue' };
+    const attempts = async (namespace: string): Promise<string[]> => {
+      await c.plane.admin.create(pod('old', { spec: { initContainers, schedulingGates: [gate] } }), namespace);
+      await c.plane.admin.create(job('old', {}, { suspend: true }), namespace);
+      const patch = (kind: string, spec: object) => client.patch({ kind, namespace, name: 'old' }, { spec });
+      const tries = {
+        pod: () => client.create(pod('new'), namespace),
+        job: () => client.create(job('new'), namespace),
+        image: () => patch('Pod', { containers: [{ name: 'main', image: 'example.com/other' }] }),
+        init: () => patch('Pod', { initContainers: [{ name: 'init', image: 'example.com/other' }] }),
+        parallelism: () => patch('Job', { parallelism: 2 }),
+        ungate: () => patch('Pod', { schedulingGates: [{ ...gate, $patch: 'delete' }] }),
+        deadline: () => patch('Pod', { activeDeadlineSeconds: 1 }),
+        resume: () => patch('Job', { suspend: false }),
+      };
+      const refused = [];
+      for (const [name, attempt] of Object.entries(tries)) {
+        await attempt().catch(({ message }) => {
+          expect(message).toContain('denied request: Berth may ');
+          refused.push(name);
+        });
+      }
+      return refused;
+    };
+    expect(await attempts('kube-addon')).toEqual(['pod', 'job', 'image', 'init', 'parallelism']);
+    expect(await attempts(c.namespace)).toEqual([]);
+    // Its right on Leases elsewhere is for one name.
+    const lease = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { name: 'other' } };
+    await expect(client.create(lease, 'kube-addon')).rejects.toMatchObject({ code: 403 });
+  });
+
   test("apply -k on the docs' overlay starts the pods, and a config change replaces them", async () => {
     const top = c.plane.workspace.folder(c.plane.workspace.root);
     const overlay = join(top, 'mine');

@@ -88,6 +88,24 @@ describe('the chart', () => {
     expect(() => render(values)).toThrow(new RegExp(`specifications of the schema.*${key.source}`, 's'));
   });
 
+  test('grants rights to its own account only, and lets viewers read the queue unless publicQueue is off', () => {
+    const subjects = render().flatMap((object) => object.subjects ?? []);
+    expect(new Set(subjects.map(({ kind, name }) => `${kind} ${name}`))).toEqual(new Set(['ServiceAccount berth']));
+    expect(find(render({ config: { schedulerName: 'gpu' } }), 'ClusterRole', 'berth-queue')).toMatchObject({
+      metadata: { labels: { 'rbac.authorization.k8s.io/aggregate-to-view': 'true' } },
+      rules: [{ resourceNames: ['gpu-queue'], verbs: ['get', 'list', 'watch'] }],
+    });
+    expect(() => find(render({ publicQueue: false }), 'ClusterRole', 'berth-queue')).toThrow('there is no');
+  });
+
+  test.each([
+    [{ namespaces: ['kube-system', 'ml'] }, '!(request.namespace in ["kube-system","ml"])'],
+    [{ enabled: false }, 'true'],
+  ])('with createWorkloads %j, the admission policy guards every other namespace', (createWorkloads, expression) => {
+    const { spec } = find(render({ createWorkloads }), 'ValidatingAdmissionPolicy', 'berth-workloads');
+    expect(spec.matchConditions).toContainEqual({ name: 'closed-namespace', expression });
+  });
+
   test('asks for an image when none is set', () => {
     const args = ['template', 'berth', CHART, '--kube-version', '1.34.3'];
     expect(() => execFileSync(HELM, args, { stdio: 'pipe' })).toThrow(/set image.repository/);

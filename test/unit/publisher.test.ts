@@ -1,6 +1,8 @@
 import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
-import { PAGE_LENGTH, pageOf, PublishedQueue } from '../../src/cache/published-queue.js';
+import { slimNamespace } from '../../src/cache/objects.js';
+import { MOST_PLACES, slimQueueLease } from '../../src/cache/published-queue.js';
 import { Publisher } from '../../src/controller/publisher.js';
+import { ApiError } from '../../src/kube/api.js';
 import { nodes } from '../support/manifests.js';
 import { runtimeOf } from '../support/runtime.js';
 import { World } from '../support/world.js';
@@ -11,9 +13,15 @@ const realTimeout = setTimeout;
 beforeEach(() => void jest.useFakeTimers());
 afterEach(() => void jest.useRealTimers());
 
+function addNamespace(world, name, metadata = {}) {
+  world.cluster.namespaces.set(slimNamespace({ metadata: { name, uid: name, ...metadata } }));
+  return { metadata: { namespace: name } };
+}
+
 /** One slot, whose holder has ten minutes left. */
-function setUp(isLeader = () => true) {
-  const world = new World().addNodes({ name: 'gpu', gpus: 1 });
+function setUp(isLeader = () => true, config = {}) {
+  const world = new World(config).addNodes({ name: 'gpu', gpus: 1 });
+  addNamespace(world, 'test');
   jest.setSystemTime(world.now);
   world.addPod('holder', {
     gpus: 1,
@@ -21,13 +29,19 @@ function setUp(isLeader = () => true) {
     spec: { activeDeadlineSeconds: 600 },
     status: { startTime: new Date(world.now).toISOString() },
   });
-  const [pages, events, writes] = [new Map(), [], []];
-  const leases = {
-    read: (name) => Promise.resolve(pages.get(name)),
-    swap: (name, _read, metadata) => Promise.resolve(writes.push(name) && pages.set(name, { metadata })),
+  const [leases, events, writes] = [new Map(), [], []];
+  const api = {
+    create: async (_path, event) => writes.push('Event') && events.push(event),
+    list: async () => [...leases.values()],
+    find: async () => undefined,
+    async request(_method, path, { metadata }) {
+      const [, namespace] = /namespaces\/([^/]+)/.exec(path);
+      if (namespace === 'refusing') throw new ApiError(403, 'exceeded quota');
+      writes.push(namespace);
+      leases.set(namespace, { metadata: { ...metadata, namespace } });
+    },
   };
-  const api = { create: (_path, event) => Promise.resolve(writes.push('Event') && events.push(event)) };
-  const publisher = new Publisher(runtimeOf(world, { leases, api, isLeader }));
+  const publisher = new Publisher(runtimeOf(world, { api, isLeader }));
   const pass = async (seconds: number) => {
     for (let second = 0; second < seconds; second += 5) {
       publisher.tick();
@@ -35,14 +49,14 @@ function setUp(isLeader = () => true) {
       await new Promise((resolve) => realTimeout(resolve));
     }
   };
-  return { world, events, writes, pass, queue: () => new PublishedQueue([...pages.values()].map(pageOf)) };
+  return { world, events, writes, pass, leases, queue: (namespace = 'test') => slimQueueLease(leases.get(namespace)) };
 }
 
 test('a quiet cluster causes no writes, and a change causes one', async () => {
   const { world, writes, pass, queue } = setUp();
   world.addPod('a', { gpus: 1, spec: GATE });
   await pass(10);
-  expect(writes.splice(0)).toEqual(['berth-queue-1', 'Event']);
+  expect(writes.splice(0)).toEqual(['test', 'Event']);
   expect(queue().placeOf('a', Date.now())).toEqual({ position: 1, start: world.now + 600_000 });
   await pass(300);
   world.addNodes({ name: 'no-gpu' });
@@ -50,7 +64,7 @@ test('a quiet cluster causes no writes, and a change causes one', async () => {
   expect(writes).toEqual([]);
   world.addPod('b', { gpus: 1 });
   await pass(10);
-  expect(writes.splice(0)).toEqual(['berth-queue-1']);
+  expect(writes.splice(0)).toEqual(['test']);
 
   // The holder outlasts its deadline. Readers see for themselves that the estimate is void.
   await pass(600);
@@ -79,15 +93,59 @@ test('only the leader writes', async () => {
   expect(writes).toEqual([]);
   leads = true;
   await pass(10);
-  expect(writes).toEqual(['berth-queue-1']);
+  expect(writes).toEqual(['test']);
 });
 
-test('a deep queue takes several pages', async () => {
-  const { world, pass, queue } = setUp();
-  for (let n = 1; n <= PAGE_LENGTH + 1; n++) world.addPod(`pod-${n}`, { gpus: 1, age: 10_000 - n });
-  await pass(30);
-  expect(queue().pages.map(({ ids }) => ids.length)).toEqual([PAGE_LENGTH, 1]);
-  expect(queue().placeOf(`pod-${PAGE_LENGTH + 1}`, Date.now())?.position).toBe(PAGE_LENGTH + 1);
+test('a namespace is told only its own places, and is written to only while it has waiters', async () => {
+  const { world, writes, pass, queue } = setUp();
+  const [other, idle] = ['other', 'idle'].map((name) => addNamespace(world, name));
+  world.addPod('lost', { gpus: 1, age: 9, ...addNamespace(world, 'refusing') });
+  world.addPod('late', { gpus: 1, age: 8, ...addNamespace(world, 'leaving', { deletionTimestamp: 'now' }) });
+  const theirs = world.addPod('theirs', { gpus: 1, age: 7, ...other });
+  world.addPod('mine', { gpus: 1 });
+  await pass(10);
+  world.addPod('plain', idle);
+  await pass(10);
+  expect(writes.splice(0)).toEqual(['test', 'other', 'idle']);
+  expect(['theirs', 'mine'].map((uid) => queue().placeOf(uid, Date.now())?.position)).toEqual([undefined, 4]);
+  world.cluster.pods.remove(theirs);
+  await pass(10);
+  expect(writes.splice(0)).toEqual(['test', 'other']);
+  world.addPod('more', { gpus: 1 });
+  await pass(10);
+  expect(writes).toEqual(['test']);
+  expect([queue().length, queue('other').length]).toEqual([4, undefined]);
+});
+
+test('a queue of many namespaces costs at most ten writes a second', async () => {
+  const { world, writes, pass } = setUp();
+  for (let n = 0; n < 200; n++) world.addPod(`pod-${n}`, { gpus: 1, ...addNamespace(world, `team-${n}`) });
+  await pass(5);
+  writes.length = 0;
+  for (let n = 0; n < 12; n++) {
+    world.addPod(`more-${n}`, { gpus: 1 });
+    await pass(5);
+  }
+  expect(writes.length).toBeGreaterThan(200);
+  expect(writes.length / 60).toBeLessThanOrEqual(10.1);
+});
+
+test('nothing is published without the role that would own it', async () => {
+  const { world, writes, pass } = setUp(() => true, { ownerServiceAccount: 'berth' });
+  world.addPod('a', { gpus: 1, spec: GATE });
+  await pass(10);
+  expect(writes).toEqual(['Event']);
+});
+
+test("a namespace's deep queue fits in one Lease", async () => {
+  const { world, pass, queue, leases } = setUp();
+  const spec = { activeDeadlineSeconds: 3600 };
+  for (let n = 0; n <= MOST_PLACES; n++) world.addPod(`pod-${n}`, { gpus: 1, age: 20_000 - n, spec });
+  while (leases.size === 0) await pass(5);
+  expect(queue()).toMatchObject({ length: MOST_PLACES + 1, isFull: true });
+  expect(queue().placeOf(`pod-${MOST_PLACES - 1}`, world.now).position).toBe(MOST_PLACES);
+  expect(queue().placeOf('pod-1', world.now).start).toBe(world.now + 4_200_000);
+  expect(Object.entries(leases.get('test').metadata.annotations).join().length).toBeLessThan(256 * 1024);
 });
 
 test.each([
@@ -104,7 +162,7 @@ test.each([
     world.addPod(`pod-${n}`, { gpus: 1, node: `more-${n}` });
     await jest.advanceTimersByTimeAsync(500);
   }
-  expect(writes.includes('berth-queue-1')).toBe(expected);
+  expect(writes.includes('test')).toBe(expected);
   await pass(10);
   expect(queue().length).toBe(488);
 });

@@ -1,4 +1,5 @@
 {{- $name := include "berth.name" . -}}
+{{- $queueLease := printf "%s-queue" (.Values.config.schedulerName | default "berth") -}}
 # Both containers run as this account. It also owns Berth's Leases, which are deleted with it.
 apiVersion: v1
 kind: ServiceAccount
@@ -51,6 +52,15 @@ rules:
     verbs: [patch]
   - apiGroups: [apps]
     resources: [controllerrevisions, deployments]
+    verbs: [get]
+  # One Lease in each namespace tells its tenants their places in the queue. The ClusterRole owns those Leases.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $queueLease }}]
+    verbs: [list, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ $name }}-queue]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -154,27 +164,16 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }} }
 {{ include "berth.subjects" . }}
 {{- if ne (toString .Values.publicQueue) "false" }}
 ---
-# The order of the queue, for tenants who may not list all pods. These Leases hold no names.
+# Whoever may view a namespace may read its places in the queue. Berth publishes them only while this role exists.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
+kind: ClusterRole
 metadata:
-  {{- include "berth.metadata" (list . "-queue") | nindent 2 }}
+  {{- include "berth.clusterMetadata" (list . "-queue" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) | nindent 2 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames:
-      {{- range list 1 2 3 4 }}
-      - {{ $.Values.config.schedulerName | default "berth" }}-queue-{{ . }}
-      {{- end }}
-    verbs: [get]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "berth.metadata" (list . "-queue") | nindent 2 }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-queue }
-subjects:
-  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated' }
+    resourceNames: [{{ $queueLease }}]
+    verbs: [get, list, watch]
 {{- end }}
 {{- if .Values.createWorkloads.enabled }}
 ---
@@ -209,6 +208,56 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $nam
 {{ include "berth.subjects" . }}
 {{- end }}
 {{- end }}
+{{- $closed := printf "request.namespace.startsWith('kube-') || request.namespace == '%s'" .Release.Namespace }}
+{{- with .Values.createWorkloads.namespaces }}{{ $closed = printf "!(request.namespace in %s)" (toJson .) }}{{ end }}
+{{- if not .Values.createWorkloads.enabled }}{{ $closed = "true" }}{{ end }}
+---
+# RBAC cannot leave a namespace out, nor a field. Where Berth is not to create workloads, this keeps it from doing so,
+# and from running other code through a pod or a Job that exists. It bears on Berth's own requests only.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "berth.clusterMetadata" (list . "-workloads") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE] }
+      - { apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE] }
+  matchConditions:
+    - name: from-berth
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
+    - name: closed-namespace
+      expression: {{ quote $closed }}
+  variables:
+    - { name: after, expression: dyn(object).spec }
+    - { name: before, expression: dyn(oldObject).spec }
+  validations:
+    - expression: request.operation != 'CREATE'
+      reason: Forbidden
+      messageExpression: >-
+        'Berth may not create ' + request.resource.resource + ' in namespace ' + request.namespace +
+        ', which is a system namespace or its own; use another namespace, or have an operator list this one in the chart value createWorkloads.namespaces'
+    - expression: >-
+        request.operation != 'UPDATE' || request.resource.resource != 'pods' ||
+        ['containers', 'initContainers'].all(list, !(list in variables.after) ||
+        variables.after[list].map(each, each.image) == variables.before[list].map(each, each.image))
+      reason: Forbidden
+      message: Berth may not change a pod's images in this namespace
+    - expression: >-
+        request.operation != 'UPDATE' || request.resource.resource != 'jobs' ||
+        [variables.before, variables.after].all(spec, spec.all(field, field == 'suspend' ||
+        field in variables.before && field in variables.after && variables.before[field] == variables.after[field]))
+      reason: Forbidden
+      message: Berth may only suspend and resume a Job in this namespace
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "berth.clusterMetadata" (list . "-workloads") | nindent 2 }}
+spec:
+  policyName: {{ $name }}-workloads
+  validationActions: [Deny]
 {{- if .Values.aggregatePodTemplateRoles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
