@@ -40,9 +40,8 @@ export function parseBoolean(text: string): boolean | undefined {
 
 /** The known key that a misspelt one is closest to, if any is close. */
 export function nearestKey(name: string, keys: Keys): string | undefined {
-  const letters = (text: string): string => text.toLowerCase().replace(/[-_.]/g, '');
   return Object.keys(keys)
-    .map((key) => ({ key, edits: editDistance(letters(name), letters(key)) }))
+    .map((key) => ({ key, edits: editDistance(lettersOf(name), lettersOf(key)) }))
     .filter(({ key, edits }) => edits <= Math.min(MOST_EDITS, key.length / 3))
     .sort((a, b) => a.edits - b.edits)[0]?.key;
 }
@@ -52,6 +51,24 @@ export function withPrefixCorrected(key: string, keys: Keys): string | undefined
   const [prefix = '', name = ''] = key.split('/');
   const near = `${prefix}/` !== PREFIX && editDistance(`${prefix}/`, PREFIX) <= MOST_EDITS;
   return near && specOf(name, keys) ? PREFIX + name : undefined;
+}
+
+/** Whether the key's prefix is Berth's, a slip of it, or another domain with Berth's name in it. */
+export function hasBerthsPrefix(key: string): boolean {
+  const prefix = key.slice(0, key.indexOf('/') + 1);
+  return prefix.includes('berth') || editDistance(prefix, PREFIX) <= MOST_EDITS;
+}
+
+/** Whether another scheduler's name is a slip of this one. A longer one, such as berth-2, may be a second Berth's. */
+export function isSlipOf(written: string, schedulerName: string): boolean {
+  const [theirs, ours] = [lettersOf(written), lettersOf(schedulerName)];
+  if (theirs.startsWith(ours)) return ['', 'scheduler'].includes(theirs.slice(ours.length));
+  // Names such as gpu and cpu, or berth-a and berth-b, differ by little on purpose.
+  return /^[a-z]{5,}$/.test(schedulerName) && editDistance(theirs, ours) <= MOST_EDITS;
+}
+
+function lettersOf(text: string): string {
+  return text.toLowerCase().replace(/[-_.\s]/g, '');
 }
 
 const MOST_EDITS = 2;

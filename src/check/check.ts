@@ -7,6 +7,7 @@ import type { View, Wait } from '../framework/plugin.js';
 import { advice, cause, type Gaps, type Warning } from '../framework/report.js';
 import { viewOf, type Basis } from '../framework/view.js';
 import { draftOf, warningsOf } from '../report/warnings.js';
+import { lineageOf, type Controller, type Lineage } from './controllers.js';
 import type { Parsed } from './documents.js';
 import { locate } from './locate.js';
 import { mistake, withFix, type Mistake } from './mistake.js';
@@ -76,15 +77,19 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
   };
 
   const view = viewOf(basis, now);
-  const starters = new Map<Workload, RawPod>();
-  for (const workload of workloads) {
+  const starters = new Map<Workload, { readonly lineage: Lineage; readonly raw: RawPod }>();
+  const daemons = new Map<Workload, Lineage>();
+  for (const [index, workload] of workloads.entries()) {
     const draft = draftOf(workload.kind, workload.object, workload.namespace, basis);
     if (!draft) continue;
     const starts = workload.kind !== 'PodTemplate' && workload.kind !== 'DaemonSet';
-    const raw = starts ? await admit(withClaims(draft.raw, workload), workload) : draft.raw;
+    const lineage = lineageOf(controllerOf(workload, `workload-${index}`), draft.raw, now);
+    const shared = { ...draft.raw, ...lineage.shared };
+    const raw = starts ? await admit(shared, workload) : shared;
     const pod = slimmer.pod(raw);
     for (const found of [...warningsOf({ ...draft, raw, pod }, view), ...passesQueue(pod, view)]) note(workload, found);
-    if (starts && !faulty.has(workload) && (live ?? pod.ours)) starters.set(workload, raw);
+    if (starts && !faulty.has(workload) && (live ?? pod.ours)) starters.set(workload, { lineage, raw });
+    if (workload.kind === 'DaemonSet' && !faulty.has(workload)) daemons.set(workload, lineage);
   }
   if ([...starters.keys()].reduce((sum, { count }) => sum + count, 0) > MOST_PODS)
     throw new UserError(
@@ -97,11 +102,15 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
     rehearsal.create('ResourceClaimTemplate', raw.metadata.namespace ?? '', raw);
   findings.push(...(await addSurroundings(entries, manifests.namespace, rehearsal, slimmer)));
   const outcomes = live && new Outcomes(rehearsal, manifests, live.gaps);
-  outcomes?.replaceExisting([...starters.keys()]);
+  outcomes?.replaceExisting([...starters.keys(), ...daemons.keys()]);
+  for (const [workload, lineage] of daemons) rehearsal.launchDaemons(workload, lineage);
   for (const raw of live?.waiting ?? []) rehearsal.know('Pod', raw);
   for (const { kind, namespace, object } of workloads)
     if (kind === 'PodTemplate') rehearsal.create(kind, namespace, object as unknown as RawPodTemplate);
-  const makers = [...starters].map(([workload, raw]) => ({ workload, make: rehearsal.launch(workload, ungated(raw)) }));
+  const makers = [...starters].map(([workload, { lineage, raw }]) => ({
+    workload,
+    make: rehearsal.launch(workload, lineage, ungated(raw)),
+  }));
   const atFirst = ({ oneByOne, count }: Workload): number => (oneByOne ? Math.min(1, count) : count);
   for (const { workload, make } of makers) for (let index = 0; index < atFirst(workload); index++) make(index);
   await rehearsal.settle();
@@ -113,6 +122,7 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
     for (let index = atFirst(workload); index < workload.count; index++) make(index);
   await rehearsal.settle();
   outcomes?.addWorkloads(faulty);
+  for (const workload of rehearsal.served) for (const found of closedNamespace(workload, view)) note(workload, found);
 
   const files = [...new Set([...entries, ...findings].map(({ file }) => file))];
   const unique = [...new Map(findings.map((each) => [JSON.stringify(each), each])).values()];
@@ -126,15 +136,16 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
   };
 }
 
-/** A StatefulSet adds a volume for each of its claim templates. To placement, that is like an ephemeral one. */
-function withClaims(raw: RawPod, { claimTemplates }: Workload): RawPod {
-  if (claimTemplates.length === 0) return raw;
-  const added = claimTemplates.map(({ metadata: { name }, spec }) => ({
-    name,
-    ephemeral: { volumeClaimTemplate: { spec } },
-  }));
-  const own = raw.spec.volumes?.filter(({ name }) => !added.some((volume) => volume.name === name)) ?? [];
-  return { ...raw, spec: { ...raw.spec, volumes: [...added, ...own] } };
+function controllerOf({ kind, namespace, name, object }: Workload, uid: string): Controller {
+  return { ...object, kind, metadata: { ...object.metadata, namespace, name, uid } };
+}
+
+/** Only advice, since the chart's values cannot be read from here. */
+function closedNamespace({ namespace }: Workload, { config }: View): Warning[] {
+  if (!namespace.startsWith('kube-') && namespace !== config.namespace) return [];
+  const message = `By default Berth may not create its server or task in namespace ${namespace}`;
+  const fix = 'use another namespace, or have an operator list this one in the chart value createWorkloads.namespaces';
+  return [advice('workload', message, fix)];
 }
 
 /** Whoever sets a gate will lift it. */

@@ -13,6 +13,7 @@ import { queueEntries, takesSlots, WhatIfQueue } from '../framework/queue.js';
 import type { Cause } from '../framework/report.js';
 import { finish } from '../framework/work.js';
 import { obstaclesOf } from '../report/obstacles.js';
+import { stemOf } from './controllers.js';
 import { victimsFor } from './preemption.js';
 
 export interface Fate {
@@ -72,7 +73,7 @@ export function place(pods: readonly Pod[], view: View): Map<string, readonly Po
 export function kindOf(pod: Pod): string {
   const { controller, uid, needs } = pod;
   // Each server has a controller of its own: its client.
-  return `${controller?.kind === 'Pod' ? controller.name.replace(/-\d+$/, '') : (controller?.uid ?? uid)} ${idOf(needs)}`;
+  return `${controller?.kind === 'Pod' ? stemOf(controller.name) : (controller?.uid ?? uid)} ${idOf(needs)}`;
 }
 
 /** The cluster's own waiters take their turns too. */

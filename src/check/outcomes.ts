@@ -46,7 +46,7 @@ export class Outcomes {
   }
 
   get notes(): string[] {
-    const waiters = publishedQueues(this.rehearsal.view.cluster).get('')?.length;
+    const waiters = [...publishedQueues(this.rehearsal.view.cluster).values()].find(({ length }) => length)?.length;
     return [
       this.replaced.length > 0 && `The pods that exist of ${some(this.replaced)} are taken to be replaced.`,
       this.assumed.size > 0 && `Claims that do not exist yet are taken to suit any node: ${some([...this.assumed])}.`,
@@ -91,7 +91,7 @@ export class Outcomes {
     if (members.length === 0) return;
     const { view } = this.rehearsal;
     const pods = members.map(({ pod }) => pod);
-    for (const pod of pods) this.dropNewClaims(pod);
+    for (const member of members) this.dropNewClaims(member);
     const victims = seesAllNodesAndPods(this.gaps) ? place(pods, view) : new Map<string, never>();
     const alike = new Map<string, { origin: Workload; pods: [Pod, ...Pod[]] }>();
     for (const { pod: made, origin } of members) {
@@ -128,10 +128,13 @@ export class Outcomes {
   }
 
   /** Where a claim that is still to be made will let the pod run is for its provisioner to say. */
-  private dropNewClaims(pod: Pod): void {
+  private dropNewClaims({ pod, origin }: Member): void {
     const { pods, volumeClaims } = this.rehearsal.view.cluster;
-    const isNew = (name: string): boolean =>
-      !volumeClaims.get(`${pod.namespace}/${name}`) && (this.newClaims.has(name) || name.startsWith(`${pod.name}-`));
+    const isMade = (name: string): boolean =>
+      this.newClaims.has(name) ||
+      name.startsWith(`${pod.name}-`) ||
+      origin.claimTemplates.some(({ metadata }) => name === `${metadata.name}-${pod.name}`);
+    const isNew = (name: string): boolean => !volumeClaims.get(`${pod.namespace}/${name}`) && isMade(name);
     for (const name of pod.volumeClaims.filter(isNew)) this.assumed.add(name);
     pods.update(pod, { volumeClaims: pod.volumeClaims.filter((name) => !isNew(name)) });
   }

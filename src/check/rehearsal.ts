@@ -6,10 +6,13 @@ import { hasLabels } from '../api/selectors.js';
 import { timestamp } from '../api/text.js';
 import type { Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
+import { matchesNode, toleratesNode } from '../fit/node-fit.js';
 import type { Action, Mark, Notice } from '../framework/actions.js';
 import type { Reconciler, View } from '../framework/plugin.js';
 import { viewOf, type Basis } from '../framework/view.js';
 import { feedsOf, type Feed } from '../kube/sources.js';
+import { lineageOf, type Lineage } from './controllers.js';
+import { withLabelKeysMerged } from './label-keys.js';
 import type { Workload } from './workloads.js';
 
 /** What admission would make of a pod: defaults, its priority, the work of webhooks. */
@@ -24,11 +27,12 @@ interface Stored {
 
 /** Reconcilers settle within a few rounds. The bound is for one that would retry for ever. */
 const MOST_ROUNDS = 10;
-const HASH = 'new';
 
 export class Rehearsal {
   /** The UIDs of the Jobs that Berth would make. */
   readonly tasks = new Set<string>();
+  /** The workloads for which Berth would make a server or a task. */
+  readonly served = new Set<Workload>();
   /** The Events that Berth would write. */
   readonly notices: Notice[] = [];
   /** The spec of the claims that each ResourceClaimTemplate makes. */
@@ -41,7 +45,7 @@ export class Rehearsal {
   /** It changes the cluster of `basis`. */
   constructor(
     private readonly basis: Basis,
-    slimmer: Slimmer,
+    private readonly slimmer: Slimmer,
     private readonly now: number,
     private readonly admit: Admit,
   ) {
@@ -76,16 +80,23 @@ export class Rehearsal {
     this.objects.set(raw.metadata.uid ?? `known-${++this.serial}`, { kind, raw, origin: undefined });
   }
 
-  create<T extends Manifest>(kind: string, namespace: string, object: T, origin?: Workload): T {
+  create<T extends Manifest>(kind: string, namespace: string, object: T, origin?: Workload, uid?: string): T {
     const serial = ++this.serial;
     // A millisecond apart, so that they queue in the order of the files.
     const creationTimestamp = new Date(this.now + serial).toISOString();
-    const metadata = { ...object.metadata, namespace, uid: `new-${serial}`, resourceVersion: '1', creationTimestamp };
+    const metadata = {
+      ...object.metadata,
+      namespace,
+      uid: uid ?? `new-${serial}`,
+      resourceVersion: '1',
+      creationTimestamp,
+    };
     const { spec } = object as { spec?: { spec?: unknown } };
     if (kind === 'ResourceClaimTemplate')
       this.claimSpecs.set(keyOf({ namespace, name: metadata.name ?? '' }), spec?.spec);
     const raw = {
       ...object,
+      ...(kind === 'Pod' && withLabelKeysMerged(object as Manifest as RawPod)),
       metadata,
       status: kind === 'Pod' ? this.makeClaims({ metadata, spec } as RawPod) : undefined,
     };
@@ -106,17 +117,20 @@ export class Rehearsal {
   }
 
   /** Creates the workload and what lies between it and its pods. Returns a function that makes its pod of that number. */
-  launch(workload: Workload, template: Template): (index: number) => void {
-    const { kind, namespace, name, object } = workload;
-    const make = (ofKind: string, manifest: Manifest): Manifest => this.create(ofKind, namespace, manifest, workload);
-    if (kind === 'Pod') return () => make(kind, { ...template, metadata: { ...template.metadata, name } });
-    const top = make(kind, { ...object, metadata: { ...object.metadata, name } });
-    const child = kind === 'Deployment' ? 'ReplicaSet' : kind === 'CronJob' ? 'Job' : undefined;
-    const childMetadata = { name: `${name}-${HASH}`, ownerReferences: ownedBy(kind, top) };
-    const owner = child ? make(child, { metadata: childMetadata, spec: { template } } as RawWorkload) : top;
-    const labels = { ...template.metadata?.labels, ...(kind === 'Deployment' && { 'pod-template-hash': HASH }) };
-    const metadata = { ...template.metadata, labels, ownerReferences: ownedBy(child ?? kind, owner) };
-    return (index) => make('Pod', { ...template, metadata: { ...metadata, name: `${name}-${index}` } });
+  launch(workload: Workload, lineage: Lineage, admitted: Template): (index: number) => void {
+    const { namespace } = workload;
+    for (const owner of lineage.owners) this.create(owner.kind, namespace, owner, workload, owner.metadata.uid);
+    return (index) => this.create('Pod', namespace, lineage.podAt(index, admitted), workload);
+  }
+
+  /** Puts a DaemonSet's pod on each node that suits it. They are no part of the question, but bear on the pods that are. */
+  launchDaemons({ namespace }: Workload, lineage: Lineage): void {
+    const { needs, nodeName: only } = this.slimmer.pod(lineage.podAt(0, lineage.shared));
+    for (const [index, node] of [...this.basis.cluster.nodes.values()].entries()) {
+      if (node.name !== (only ?? node.name) || !matchesNode(needs, node) || !toleratesNode(needs, node)) continue;
+      const { metadata, spec } = lineage.podAt(index, lineage.shared);
+      this.create('Pod', namespace, { metadata, spec: { ...spec, nodeName: node.name } });
+    }
   }
 
   /** Runs the reconcilers until they have nothing more to do. */
@@ -185,10 +199,11 @@ export class Rehearsal {
     const origin = this.objects.get(manifest.metadata.ownerReferences?.[0]?.uid ?? '')?.origin;
     if (!origin) return undefined;
     const { namespace } = origin;
+    this.served.add(origin);
     if (kind === 'Pod') return this.create(kind, namespace, await this.admit(manifest as RawPod, origin), origin);
     const job = this.create(kind, namespace, manifest as RawWorkload, origin);
-    const { metadata, spec } = job.spec.template;
-    const pod = { metadata: { ...metadata, name: job.metadata.name, ownerReferences: ownedBy(kind, job) }, spec };
+    const lineage = lineageOf({ ...job, kind }, job.spec.template, this.now);
+    const pod = lineage.podAt(0, lineage.shared);
     this.tasks.add(job.metadata.uid ?? '');
     this.create('Pod', namespace, await this.admit(pod, origin), origin);
     return job;
@@ -210,11 +225,4 @@ export class Rehearsal {
     };
     this.store({ ...stored, raw });
   }
-}
-
-function ownedBy(
-  kind: string,
-  { metadata: { name = '', uid = '' } }: Manifest,
-): Manifest['metadata']['ownerReferences'] {
-  return [{ kind, name, uid, controller: true }];
 }

@@ -1,8 +1,6 @@
 // The manifests that make no pods, but bear on them: nodes, namespaces, and the objects of DRA.
 import { z } from 'zod';
-import { nearestKey, PREFIX, specOf, type Keys } from '../api/keys.js';
 import type { Manifest } from '../api/manifest.js';
-import { keysOf } from '../cache/extensions.js';
 import type { Slimmer } from '../cache/slim.js';
 import { cause } from '../framework/report.js';
 import type { Entry } from './documents.js';
@@ -53,31 +51,21 @@ async function add(
   rehearsal: Rehearsal,
   slimmer: Slimmer,
 ): Promise<readonly string[]> {
-  const { cluster, plugins } = rehearsal.view;
+  const { cluster } = rehearsal.view;
   const { kind, metadata } = object;
-  const { name = '', labels = {} } = metadata;
+  const { name = '', labels, annotations } = metadata;
   if (kind === 'Node') return slimmer.node({ metadata }).problems;
   if (kind === 'Namespace') {
-    // Applying a manifest leaves the labels that others have set.
+    // Applying a manifest leaves the labels that others have set, but their mistakes are not this file's.
     const merged = { ...cluster.namespaces.get(name)?.labels, ...labels };
-    const { uid } = rehearsal.create<Manifest>(kind, '', { metadata: { name, labels: merged } }).metadata;
+    const { uid } = rehearsal.create<Manifest>(kind, '', { metadata: { name, labels, annotations } }).metadata;
     await rehearsal.settle();
-    const warned = rehearsal.notices.filter(({ target }) => target.uid === uid).map(({ message }) => message);
-    return [...Object.keys(labels).flatMap((label) => strayLabel(label, keysOf(plugins))), ...warned];
+    rehearsal.create<Manifest>(kind, '', { metadata: { name, labels: merged } });
+    return rehearsal.notices.filter(({ target }) => target.uid === uid).map(({ message }) => message);
   }
   const namespace = kind === 'DeviceClass' ? '' : metadata.namespace || defaultNamespace;
   // A claim that exists cannot be changed, and may have its devices already.
   if (kind !== 'ResourceClaim' || !cluster.resourceClaims.get(`${namespace}/${name}`))
     rehearsal.create(kind, namespace, object);
   return [];
-}
-
-function strayLabel(label: string, all: Keys): string[] {
-  const keys = Object.fromEntries(Object.entries(all).filter(([, { place }]) => place === 'namespace label'));
-  const name = label.slice(PREFIX.length);
-  if (!label.startsWith(PREFIX) || specOf(name, keys)) return [];
-  const guess = nearestKey(name, keys);
-  return [
-    `the label ${label} means nothing on a namespace; ${guess ? `did you mean ${PREFIX}${guess}?` : 'remove it'}`,
-  ];
 }

@@ -39,7 +39,7 @@ export interface Workload extends Entry {
   readonly countField: string | undefined;
   /** It makes each pod only when the one before is Ready. */
   readonly oneByOne: boolean;
-  readonly claimTemplates: readonly { readonly metadata: { readonly name: string }; readonly spec?: unknown }[];
+  readonly claimTemplates: readonly { readonly metadata: { readonly name: string } }[];
 }
 
 const text = z.string().optional();
@@ -51,6 +51,7 @@ const controlsSchema = z.looseObject({
   parallelism: amount,
   completions: amount,
   podManagementPolicy: text,
+  ordinals: z.looseObject({ start: amount }).optional(),
   volumeClaimTemplates: z.array(z.looseObject({ metadata: z.looseObject({ name: z.string() }) })).default([]),
 });
 

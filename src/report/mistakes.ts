@@ -1,5 +1,5 @@
 // Mistakes in a manifest. Finding them needs no more than the pod and its owners.
-import { PREFIX, specOf, withPrefixCorrected, type Keys } from '../api/keys.js';
+import { isSlipOf, PREFIX, specOf, withPrefixCorrected, type Keys } from '../api/keys.js';
 import type { Metadata, RawPod } from '../api/manifest.js';
 import { keysOf } from '../cache/extensions.js';
 import { hasData, type Pod } from '../cache/pod.js';
@@ -31,7 +31,8 @@ export function mistakesOf(pod: Pod, raw: RawPod, owners: readonly Owner[], { co
 function otherScheduler(pod: Pod, { spec }: RawPod, { schedulerName }: Config): Cause[] {
   const { ours, inert, takesSlot } = pod;
   // It may use only keys that work under any scheduler.
-  if (ours || (hasData(pod) && inert.length === 0 && !takesSlot)) return [];
+  const needsNoBerth = hasData(pod) && inert.length === 0 && !takesSlot;
+  if (ours || (needsNoBerth && !isSlipOf(spec.schedulerName ?? '', schedulerName))) return [];
   const effect = inert.length > 0 ? `, so ${inert.join(', ')} has no effect` : '';
   const message = `Its scheduler is "${spec.schedulerName ?? 'default-scheduler'}", not "${schedulerName}"${effect}`;
   return [cause('other-scheduler', message, `set "schedulerName: ${schedulerName}" in the pod's spec or pod template`)];

@@ -1,5 +1,5 @@
 // What can be said of a manifest before it is applied: the mistakes that Events and `berth explain` would report later.
-import { PREFIX } from '../api/keys.js';
+import { isSlipOf, PREFIX } from '../api/keys.js';
 import type { Labels, RawPod } from '../api/manifest.js';
 import { templateOf, type Workload } from '../api/templates.js';
 import { keysOf } from '../cache/extensions.js';
@@ -43,9 +43,11 @@ export function draftOf(
 /** It reads no other object, since those may well be applied later. */
 export function warningsOf(draft: Draft, view: View): Warning[] {
   const { pod, raw, owners } = draft;
-  // Another scheduler is no mistake, unless the pod asks for something of Berth's.
+  // Another scheduler is no mistake, unless the pod asks for something of Berth's, or misspells its name.
   const asksForBerth =
-    pod.inert.length > 0 || (pod.takesSlot && Object.keys(pod.labels).some((key) => key.startsWith(PREFIX)));
+    isSlipOf(raw.spec.schedulerName ?? '', view.config.schedulerName) ||
+    pod.inert.length > 0 ||
+    (pod.takesSlot && Object.keys(pod.labels).some((key) => key.startsWith(PREFIX)));
   return [
     ...mistakesOf(pod, raw, owners, view).filter(({ code }) => code !== 'other-scheduler' || asksForBerth),
     ...(pod.ours ? view.plugins.flatMap(({ report }) => report?.warnings?.(draft, view) ?? []) : []),

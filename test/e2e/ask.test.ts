@@ -4,7 +4,9 @@ import { chmodSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { timestamp } from '../../src/api/text.js';
-import type { Report } from '../../src/check/check.js';
+import { manifestsOf, type Report } from '../../src/check/check.js';
+import { lineageOf } from '../../src/check/controllers.js';
+import { parseFile } from '../../src/check/documents.js';
 import type { WorkloadExplanation } from '../../src/report/explain-workload.js';
 import type { Explanation } from '../../src/report/explain.js';
 import type { User } from '../../src/sandbox/control-plane.js';
@@ -13,12 +15,14 @@ import { describeKubeconfigs } from '../support/kubeconfigs.js';
 import {
   berth,
   cronJob,
+  daemonSet,
   deployment,
   job,
   nodes,
   pod,
   podTemplate,
   priorityClass,
+  requiredTerm,
   statefulSet,
 } from '../support/manifests.js';
 import { readRecord } from '../support/records.js';
@@ -199,10 +203,10 @@ test('a tenant with the view role gets its place, its cause and an estimate, and
     ),
   );
   expect(told.message).toContain('waiting for a free GPU slot');
-  const pages = () => c.get('Lease', 'berth-queue-1', 'berth-system');
+  const published = () => c.get('Lease', 'berth-queue');
   await until(
     'the queue is published',
-    async () => readRecord('queue', (await pages())!.metadata.annotations)?.length === 7,
+    async () => readRecord('places', (await published())?.metadata.annotations)?.queue?.length === 7,
   );
 
   const [mine, admins, words, status, names, checked, stranger, context] = await Promise.all([
@@ -232,7 +236,7 @@ test('a tenant with the view role gets its place, its cause and an estimate, and
   });
   const foreignNames = new RegExp(`secret|${hidden}\\b`);
   expect(JSON.stringify(admins)).toMatch(foreignNames);
-  expect(JSON.stringify([mine, words, status, checked, await pages(), await c.events()])).not.toMatch(foreignNames);
+  expect(JSON.stringify([mine, words, status, checked, await published(), await c.events()])).not.toMatch(foreignNames);
   expect(stranger).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('may not list pods in namespace kube-system'),
@@ -240,11 +244,87 @@ test('a tenant with the view role gets its place, its cause and an estimate, and
   expect(context).toMatchObject({ code: 1, stderr: expect.stringContaining('no context "other"') });
 
   const alice = c.plane.connect(c.plane.tokens.alice);
-  const leases = '/apis/coordination.k8s.io/v1/namespaces/berth-system/leases';
-  for (const path of [leases, `${leases}/berth-controller`])
+  const leases = (namespace: string) => `/apis/coordination.k8s.io/v1/namespaces/${namespace}/leases`;
+  for (const path of [
+    `${leases('berth-system')}/berth-controller`,
+    `${leases(hidden)}/berth-queue`,
+    leases(c.namespace),
+  ])
     await expect(alice.find(path)).rejects.toMatchObject({ code: 403 });
-  await expect(alice.delete(`${leases}/berth-queue-1`)).rejects.toMatchObject({ code: 403 });
+  await expect(alice.delete(`${leases(c.namespace)}/berth-queue`)).rejects.toMatchObject({ code: 403 });
   alice.close();
+
+  // The page and --watch follow the Lease with the same rights.
+  const args = ['status', '--watch', '-o', 'json', '--kubeconfig', c.kubeconfig('alice')];
+  const child = spawn(process.execPath, [MAIN, ...args]);
+  const exit = once(child, 'exit');
+  let printed = '';
+  child.stdout.on('data', (chunk: Buffer) => (printed += chunk.toString()));
+  const head = () => JSON.parse(printed.trimEnd().split('\n').at(-1)!).queue[0].position;
+  try {
+    await until('it shows the place', () => head() === 2);
+    await c.plane.admin.delete({ kind: 'Pod', namespace: hidden, name: 'secret-waiter' });
+    await until('it shows the step forward', () => head() === 1);
+  } finally {
+    child.kill('SIGINT');
+  }
+  expect(await exit).toEqual([0, null]);
+});
+
+test('berth check imagines the pods that the real controllers make', async () => {
+  const options = { on: 'cpu-1', annotations: { note: 'kept' } };
+  const indexed = { completionMode: 'Indexed', completions: 2, parallelism: 2, backoffLimitPerIndex: 1 };
+  const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+  const controller = deployment('rc', options, { selector: { app: 'rc' } });
+  const manifests = [
+    pod('bare', { ...options, labels: { app: 'bare' } }),
+    job('plain', options, { parallelism: 2 }),
+    job('indexed', options, indexed),
+    job('manual', options, { manualSelector: true, selector: { matchLabels: { app: 'manual' } } }),
+    cronJob('cron', options),
+    deployment('web', options),
+    { ...deployment('rs', options), kind: 'ReplicaSet' },
+    { ...controller, apiVersion: 'v1', kind: 'ReplicationController' },
+    statefulSet('db', options, {
+      replicas: 2,
+      podManagementPolicy: 'Parallel',
+      ordinals: { start: 3 },
+      volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claim }],
+    }),
+    daemonSet('agent', { ...options, spec: { hostNetwork: true } }),
+  ];
+  await c.createAll(manifests);
+  // The CronJob's controller then takes a run to be overdue, and starts it at once.
+  await c.patch('CronJob', 'cron', { status: { lastScheduleTime: timestamp(Date.now() - 120_000) } }, 'status');
+  /** Without what differs from one creation to the next, and what admission adds. */
+  const shapeOf = ({ metadata: { name, labels, annotations, ownerReferences = [] }, spec }) => {
+    const [owner] = ownerReferences;
+    const hash = labels['pod-template-hash'] ?? labels['controller-revision-hash']?.replace(/^db-/, '');
+    const shape = {
+      name: owner && owner.kind !== 'StatefulSet' ? name.slice(0, -5) : name,
+      owner: owner && [owner.kind, owner.name],
+      labels: Object.entries(labels).sort(),
+      annotations: Object.entries(annotations)
+        .filter(([key]) => !key.includes('berth'))
+        .sort(),
+      host: [spec.hostname, spec.subdomain],
+      claims: spec.volumes?.flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []) ?? [],
+      tolerations:
+        spec.tolerations?.filter((each) => !each.tolerationSeconds).map(({ key, effect }) => key + effect) ?? [],
+    };
+    const text = JSON.stringify(shape).replace(/cron-\d{8}/g, 'cron-MINUTE');
+    return [owner?.uid, hash].reduce((all, value) => (value ? all.replaceAll(value, 'VARIES') : all), text);
+  };
+  const imagined = manifestsOf(
+    [parseFile('all.json', JSON.stringify({ apiVersion: 'v1', kind: 'List', items: manifests }))],
+    c.namespace,
+  ).workloads.flatMap(({ object, template, count }) => {
+    const lineage = lineageOf({ ...object, metadata: { ...object.metadata, uid: 'its-uid' } }, template, Date.now());
+    return Array.from({ length: count }, (_, index) => shapeOf(lineage.podAt(index, lineage.shared)));
+  });
+  await until('the controllers have made their pods', () => c.pods().length >= imagined.length);
+  expect([...new Set(c.pods().map(shapeOf))].sort()).toEqual([...new Set(imagined)].sort());
+  await c.delete('ReplicationController', 'rc');
 });
 
 test('the pods of a Deployment, a StatefulSet and a CronJob are found and summed up', async () => {
@@ -279,6 +359,7 @@ test('berth check foretells what then happens, and creates nothing', async () =>
     gpuJob('later'),
     podTemplate('solver', { on: 'cpu-2' }),
     pod('client', { on: 'cpu-1', annotations: berth({ 'server-template': 'solver' }) }),
+    job('close', { spec: { affinity: { podAffinity: requiredTerm({ 'job-name': 'close' }) } } }, { parallelism: 2 }),
   ];
   // Only the LimitRange makes it too large.
   const five = ['a', 'b', 'c', 'd', 'e'].map((name) => ({ name, image: 'example.com/app' }));
@@ -299,6 +380,7 @@ test('berth check foretells what then happens, and creates nothing', async () =>
     { name: 'later', outcome: 'waits', position: 1 },
     { name: 'client', role: 'pod', outcome: 'runs', nodes: ['cpu-1'] },
     { name: 'client', role: 'server', outcome: 'runs', nodes: ['cpu-2'] },
+    { name: 'close', pods: 2, outcome: 'runs' },
   ]);
   expect(bad.code).toBe(1);
   expect(bad.stdout).toMatch(/error: The API server would refuse its pods: no PriorityClass with name unheard-of/);
@@ -311,6 +393,7 @@ test('berth check foretells what then happens, and creates nothing', async () =>
 
   for (const manifest of sound) await c.create(manifest);
   await until('it has come true', () => c.nodeOf('train') === 'gpu-1' && c.nodeOf('client') === 'cpu-1');
+  await until('the Job runs', () => c.pods({ app: 'close' }).filter(isServing).length === 2);
   expect([c.pod('holder'), c.nodeOf('later')]).toEqual([undefined, undefined]);
 });
 

@@ -18,6 +18,7 @@ import { PAGES } from '../support/docs.js';
 import {
   berth,
   cronJob,
+  daemonSet,
   deployment,
   job,
   nodes,
@@ -145,7 +146,39 @@ describe('without a cluster', () => {
     [
       'a misspelt namespace label',
       [namespace({ 'gpu-wieght': '2' })],
-      /^error at "berth.scheduler\/gpu-wieght.* => did you mean/,
+      /^error at "berth.scheduler\/gpu-wieght.* => write berth.scheduler\/gpu-weight/,
+    ],
+    ...[
+      ['Namespace', 'gpu-max-slots'],
+      ['Node', 'gpu-slots'],
+    ].flatMap(([kind, key]) =>
+      [
+        ['labels', `berth.scheduler/${key.slice(0, -1)}`],
+        ['labels', `berth.schedular/${key}`],
+        ['labels', `berth.io/${key.slice(0, -1)}`],
+        ['annotations', `berth.scheduler/${key}`],
+      ].map(([field, written]) => [
+        `${written} in the ${field} of a ${kind}`,
+        [
+          {
+            apiVersion: 'v1',
+            kind,
+            metadata: { name: 'a', [field]: { [written]: '2', 'example.com/gpu-slots': 'x' } },
+          },
+        ],
+        new RegExp(`^error at "${written}: .* => write (the label )?berth.scheduler/${key}`),
+      ]),
+    ),
+    ['a bad adoption', [namespace({ adopt: 'true' })], /^error at "berth.scheduler\/adopt.* => set it to gpu or all/],
+    ...['Berth', 'breth', 'berth-scheduler'].map((schedulerName) => [
+      `the scheduler ${schedulerName}`,
+      [job('a', { spec: { schedulerName } })],
+      new RegExp(`^error at "schedulerName: ${schedulerName}".* => set "schedulerName: berth"`),
+    ]),
+    [
+      'a task in a system namespace',
+      [{ ...deployment('a', once('command: [x]'), SAFE), metadata: { name: 'a', namespace: 'kube-system' } }],
+      /^warning .*may not create its server or task in namespace kube-system => use another/,
     ],
     ['a malformed claim', [claimTemplate('one', { count: 'two' })], /^error at "count: two"/],
     ['a kind in lower case', [{ ...job('a'), kind: 'job' }], /^error at "kind: job".* => write Job/],
@@ -278,6 +311,41 @@ describe('with a cluster', () => {
     rows.map(({ name, pods, role, outcome, nodes, victims }) =>
       [name, pods, role, outcome, ...nodes, ...victims.map(({ name }) => name)].join(' '),
     );
+
+  const near = (labels) => ({ spec: { affinity: { podAffinity: requiredTerm(labels) } } });
+
+  test('affinities see what controllers add to their pods', async () => {
+    const [term] = requiredTerm({ app: 'apart' }).requiredDuringSchedulingIgnoredDuringExecution;
+    const byIndex = { ...term, mismatchLabelKeys: ['apps.kubernetes.io/pod-index'] };
+    const byName = { ...term, labelSelector: {}, matchLabelKeys: ['job-name'] };
+    const avoiding = (each) => ({
+      spec: { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [each] } } },
+    });
+    const rows = await outcomes(new World().addNodes(nodes('n', 2)), [
+      job('train', near({ 'job-name': 'train' }), { parallelism: 2 }),
+      statefulSet('db', { on: 'n-2' }),
+      pod('backup', near({ 'statefulset.kubernetes.io/pod-name': 'db-0' })),
+      daemonSet('agent', { on: 'n-2' }),
+      pod('user', near({ app: 'agent' })),
+      statefulSet('apart', avoiding(byIndex), { replicas: 2 }),
+      job('alone', avoiding(byName), { parallelism: 2 }),
+    ]);
+    expect(brief(rows)).toEqual([
+      expect.stringMatching(/^train 2 pod runs n-\d$/),
+      'db 1 pod runs n-2',
+      'backup 1 pod runs n-2',
+      'user 1 pod runs n-2',
+      'apart 2 pod runs n-1 n-2',
+      'alone 2 pod runs n-1 n-2',
+    ]);
+  });
+
+  test('the name of another scheduler, or of a second Berth, is no mistake', async () => {
+    const pods = ['volcano', 'berth-2', 'default-scheduler'].map((name) =>
+      pod(name, { spec: { schedulerName: name } }),
+    );
+    expect(await outcomes(new World().addNodes(nodes('n', 1)), pods)).toHaveLength(3);
+  });
 
   test('pods take the slots that the queue leaves, and the rest get a place and an estimate', async () => {
     const world = new World().addNodes(nodes('gpu', 2, { gpus: 1 }));

@@ -1,4 +1,6 @@
+import { keysOf } from '../../cache/extensions.js';
 import { isAlive } from '../../cache/pod.js';
+import { namespaceProblems } from '../../cache/stray-keys.js';
 import { act, NOTHING, warn } from '../../framework/actions.js';
 import { wait, type Plugin, type Reconciler } from '../../framework/plugin.js';
 
@@ -33,9 +35,20 @@ const nodeKeys: Reconciler = {
   },
 };
 
+const namespaceKeys: Reconciler = {
+  name: 'namespace-keys',
+  keys: (change) => (change.kind === 'namespace' ? [change.namespace.name] : []),
+  reconcile(name, { cluster, plugins }) {
+    const namespace = cluster.namespaces.get(name);
+    if (!namespace) return NOTHING;
+    const problems = namespaceProblems(namespace, keysOf(plugins));
+    return act(...problems.map((problem) => warn(namespace, 'BadKey', `${problem}. Berth ignores it until then.`)));
+  },
+};
+
 /** A pod with a bad key waits, and is told the fix. */
 export const keysPlugin: Plugin = {
   name: 'keys',
   preFilter: ({ problems }) => (problems.length > 0 ? wait(problems.join('; ')) : undefined),
-  reconcilers: [podKeys, nodeKeys],
+  reconcilers: [podKeys, nodeKeys, namespaceKeys],
 };

@@ -1,9 +1,11 @@
 import { PREFIX } from '../../../api/keys.js';
 import { sample, type MetricSpec } from '../../../api/metrics.js';
 import { count } from '../../../api/text.js';
+import { keysOf } from '../../../cache/extensions.js';
 import { groupBy } from '../../../cache/indexes.js';
 import { compareText, isWaiting } from '../../../cache/pod.js';
 import { publishedFigures } from '../../../cache/published-queue.js';
+import { namespaceProblems } from '../../../cache/stray-keys.js';
 import { act, NOTHING, warn } from '../../../framework/actions.js';
 import type { Plugin, PluginReport, Reconciler, View } from '../../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps } from '../../../framework/report.js';
@@ -86,7 +88,10 @@ const report: PluginReport = {
       scope,
       [...view.cluster.namespaces.values()]
         .filter(({ name }) => name === (scope.namespace ?? name))
-        .flatMap(({ name }) => termsOf(name, view.cluster).problems),
+        .flatMap((each) => [
+          ...namespaceProblems(each, keysOf(view.plugins)),
+          ...termsOf(each.name, view.cluster).problems,
+        ]),
     ),
 
   obstacles(pod, view, causes) {
@@ -109,7 +114,7 @@ const report: PluginReport = {
 };
 
 const badLabels: Reconciler = {
-  name: 'namespace-keys',
+  name: 'namespace-terms',
   keys: (change) => (change.kind === 'namespace' ? [change.namespace.name] : []),
   reconcile(name, { cluster }) {
     const namespace = cluster.namespaces.get(name);
