@@ -337,6 +337,31 @@ describe('namespaces', () => {
     const { message } = await until('the namespace is warned', async () => (await c.events(other, 'default'))[0]);
     expect(message).toContain(`gpu-weight of namespace ${other} is "high"`);
   });
+
+  test('are told of a mistyped key on a namespace or a node, in an Event and in status', async () => {
+    await c.addNodes({ name: 'typo', gpus: 8, labels: { 'berth.schedular/gpu-slots': '2' } });
+    const metadata = { labels: berth({ 'gpu-max-slot': '1' }), annotations: berth({ 'gpu-weight': '2' }) };
+    await c.patch('Namespace', c.namespace, { metadata });
+    const told = async () => [...(await c.events('typo', 'default')), ...(await c.events(c.namespace, 'default'))];
+    await until('all three have an Event', async () => (await told()).length === 3);
+    const expected = [
+      /label berth.schedular\/gpu-slots has no effect; write berth.scheduler\/gpu-slots/,
+      /label berth.scheduler\/gpu-max-slot of namespace .*; write berth.scheduler\/gpu-max-slots/,
+      /annotation berth.scheduler\/gpu-weight of namespace .*; write the label/,
+    ].map((words) => expect.stringMatching(words));
+    expect((await told()).map(({ message }) => message)).toEqual(expected);
+    expect(JSON.parse((await c.cli('status', '-o', 'json')).stdout).notes).toEqual(expected);
+  });
+
+  test('see no free slot on a node whose GPUs are all taken', async () => {
+    await c.addNodes({ name: 'big', gpus: 8, labels: berth({ 'gpu-slots': 'auto' }) });
+    const free = () => c.berth.metric('berth_gpu_slots', { state: 'free' });
+    await start('six', { gpus: 6 });
+    await until('two are free', async () => (await free()) === 2);
+    await start('two', { gpus: 2 });
+    await until('none is free', async () => (await free()) === 0);
+    expect((await c.cli('status')).stdout).toMatch(/^big +8 +0 +8 +0 /m);
+  });
 });
 
 if (HAS_DRA) describe('GPUs that DRA serves', describeDra);

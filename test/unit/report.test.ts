@@ -291,3 +291,17 @@ describe('the config to reason with', () => {
     expect(notes.join()).toMatch(note);
   });
 });
+
+test.each([
+  ['one job has all eight', { gpus: 8 }, 'auto', 8, 0],
+  ['one job has six of eight', { gpus: 8 }, 'auto', 6, 2],
+  ['there are more GPUs than slots', { gpus: 8 }, '3', 1, 2],
+  ['there are more slots than GPUs', { gpus: 2 }, '4', 2, 0],
+  ['the node advertises none', {}, '3', undefined, 2],
+])('the free slots when %s', (_, devices, slots, gpus, free) => {
+  const labels = berth({ 'gpu-slots': slots, 'gpu-node': 'true' });
+  const world = new World().addNodes({ name: 'gpu', ...devices, labels });
+  world.addPod('holder', { gpus, node: 'gpu', labels: berth({ 'gpu-job': 'true' }) });
+  const status = statusJson(statusOf(world.view, { gaps: ALL, namespace: undefined }));
+  expect(status.gpuNodes).toMatchObject([{ freeSlots: free }]);
+});

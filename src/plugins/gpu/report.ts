@@ -1,6 +1,7 @@
 import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { count, some } from '../../api/text.js';
+import { groupBy } from '../../cache/indexes.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { compareText, type Pod } from '../../cache/pod.js';
 import { suitableNodes } from '../../framework/filter.js';
@@ -40,16 +41,33 @@ export const gpuReport: PluginReport = {
       },
       nodesOf(view, scope.gaps).sort((a, b) => compareText(a.name, b.name)),
       scope,
-      damaged(view.cluster).map((claim) => describeDamage(claim, view.cluster).message),
+      [...damaged(view.cluster).map((claim) => describeDamage(claim, view.cluster).message), ...badLabels(view)],
     ),
   unsuited: (pod, node) => (pod.takesSlot && !gpusOf(node) ? 'no GPU' : undefined),
   obstacles: (pod, view, causes) => [...(pod.ours && pod.takesSlot ? takenSlots(pod, view) : []), ...causes],
 };
 
-/** The slots that a job could take now. A node that is cordoned or not Ready has none. */
+/**
+ * The slots that a job could take now. Each needs an idle GPU, where the node advertises its GPUs. A node that is
+ * cordoned or not Ready has none.
+ */
 export function freeSlots(info: NodeInfo, view: View): number {
   const { cordoned, notReadySince, slots } = info.node;
-  return cordoned || notReadySince !== undefined ? 0 : Math.max(0, slots - slotsTaken(info, view));
+  if (cordoned || notReadySince !== undefined) return 0;
+  const taken = slotsTaken(info, view);
+  // A job that has only claimed its slot yet will use a GPU too.
+  const gpus = devicesOf(info) > 0 ? idleGpus(info, view) - (taken - info.slotHolders.size) : Infinity;
+  return Math.max(0, Math.min(slots - taken, gpus));
+}
+
+/** The nodes of a pool share their mistakes, so each is told once. */
+function badLabels({ cluster }: View): string[] {
+  const all = [...cluster.nodes.values()].flatMap(({ name, problems }) =>
+    problems.map((problem) => ({ name, problem })),
+  );
+  return [...groupBy(all, ({ problem }) => problem)].map(
+    ([problem, nodes]) => `On ${count(nodes.length, 'node')} (${some(nodes.map(({ name }) => name))}), ${problem}.`,
+  );
 }
 
 function nodesOf(view: View, gaps: Gaps): GpuNodeStatus[] {

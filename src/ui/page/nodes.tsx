@@ -181,8 +181,9 @@ function Card({ name, os, state = 'ready', pods = null, cpu = null, gpu, keptFor
   );
 }
 
-function Slots({ holders, slots, freeSlots }: GpuNode): VNode {
+function Slots({ holders, slots, freeSlots, gpus, idleGpus }: GpuNode): VNode {
   const closed = slots === null || freeSlots === null ? 0 : slots - freeSlots - holders.length;
+  const lackGpus = !!gpus && idleGpus === freeSlots;
   return (
     <ul class="slots" aria-label="GPU slots">
       {holders.slice(0, MOST_HOLDERS).map(({ namespace, name }) => (
@@ -193,7 +194,7 @@ function Slots({ holders, slots, freeSlots }: GpuNode): VNode {
       ))}
       {holders.length > MOST_HOLDERS && <li>{count(holders.length - MOST_HOLDERS, 'more holder')}</li>}
       {!!freeSlots && <li class="open">{count(freeSlots, 'free slot')}</li>}
-      {closed > 0 && <li>{count(closed, 'closed slot')}</li>}
+      {closed > 0 && <li>{lackGpus ? `${count(closed, 'slot')} without a GPU` : count(closed, 'closed slot')}</li>}
       {slots === 0 && <li>no slots</li>}
     </ul>
   );
