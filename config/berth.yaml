@@ -5,6 +5,7 @@ schedulerName: berth
 # Where Berth keeps its Leases. Every replica must use the same one.
 namespace: kube-system
 # A ServiceAccount in that namespace that owns those Leases, so that they are deleted with it.
+# The ClusterRole NAME-queue then owns the Leases that tell tenants their places; without that role none is written.
 ownerServiceAccount: ''
 # spread: prefer empty nodes. pack: fill nodes first. Restart kube-scheduler with a new scheduler-config after a change.
 scoring: spread

@@ -34,13 +34,13 @@ admission:
 # The right to create pods and to create and delete Jobs. Only server-template, run-once and run-after-ready need it.
 createWorkloads:
   enabled: true
-  # Grant it in these namespaces only; they must exist. Empty means all.
+  # Grant it in these namespaces only; they must exist. Empty means all but kube-* and Berth's own.
   namespaces: []
 
 # Let the built-in admin and edit roles write PodTemplates, and view read them.
 aggregatePodTemplateRoles: true
 
-# Let every user read the order of the GPU queue, without names, so that `berth explain` can tell a tenant its place.
+# Publish each namespace's places in the GPU queue to those who may view it, for `berth status` and `berth explain`.
 publicQueue: true
 
 resources:

@@ -21,10 +21,15 @@ export function identify(kind: Kind, { metadata }: Manifest): Versioned {
 
 export interface Namespace extends Identity {
   readonly labels: Labels;
+  /** Only to tell of a label that was written as an annotation. */
+  readonly annotationKeys: readonly string[];
+  readonly deleting: boolean;
 }
 
 export function slimNamespace(raw: Manifest): Namespace {
-  return { ...identify('Namespace', raw), labels: raw.metadata.labels ?? {} };
+  const { labels = {}, annotations = {}, deletionTimestamp } = raw.metadata;
+  const deleting = deletionTimestamp !== undefined;
+  return { ...identify('Namespace', raw), labels, annotationKeys: Object.keys(annotations), deleting };
 }
 
 export interface PodTemplate extends Identity {

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { conditionsOf, timeOf, type Conditions } from '../api/conditions.js';
-import { HELD, parseBoolean, PREFIX, specOf, type Keys } from '../api/keys.js';
+import { HELD, parseBoolean, PREFIX, type Keys } from '../api/keys.js';
 import type { RawNode, RawPod } from '../api/manifest.js';
 import { parseAmounts } from '../api/quantity.js';
 import { heldRecord, wakeRecord } from '../api/records.js';
@@ -22,6 +22,7 @@ import { CORDON, type Node } from './node.js';
 import { claimName } from './objects.js';
 import { systemOfNode } from './os.js';
 import { NO_DATA, type Pod } from './pod.js';
+import { strayKeys } from './stray-keys.js';
 
 const NONE: readonly never[] = [];
 const NO_CONDITIONS: Conditions = {};
@@ -147,7 +148,7 @@ export class Slimmer {
     const allocatable = this.share(parseAmounts(status.allocatable));
     const ready = conditionsOf(status.conditions).Ready;
     const taints = (spec.taints ?? NONE).map(({ key, value, effect }) => ({ key, value, effect }));
-    const problems = Object.keys(labels).flatMap((label) => this.strayLabel(label) ?? []);
+    const problems = strayKeys('node', { labels, annotationKeys: Object.keys(metadata.annotations ?? {}) }, this.keys);
     const node = {
       name: metadata.name ?? '',
       uid: metadata.uid ?? '',
@@ -165,13 +166,6 @@ export class Slimmer {
     };
     node.slots = this.slots?.count(node) ?? 0;
     return node;
-  }
-
-  private strayLabel(label: string): string | undefined {
-    const isNodeLabel = (name: string): boolean => specOf(name, this.keys)?.place === 'node label';
-    if (!label.startsWith(PREFIX) || isNodeLabel(label.slice(PREFIX.length))) return undefined;
-    const known = Object.keys(this.keys).filter(isNodeLabel);
-    return `the label ${label} means nothing on a node; use ${known.map((name) => PREFIX + name).join(' or ')}`;
   }
 
   private share<T extends object>(value: T): T {

@@ -77,7 +77,7 @@ function reader(usage: string, description: string): Command {
     .option('--kubeconfig <file>', 'the kubeconfig (default: KUBECONFIG, else ~/.kube/config)')
     .option('--context <name>', "the kubeconfig's context to use")
     .option('--config <file>', "Berth's config file (default: the config of the running Berth)")
-    .option('--berth-namespace <name>', "Berth's namespace, if it is unusual and you may read only your own");
+    .option('--berth-namespace <name>', "Berth's namespace, if you may list Leases only there");
 }
 
 reader('ui', 'serve a read-only web page that follows the cluster')

@@ -209,7 +209,7 @@ export interface PluginReport {
   explain?(pod: Pod, view: View, gaps: Gaps): Cause[];
   /** Mistakes that show in the manifest of a pod of Berth's, besides bad keys. It must not read other objects. */
   warnings?(draft: Draft, view: View): Warning[];
-  /** For each namespace, figures that its tenants cannot work out. Everyone may read them, without the name. */
+  /** For each namespace, figures that its tenants cannot work out. They are published in that namespace. */
   publish?(view: View): Iterable<readonly [namespace: string, Figures]>;
   /** Adds to the causes for which a pod fits no node. */
   obstacles?(pod: Pod, view: View, causes: readonly Cause[]): Cause[];

@@ -437,7 +437,7 @@ test('one waiter on 250 quiet mixed nodes causes no repeated calls or writes', a
   await c.create(pod('waiter', GPU));
   await says('waiter', 'free GPU slot');
   const activity = async () => {
-    const written = [c.pod('waiter'), await c.get('Lease', 'berth-queue-1', 'berth-system')];
+    const written = [c.pod('waiter'), await c.get('Lease', 'berth-queue')];
     return [
       await c.berth.metric('berth_hook_requests_total'),
       ...written.map((each) => each.metadata.resourceVersion),

@@ -314,17 +314,16 @@ describe('kubectl', () => {
     const gate = { name: 'berth.scheduler/queue' };
     const attempts = async (namespace: string): Promise<string[]> => {
       await c.plane.admin.create(pod('old', { spec: { initContainers, schedulingGates: [gate] } }), namespace);
-      await c.plane.admin.create(job('old', {}, { suspend: true }), namespace);
+
       const patch = (kind: string, spec: object) => client.patch({ kind, namespace, name: 'old' }, { spec });
       const tries = {
         pod: () => client.create(pod('new'), namespace),
         job: () => client.create(job('new'), namespace),
         image: () => patch('Pod', { containers: [{ name: 'main', image: 'example.com/other' }] }),
         init: () => patch('Pod', { initContainers: [{ name: 'init', image: 'example.com/other' }] }),
-        parallelism: () => patch('Job', { parallelism: 2 }),
+
         ungate: () => patch('Pod', { schedulingGates: [{ ...gate, $patch: 'delete' }] }),
         deadline: () => patch('Pod', { activeDeadlineSeconds: 1 }),
-        resume: () => patch('Job', { suspend: false }),
       };
       const refused = [];
       for (const [name, attempt] of Object.entries(tries)) {
@@ -335,7 +334,7 @@ describe('kubectl', () => {
       }
       return refused;
     };
-    expect(await attempts('kube-addon')).toEqual(['pod', 'job', 'image', 'init', 'parallelism']);
+    expect(await attempts('kube-addon')).toEqual(['pod', 'job', 'image', 'init']);
     expect(await attempts(c.namespace)).toEqual([]);
     // Its right on Leases elsewhere is for one name.
     const lease = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { name: 'other' } };

@@ -40,7 +40,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch]
@@ -213,7 +213,7 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $nam
 {{- if not .Values.createWorkloads.enabled }}{{ $closed = "true" }}{{ end }}
 ---
 # RBAC cannot leave a namespace out, nor a field. Where Berth is not to create workloads, this keeps it from doing so,
-# and from running other code through a pod or a Job that exists. It bears on Berth's own requests only.
+# and from running other code through a pod that exists. It bears on Berth's own requests only.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -223,7 +223,7 @@ spec:
   matchConstraints:
     resourceRules:
       - { apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE] }
-      - { apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE] }
+      - { apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE] }
   matchConditions:
     - name: from-berth
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
@@ -239,17 +239,11 @@ spec:
         'Berth may not create ' + request.resource.resource + ' in namespace ' + request.namespace +
         ', which is a system namespace or its own; use another namespace, or have an operator list this one in the chart value createWorkloads.namespaces'
     - expression: >-
-        request.operation != 'UPDATE' || request.resource.resource != 'pods' ||
+        request.operation != 'UPDATE' ||
         ['containers', 'initContainers'].all(list, !(list in variables.after) ||
         variables.after[list].map(each, each.image) == variables.before[list].map(each, each.image))
       reason: Forbidden
       message: Berth may not change a pod's images in this namespace
-    - expression: >-
-        request.operation != 'UPDATE' || request.resource.resource != 'jobs' ||
-        [variables.before, variables.after].all(spec, spec.all(field, field == 'suspend' ||
-        field in variables.before && field in variables.after && variables.before[field] == variables.after[field]))
-      reason: Forbidden
-      message: Berth may only suspend and resume a Job in this namespace
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -56,7 +56,7 @@ export function freeSlots(info: NodeInfo, view: View): number {
   if (cordoned || notReadySince !== undefined) return 0;
   const taken = slotsTaken(info, view);
   // A job that has only claimed its slot yet will use a GPU too.
-  const gpus = devicesOf(info) > 0 ? idleGpus(info, view) - (taken - info.slotHolders.size) : Infinity;
+  const gpus = devicesOf(info) > 0 ? idleGpus(info, view) - (taken - info.slots.size) : Infinity;
   return Math.max(0, Math.min(slots - taken, gpus));
 }
 
