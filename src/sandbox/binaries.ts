@@ -1,7 +1,6 @@
-import { dirname, join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { UserError } from '../api/errors.js';
-import { cached, condaInstaller, defaultSearch, isExecutable, missingFrom, type Search } from './cache.js';
-import { releaseInstaller } from './releases.js';
+import { cached, condaInstaller, defaultSearch, isExecutable, type Search } from './cache.js';
 
 export const DEFAULT_KUBERNETES_VERSION = '1.34';
 
@@ -10,7 +9,7 @@ const PROGRAMS = ['etcd', ...KUBERNETES] as const;
 
 export type Binaries = Readonly<Record<(typeof PROGRAMS)[number], string>>;
 
-/** The control plane's programs: from BERTH_BIN_DIR, else conda-forge, else the projects' own releases. */
+/** The control plane's programs, from conda-forge. */
 export async function findBinaries(version?: string, search: Search = defaultSearch()): Promise<Binaries> {
   const folder = await findFolder(version, search);
   return Object.fromEntries(PROGRAMS.map((program) => [program, join(folder, program)])) as Binaries;
@@ -20,10 +19,8 @@ export async function findBinaries(version?: string, search: Search = defaultSea
 export async function findKubelet(search: Search = defaultSearch()): Promise<string> {
   const beside = join(await findFolder(undefined, search), 'kubelet');
   if (isExecutable(beside)) return beside;
-  if (search.env.BERTH_BIN_DIR) throw new UserError(`BERTH_BIN_DIR: ${dirname(beside)} has no executable kubelet`);
   const version = versionOf(undefined, search);
-  const install =
-    condaInstaller([`kubernetes-node=${version}`], search.env) ?? releaseInstaller(version, ['kubelet'], search);
+  const install = condaInstaller([`kubernetes-node=${version}`]);
   return join(await cached(`kubelet-${version}-${process.arch}`, ['kubelet'], search, install), 'kubelet');
 }
 
@@ -38,13 +35,6 @@ function versionOf(given: string | undefined, search: Search): string {
 
 async function findFolder(given: string | undefined, search: Search): Promise<string> {
   const version = versionOf(given, search);
-  const own = search.env.BERTH_BIN_DIR;
-  if (own) {
-    const missing = missingFrom(own, PROGRAMS);
-    if (missing.length > 0) throw new UserError(`BERTH_BIN_DIR: ${own} has no executable ${missing.join(', ')}`);
-    return resolve(own);
-  }
-  const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
-  const install = condaInstaller(packages, search.env) ?? releaseInstaller(version, PROGRAMS, search);
+  const install = condaInstaller([`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd']);
   return cached(`kubernetes-${version}-${process.platform}-${process.arch}`, PROGRAMS, search, install);
 }

@@ -39,7 +39,7 @@ export function onPath(name: string, env: NodeJS.ProcessEnv): string | undefined
   return folders.map((folder) => resolve(folder, name)).find(isExecutable);
 }
 
-export function missingFrom(folder: string, programs: readonly string[]): string[] {
+function missingFrom(folder: string, programs: readonly string[]): string[] {
   return programs.filter((program) => !isExecutable(join(folder, program)));
 }
 
@@ -73,25 +73,21 @@ export async function cached(
     return bin;
   } catch (error) {
     if (complete()) return bin;
-    throw new UserError(
-      `cannot install ${name}: ${messageOf(error)}\n` +
-        `To use your own copies, set BERTH_BIN_DIR to a folder with ${programs.join(', ')}.`,
-    );
+    throw new UserError(`cannot install ${name}: ${messageOf(error)}`);
   } finally {
     await workspace?.close();
   }
 }
 
-/** Installs from conda-forge with the first package manager on PATH. Undefined if there is none. */
-export function condaInstaller(packages: readonly string[], env: NodeJS.ProcessEnv): Installer | undefined {
-  const manager = onPath('micromamba', env) ?? onPath('mamba', env) ?? onPath('conda', env);
-  if (manager === undefined) return undefined;
+/** Installs from conda-forge. */
+export function condaInstaller(packages: readonly string[]): Installer {
   return (folder, run) =>
-    run(manager, 'create', '--yes', '--prefix', folder, '-c', 'conda-forge', '--override-channels', ...packages);
+    run('micromamba', 'create', '--yes', '--prefix', folder, '-c', 'conda-forge', '--override-channels', ...packages);
 }
 
 function runner(workspace: Workspace, search: Search): Run {
   return async (command, ...args) => {
+    if (!onPath(command, search.env)) throw new Error(`it takes ${command}, which is not on PATH. Install that first.`);
     const child = workspace.spawn(command, args, ['ignore', 'pipe', 'pipe'], search.env);
     const recent: string[] = [];
     for (const stream of [child.stdout, child.stderr]) {

@@ -15,11 +15,8 @@ export async function kubectl(): Promise<string> {
 }
 
 export async function helm(): Promise<string> {
-  const own = inBinDir('helm');
-  if (own) return own;
-  const install = condaInstaller(['kubernetes-helm=3.19'], process.env);
-  if (install) return join(await cached(`helm-3.19-${process.arch}`, ['helm'], defaultSearch(), install), 'helm');
-  return onPath('helm', process.env) ?? missing('helm', 'helm, or micromamba so that it can be fetched');
+  const install = condaInstaller(['kubernetes-helm=3.19']);
+  return join(await cached(`helm-3.19-${process.arch}`, ['helm'], defaultSearch(), install), 'helm');
 }
 
 export function prometheus(): Promise<string> {
@@ -32,9 +29,10 @@ export function promtool(): Promise<string> {
 
 /** conda-forge's Prometheus has no promtool. Unpacking Debian's needs no root and starts no service. */
 async function fromPrometheus(program: string): Promise<string> {
-  const found = inBinDir(program) ?? onPath(program, process.env);
+  const found = onPath(program, process.env);
   if (found) return found;
-  if (!onPath('apt-get', process.env)) return missing(program, 'Prometheus with its promtool');
+  if (!onPath('apt-get', process.env))
+    throw new Error(`The tests need ${program} on PATH. Install Prometheus with its promtool.`);
   const programs = ['prometheus', 'promtool'];
   const bin = await cached(`prometheus-${process.arch}`, programs, defaultSearch(), async (folder, exec) => {
     const lists = join(folder, '..', 'lists');
@@ -55,15 +53,6 @@ async function fromPrometheus(program: string): Promise<string> {
     for (const name of programs) renameSync(join(unpacked, 'usr/bin', name), join(folder, 'bin', name));
   });
   return join(bin, program);
-}
-
-function inBinDir(program: string): string | undefined {
-  const file = process.env.BERTH_BIN_DIR && resolve(process.env.BERTH_BIN_DIR, program);
-  return file && isExecutable(file) ? file : undefined;
-}
-
-function missing(program: string, remedy: string): never {
-  throw new Error(`The tests need ${program}, which is neither in BERTH_BIN_DIR nor on PATH. Install ${remedy}.`);
 }
 
 export interface Result {
