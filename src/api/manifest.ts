@@ -22,6 +22,7 @@ export interface Metadata {
   readonly labels?: Labels;
   readonly annotations?: Labels;
   readonly ownerReferences?: readonly OwnerReference[];
+  readonly finalizers?: readonly string[];
 }
 
 export interface Manifest {
@@ -139,7 +140,7 @@ export interface Volume {
   readonly name: string;
   readonly persistentVolumeClaim?: { readonly claimName: string };
   readonly ephemeral?: unknown;
-  readonly emptyDir?: unknown;
+  readonly emptyDir?: { readonly medium?: string };
   readonly hostPath?: unknown;
   readonly downwardAPI?: { readonly items?: readonly DownwardValue[] };
   readonly projected?: { readonly sources?: readonly Pick<Volume, 'downwardAPI'>[] };
@@ -193,7 +194,13 @@ export interface ContainerState {
   readonly terminated?: ContainerExit;
 }
 
-export interface ContainerStatus {
+/** What a kubelet has put in force for a container or a whole pod, and what it has set aside. */
+export interface Allocation {
+  readonly resources?: Resources;
+  readonly allocatedResources?: Quantities;
+}
+
+export interface ContainerStatus extends Allocation {
   readonly name: string;
   readonly restartCount?: number;
   readonly started?: boolean;
@@ -203,8 +210,10 @@ export interface ContainerStatus {
 
 export interface RawPod extends Manifest {
   readonly spec: PodSpec;
-  readonly status?: {
+  readonly status?: Allocation & {
     readonly phase?: string;
+    /** From 1.33, the condition PodResizePending says this. */
+    readonly resize?: string;
     readonly reason?: string;
     readonly podIP?: string;
     readonly startTime?: string;
@@ -243,6 +252,10 @@ export interface RawWorkload extends Manifest {
   readonly spec: {
     readonly template: Template;
     readonly replicas?: number;
+    readonly podReplacementPolicy?: string;
+    readonly podFailurePolicy?: {
+      readonly rules: readonly { readonly action: string; readonly onPodConditions?: readonly RawCondition[] | null }[];
+    };
     readonly strategy?: { readonly type?: string; readonly rollingUpdate?: { maxUnavailable?: number | string } };
   };
   readonly status?: {
@@ -254,7 +267,13 @@ export interface RawWorkload extends Manifest {
 }
 
 export interface RawVolumeClaim extends Manifest {
-  readonly spec: { readonly volumeName?: string; readonly storageClassName?: string; readonly resources?: Resources };
+  readonly spec: {
+    readonly volumeName?: string;
+    readonly storageClassName?: string;
+    readonly accessModes?: readonly string[];
+    readonly resources?: Resources;
+  };
+  readonly status?: { readonly accessModes?: readonly string[] };
 }
 
 export interface RawVolume extends Manifest {

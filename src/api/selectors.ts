@@ -67,9 +67,15 @@ export function selectsNode(selector: NodeSelector | undefined, node: Labelled):
 
 export function tolerates(tolerations: readonly Toleration[], taint: Taint): boolean {
   return tolerations.some(
-    ({ key, operator, value, effect }) =>
-      (!effect || effect === taint.effect) &&
-      (!key || key === taint.key) &&
-      (operator === 'Exists' || (value ?? '') === (taint.value ?? '')),
+    (each) =>
+      (!each.effect || each.effect === taint.effect) &&
+      (!each.key || each.key === taint.key) &&
+      toleratesValue(each, taint.value ?? ''),
   );
+}
+
+function toleratesValue({ key = '', operator, value = '' }: Toleration, actual: string): boolean {
+  if (operator !== 'Gt' && operator !== 'Lt') return operator === 'Exists' || value === actual;
+  // Unlike a node's label, a taint's value is no number if it has a plus sign or a leading zero.
+  return !/^(\+|-?0\d)/.test(actual) && holds({ key, operator, values: [value] }, actual);
 }

@@ -6,10 +6,12 @@ import type {
   PodSpec,
   Port,
   PreferredNodeTerm,
+  RawPod,
   SpreadConstraint,
   Toleration,
 } from '../api/manifest.js';
 import { systemsOf } from './os.js';
+import { isResizeInfeasible, resized } from './resize.js';
 import { addAmounts, parseAmounts, type Amounts } from '../api/quantity.js';
 
 /** What a pod asks of a node. Pods of one template share one object, so identity stands for equality. */
@@ -32,12 +34,12 @@ export interface Needs {
   readonly devices?: string;
 }
 
-export function needsOf(spec: PodSpec): Needs {
+export function needsOf(spec: PodSpec, status?: RawPod['status']): Needs {
   const { nodeAffinity, podAffinity, podAntiAffinity } = spec.affinity ?? {};
   const lasting = [...spec.containers, ...(spec.initContainers ?? []).filter(isSidecar)];
   const spread = spec.topologySpreadConstraints ?? [];
   return {
-    requests: requestsOf(spec),
+    requests: requestsOf(spec, status),
     ports: lasting.flatMap(({ ports }) => ports ?? []).filter(({ hostPort }) => !!hostPort),
     ...systemsOf(spec),
     nodeSelector: spec.nodeSelector,
@@ -76,20 +78,29 @@ function isSidecar(container: Container): boolean {
 }
 
 /** The most the pod needs at any moment: an init container runs beside the sidecars that started before it. */
-function requestsOf(spec: PodSpec): Amounts {
-  const own = ({ resources }: Container): Record<string, number> =>
+function requestsOf(spec: PodSpec, status: RawPod['status']): Amounts {
+  const infeasible = isResizeInfeasible(status);
+  const statuses = [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])];
+  const written = ({ resources }: Container): Record<string, number> =>
     parseAmounts({ ...resources?.limits, ...resources?.requests });
+  const own = (container: Container): Record<string, number> =>
+    resized(
+      written(container),
+      statuses.find(({ name }) => name === container.name),
+      infeasible,
+    );
   const sidecars: Record<string, number> = {};
   const moments: Amounts[] = [];
   for (const container of spec.initContainers ?? []) {
     if (isSidecar(container)) addAmounts(sidecars, own(container));
-    else moments.push(addAmounts(own(container), sidecars));
+    else moments.push(addAmounts(written(container), sidecars));
   }
   const total = spec.containers.reduce((sum, container) => addAmounts(sum, own(container)), sidecars);
   for (const moment of moments) {
     for (const [name, amount] of Object.entries(moment)) total[name] = Math.max(total[name] ?? 0, amount);
   }
-  Object.assign(total, parseAmounts(spec.resources?.requests));
+  if (spec.resources?.requests)
+    Object.assign(total, resized(parseAmounts(spec.resources.requests), status, infeasible));
   addAmounts(total, parseAmounts(spec.overhead));
   return Object.fromEntries(Object.entries(total).filter(([, amount]) => amount > 0));
 }

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { conditionsOf, timeOf, type Conditions } from '../api/conditions.js';
 import { HELD, parseBoolean, PREFIX, type Keys } from '../api/keys.js';
-import type { RawNode, RawPod } from '../api/manifest.js';
+import type { RawNode, RawPod, Volume } from '../api/manifest.js';
 import { parseAmounts } from '../api/quantity.js';
 import { heldRecord, wakeRecord } from '../api/records.js';
 import type { Config } from '../config/schema.js';
@@ -84,7 +84,7 @@ export class Slimmer {
     const { metadata, spec, status = {} } = raw;
     const name = metadata.name ?? '';
     const ours = spec.schedulerName === this.config.schedulerName;
-    const needs = this.share(needsOf(spec));
+    const needs = this.share(needsOf(spec, status));
     const keys = new KeyReader(raw, ours, this.keys);
     const source = { raw, ours, needs, keys, config: this.config };
     const takesSlot = this.slots?.takes(source) ?? false;
@@ -119,7 +119,7 @@ export class Slimmer {
       gates: orNone(spec.schedulingGates?.map((gate) => gate.name)),
       needs,
       volumeClaims: orNone(volumeClaims),
-      hasLocalData: spec.volumes?.some((each) => each.emptyDir ?? each.hostPath ?? each.ephemeral) ?? false,
+      hasLocalData: spec.volumes?.some(isOnDisk) ?? false,
       resourceClaims: orNone(resourceClaimsOf(raw)),
       takesSlot,
       data,
@@ -178,6 +178,11 @@ export class Slimmer {
 
 function orNone<T>(items: readonly T[] | undefined): readonly T[] {
   return items?.length ? items : NONE;
+}
+
+/** An emptyDir with a medium is memory, as for /dev/shm, and any move loses a pod's memory. */
+function isOnDisk({ emptyDir, hostPath, ephemeral }: Volume): boolean {
+  return emptyDir ? !emptyDir.medium : !!(hostPath ?? ephemeral);
 }
 
 function readData<Source>(readers: readonly Data<Source, never>[], source: Source): Pod['data'] {

@@ -17,6 +17,8 @@ export interface VolumeClaim extends Identity {
   readonly deleting: boolean;
   readonly volume: string | undefined;
   readonly storageClass: string | undefined;
+  /** How many may use it at once. Undefined if any number may. */
+  readonly limit: 'one pod' | 'one node' | undefined;
   /** In bytes. */
   readonly size: number;
   /** Set while a volume is being made for that node. */
@@ -29,9 +31,17 @@ export function slimVolumeClaim(raw: RawVolumeClaim): VolumeClaim {
     deleting: raw.metadata.deletionTimestamp !== undefined,
     volume: raw.spec.volumeName || undefined,
     storageClass: raw.spec.storageClassName,
+    limit: limitOf(raw),
     size: parseQuantity(raw.spec.resources?.requests?.storage ?? 0) ?? 0,
     selectedNode: raw.metadata.annotations?.['volume.kubernetes.io/selected-node'],
   };
+}
+
+function limitOf({ spec, status }: RawVolumeClaim): VolumeClaim['limit'] {
+  if (spec.accessModes?.includes('ReadWriteOncePod')) return 'one pod';
+  // The volume that a claim is bound to may allow more than the claim asks for.
+  const modes = status?.accessModes ?? spec.accessModes ?? [];
+  return modes.includes('ReadWriteOnce') && !modes.includes('ReadWriteMany') ? 'one node' : undefined;
 }
 
 export interface Volume extends Identity {

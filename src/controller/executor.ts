@@ -103,12 +103,16 @@ export class Executor {
     }
   }
 
-  private async mark({ target, annotations, conditions, phase, dryRun }: Mark): Promise<void> {
+  private async mark({ target, annotations, conditions, phase, dropFinalizer, dryRun }: Mark): Promise<void> {
     if (this.replaced.get(target.uid) === target.version) throw new Outdated('the cache is behind an earlier write');
     const { metadata } = await this.runtime.api.patch<Manifest>(
       pathOf(target, 'status') + (dryRun ? '?dryRun=All' : ''),
       {
-        metadata: { resourceVersion: target.version, annotations },
+        metadata: {
+          resourceVersion: target.version,
+          annotations,
+          '$deleteFromPrimitiveList/finalizers': dropFinalizer && [dropFinalizer],
+        },
         status: { conditions, phase },
       },
     );

@@ -51,11 +51,18 @@ const containers = list(
   }),
 );
 
+const allocation = { resources, allocatedResources: quantities };
 const containerState = z
   .looseObject({ terminated: z.looseObject({ exitCode: z.number(), finishedAt: z.string().nullish() }).optional() })
   .optional();
 const containerStatuses = list(
-  z.looseObject({ name: z.string(), restartCount: number, state: containerState, lastState: containerState }),
+  z.looseObject({
+    name: z.string(),
+    restartCount: number,
+    state: containerState,
+    lastState: containerState,
+    ...allocation,
+  }),
 );
 
 const spread = z.looseObject({
@@ -79,6 +86,7 @@ export const podSchema: z.ZodType<RawPod> = z.looseObject({
     deletionTimestamp: text,
     labels,
     annotations: labels,
+    finalizers: strings,
     ownerReferences: list(
       z.looseObject({ kind: z.string(), name: z.string(), uid: z.string(), controller: z.boolean().optional() }),
     ),
@@ -100,6 +108,7 @@ export const podSchema: z.ZodType<RawPod> = z.looseObject({
         name: z.string(),
         persistentVolumeClaim: z.looseObject({ claimName: z.string() }).optional(),
         ephemeral: z.unknown().optional(),
+        emptyDir: z.looseObject({ medium: text }).optional(),
       }),
     ),
     priority: number,
@@ -110,7 +119,9 @@ export const podSchema: z.ZodType<RawPod> = z.looseObject({
   }),
   status: z
     .looseObject({
+      ...allocation,
       phase: text,
+      resize: text,
       nominatedNodeName: text,
       containerStatuses,
       initContainerStatuses: containerStatuses,

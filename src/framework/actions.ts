@@ -20,6 +20,7 @@ export interface Mark {
   readonly annotations?: Annotations;
   readonly conditions?: readonly RawCondition[];
   readonly phase?: 'Failed';
+  readonly dropFinalizer?: string;
   readonly dryRun?: boolean;
   readonly done?: () => readonly Action[];
   /** Without this, a refusal by the API server ends the plan, like any failure. */

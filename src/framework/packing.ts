@@ -4,7 +4,7 @@ import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import type { NodeRef } from '../cache/snapshot.js';
 import type { Counts } from '../fit/affinity.js';
-import { misfitOf, type FitCheck } from '../fit/fit.js';
+import { misfitOf, sureMisfitOf, type FitCheck } from '../fit/fit.js';
 import { hasStorageFor } from '../fit/storage.js';
 import type { View } from './plugin.js';
 import type { Member } from './question.js';
@@ -258,7 +258,8 @@ export class Packer {
     if (isOffered) return info;
     let check = this.checks.get(member);
     if (!check) {
-      check = { misfit: misfitOf(pod, this.draft, this.options.counts), rejected: this.draft.rejectedByScheduler(pod) };
+      const misfit = (this.options.forEviction ? sureMisfitOf : misfitOf)(pod, this.draft, this.options.counts);
+      check = { misfit, rejected: this.draft.rejectedByScheduler(pod) };
       this.checks.set(member, check);
     }
     const misfit = check.misfit(info);

@@ -14,6 +14,7 @@ import {
   type LivePod,
   type PodOptions,
 } from '../support/harness.js';
+import { MINOR } from '../support/minor.js';
 import { nameOf, nodeOf, play, type Scene } from '../support/scenes.js';
 
 const GRACE_MS = 1000;
@@ -126,6 +127,23 @@ describe('on a small cluster', () => {
       },
     }));
 
+  async function afterInfeasibleResize(s: Scene): Promise<void> {
+    const [node] = await s.addNodes({ cpu: 4 });
+    await s.create(ballast('grower', node!, 1));
+    const { status } = await s.serving('grower');
+    const grower = { kind: 'Pod', namespace: s.namespace, name: 'grower' };
+    const sized = (cpu: string) => ({ name: 'main', resources: { requests: { cpu } } });
+    const containerStatuses = status.containerStatuses!.map((each) => ({ ...each, ...sized('1') }));
+    await c.plane.admin.patch(grower, { status: { containerStatuses } }, 'status');
+    await c.plane.admin.patch(grower, { spec: { containers: [sized('64')] } }, 'resize');
+    const gang = { cpu: 1, labels: berth({ gang: 'crew' }), annotations: berth({ 'gang-size': '2' }) };
+    await s.create(pod('a', gang), pod('b', gang));
+    await s.pending('a', 'Insufficient cpu');
+    const conditions = [{ type: 'PodResizePending', status: 'True', reason: 'Infeasible' }];
+    await c.plane.admin.patch(grower, { status: { conditions } }, 'status');
+    await Promise.all([s.serving('a'), s.serving('b')]);
+  }
+
   test('a group is placed whole, and stays in place', () =>
     play(c, {
       'colocate-size waits for every member, and takes the node with room for all': async (s) => {
@@ -147,6 +165,8 @@ describe('on a small cluster', () => {
         const [added] = await s.addNodes({ cpu: 4 });
         expect([nodeOf(await s.serving('a')), nodeOf(await s.serving('b'))]).toEqual([added, added]);
       },
+
+      ...(MINOR >= 33 && { 'a gang has the room that a resize will never get': afterInfeasibleResize }),
 
       "the group's room is kept from pods that come between its members": async (s) => {
         const [only] = await s.addNodes({ cpu: 4 });

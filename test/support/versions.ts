@@ -10,15 +10,14 @@ const PAIRS = [
 
 async function folderOfNode(major: string): Promise<string> {
   if (process.versions.node.startsWith(`${major}.`)) return dirname(process.execPath);
-  const install = condaInstaller([`nodejs=${major}`], process.env);
-  if (!install) throw new Error(`Node ${major} is fetched with micromamba, mamba or conda, and none is on PATH.`);
+  const install = condaInstaller([`nodejs=${major}`]);
   return cached(`node-${major}-${process.arch}`, ['node', 'npm'], defaultSearch(), install);
 }
 
 for (const { kubernetes, node } of PAIRS) {
   console.log(`Kubernetes ${kubernetes}, Node ${node}`);
   const PATH = [await folderOfNode(node), process.env.PATH].join(delimiter);
-  const env = { ...process.env, PATH, BERTH_KUBERNETES_VERSION: kubernetes, BERTH_BIN_DIR: '' };
+  const env = { ...process.env, PATH, BERTH_KUBERNETES_VERSION: kubernetes };
   for (const script of ['test', 'test:deploy']) {
     const args = ['run', script, '--', '--passWithNoTests', ...process.argv.slice(2)];
     if (spawnSync('npm', args, { env, stdio: 'inherit' }).status !== 0) process.exitCode = 1;

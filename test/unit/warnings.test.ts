@@ -41,17 +41,17 @@ test.each<[string, KubeObject, RegExp]>([
   ['run-once in a bare pod', pod('a', ONCE), /^mistake: .*only in the pod template of a Deployment/],
   ['run-once with the default strategy', deployment('a', ONCE), /^advice: .*maxUnavailable: 0/],
   [
-    'a claim that the task drops',
+    'a volume that the task cannot share',
     deployment(
       'a',
       {
         ...ONCE,
         container: { volumeMounts: [{ name: 'data', mountPath: '/data' }] },
-        spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'db' } }] },
+        spec: { volumes: [{ name: 'data', ephemeral: {} }] },
       },
       SAFE,
     ),
-    /^advice: Its run-once task runs without the claim db/,
+    /^mistake: Its run-once task cannot run: it cannot share the ephemeral volume data/,
   ],
 ])('%s gets one warning', (_name, manifest, words) => {
   expect(warnings(manifest)).toEqual([expect.stringMatching(words)]);
