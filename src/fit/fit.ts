@@ -3,6 +3,7 @@ import type { Pod } from '../cache/pod.js';
 import type { Snapshot } from '../cache/snapshot.js';
 import { affinityCheck, avoided, objector, type Counts } from './affinity.js';
 import { MISFITS, type Misfit } from './misfits.js';
+import { widened } from './namespaces.js';
 import { nodeMisfit } from './node-fit.js';
 import { spreadCheck } from './spread.js';
 import { volumeCheck } from './volumes.js';
@@ -22,6 +23,13 @@ export function misfitOf(pod: Pod, snapshot: Snapshot, counts?: Counts): FitChec
     volumes(info) ??
     (affinities ??= affinitiesCheck(pod, snapshot, counts))(info) ??
     (spread ??= spreadCheck(pod, snapshot))(info);
+}
+
+/** The same before an eviction, where the pod has to fit however kube-scheduler reads its namespace selectors. */
+export function sureMisfitOf(pod: Pod, snapshot: Snapshot, counts?: Counts): FitCheck {
+  const [asWritten, wide] = [misfitOf(pod, snapshot, counts), widened(pod)];
+  const asRead = wide && affinitiesCheck(wide, snapshot, counts);
+  return (info) => asWritten(info) ?? asRead?.(info);
 }
 
 /** The part that must still hold when a wait on permit ends. Volumes are pinned by then, and spread is only ever momentary. */

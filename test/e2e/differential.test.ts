@@ -7,8 +7,7 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { misfitOf } from '../../src/fit/fit.js';
 import type { RawNode, RawPod } from '../../src/api/manifest.js';
 import { slimNamespace } from '../../src/cache/objects.js';
-import type { Pod } from '../../src/cache/pod.js';
-import { selects } from '../../src/api/selectors.js';
+import { widened } from '../../src/fit/namespaces.js';
 import { conditionOf, hasEnded, pod, requiredTerm, until, useCluster } from '../support/harness.js';
 import { RandomManifests, RUNTIME_CLASS } from '../support/random-manifests.js';
 import { World } from '../support/world.js';
@@ -72,6 +71,25 @@ async function populate(random: RandomManifests): Promise<void> {
   for (const index of [3, 4, 5]) await c.plane.admin.delete({ kind: 'Pod', ...named(index) });
   await until('three have finished', () => [0, 1, 2].every((index) => hasEnded(current(index))));
 
+  // Some are being resized: up or down, and either under way or never to be granted.
+  const resizing = Array.from({ length: 18 }, async (_, index) => {
+    const { spec, status } = current(index + 6);
+    const size = { cpu: `${(index % 3) * 700 + 100}m` };
+    const containerStatuses = status.containerStatuses?.map((each) => ({
+      ...each,
+      resources: {
+        requests: { ...spec.containers.find(({ name }) => name === each.name)?.resources?.requests, ...size },
+      },
+    }));
+    const conditions = index % 2 ? [{ type: 'PodResizePending', status: 'True', reason: 'Infeasible' }] : undefined;
+    await c.plane.admin.patch(
+      { kind: 'Pod', ...named(index + 6) },
+      { status: { containerStatuses, conditions } },
+      'status',
+    );
+  });
+  await Promise.all(resizing);
+
   // Watches keep their order, so a kube-scheduler that knows the last node and the last pod knows them all.
   await c.addNodes({ name: 'last' });
   await c.create(pod('last', { labels: { last: 'true' }, spec: { nodeName: 'last' } }));
@@ -86,13 +104,6 @@ async function readWorld(): Promise<World> {
   for (const raw of await c.list<RawNode>('Node')) world.cluster.nodes.set(world.slimmer.node(raw));
   for (const raw of c.allPods()) world.cluster.pods.set(world.slimmer.pod(raw));
   return world;
-}
-
-/** kube-scheduler 1.34 takes such a selector of the pod being placed to select every namespace. Berth does not follow it. */
-function hasNegativeNamespaceSelector({ needs }: Pod): boolean {
-  return [...needs.affinity, ...needs.antiAffinity].some(
-    ({ namespaceSelector }) => namespaceSelector?.matchExpressions?.length && selects(namespaceSelector, {}),
-  );
 }
 
 test.each(SEEDS)('Berth and kube-scheduler agree on every node for every random pod, with seed %i', async (seed) => {
@@ -110,8 +121,7 @@ test.each(SEEDS)('Berth and kube-scheduler agree on every node for every random 
   const disagreements = new Map<string | undefined, string>();
   for (const probe of probes) {
     const slim = cluster.pods.get(probe.metadata.uid!)!;
-    if (Number(minor) >= 34 && hasNegativeNamespaceSelector(slim)) continue;
-    const misfit = misfitOf(slim, view);
+    const misfit = misfitOf((Number(minor) >= 34 && widened(slim)) || slim, view);
     for (const info of cluster.nodeInfos.values()) {
       const verdict = misfit(info)?.reason ?? 'fits';
       seen.add(verdict);

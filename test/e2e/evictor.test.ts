@@ -246,6 +246,60 @@ test('evicts only what it may, and only where that helps', async () => {
   expect(await c.berth.metric('berth_violations', { reason: 'pod-anti-affinity' })).toBe(1);
 });
 
+test('a namespace selector that only excludes causes no eviction in vain', async () => {
+  /** A term for the pods labelled as `app` in every namespace but the scene's own. */
+  const elsewhere = (s: Scene, app: string) => ({
+    requiredDuringSchedulingIgnoredDuringExecution: [
+      {
+        topologyKey: 'kubernetes.io/hostname',
+        labelSelector: { matchLabels: { app } },
+        namespaceSelector: {
+          matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'NotIn', values: [s.namespace] }],
+        },
+      },
+    ],
+  });
+  /** An anchor that counts on a small node, and one that does not on a large node, which scores higher. */
+  const anchors = async (s: Scene) => {
+    const [wrong, right] = await s.addNodes({ cpu: 64 }, { cpu: 2 });
+    const anchor = pod('anchor', { labels: { app: 'anchor' }, spec: { nodeName: right } });
+    await c.create({ ...anchor, metadata: { ...anchor.metadata, namespace: await c.addNamespace() } });
+    await s.create(pod('decoy', { labels: { app: 'anchor' }, spec: { nodeName: wrong } }));
+    await s.serving('anchor');
+    return { wrong, right, affinity: { podAffinity: elsewhere(s, 'anchor') } };
+  };
+  await play(c, {
+    "Berth's pod goes where its affinity holds as written": async (s) => {
+      const { right, affinity } = await anchors(s);
+      await s.create(deployment('app', { annotations: enforced(), cpu: 1, spec: { affinity } }));
+      expect(nodeOf(await s.serving('app'))).toBe(right);
+    },
+
+    "another scheduler's pod stays, since it could come back wrong": async (s) => {
+      const { wrong, affinity } = await anchors(s);
+      const spec = { affinity, schedulerName: 'default-scheduler', nodeName: wrong };
+      await s.create(deployment('app', { annotations: enforced('strict'), spec }));
+      await s.event('CannotRepair', 'add an Exists expression');
+      expect(await s.messages('Evicted')).toEqual([]);
+    },
+
+    'a pod stays if kube-scheduler might refuse its replacement the only other node': async (s) => {
+      const [node] = await s.addNodes(SSD);
+      await s.create(
+        deployment('app', onSsd('true', { spec: { affinity: { podAntiAffinity: elsewhere(s, 'rival') } } })),
+      );
+      const app = await s.serving('app');
+      const [other] = await s.addNodes(SSD);
+      await s.create(pod('rival', { labels: { app: 'rival' }, spec: { nodeName: other } }));
+      await loseSsd(s, node!);
+      await s.event('CannotRepair', 'no node could take its replacement');
+      await s.delete('Pod', 'rival');
+      expect(nodeOf(await s.serving('app', app))).toBe(other);
+    },
+  });
+  expect(await evictions('pod-affinity', 'evicted')).toBe(0);
+});
+
 const PRIORITIES = { low: 10, middle: 20, high: 30 };
 
 /** Two devices to a node and one to a job, so that only Berth's slot is in the way. */
@@ -542,7 +596,13 @@ describe('making room for a pod that fits no node', () => {
 
       "a StatefulSet's slot, for a job of another namespace": async (s) => {
         const [large] = await s.addNodes({ gpus: 8 }, { gpus: 1 });
-        await s.create(statefulSet('model', { gpus: 1 }, { replicas: 2, podManagementPolicy: 'Parallel' }));
+        const sharedMemory = {
+          container: { volumeMounts: [{ name: 'shm', mountPath: '/dev/shm' }] },
+          spec: { volumes: [{ name: 'shm', emptyDir: { medium: 'Memory' } }] },
+        };
+        await s.create(
+          statefulSet('model', { gpus: 1, ...sharedMemory }, { replicas: 2, podManagementPolicy: 'Parallel' }),
+        );
         const pods = await s.allServing('model', 2);
         const [spare] = await s.addNodes({ gpus: 1 });
         const other = new Scene(c, 'the waiter', await c.addNamespace());

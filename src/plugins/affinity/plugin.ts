@@ -3,9 +3,10 @@ import type { Cluster } from '../../cache/cluster.js';
 import type { Node } from '../../cache/node.js';
 import { isAlive, isOtherRevision, type Pod } from '../../cache/pod.js';
 import { anchorCheck, attracts } from '../../fit/affinity.js';
+import { mayMislead, misleadCheck } from '../../fit/namespaces.js';
 import { isLeaving } from '../../framework/eviction.js';
 import { planQuickly } from '../../framework/planner.js';
-import type { Plugin, View } from '../../framework/plugin.js';
+import type { Filter, Plugin, View } from '../../framework/plugin.js';
 import { depending, enforcementOf, KEY } from './enforced.js';
 import { findViolations, REASONS } from './violations.js';
 
@@ -38,28 +39,45 @@ function nodesOfDependents(pod: Pod, view: View): Map<string, Node> {
 }
 
 /** A pod that others depend on goes back to them if it can, which spares an eviction. */
+function backToDependents(pod: Pod, view: View, isMisled?: (node: Node) => boolean): Filter | undefined {
+  const nodes = nodesOfDependents(pod, view);
+  if (nodes.size === 0) return undefined;
+  const [later, among] = [view.fork(), [...nodes.values()]];
+  for (const info of view.nodeInfos(among)) {
+    for (const other of info.pods.values()) if (isLeaving(other, view.now)) later.forget(other);
+  }
+  if (planQuickly([pod], later, { among: () => among, except: 'affinity' }).kind !== 'placement') return undefined;
+  return {
+    kind: 'nodes',
+    reason: 'its place beside the pods that depend on it, which a terminating pod may still have',
+    key: [...nodes.keys()].join(),
+    allows: ({ name, node }) => nodes.has(name) && !isMisled?.(node),
+    within: () => among,
+    yieldsToTopology: !isMisled,
+  };
+}
+
+/** Refuses the nodes that kube-scheduler passes only because it misreads a namespace selector. */
+function asWritten(isMisled: (node: Node) => boolean, { cluster }: View): Filter {
+  const { position } = cluster.moved;
+  return {
+    kind: 'nodes',
+    reason: 'a node that meets its pod affinity in the namespaces that it selects',
+    allows: ({ node }) => !isMisled(node),
+    stands: () => cluster.moved.position === position,
+  };
+}
+
+/** Keeps required affinities true, at placement and while pods run. */
 export const affinityPlugin: Plugin = {
   name: 'affinity',
   keys: { [KEY]: { place: 'annotation', anyScheduler: true } },
   podData: [enforcementOf],
-  readsOtherPods: (pod, { cluster }) => dependentsOf(pod, cluster).length > 0,
+  readsOtherPods: (pod, { cluster }) => mayMislead(pod) || dependentsOf(pod, cluster).length > 0,
 
   preFilter(pod, view) {
-    const nodes = nodesOfDependents(pod, view);
-    if (nodes.size === 0) return undefined;
-    const [later, among] = [view.fork(), [...nodes.values()]];
-    for (const info of view.nodeInfos(among)) {
-      for (const other of info.pods.values()) if (isLeaving(other, view.now)) later.forget(other);
-    }
-    if (planQuickly([pod], later, { among: () => among, except: 'affinity' }).kind !== 'placement') return undefined;
-    return {
-      kind: 'nodes',
-      reason: 'its place beside the pods that depend on it, which a terminating pod may still have',
-      key: [...nodes.keys()].join(),
-      allows: ({ name }) => nodes.has(name),
-      within: () => among,
-      yieldsToTopology: true,
-    };
+    const isMisled = mayMislead(pod) ? misleadCheck(pod, view) : undefined;
+    return backToDependents(pod, view, isMisled) ?? (isMisled && asWritten(isMisled, view));
   },
 
   pinned: (pod, { cluster }) =>

@@ -1,6 +1,7 @@
 // Running pods whose own required affinities no longer hold.
 import { affinityCheck, avoided } from '../../fit/affinity.js';
-import { matchesNode } from '../../fit/node-fit.js';
+import { mayMislead, misleadCheck } from '../../fit/namespaces.js';
+import { matchesNode, toleratesNode } from '../../fit/node-fit.js';
 import { byQueueOrder, isAlive, workloadOf, type Pod } from '../../cache/pod.js';
 import { keyOf } from '../../api/refs.js';
 import { warn } from '../../framework/actions.js';
@@ -67,6 +68,12 @@ function* remedyFor(uid: string, view: View): Work<Remedy> {
   });
   const immovable = whyImmovable(pod);
   if (immovable !== undefined) return refusal(immovable);
+  if (yield* mayComeBackWrong(pod, view)) {
+    return refusal(
+      'kube-scheduler 1.34 takes its namespaceSelector to select every namespace, and could misplace its replacement too; ' +
+        'add an Exists expression for kubernetes.io/metadata.name to that selector',
+    );
+  }
   if (enforcementOf(pod) !== 'strict') {
     const nowhere = refusal('no node could take its replacement');
     const alone = yield* replacer(view)(pod);
@@ -75,6 +82,17 @@ function* remedyFor(uid: string, view: View): Work<Remedy> {
     if (!(yield* fitsAfterOthers(pod, view))) return { ...nowhere, unfit: alone.kind === 'unfit' ? alone : undefined };
   }
   return { evictions: [{ victims: [pod], why: violation.message }] };
+}
+
+/** Berth keeps its own pods from the nodes that kube-scheduler passes by mistake. It has no say for other pods. */
+function* mayComeBackWrong(pod: Pod, view: View): Work<boolean> {
+  if (pod.ours || !mayMislead(pod)) return false;
+  const isMisled = misleadCheck(pod, view);
+  for (const node of [...view.cluster.nodes.values()]) {
+    if (matchesNode(pod.needs, node) && toleratesNode(pod.needs, node) && isMisled(node)) return true;
+    yield;
+  }
+  return false;
 }
 
 /** Places one pod's replacement after another in a what-if. */
