@@ -183,7 +183,7 @@ describe('run-once', () => {
         { name: 'scratch', emptyDir: {} },
       ],
     };
-    const manifest = deployment('rich', { ...once(`${MANUAL}\ncontainer: app`), spec });
+    const manifest = deployment('rich', { ...once(`${MANUAL}\ncontainer: app\nvolumes: []`), spec });
     await c.create({ ...manifest, metadata: { name: 'rich', namespace } });
     const runner = await running(runs, 'rich', 0);
     expect(runner.spec).toMatchObject({ nodeName: 'node-2', initContainers: [{ name: 'setup' }, { name: 'proxy' }] });
@@ -197,54 +197,110 @@ describe('tasks of workloads in the shape of public charts', () => {
   const container = (name: string, more = {}) => ({ name, image: `example.com/${name}`, ...more });
   const forever = (name: string) => container(name, { command: ['sleep', 'infinity'] });
   const warning = (name: string, reason: string) => until(`${name} gets ${reason}`, () => eventOf(name, reason));
+  /** kube-scheduler may refuse the replicas for their claims before it asks Berth, so their own reason need not say it. */
+  const isBlocked = async (app: string, words: string) => {
+    const replicaSet = await until(`${app} has a pod`, () => replicas(app)[0]?.metadata.ownerReferences?.[0]?.name);
+    expect((await warning(replicaSet, 'TaskBlocked')).message).toContain(words);
+  };
   const configured = (name: string) => conditionOf(c.pod(name), CONFIGURED);
 
   test('get the claims, labels and containers that they need, and say what they lack', async () => {
     const runs = recordRuns();
-    const claim = async (name: string) => {
-      const spec = { accessModes: ['ReadWriteOnce'] };
-      const size = { storage: '1Gi' };
-      const [volumeName, claimRef] = [`${c.namespace}-${name}`, { namespace: c.namespace, name }];
+    const claim = async (name: string, mode = 'ReadWriteOnce') => {
+      const spec = { accessModes: [mode], storageClassName: 'manual' };
+      const [volumeName, size] = [`${c.namespace}-${name}`, { storage: '1Gi' }];
       await c.create({
         apiVersion: 'v1',
         kind: 'PersistentVolume',
         metadata: { name: volumeName },
-        spec: { ...spec, capacity: size, hostPath: { path: '/srv' }, claimRef },
+        spec: { ...spec, capacity: size, hostPath: { path: '/srv' } },
       });
+      await until(`the volume of ${name} is known`, async () =>
+        JSON.stringify(await c.get('PersistentVolume', volumeName)).includes('"phase":"Available"'),
+      );
+      // It is made as bound, since the controller often binds a claim only at its next sweep, 15 s later.
       await c.create({
         apiVersion: 'v1',
         kind: 'PersistentVolumeClaim',
-        metadata: { name },
+        metadata: { name, annotations: { 'pv.kubernetes.io/bind-completed': 'yes' } },
         spec: { ...spec, volumeName, resources: { requests: size } },
       });
-      await until(`${name} is bound`, async () =>
-        JSON.stringify(await c.get('PersistentVolumeClaim', name)).includes('"phase":"Bound"'),
-      );
       return { name: 'data', persistentVolumeClaim: { claimName: name } };
     };
     const mount = { name: 'data', mountPath: '/data' };
+    const mounting = (volume: object) => ({ container: { volumeMounts: [mount] }, spec: { volumes: [volume] } });
+    const request = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
     const volumes = async () => {
       const volume = await claim('wiki-files');
-      const files = { container: { volumeMounts: [mount] }, spec: { volumes: [volume] } };
-      await c.create(pod('reader', { ...files, on: 'node-2' }));
-      await until('the claim is in use', () => isServing(c.pod('reader')));
+      // The node where the claim is in use has no room for the task, and all others have.
+      const taints = [{ key: 'wiki', effect: 'NoSchedule' as const }];
+      await c.addNodes({ name: 'wiki-node', cpu: 1, taints });
+      const { container, spec } = mounting(volume);
+      const files = { container, spec: { ...spec, tolerations: [{ key: 'wiki', operator: 'Exists' }] } };
       await c.createAll([
-        deployment('wiki', { ...once(`${MANUAL}\nvolumes: [data]`), ...files }),
-        deployment('blind', { ...once(QUICK), ...files }),
+        pod('reader', { ...files, on: 'wiki-node' }),
+        pod('crowd', { cpu: 1, on: 'wiki-node', spec: { tolerations: files.spec.tolerations } }),
       ]);
-      const { spec } = await running(runs, 'wiki', 0);
-      expect(spec.volumes).toContainEqual(volume);
-      expect(spec.containers[0]?.volumeMounts).toContainEqual(mount);
-      expect(spec.nodeName).toBe('node-2');
-      expect((await warning('blind', 'TaskDropsClaim')).message).toMatch(/claim wiki-files.*volumes: \[data\]/);
-      await until('a task without its claim still runs', () => serving('blind').length === 1);
-      expect(await eventOf('wiki', 'TaskDropsClaim')).toBeUndefined();
+      await until('the claim is in use', () => isServing(c.pod('reader')) && isServing(c.pod('crowd')));
+      await c.createAll([
+        deployment('wiki', { ...once(MANUAL), ...files, cpu: '100m' }),
+        deployment('blind', { ...once(`${MANUAL}\nvolumes: []`), ...files }),
+      ]);
+      expect(JSON.stringify((await running(runs, 'blind', 0)).spec)).not.toContain('"data"');
+      await until('the task says where it has to run', () =>
+        c
+          .whyPending(runs('wiki')[0]?.metadata.name ?? '')
+          .includes('node wiki-node, where its ReadWriteOnce claim wiki-files is in use'),
+      );
+      await c.kubelet.finish('crowd');
+      const runner = await running(runs, 'wiki', 0);
+      expect(runner.spec).toMatchObject({ nodeName: 'wiki-node', volumes: expect.arrayContaining([volume]) });
+      expect(runner.spec.containers[0]?.volumeMounts).toContainEqual(mount);
+    };
+    const exclusive = async () => {
+      const files = mounting(await claim('ledger', 'ReadWriteOncePod'));
+      await c.create(pod('keeper', { ...afterReady(QUICK), ...files }));
+      const words = 'cannot run: it needs the ReadWriteOncePod claim ledger, which pod keeper uses';
+      expect((await warning('keeper', 'TaskBlocked')).message).toContain(words);
+      await c.create(deployment('books', { ...once(MANUAL), ...files }));
+      await isBlocked('books', words);
+      expect([...runs('keeper'), ...runs('books')]).toEqual([]);
+      await c.delete('Pod', 'keeper');
+      expect((await running(runs, 'books', 0)).spec.volumes).toContainEqual(files.spec.volumes[0]);
+    };
+    const ephemeral = async () => {
+      const files = mounting({ name: 'data', ephemeral: { volumeClaimTemplate: { spec: request } } });
+      await c.createAll([
+        deployment('temp', { ...once(QUICK), ...files }),
+        pod('cache', { ...afterReady(QUICK), ...files, spec: { ...files.spec, nodeName: 'node-1' } }),
+      ]);
+      await isBlocked('temp', 'cannot run: it cannot share the ephemeral volume data');
+      expect(runs('temp')).toEqual([]);
+      const { spec } = await until('the task beside the replica has a pod', () => runs('cache')[0]);
+      expect(spec.volumes).toContainEqual({ name: 'data', persistentVolumeClaim: { claimName: 'cache-data' } });
+    };
+    const firstUse = async () => {
+      const name = `${c.namespace}-local`;
+      const storageClass = { provisioner: 'example.com/disk', volumeBindingMode: 'WaitForFirstConsumer' };
+      await c.create({ apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass', metadata: { name }, ...storageClass });
+      const spec = { ...request, storageClassName: name };
+      await c.create({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'weights' }, spec });
+      const files = mounting({ name: 'data', persistentVolumeClaim: { claimName: 'weights' } });
+      await c.create(deployment('infer', { ...once(MANUAL), ...files, gpus: 2 }));
+      await until('the task waits for a node that could take a replica', () =>
+        c.whyPending(runs('infer')[0]?.metadata.name ?? '').includes('large enough for its replicas'),
+      );
+      await c.addNodes({ name: 'gpu-2', gpus: 2, taints: [{ key: 'infer', effect: 'PreferNoSchedule' }] });
+      const selected = async () =>
+        (await c.get('PersistentVolumeClaim', 'weights'))?.metadata.annotations?.['volume.kubernetes.io/selected-node'];
+      expect(await until('the volume has its node', selected)).toBe('gpu-2');
     };
     const claimTemplates = async () => {
       const volume = await claim('data-store-0');
-      const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
-      const options = { ...afterReady(`${MANUAL}\nvolumes: [data]`), container: { volumeMounts: [mount] } };
-      await c.create(statefulSet('store', options, { volumeClaimTemplates: [{ metadata: { name: 'data' }, spec }] }));
+      const options = { ...afterReady(MANUAL), container: { volumeMounts: [mount] } };
+      await c.create(
+        statefulSet('store', options, { volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: request }] }),
+      );
       expect((await running(runs, 'store', 0)).spec.volumes).toContainEqual(volume);
     };
     const labels = async () => {
@@ -258,10 +314,12 @@ describe('tasks of workloads in the shape of public charts', () => {
       });
       await c.createAll([service('narrow', { app: 'mail', ...kept }), service('wide', identity)]);
       await c.create(deployment('mail', { ...once(MANUAL), labels: { ...kept, ...identity, tier: 'front' } }));
+      await told('mail', /cannot run: it needs the label aadpodidbinding, by which Service wide would select it/);
+      expect(runs('mail')).toEqual([]);
+      await c.patch('Service', 'wide', { spec: { selector: { app: 'mail' } } });
       const { metadata } = await running(runs, 'mail', 0);
-      expect(metadata.labels).toMatchObject(kept);
-      expect(['app', 'tier', 'aadpodidbinding'].filter((key) => metadata.labels?.[key])).toEqual([]);
-      expect((await warning('mail', 'TaskDropsLabel')).message).toMatch(/aadpodidbinding: Service wide would select/);
+      expect(metadata.labels).toMatchObject({ ...kept, ...identity });
+      expect(['app', 'tier'].filter((key) => metadata.labels?.[key])).toEqual([]);
     };
     const initContainers = async () => {
       const spec = { initContainers: [container('keys'), forever('await-schema')] };
@@ -289,17 +347,16 @@ describe('tasks of workloads in the shape of public charts', () => {
       const annotations = {
         ...once(MANUAL).annotations,
         'kubectl.kubernetes.io/default-container': 'server',
-        'container.apparmor.security.beta.kubernetes.io/server': 'runtime/default',
+        'container.apparmor.security.beta.kubernetes.io/proxy': 'runtime/default',
       };
       const spec = {
-        containers: [container('proxy', { env }), container('server')],
+        containers: [container('proxy'), container('server', { env })],
         volumes: [{ name: 'info', downwardAPI: { items: [limitOf('proxy'), limitOf('server')] } }],
       };
       await c.create(deployment('duo', { annotations, spec }));
       const runner = await running(runs, 'duo', 0);
-      expect(JSON.stringify([runner.metadata.annotations, runner.spec])).not.toContain('server');
-      expect(runner.spec.containers).toMatchObject([{ name: 'proxy', env: [{ name: 'APP', value: 'duo' }] }]);
-      expect((await warning('duo', 'TaskCopiesFirstContainer')).message).toContain('"container: server"');
+      expect(JSON.stringify([runner.metadata.annotations, runner.spec])).not.toContain('proxy');
+      expect(runner.spec.containers).toMatchObject([{ name: 'server', env: [{ name: 'APP', value: 'duo' }] }]);
     };
     const limitRange = async () => {
       const namespace = await c.addNamespace();
@@ -313,7 +370,7 @@ describe('tasks of workloads in the shape of public charts', () => {
       });
       const replica = await until('the replica is configured', () => serving('model', namespace)[0]);
       expect(replica.spec.containers[0]?.resources?.limits).toEqual({ 'nvidia.com/gpu': '1' });
-      expect(runs('model')).toMatchObject([{ spec: { nodeName: 'gpu-1' } }]);
+      expect(runs('model')).toMatchObject([{ spec: { nodeName: replica.spec.nodeName } }]);
     };
     const inTurn = async () => {
       const overlaps: string[] = [];
@@ -369,6 +426,9 @@ describe('tasks of workloads in the shape of public charts', () => {
     };
     const scenarios = [
       volumes,
+      exclusive,
+      ephemeral,
+      firstUse,
       claimTemplates,
       labels,
       initContainers,

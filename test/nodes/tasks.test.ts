@@ -227,7 +227,7 @@ scenario('a migration changes the file on the volume that the replicas then read
       spec: { accessModes, volumeName: s.namespace, resources: { requests: size } },
     },
   );
-  const migrate = { command: ['sh', '-c', 'echo migrated >/tmp/data/schema'], volumes: ['data'] };
+  const migrate = { command: ['sh', '-c', 'echo migrated >/tmp/data/schema'] };
   await s.create(
     deployment('notes', {
       annotations: berth({ 'run-once': JSON.stringify(migrate) }),

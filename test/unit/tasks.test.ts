@@ -10,6 +10,7 @@ import { afterReadyJobName, runAfterReady } from '../../src/plugins/tasks/run-af
 import { runOnce } from '../../src/plugins/tasks/run-once.js';
 import { runOnceJobName } from '../../src/plugins/tasks/turns.js';
 import { slimPodTemplate } from '../../src/cache/objects.js';
+import { slimVolumeClaim } from '../../src/cache/storage.js';
 import { berth } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';
 
@@ -49,24 +50,26 @@ function addJob(world: World, name: string, owner: string, status: object) {
   return job;
 }
 
-/** The pod of a task of the workload with this template, and the warnings about it. */
+/** The pod of a task of the workload with this template, or else why it has none. */
 function taskPod(text: string, own: object, objects = {}, world = new World()) {
   let pod: Template | undefined;
+  let cause: string | undefined;
   const order = {
     kind: 'run-after-ready',
     task: parseTask(text) as Task,
     namespace: 'test',
-    job: 'job',
     own: own as Template,
+    blocked(words: string) {
+      cause = words;
+      return [];
+    },
   } as const;
-  const actions = withTaskPod(order, world.view, (made, warnings) => {
+  const actions = withTaskPod(order, world.view, (made) => {
     pod = made;
-    return warnings({ kind: 'Pod', namespace: 'test', name: 'web', uid: 'web' });
+    return [];
   });
-  const warnings = writes({ actions }, objects).flatMap((each) =>
-    each.kind === 'event' ? `${each.reason}: ${each.message}` : [],
-  );
-  return { ...pod!, warnings };
+  writes({ actions }, objects);
+  return { ...pod!, cause };
 }
 
 const RUNNING = { state: { running: {} } };
@@ -187,9 +190,6 @@ describe("the copy of a workload's pod", () => {
   test('keeps what the command needs and drops what serves', () => {
     expect(copy()).toEqual({
       metadata: { labels: berth({ task: 'run-after-ready', 'gpu-job': 'false' }), annotations: { keep: 'me' } },
-      warnings: [
-        expect.stringMatching(/^TaskDropsClaim: .* claim data, which container app mounts.*volumes: \[claim\]/),
-      ],
       spec: {
         schedulerName: 'berth',
         restartPolicy: 'Never',
@@ -199,11 +199,11 @@ describe("the copy of a workload's pod", () => {
             image: 'app:1',
             command: ['./migrate'],
             resources: { limits: { cpu: '1' } },
-            volumeMounts: [{ name: 'config' }],
+            volumeMounts: [{ name: 'claim' }, { name: 'config' }],
           },
         ],
         initContainers: [{ name: 'proxy', restartPolicy: 'Always', ports: [{ containerPort: 1 }], resources: {} }],
-        volumes: [{ name: 'config' }],
+        volumes: original.spec.volumes,
         tolerations: [{ operator: 'Exists' }],
         nodeSelector: { disk: 'fast', 'kubernetes.io/os': 'linux' },
         securityContext: { runAsNonRoot: true },
@@ -216,11 +216,39 @@ describe("the copy of a workload's pod", () => {
     expect(copy('container: logs').spec.containers).toMatchObject([{ image: 'logs:1', command: ['./migrate'] }]);
   });
 
-  test('keeps the named claims, and warns of none that only a dropped container mounts', () => {
-    const { spec, warnings } = copy('volumes: [claim]');
-    expect(spec.volumes).toEqual(original.spec.volumes);
-    expect(spec.containers[0]?.volumeMounts).toEqual([{ name: 'claim' }, { name: 'config' }]);
-    expect([warnings, copy('container: logs').warnings]).toEqual([[], []]);
+  test.each([
+    ['volumes: []', ['config'], ['config']],
+    ['volumes: [claim]', ['claim', 'config'], ['claim', 'config']],
+    ['container: logs', ['config'], undefined],
+  ])('with %j keeps the volumes %j', (field, names, mounted) => {
+    const { volumes, containers } = copy(field).spec;
+    expect(volumes?.map(({ name }) => name)).toEqual(names);
+    expect(containers[0]?.volumeMounts?.map(({ name }) => name)).toEqual(mounted);
+  });
+
+  test('gets an empty ephemeral volume only if it names it', () => {
+    const volumes = [{ name: 'temp', ephemeral: {} }];
+    const own = {
+      spec: { containers: [{ name: 'app' }], initContainers: [{ name: 'i', volumeMounts: volumes }], volumes },
+    };
+    expect(taskPod(COMMAND, own)).toEqual({ cause: expect.stringContaining('cannot share the ephemeral volume temp') });
+    expect(taskPod(`${COMMAND}\nvolumes: [temp]`, own).spec.volumes).toEqual(volumes);
+    expect(taskPod(`${COMMAND}\nvolumes: []`, own).spec.volumes).toEqual([]);
+  });
+
+  test.each<[string[], PodState, string[]]>([
+    [['ReadWriteOnce'], {}, ['a']],
+    [['ReadWriteOnce'], { status: { phase: 'Succeeded' } }, ['a', 'b']],
+    [['ReadWriteOnce'], { node: undefined }, ['a', 'b']],
+    [['ReadWriteOnce', 'ReadWriteMany'], {}, ['a', 'b']],
+    [['ReadOnlyMany'], {}, ['a', 'b']],
+  ])('with a claim for %j, whose user on node a is %j, may run on %j', (accessModes, user, allowed) => {
+    const world = new World().addNodes({ name: 'a' }, { name: 'b' });
+    world.cluster.volumeClaims.set(slimVolumeClaim({ metadata: { ...metadata, name: 'data' }, spec: { accessModes } }));
+    const spec = { volumes: original.spec.volumes };
+    world.addPod('user', { node: 'a', spec, ...user });
+    world.addPod('runner', { labels: { [TASK]: 'run-once' }, spec });
+    expect(['a', 'b'].filter((node) => Array.isArray(world.filter('runner', [node])))).toEqual(allowed);
   });
 
   test("keeps the named init containers, in the pod's order", () => {
@@ -231,19 +259,13 @@ describe("the copy of a workload's pod", () => {
   });
 
   test.each([
-    ['logs', '', 1],
-    ['logs', 'container: app', 0],
-    ['app', '', 0],
-    ['absent', '', 0],
-  ])('with the default container %s and %j gives %d warning', (name, field, count) => {
+    ['logs', '', 'logs'],
+    ['logs', 'container: app', 'app'],
+    ['absent', '', 'app'],
+  ])('with the default container %s and %j copies %s', (name, field, copied) => {
     const metadata = { annotations: { 'kubectl.kubernetes.io/default-container': name } };
-    const { warnings } = taskPod(`${COMMAND}\n${field}`, {
-      metadata,
-      spec: { containers: [{ name: 'app' }, { name: 'logs' }] },
-    });
-    expect(warnings).toEqual(
-      Array(count).fill(expect.stringMatching(/^TaskCopiesFirstContainer: .*"container: logs"/)),
-    );
+    const { spec } = taskPod(`${COMMAND}\n${field}`, { ...original, metadata });
+    expect(spec.containers).toMatchObject([{ name: copied }]);
   });
 
   test('refers to no dropped container, and still reads dropped labels', () => {
@@ -312,22 +334,21 @@ describe("the copy of a workload's pod", () => {
       [undefined, '', [MESH, IDENTITY]],
       [{ app: 'api', [MESH]: 'false' }, '', [MESH, IDENTITY]],
       [{ [MESH]: 'true' }, '', [MESH, IDENTITY]],
-      [{ [MESH]: 'false' }, '', [IDENTITY]],
-      [{ role: 'db', [IDENTITY]: 'true' }, 'labels: {role: db}', [MESH]],
+      [{ [MESH]: 'false' }, '', []],
+      [{ role: 'db', [IDENTITY]: 'true' }, 'labels: {role: db}', []],
       [{ [MESH]: 'false' }, `labels: {${MESH}: false}`, [MESH, IDENTITY]],
     ])('beside a Service that selects %j, with %j, keeps %j', (selector, field, kept) => {
       const pod = taskPod(`${COMMAND}\n${field}`, own, {
         Service: [{ metadata: { name: 'front' }, spec: { selector } }],
       });
       expect(keptBy(pod)).toEqual(kept);
-      expect(pod.warnings).toEqual(
-        Array(2 - kept.length).fill(expect.stringMatching(/^TaskDropsLabel: .*Service front/)),
-      );
+      expect(pod.cause).toEqual(kept.length > 0 ? undefined : expect.stringContaining('Service front would select it'));
     });
 
-    test('keeps none, and still runs, if Berth may not list Services or LimitRanges', () => {
-      const pod = taskPod(COMMAND, own, { Service: FORBIDDEN, LimitRange: FORBIDDEN });
-      expect([keptBy(pod), pod.warnings[0]]).toEqual([[], expect.stringContaining('may not list Services')]);
+    test.each(['Service', 'LimitRange'])('waits while Berth may not list any %s', (kind) => {
+      expect(taskPod(COMMAND, own, { [kind]: FORBIDDEN })).toEqual({
+        cause: expect.stringContaining(`${kind}s, which Berth may not list`),
+      });
     });
 
     test('follows tasks.keepLabels, which must hold labels', () => {
@@ -591,6 +612,14 @@ describe('run-after-ready', () => {
   test("never copies a live pod's annotations", () => {
     const { plan } = ready(undefined, { annotations: { ...annotations, 'cni.example.com/ip': '10.0.0.7' } });
     expect(createdPod(plan())?.metadata?.annotations).toEqual(berth({ 'peer-ip': '10.0.0.7', 'peer-name': 'web' }));
+  });
+
+  test("runs in a bare pod's default container", () => {
+    const { plan } = ready(undefined, {
+      annotations: { ...annotations, 'kubectl.kubernetes.io/default-container': 'app' },
+      spec: { containers: [{ name: 'proxy' }, { name: 'app' }] },
+    });
+    expect(createdPod(plan())?.spec.containers).toMatchObject([{ name: 'app' }]);
   });
 
   test('resets the condition after a restart', () => {

@@ -1,5 +1,6 @@
 import { PREFIX } from '../../api/keys.js';
 import type { Container, PodSpec, Template, Volume } from '../../api/manifest.js';
+import { defaultContainerOf } from '../../api/templates.js';
 import { withoutPorts } from './references.js';
 import type { Task } from './task.js';
 
@@ -40,22 +41,41 @@ export function without<T extends object>(object: T, drop: (key: string) => bool
 }
 
 function keptContainers(
-  spec: PodSpec,
-  { container, initContainers }: Choice,
+  own: Template,
+  { container = defaultContainerOf(own), initContainers }: Choice,
 ): { main: Container[]; init?: Container[] } {
   return {
-    main: spec.containers.filter(({ name }, index) => (container === undefined ? index === 0 : name === container)),
-    init: spec.initContainers?.filter(({ name }) => initContainers?.includes(name) ?? true),
+    main: own.spec.containers.filter(({ name }) => name === container),
+    init: own.spec.initContainers?.filter(({ name }) => initContainers?.includes(name) ?? true),
   };
 }
 
-function isKept({ name, persistentVolumeClaim }: Volume, { volumes }: Choice): boolean {
-  return !persistentVolumeClaim || volumes.includes(name);
+/** A claim can tie the task to a node, so one that none of its containers mounts is left out. */
+function keptVolumes(own: Template, choice: Choice): Volume[] | undefined {
+  const { main, init = [] } = keptContainers(own, choice);
+  const mounts = [...main, ...init].flatMap(({ volumeMounts = [], volumeDevices = [] }) => [
+    ...volumeMounts,
+    ...volumeDevices,
+  ]);
+  const wanted = choice.volumes ?? mounts.map(({ name }) => name);
+  return own.spec.volumes?.filter(
+    ({ name, persistentVolumeClaim, ephemeral }) => !(persistentVolumeClaim ?? ephemeral) || wanted.includes(name),
+  );
+}
+
+/** Why the copy would run on an empty volume in place of a replica's, if it would and its author has not asked for that. */
+export function ephemeralFault(own: Template, choice: Choice): string | undefined {
+  const name = choice.volumes ? undefined : keptVolumes(own, choice)?.find(({ ephemeral }) => ephemeral)?.name;
+  return (
+    name &&
+    `it cannot share the ephemeral volume ${name}, since each replica gets its own; name it in the task's volumes for an empty one, or leave it out there`
+  );
 }
 
 /** The workload's own pod, cut down to run one command. It has no labels, which would put it behind a Service. */
-export function copyForCommand({ metadata, spec }: Template, choice: Choice, command: readonly string[]): Template {
-  const volumes = spec.volumes?.filter((volume) => isKept(volume, choice));
+export function copyForCommand(own: Template, choice: Choice, command: readonly string[]): Template {
+  const { metadata, spec } = own;
+  const volumes = keptVolumes(own, choice);
   const ofVolumes = <T extends { readonly name: string }>(items: readonly T[] | undefined): T[] | undefined =>
     items?.filter((item) => volumes?.some((volume) => volume.name === item.name));
   const trim = (container: Container): Container => ({
@@ -66,7 +86,7 @@ export function copyForCommand({ metadata, spec }: Template, choice: Choice, com
     volumeMounts: ofVolumes(container.volumeMounts),
     volumeDevices: ofVolumes(container.volumeDevices),
   });
-  const { main, init } = keptContainers(spec, choice);
+  const { main, init } = keptContainers(own, choice);
   const copy: PodSpec = {
     ...without(spec, (field) => REPLICA_FIELDS.includes(field)),
     containers: main.map((container) => ({
@@ -80,21 +100,4 @@ export function copyForCommand({ metadata, spec }: Template, choice: Choice, com
     affinity: spec.affinity?.nodeAffinity && { nodeAffinity: spec.affinity.nodeAffinity },
   };
   return { metadata: { annotations: without(metadata?.annotations ?? {}, (key) => key.includes(PREFIX)) }, spec: copy };
-}
-
-/** The claims that the copy drops although one of its containers mounts them. */
-export function droppedClaims(
-  { spec }: Template,
-  choice: Choice,
-): { volume: string; claim: string; container: string }[] {
-  const { main, init = [] } = keptContainers(spec, choice);
-  return (spec.volumes ?? []).flatMap((volume) => {
-    const claim = volume.persistentVolumeClaim?.claimName;
-    const user = [...main, ...init].find(({ volumeMounts = [], volumeDevices = [] }) =>
-      [...volumeMounts, ...volumeDevices].some(({ name }) => name === volume.name),
-    );
-    return claim !== undefined && user && !isKept(volume, choice)
-      ? { volume: volume.name, claim, container: user.name }
-      : [];
-  });
 }

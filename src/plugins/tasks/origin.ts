@@ -1,10 +1,11 @@
 // The template that a running pod was made from. The pod itself has since gained injected containers, and
 // annotations that belong to it alone, such as a network plugin's record of its address.
 import type { Manifest, RawPod, RawWorkload, Template } from '../../api/manifest.js';
+import { DEFAULT_CONTAINER } from '../../api/templates.js';
 import type { Pod } from '../../cache/pod.js';
 import type { Ref } from '../../api/refs.js';
 import type { Action } from '../../framework/actions.js';
-import type { Task } from './task.js';
+import { without } from './copy.js';
 
 interface Keeper extends Manifest {
   readonly spec?: RawWorkload['spec'];
@@ -22,23 +23,22 @@ function keeperOf({ controller, labels, namespace }: Pod): Ref | undefined {
   return { kind: 'ControllerRevision', namespace, name: kind === 'DaemonSet' ? `${name}-${hash}` : hash };
 }
 
-/** Where no template is kept, the pod's own spec and labels stand in, without its annotations. */
-export function withOrigin(pod: Pod, live: RawPod, task: Task, next: (origin: Template) => Action[]): Action[] {
+/** Where no template is kept, the pod's own spec and labels stand in, with no annotation but its default container. */
+export function withOrigin(pod: Pod, live: RawPod, next: (origin: Template) => Action[]): Action[] {
   const ref = keeperOf(pod);
-  const use = (keeper: Keeper | undefined): Action[] => {
-    const template = (keeper?.data?.spec ?? keeper?.spec)?.template;
-    return next(template ? withClaimsOf(live, template, task) : { metadata: { labels: pod.labels }, spec: live.spec });
-  };
+  const annotations = without(live.metadata.annotations ?? {}, (key) => key !== DEFAULT_CONTAINER);
+  const standIn = { metadata: { labels: pod.labels, annotations }, spec: live.spec };
+  const use = (keeper: Keeper | undefined): Action[] =>
+    next(withClaimsOf(live, (keeper?.data?.spec ?? keeper?.spec)?.template ?? standIn));
   return ref ? [{ kind: 'read', ref, next: use }] : use(undefined);
 }
 
-/** A StatefulSet's claims are among the volumes of its pods, but not of its template. */
-function withClaimsOf(live: RawPod, { metadata, spec }: Template, task: Task): Template {
-  const own = spec.volumes ?? [];
-  const claims = (live.spec.volumes ?? []).filter(
-    ({ name, persistentVolumeClaim }) =>
-      persistentVolumeClaim && (task.volumes.includes(name) || !own.some((volume) => volume.name === name)),
-  );
-  const others = own.filter(({ name }) => !claims.some((claim) => claim.name === name));
+/** The template with this very pod's claims. Those of a StatefulSet and of ephemeral volumes are made for each pod. */
+function withClaimsOf(live: RawPod, { metadata, spec }: Template): Template {
+  const claims = (live.spec.volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
+    const claim = ephemeral ? { claimName: `${live.metadata.name ?? ''}-${name}` } : persistentVolumeClaim;
+    return claim ? { name, persistentVolumeClaim: claim } : [];
+  });
+  const others = (spec.volumes ?? []).filter(({ name }) => !claims.some((claim) => claim.name === name));
   return { metadata, spec: { ...spec, volumes: [...others, ...claims] } };
 }

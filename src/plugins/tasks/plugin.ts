@@ -1,6 +1,7 @@
 import { sample, type MetricSpec } from '../../api/metrics.js';
 import { isWaiting } from '../../cache/pod.js';
 import { wait, type Plugin } from '../../framework/plugin.js';
+import { claimFilter, isTaskWithClaims } from './claims.js';
 import { tasksConfig } from './config.js';
 import { TASK_RUNS, templateFault } from './job.js';
 import { KEYS, runAfterReadyOf, runOnceOf, tasksOf, withTasks } from './keys.js';
@@ -24,8 +25,10 @@ export const tasksPlugin: Plugin = {
   config: tasksConfig,
   podData: [tasksOf, progressOf],
   watches: [jobs, revisions],
+  readsOtherPods: isTaskWithClaims,
 
   preFilter(pod, view) {
+    if (isTaskWithClaims(pod)) return claimFilter(pod, view);
     const obstacle =
       templateFault(runAfterReadyOf(pod), pod.namespace, view) ?? (runOnceOf(pod) && runOnceObstacle(pod, view));
     return obstacle === undefined ? undefined : wait(obstacle);

@@ -2,9 +2,9 @@
 import { PREFIX } from '../../api/keys.js';
 import type { Container, DownwardValue, Labels, Template, Volume } from '../../api/manifest.js';
 import { labelOf } from '../../api/selectors.js';
+import { DEFAULT_CONTAINER } from '../../api/templates.js';
 
 /** Annotations of Kubernetes itself whose value is a container's name. */
-export const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
 const NAME_A_CONTAINER = [DEFAULT_CONTAINER, 'kubectl.kubernetes.io/default-logs-container'];
 /** And those whose key ends in one. */
 const FOR_A_CONTAINER = /^container\.(?:apparmor\.security\.beta|seccomp\.security\.alpha)\.kubernetes\.io\/(.*)$/;

@@ -12,7 +12,7 @@ import { countRun, failureOf, hasSucceeded, jobManifest, showsSuccess, templateF
 import { CONFIGURED, configuredRecord, runAfterReadyOf, TASK_FOR, tasksOf } from './keys.js';
 import { withOrigin } from './origin.js';
 import { byJob, stuckIn } from './progress.js';
-import { withTaskPod, type Warnings } from './task-pod.js';
+import { withTaskPod } from './task-pod.js';
 import type { Task } from './task.js';
 import { jobs, jobsByOwner, type TaskJob } from './watches.js';
 
@@ -134,7 +134,7 @@ function start(pod: Pod, task: Task, name: string, view: View): Action[] {
   const { namespace } = pod;
   const fault = templateFault(task, namespace, view);
   if (fault !== undefined) return blocked(pod, fault, view);
-  const create = (template: Template, warnings: Warnings): Action[] => {
+  const create = (template: Template): Action[] => {
     const creation: Action = {
       kind: 'create',
       ref: { kind: 'Job', namespace },
@@ -142,7 +142,6 @@ function start(pod: Pod, task: Task, name: string, view: View): Action[] {
       created: () => [
         countRun('run-after-ready', 'started'),
         inform(pod, 'TaskStarted', `Created the run-after-ready Job ${name}`),
-        ...warnings(pod),
       ],
       refused: (words) => blocked(pod, explainRefusal(words, namespace), view),
     };
@@ -151,8 +150,12 @@ function start(pod: Pod, task: Task, name: string, view: View): Action[] {
   const fromLive = (live: Manifest | undefined): Action[] => {
     // A view that predates the success must not run the task again.
     if (live?.metadata.resourceVersion !== pod.version) return [];
-    return withOrigin(pod, live as RawPod, task, (own) =>
-      withTaskPod({ kind: 'run-after-ready', task, namespace, job: name, own }, view, create),
+    return withOrigin(pod, live as RawPod, (own) =>
+      withTaskPod(
+        { kind: 'run-after-ready', task, namespace, own, blocked: (cause) => blocked(pod, cause, view) },
+        view,
+        create,
+      ),
     );
   };
   return [{ kind: 'read', ref: pod, next: fromLive }];

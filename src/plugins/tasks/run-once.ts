@@ -1,5 +1,5 @@
 import { condition } from '../../api/conditions.js';
-import type { Manifest, PodSpec, RawEvent, RawWorkload, Template } from '../../api/manifest.js';
+import type { Manifest, RawEvent, RawWorkload, Template } from '../../api/manifest.js';
 import { identify } from '../../cache/objects.js';
 import { deploymentOf, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
@@ -18,7 +18,7 @@ import {
 } from './job.js';
 import { RUN_ONCE, runOnceOf, OF_DEPLOYMENT, waitingByRevision } from './keys.js';
 import { stuckIn } from './progress.js';
-import { withTaskPod, type Warnings } from './task-pod.js';
+import { withTaskPod } from './task-pod.js';
 import type { Task } from './task.js';
 import { isSuperseded, jobAhead, mayHaveStarted, runOnceJobName, whenNoJobAhead } from './turns.js';
 import { byDeployment, jobs, revisions, runRecord, type Revision, type Run, type TaskJob } from './watches.js';
@@ -173,11 +173,9 @@ function follow(revision: Revision, job: TaskJob, view: View): Plan {
 function start(revision: Revision, run: Run | undefined, task: Task, view: View): readonly Action[] {
   const { namespace, deployment } = revision;
   const name = runOnceJobName(revision);
-  const create = ({ metadata, spec }: Template, warnings: Warnings): Action[] => {
+  const create = ({ metadata, spec }: Template): Action[] => {
     const labels = { ...metadata?.labels, [OF_DEPLOYMENT]: deployment?.uid ?? '' };
-    const template = { metadata: { ...metadata, labels }, spec: nearClaims(spec, task, namespace, view) };
-    const advise = (found: Manifest | undefined): Action[] =>
-      found ? [...checkStrategy(found), ...warnings(identify('Deployment', found))] : [];
+    const template = { metadata: { ...metadata, labels }, spec };
     const creation: Action = {
       kind: 'create',
       ref: { kind: 'Job', namespace },
@@ -185,7 +183,7 @@ function start(revision: Revision, run: Run | undefined, task: Task, view: View)
       created: () => [
         countRun('run-once', 'started'),
         inform(revision, 'TaskStarted', `Created the run-once Job ${name}`),
-        { kind: 'read', ref: { kind: 'Deployment', namespace, name: deployment?.name }, next: advise },
+        { kind: 'read', ref: { kind: 'Deployment', namespace, name: deployment?.name }, next: checkStrategy },
       ],
       refused: (words) =>
         update(revision, { state: 'starting', note: `was refused: ${explainRefusal(words, namespace)}` }, view),
@@ -194,29 +192,16 @@ function start(revision: Revision, run: Run | undefined, task: Task, view: View)
     const note = run?.state === 'starting' ? run.note : undefined;
     return [store(revision, { state: 'starting', note }, view), creation];
   };
+  const blocked = (cause: string): Action[] => {
+    const note = `cannot run: ${cause}`;
+    const notice = warn(revision, 'TaskBlocked', `The run-once Job ${name} ${note}`);
+    return update(revision, { state: 'starting', note }, view, notice);
+  };
   const fromLive = (replicaSet: Manifest | undefined): Action[] => {
     const own = (replicaSet as RawWorkload | undefined)?.spec.template;
-    return own ? withTaskPod({ kind: 'run-once', task, namespace, job: name, own }, view, create) : [];
+    return own ? withTaskPod({ kind: 'run-once', task, namespace, own, blocked }, view, create) : [];
   };
   return whenNoJobAhead(revision, view, [{ kind: 'read', ref: revision, next: fromLive }]);
-}
-
-/** Most volumes attach to one node at a time, so a copy that keeps a claim prefers a node where it is in use. */
-function nearClaims(spec: PodSpec, task: Task, namespace: string, { cluster }: View): PodSpec {
-  const claims =
-    task.volumes.length > 0 ? spec.volumes?.map((each) => each.persistentVolumeClaim?.claimName) : undefined;
-  if (!claims) return spec;
-  const node = [...cluster.byNamespace.get(namespace)].find(
-    ({ nodeName, volumeClaims }) => nodeName !== undefined && volumeClaims.some((claim) => claims.includes(claim)),
-  )?.nodeName;
-  if (node === undefined) return spec;
-  const { nodeAffinity } = spec.affinity ?? {};
-  const term = { weight: 100, preference: { matchFields: [{ key: 'metadata.name', operator: 'In', values: [node] }] } };
-  const preferred = [...(nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? []), term];
-  return {
-    ...spec,
-    affinity: { nodeAffinity: { ...nodeAffinity, preferredDuringSchedulingIgnoredDuringExecution: preferred } },
-  };
 }
 
 export function strategyFault({ spec }: RawWorkload): string | undefined {
@@ -225,7 +210,8 @@ export function strategyFault({ spec }: RawWorkload): string | undefined {
   return 'Old replicas may stop while new ones wait for the run-once task; use a RollingUpdate with maxUnavailable: 0';
 }
 
-function checkStrategy(deployment: Manifest): Action[] {
+function checkStrategy(deployment: Manifest | undefined): Action[] {
+  if (!deployment) return [];
   const fault = strategyFault(deployment as RawWorkload);
   return fault === undefined ? [] : [warn(identify('Deployment', deployment), 'UnsafeStrategy', fault)];
 }

@@ -12,8 +12,8 @@ export interface Task {
   readonly container: string | undefined;
   /** The init containers that a copy keeps. Undefined keeps all. */
   readonly initContainers: readonly string[] | undefined;
-  /** The volumes whose claims a copy keeps. */
-  readonly volumes: readonly string[];
+  /** The volumes whose claims a copy keeps. Undefined keeps those that its containers mount. */
+  readonly volumes: readonly string[] | undefined;
   readonly labels: Labels;
   readonly annotations: Labels;
   readonly timeout: number | undefined;
@@ -76,7 +76,7 @@ function readTask(text: string): Task | string {
   const rest = {
     container,
     initContainers,
-    volumes: volumes ?? [],
+    volumes,
     labels,
     annotations,
     timeout: timeout === undefined ? undefined : parseDuration(timeout),
