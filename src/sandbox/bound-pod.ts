@@ -29,6 +29,8 @@ export interface BoundContainer {
   readonly readyDelayMs: number;
   /** How long it takes to stop: its preStop sleep, or for ever if its command has `trap '' TERM`. */
   readonly stopMs: number;
+  /** How it exits when it is stopped: with the code of a `trap 'exit 0' TERM` in its command, or else by the signal. */
+  readonly stopCode: number;
 }
 
 /** Read from a command such as `sleep 2; exit 1`. */
@@ -37,6 +39,8 @@ interface Script {
   readonly exitCode: number;
 }
 
+const SIGTERM_EXIT = 143;
+const SIGKILL_EXIT = 137;
 const AT_ONCE: Script = { runMs: 0, exitCode: 0 };
 
 export function boundPod({ metadata, spec, status }: RawPod): BoundPod | undefined {
@@ -77,7 +81,9 @@ function boundContainer(
   restartPolicy: string,
 ): BoundContainer {
   const command = [...(container.command ?? []), ...(container.args ?? [])].join(' ');
-  const script = restartPolicy === 'Always' ? undefined : scriptOf(command);
+  const [trap = '', handler, code] = /trap '(exit (\d+))?' TERM/.exec(command) ?? [];
+  const isDeaf = trap !== '' && handler === undefined;
+  const script = restartPolicy === 'Always' ? undefined : scriptOf(command.replace(trap, ''));
   return {
     name: container.name,
     image: container.image ?? '',
@@ -85,7 +91,8 @@ function boundContainer(
     restartPolicy,
     script: script ?? (role === 'init' ? AT_ONCE : undefined),
     readyDelayMs: (container.readinessProbe?.initialDelaySeconds ?? 0) * 1000,
-    stopMs: command.includes("trap '' TERM") ? Infinity : (container.lifecycle?.preStop?.sleep?.seconds ?? 0) * 1000,
+    stopMs: isDeaf ? Infinity : (container.lifecycle?.preStop?.sleep?.seconds ?? 0) * 1000,
+    stopCode: isDeaf ? SIGKILL_EXIT : Number(code ?? SIGTERM_EXIT),
   };
 }
 

@@ -5,8 +5,6 @@ import { SimulatedContainer, timestamp } from './simulated-container.js';
 export const LAG_MS = 20;
 /** Before a container that failed by itself runs again. */
 const RESTART_BACKOFF_MS = 1000;
-const SIGTERM_EXIT = 143;
-const SIGKILL_EXIT = 137;
 
 /** Whether this time has come. If not, the pod is looked at again then. */
 type Reached = (time: number) => boolean;
@@ -175,7 +173,7 @@ export class SimulatedPod {
     this.stop = { at, graceEnd, since };
     for (const container of this.containers) container.restartAt = undefined;
     if (!reached(at)) return;
-    for (const each of this.containers) each.exit(now, each.spec.stopMs === Infinity ? SIGKILL_EXIT : SIGTERM_EXIT);
+    for (const each of this.containers) each.exit(now, each.spec.stopCode);
     this.nextStepAt = now;
   }
 
@@ -183,7 +181,7 @@ export class SimulatedPod {
   private windDown(now: number, reached: Reached): void {
     if (!reached((this.nextStepAt ??= now + LAG_MS))) return;
     this.ended = !this.containers.some(({ running }) => running);
-    for (const container of this.containers) container.exit(now, SIGTERM_EXIT);
+    for (const container of this.containers) container.exit(now, container.spec.stopCode);
     reached((this.nextStepAt = now + LAG_MS));
   }
 }

@@ -331,6 +331,71 @@ test('a Job counts the failure of a pair, and retries with a fresh one, for free
   await until('no server is running or pending', () => p.servers().every(({ status }) => status?.phase === 'Failed'));
 });
 
+test('a member that is removed mid-run, and exits 0 when it is stopped, is no success to its Job', async () => {
+  await c.addNodes({ name: 'linux' }, { name: 'windows', os: 'windows' });
+  const polite = { container: { command: ['sh', '-c', "trap 'exit 0' TERM; app & wait"] }, stopAfter: 1 };
+  await c.create(podTemplate('server', { os: 'windows', ...polite }));
+  const podFailurePolicy = { rules: [{ action: 'Ignore', onPodConditions: [{ type: 'DisruptionTarget' }] }] };
+  const waitsForExit = { backoffLimit: 0, podFailurePolicy };
+  const podOf = (name: string, other?: string) =>
+    until(`the Job ${name} has a pod besides ${other}`, () =>
+      c
+        .pods({ 'job-name': name })
+        .map(({ metadata }) => metadata.name)
+        .find((each) => each !== other),
+    );
+  const clientGoes = async (name: string, remove: (client: string) => Promise<unknown>) => {
+    await c.create(job(name, using('server', polite), waitsForExit));
+    const first = await podOf(name);
+    await p.running(first);
+    await remove(first);
+    await p.event(first, 'PairInterrupted');
+    const second = await podOf(name, first);
+    await p.running(second);
+    await c.kubelet.finish(second);
+    expect(await p.jobIs(name, 'Complete')).toMatchObject({ succeeded: 1 });
+  };
+  const serverGoes = async () => {
+    await c.create(job('bereft', using('server', polite), waitsForExit));
+    await c.delete('Pod', await p.running(await podOf('bereft')));
+    expect((await p.jobIs('bereft', 'Failed')).succeeded).toBeUndefined();
+  };
+  const ownedServerGoes = async () => {
+    await c.createAll([
+      job('host', member('owned', 'server', polite), waitsForExit),
+      pod('one', member('owned', 'client')),
+    ]);
+    const first = await p.running('one');
+    await c.delete('Pod', first);
+    await p.expectFailed('one', 'ServerDeleted', first);
+    await c.create(pod('two', member('owned', 'client')));
+    await p.running('two');
+    await c.kubelet.finish('two');
+    await p.jobIs('host', 'Complete');
+  };
+  const berthDeletes = async (others: Promise<unknown>) => {
+    await c.create(job('guarded', using('server', polite), waitsForExit));
+    const client = await podOf('guarded');
+    const server = await p.running(client);
+    await others;
+    const spec = { scopes: ['Terminating'], hard: { pods: '0' } };
+    await c.create({ apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'no-deadlines' }, spec });
+    await until('the quota counts', async () =>
+      JSON.stringify(await c.get('ResourceQuota', 'no-deadlines')).includes('"used"'),
+    );
+    await c.kubelet.finish(server, 1);
+    expect((await p.jobIs('guarded', 'Failed')).succeeded).toBeUndefined();
+    await p.event(client, 'DeadlineRefused');
+  };
+  const others = Promise.all([
+    clientGoes('deleted', (client) => c.delete('Pod', client)),
+    clientGoes('drained', p.evict),
+    serverGoes(),
+    ownedServerGoes(),
+  ]);
+  await Promise.all([others, berthDeletes(others)]);
+});
+
 test('while most nodes are lost no pair ends and nothing is evicted, and afterwards the last nodes get their time', async () => {
   const silent = ['lost-1', 'lost-2', 'lost-3', 'lost-4'];
   await c.addNodes(nodes('lost', 4), { name: 'up', labels: { disk: 'ssd' } });

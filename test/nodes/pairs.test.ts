@@ -186,6 +186,36 @@ scenario(
   },
 );
 
+for (const [role, ends] of [
+  ['client', 'is replaced by a fresh pair'],
+  ['server', 'fails the Job'],
+] as const) {
+  scenario(`a pair whose ${role} is deleted ${ends}, although both exit 0 when they are stopped`, async (s) => {
+    const podFailurePolicy = { rules: [{ action: 'Ignore', onPodConditions: [{ type: 'DisruptionTarget' }] }] };
+    const polite = (options: PodOptions, first = 'true'): PodOptions => ({
+      ...options,
+      container: { ...options.container, command: ['sh', '-c', `trap 'exit 0' TERM; ${first} && app & wait`] },
+    });
+    await s.create(
+      podTemplate('server', polite(SERVER)),
+      job('call', polite(CLIENT, 'wget -qO- "http://$SERVER_IP:8080/"'), { backoffLimit: 0, podFailurePolicy }),
+    );
+    const client = (other?: string) =>
+      until(
+        'the Job has a pod',
+        () => s.pods({ app: 'call' }).find(({ metadata }) => metadata.name !== other)?.metadata.name,
+      );
+    const counts = async () =>
+      (await s.get<{ status: { succeeded?: number; failed?: number } }>('Job', 'call'))?.status;
+    const first = await client();
+    const server = await running(s, first);
+    await s.delete('Pod', role === 'client' ? first : server);
+    if (role === 'client') expect(await running(s, await client(first))).not.toBe(server);
+    else await until('the Job has counted a failure', async () => (await counts())?.failed);
+    expect((await counts())?.succeeded).toBeUndefined();
+  });
+}
+
 scenario('a server that is deleted fails its client', async (s) => {
   await s.delete('Pod', await startPair(s));
   await expectFailed(s, 'client', 'ServerDeleted');

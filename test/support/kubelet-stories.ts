@@ -32,6 +32,7 @@ const container = (name: string, fields: object = {}) => ({
   ...fields,
 });
 const DEAF = { command: ['sh', '-c', "trap '' TERM; sleep 3600"] };
+const POLITE = { command: ['sh', '-c', "trap 'exit 0' TERM; sleep 3600 & wait"] };
 const SLOW_TO_STOP = { terminationGracePeriodSeconds: 3, containers: [container('a'), container('b', DEAF)] };
 
 export const STORIES: readonly Story[] = [
@@ -98,6 +99,11 @@ export const STORIES: readonly Story[] = [
     spec: SLOW_TO_STOP,
     steps: [{ sees: 'Running Ready a=running b=running' }, 'delete', { sees: 'Failed a=143 b=137' }],
     takesMs: 2000,
+  },
+  {
+    title: 'a deleted pod that exits 0 has succeeded',
+    spec: { containers: [container('a', POLITE)] },
+    steps: [{ sees: 'Running Ready a=running' }, 'delete', { sees: 'Succeeded a=0' }],
   },
 ];
 

@@ -110,6 +110,13 @@ describe('the fate of a pair', () => {
     ['the server restarts', {}, RESTARTED, failed('ServerRestarted'), failed('ContainerRestarted')],
     ['the server exits 0', {}, ended('Succeeded'), 'note', ''],
     ['the server exits 0 early', UNBOUND, ended('Succeeded'), 'ServerExited Failed event', ''],
+    [
+      'the server that exited 0 turns out to have been evicted by its kubelet',
+      matched('client', 'server', { done: true }),
+      ended('Failed', met('DisruptionTarget')),
+      failed('ServerFailed PartnerDisrupted'),
+      '',
+    ],
     ['the finished server is cleaned away', matched('client', 'server', { done: true }), null, '', ''],
     [
       'Berth died half-way through failing the client',
@@ -346,6 +353,61 @@ describe('the fate of a pair, by its containers', () => {
   test("a client gets DisruptionTarget when its server's kubelet owns up to an eviction late", () => {
     const world = pair(marked('ServerFailed'), ended('Failed', met('DisruptionTarget', 0, 'TerminationByKubelet')));
     expect(gist(fateOf('client', world))).toBe('PartnerDisrupted');
+  });
+});
+
+describe("a Job's pod that is deleted", () => {
+  const at = (secondsAgo: number) => new Date(NOW - secondsAgo * 1000).toISOString();
+  const deleted = (status: object = {}, more: PodState = {}): PodState => ({
+    metadata: {
+      deletionTimestamp: at(-25),
+      deletionGracePeriodSeconds: 30,
+      finalizers: ['batch.kubernetes.io/job-tracking'],
+      ownerReferences: [{ kind: 'Job', name: 'job', uid: 'job', controller: true }],
+    },
+    status,
+    ...more,
+  });
+  const exited = (phase: string, secondsAgo: number, exitCode = 0) => ({
+    phase,
+    containerStatuses: [{ name: 'main', state: { terminated: { exitCode, finishedAt: at(secondsAgo) } } }],
+  });
+  const WAITS = { podReplacementPolicy: 'Failed' };
+  const onDisruption = (action: string) => ({
+    ...WAITS,
+    podFailurePolicy: { rules: [{ action, onPodConditions: [{ type: 'DisruptionTarget', status: 'True' }] }] },
+  });
+  const EVICTED = { conditions: [met('DisruptionTarget')] };
+  const FAILED = { conditions: [met(PARTNER_FAILED)] };
+  const resultOf = (name: string, world: World, spec: object) => {
+    const [read] = fateOf(name, world).actions;
+    const [mark] = read?.kind === 'read' ? read.next({ metadata: {}, spec } as never) : [];
+    return mark?.kind === 'mark' ? (mark.phase ?? (mark.dropFinalizer && 'uncounted')) : 'left';
+  };
+
+  // The deletion began 5 s ago.
+  test.each<[string, PodState, object, string]>([
+    ['still runs', deleted(), WAITS, 'uncounted'],
+    ['has exited 0 since', deleted(exited('Running', 5)), WAITS, 'uncounted'],
+    ['has got the phase Succeeded since', deleted(exited('Succeeded', 4)), WAITS, 'uncounted'],
+    ['had exited 0 before', deleted(exited('Running', 6)), WAITS, 'left'],
+    ['was cleaned away at its success', deleted(exited('Succeeded', 5)), WAITS, 'left'],
+    ['never started', deleted({}, UNBOUND), WAITS, 'left'],
+    ['has failed', deleted(exited('Failed', 4, 1)), WAITS, 'left'],
+    ['counts as failed already', deleted(), { podReplacementPolicy: 'TerminatingOrFailed' }, 'left'],
+    ['was evicted, which its Job ignores', deleted(EVICTED), onDisruption('Ignore'), 'uncounted'],
+    ['was evicted, which fails its Job', deleted(EVICTED), onDisruption('FailJob'), 'Failed'],
+    ['was failed by Berth', deleted(FAILED), WAITS, 'Failed'],
+    ['was failed by Berth, and has a slot', deleted(FAILED, { gpus: 1 }), WAITS, 'uncounted'],
+  ])('a client that %s', (_, client, spec, result) => {
+    expect(resultOf('client', pair(client, {}), spec)).toBe(result);
+  });
+
+  test('a server may succeed only after its client has', () => {
+    const results = [ended('Succeeded'), {}, deleted(exited('Succeeded', 4))].map((client) =>
+      resultOf('server', pair(client, deleted()), WAITS),
+    );
+    expect(results).toEqual(['left', 'uncounted', 'uncounted']);
   });
 });
 

@@ -1,8 +1,7 @@
 // How a member of a pair has ended, read from its containers. The pod's phase follows seconds later, or never.
 import { timeOf } from '../../api/conditions.js';
 import type { Container, ContainerExit, ContainerStatus, RawPod } from '../../api/manifest.js';
-
-const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
+import { defaultContainerOf } from '../../api/templates.js';
 
 export interface End {
   readonly kind: 'succeeded' | 'failed' | 'restarted';
@@ -27,7 +26,7 @@ interface Run {
 
 /** With `main`, only that container counts. */
 export function progressOf(raw: RawPod, main: string | undefined): Progress {
-  const { metadata, spec, status = {} } = raw;
+  const { spec, status = {} } = raw;
   const runs = spec.containers.map((container) => runOf(container, status.containerStatuses, raw));
   const failedInit = spec.initContainers
     ?.filter(({ restartPolicy }) => restartPolicy !== 'Always')
@@ -36,11 +35,21 @@ export function progressOf(raw: RawPod, main: string | undefined): Progress {
   const windingDown = failedInit !== undefined || runs.every(({ exit }) => exit);
 
   const counted = runs.filter(({ name }) => main === undefined || name === main);
-  const preferred = counted.find(({ name }) => name === metadata.annotations?.[DEFAULT_CONTAINER]) ?? counted[0];
+  const preferred = runs.find(({ name }) => name === (main ?? defaultContainerOf(raw)));
   // Another container's error counts only when it is about to fail the pod.
   const failed = failedInit ?? [preferred, ...(windingDown ? counted : [])].find(hasFailed);
   const restart = counted.find((run) => run.restart)?.restart;
-  return { end: restart ?? (failed ? failureOf(failed) : otherEnd(counted, main, raw)), windingDown };
+  const end = restart ?? (failed ? failureOf(failed) : otherEnd(counted, main, raw));
+  return { end: end?.kind === 'succeeded' && wasStopped(counted, raw) ? undefined : end, windingDown };
+}
+
+/** Whether a container exited only after the pod's deletion had begun, which shows nothing about its work. */
+function wasStopped(runs: readonly Run[], { metadata, status }: RawPod): boolean {
+  if (!metadata.deletionTimestamp) return false;
+  const deletedAt = timeOf(metadata.deletionTimestamp) - (metadata.deletionGracePeriodSeconds ?? 0) * 1000;
+  const lastExit = Math.max(...runs.map(({ exit }) => timeOfExit(exit) ?? 0));
+  // Times are in whole seconds, and a cleaner may delete a pod in the second of its success.
+  return status?.phase === 'Succeeded' ? lastExit > deletedAt : lastExit >= deletedAt;
 }
 
 function otherEnd(counted: readonly Run[], main: string | undefined, { status = {} }: RawPod): End | undefined {

@@ -21,6 +21,7 @@ import {
 } from './keys.js';
 import { unmatch } from './matching.js';
 import { hasSucceeded, isFailedByBerth } from './state.js';
+import { preventFalseSuccess } from './uncounted.js';
 
 /** Any node's return can end a mass loss, and it would cost more to wake every pair for each of them. */
 const MASS_LOSS_RECHECK_MS = 2000;
@@ -37,10 +38,11 @@ export const fate: Reconciler = {
   reconcile(uid, view) {
     const pod = view.cluster.pods.get(uid);
     const match = matchOf(pod);
-    if (!pod || !match || !isAlive(pod)) return NOTHING;
+    if (!pod || !match) return NOTHING;
     // One watch carries both pods, and a match is written after both exist. So an absent partner is gone.
     const partner = view.cluster.pods.get(match.uid);
     const last = partner ?? view.cluster.pods.lastSeen(match.uid);
+    if (!isAlive(pod)) return preventFalseSuccess(pod, match, last);
     const failed = pod.conditions[PARTNER_FAILED];
     if (failed?.met) return keepFailing(pod, failed.message, last, view);
     if (last?.unreadable) return NOTHING;
@@ -62,7 +64,8 @@ function unanswered(pod: Pod, partner: Pod | undefined): Plan {
 /** `server` is undefined if someone else has deleted it. */
 function clientFate(client: Pod, match: Match, server: Pod | undefined, view: View): Plan {
   if (hasSucceeded(client)) return NOTHING;
-  if (match.done) return failFor(undefined, client, match, view) ?? NOTHING;
+  // A kubelet that evicts a server may show its exit with 0 first, and only then that the pod has failed.
+  if (match.done) return failFor(server && partnerFault(server, match), client, match, view) ?? NOTHING;
   const { pods } = view.cluster;
   const fault = server
     ? partnerFault(server, match)

@@ -15,6 +15,8 @@ import { progressOf } from './containers.js';
 export const SERVER_OF = `${PREFIX}server-of`;
 export const PARTNER_FAILED = `${PREFIX}PartnerFailed`;
 export const SERVER_REFUSED = `${PREFIX}server-refused`;
+/** The Job controller counts a pod only while it has this. */
+export const JOB_FINALIZER = 'batch.kubernetes.io/job-tracking';
 
 export const KEYS: Keys = {
   ...PEER_KEYS,
@@ -72,7 +74,8 @@ export const pairOf = podData('pair', ({ keys, raw }) => {
   const keepServer = keys.read('keep-server', parseBoolean, '"true" or "false"');
   const main = readMainContainer(keys, raw.spec);
   const peerIp = raw.metadata.annotations?.[PEER_IP];
-  return (form ?? match) && { form, startTimeout, keepServer, match, peerIp, ...progressOf(raw, main) };
+  const tracked = raw.metadata.finalizers?.includes(JOB_FINALIZER);
+  return (form ?? match) && { form, startTimeout, keepServer, match, peerIp, tracked, ...progressOf(raw, main) };
 });
 
 export function formOf(pod: Pod): Form | undefined {

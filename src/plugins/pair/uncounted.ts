@@ -1,0 +1,38 @@
+// A kubelet gives a deleted pod the phase Succeeded if its containers exit 0 when they are stopped. A Job that waits for
+// that phase, as each with a podFailurePolicy does, would then count a pair that was cut short as a success.
+import type { Manifest, RawWorkload } from '../../api/manifest.js';
+import { isFinished, type Pod } from '../../cache/pod.js';
+import { act, inform, NOTHING, type Action, type Plan } from '../../framework/actions.js';
+import { JOB_FINALIZER, pairOf, type Match } from './keys.js';
+import { hasSucceeded, isFailedByBerth } from './state.js';
+
+/** For a member that is no longer alive. `partner` is what was last seen of the other. */
+export function preventFalseSuccess(pod: Pod, { role }: Match, partner: Pod | undefined): Plan {
+  const { controller, namespace } = pod;
+  if (pod.deletesAt === undefined || pod.nodeName === undefined) return NOTHING;
+  if (controller?.kind !== 'Job' || !pairOf(pod)?.tracked) return NOTHING;
+  const cutShort = isFailedByBerth(pod) ? !isFinished(pod) : !pairOf(pod)?.end;
+  // A server's work is done when its client's is.
+  const served = role === 'server' && !isFailedByBerth(pod) && (!partner || hasSucceeded(partner));
+  if (!cutShort || served) return NOTHING;
+  const next = (job: Manifest | undefined): Action[] => {
+    const spec = (job as RawWorkload | undefined)?.spec;
+    // Any other Job counts a failure as soon as the deletion begins.
+    if (spec?.podReplacementPolicy !== 'Failed') return [];
+    // This phase gives the pod's room away while its containers still run, so it is a last resort, and no slot may go so.
+    if (mustCount(pod, spec) && !pod.takesSlot && !isFinished(pod))
+      return [{ kind: 'mark', target: pod, phase: 'Failed' }];
+    // The Job controller does the same to the pods that it deletes itself.
+    const message = `It was removed before its pair had ended, so Job ${controller.name} does not count it`;
+    return [{ kind: 'mark', target: pod, dropFinalizer: JOB_FINALIZER }, inform(pod, 'PairInterrupted', message)];
+  };
+  return act({ kind: 'read', ref: { kind: 'Job', namespace, name: controller.name }, next });
+}
+
+/** A free retry would repeat a failure for ever, or go against the Job's own policy. */
+function mustCount(pod: Pod, { podFailurePolicy }: RawWorkload['spec']): boolean {
+  const rule = podFailurePolicy?.rules.find(({ onPodConditions }) =>
+    onPodConditions?.some(({ type, status }) => pod.conditions[type]?.met === (status === 'True')),
+  );
+  return rule ? rule.action !== 'Ignore' : isFailedByBerth(pod);
+}
