@@ -1,3 +1,4 @@
+import { PREFIX, specOf, type Keys } from '../api/keys.js';
 import type { Labels, RawPod } from '../api/manifest.js';
 import { ADOPT, ADOPTIONS } from '../api/review.js';
 
@@ -16,6 +17,13 @@ export function adopted(raw: RawPod, schedulerName: string): RawPod {
   const isFree = (spec.schedulerName || DEFAULT_SCHEDULER) === DEFAULT_SCHEDULER && !spec.nodeName;
   if (!isFree || isDaemon || spec.schedulerName === schedulerName) return raw;
   return { ...raw, spec: { ...spec, schedulerName } };
+}
+
+/** Whether the pod has a key that means nothing under another scheduler, such as that of a gang. */
+export function hasRule({ metadata }: RawPod, keys: Keys): boolean {
+  return Object.keys({ ...metadata.labels, ...metadata.annotations }).some(
+    (key) => key.startsWith(PREFIX) && !specOf(key.slice(PREFIX.length), keys)?.anyScheduler,
+  );
 }
 
 export function namespaceWarnings(labels: Labels | undefined): string[] {

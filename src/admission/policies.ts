@@ -4,14 +4,11 @@ import type { Container, Labels, RawPod } from '../api/manifest.js';
 import { RecordFormat } from '../api/records.js';
 import { selects } from '../api/selectors.js';
 import { PROBES, type Policy } from '../config/policies.js';
-import { withDefaults } from '../framework/admission.js';
+import { withAnnotations, withDefaults } from '../framework/admission.js';
 import { adopted } from './adoption.js';
 
 /** The policies that changed the pod. */
 export const policiesRecord = new RecordFormat('policies', z.object({ names: z.array(z.string()) }));
-
-/** The API server's limit for a pod's annotations together. */
-const ANNOTATION_BYTES = 256 * 2 ** 10;
 
 export interface Applied {
   readonly raw: RawPod;
@@ -45,8 +42,7 @@ export function applyPolicies(
       const known = problemsOf({ ...raw, spec: changed.spec });
       const problem = problemsOf(changed).find((each) => !known.includes(each));
       if (problem !== undefined) warn(`is not applied, because then ${problem}`);
-      else if (sizeOf(recorded.metadata.annotations) > ANNOTATION_BYTES)
-        warn("is not applied, because the pod's annotations would pass 256 KiB");
+      else if (!recorded) warn("is not applied, because the pod's annotations would pass 256 KiB");
       else raw = recorded;
     }
   }
@@ -85,12 +81,7 @@ function withProbes(raw: RawPod, policy: Policy, warn: (text: string) => void): 
   return { ...raw, spec: { ...raw.spec, containers: containers.map((each) => (each === target ? probed : each)) } };
 }
 
-function withRecord(raw: RawPod, name: string): RawPod {
-  const { annotations } = raw.metadata;
-  const names = [...new Set([...(policiesRecord.read(annotations)?.names ?? []), name])];
-  return { ...raw, metadata: { ...raw.metadata, annotations: { ...annotations, ...policiesRecord.write({ names }) } } };
-}
-
-function sizeOf(annotations: Labels = {}): number {
-  return Object.entries(annotations).reduce((sum, [key, value]) => sum + Buffer.byteLength(key + value), 0);
+function withRecord(raw: RawPod, name: string): RawPod | undefined {
+  const names = [...new Set([...(policiesRecord.read(raw.metadata.annotations)?.names ?? []), name])];
+  return withAnnotations(raw, policiesRecord.write({ names }));
 }

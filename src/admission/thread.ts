@@ -6,12 +6,13 @@ import { messageOf, UserError } from '../api/errors.js';
 import { TIMEOUT_SECONDS } from '../api/review.js';
 import { close, listen, type Address } from '../extender/listen.js';
 import { admissionApp, MOST_CALLS, type Result } from './app.js';
-import { readCertificate, type CertificateFiles } from './certificate.js';
+import { readCertificate, type Certificate, type CertificateFiles } from './certificate.js';
 import type { Review, Verdict } from './wire.js';
 
 export interface ThreadData {
   readonly address: Address;
-  readonly files: CertificateFiles;
+  /** Without them, the certificate comes in a message. */
+  readonly files: CertificateFiles | undefined;
 }
 
 export type FromThread =
@@ -23,7 +24,9 @@ export type FromThread =
   | { readonly type: 'calls'; readonly calls: readonly (readonly [Result, seconds: number])[] };
 
 export type ToThread =
-  { readonly type: 'verdict'; readonly id: number; readonly verdict: Verdict | undefined } | { readonly type: 'stop' };
+  | { readonly type: 'verdict'; readonly id: number; readonly verdict: Verdict | undefined }
+  | { readonly type: 'certificate'; readonly certificate: Certificate }
+  | { readonly type: 'stop' };
 
 const RELOAD_MS = 1000;
 const REPORT_MS = 100;
@@ -48,23 +51,26 @@ async function run({ address, files }: ThreadData): Promise<void> {
     }, REPORT_MS);
   });
 
-  let certificate = readCertificate(files);
+  let certificate = files && readCertificate(files);
   const timeouts = { handshakeTimeout: PATIENCE_MS, requestTimeout: PATIENCE_MS, connectionsCheckingInterval: 1000 };
   const server = await listen(app, address, { ...certificate, ...timeouts });
   if (!(server instanceof Server)) throw new Error('the server does not use TLS');
   server.maxConnections = 2 * MOST_CALLS;
-  post({ type: 'certificate', expires: certificate.expires });
+  const use = (next: Certificate): void => {
+    server.setSecureContext((certificate = next));
+    post({ type: 'certificate', expires: next.expires });
+  };
+  if (certificate) use(certificate);
   post({ type: 'listening', port: (server.address() as AddressInfo).port });
 
   // A kubelet renews a Secret's files by swapping a link above them, which a watch on the files would miss.
   let fault = '';
   setInterval(() => {
+    if (!files) return;
     try {
       const next = readCertificate(files, certificate);
       fault = '';
-      if (next === certificate) return;
-      server.setSecureContext((certificate = next));
-      post({ type: 'certificate', expires: certificate.expires });
+      if (next !== certificate) use(next);
     } catch (error) {
       if (fault !== messageOf(error)) post({ type: 'bad-certificate', message: (fault = messageOf(error)) });
     }
@@ -73,6 +79,8 @@ async function run({ address, files }: ThreadData): Promise<void> {
   parentPort?.on('message', (message: ToThread) => {
     if (message.type === 'stop') {
       void close(server, TIMEOUT_SECONDS * 1000).then(() => process.exit());
+    } else if (message.type === 'certificate') {
+      if (message.certificate.cert !== certificate?.cert) use(message.certificate);
     } else {
       waiting.get(message.id)?.(message.verdict);
       waiting.delete(message.id);

@@ -2,9 +2,9 @@
 import { Worker } from 'node:worker_threads';
 import { UserError } from '../api/errors.js';
 import { errorFields } from '../api/failures.js';
-import type { Address } from '../extender/listen.js';
 import type { Log } from '../telemetry/log.js';
 import type { Metrics } from '../telemetry/metrics.js';
+import { certificateOf } from './certificate.js';
 import { Reviewer, type Surroundings } from './reviewer.js';
 import type { FromThread, ThreadData, ToThread } from './thread.js';
 import type { Review, Verdict } from './wire.js';
@@ -23,15 +23,16 @@ export class Webhook {
   private readonly thread: Worker;
   private readonly ended: Promise<unknown>;
   private pausedAt = 0;
+  /** Whether it has a certificate and its thread runs. */
+  serving = false;
   /** The port, once it is open. Rejects if the address or the certificate is bad. */
   readonly listening: Promise<number>;
 
   constructor(
     private readonly runtime: WebhookRuntime,
-    address: Address,
+    { address, files }: ThreadData,
   ) {
-    const { certFile, keyFile } = runtime.config.admission;
-    const workerData: ThreadData = { address, files: { certFile, keyFile } };
+    const workerData: ThreadData = { address, files };
     this.reviewer = new Reviewer(runtime);
     this.thread = new Worker(new URL('thread.js', import.meta.url), { workerData });
     this.ended = new Promise((resolve) => this.thread.once('exit', resolve));
@@ -43,10 +44,16 @@ export class Webhook {
       });
       // Placement goes on without the webhook.
       this.thread.on('error', (error) => {
+        this.serving = false;
         runtime.log.error(errorFields(error), 'the webhook has stopped');
         reject(error);
       });
     });
+  }
+
+  /** Serves this certificate from now on. Throws if it is not one, or the key is not its own. */
+  use(cert: string, key: string): void {
+    this.post({ type: 'certificate', certificate: certificateOf(cert, key) });
   }
 
   /** Lets the calls that are under way end. */
@@ -68,6 +75,7 @@ export class Webhook {
         if (result === 'ok') metrics.admissionSeconds.observe(seconds);
       }
     } else if (message.type === 'certificate') {
+      this.serving = true;
       metrics.admissionCertificateExpiry.set(message.expires / 1000);
       log.info({ expires: new Date(message.expires).toISOString() }, "loaded the webhook's certificate");
     } else if (message.type === 'bad-certificate') {

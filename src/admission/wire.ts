@@ -12,6 +12,7 @@ export interface Review {
   readonly kind: string;
   readonly namespace: string;
   readonly dryRun: boolean;
+  readonly isUpdate?: boolean;
   readonly adoption?: Adoption | undefined;
   /** Exactly as it was sent, since a patch must apply to that. */
   readonly object: Workload;
@@ -48,8 +49,8 @@ export function parseReview(body: unknown, adoption: Adoption | undefined): { ui
   const { kind } = gvk;
   checkObject('the object', object);
   if (!object?.metadata || subResource || (kind === 'Pod' && operation !== 'CREATE')) return { uid };
-  const review = { kind, namespace, dryRun, adoption, object: object as Workload };
-  if (kind === 'Namespace') return { uid, review };
+  const review = { kind, namespace, dryRun, isUpdate: operation === 'UPDATE', adoption, object: object as Workload };
+  if (kind === 'Namespace' || kind === 'Lease') return { uid, review };
   const template = templateOf(kind, review.object);
   // A pod with `generateName` has no name yet.
   const isSound = podSchema.safeParse({ ...template, metadata: { ...template?.metadata, name: '' } }).success;

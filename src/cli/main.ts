@@ -29,8 +29,10 @@ program
   .option('--config <file>', "Berth's config file")
   .option('--kubeconfig <file>', 'a kubeconfig, when not in a pod')
   .option('--listen <host:port>', 'where kube-scheduler calls', '127.0.0.1:8888')
-  .option('--metrics-listen <host:port>', 'where /metrics, /healthz and /readyz are served', '0.0.0.0:9090')
+  .option('--metrics-listen <host:port>', 'where /metrics, /healthz and /readyz are served', ':9090')
   .option('--admission-listen <host:port>', 'where the admission webhook is served, over TLS (default: nowhere)')
+  .option('--admission-secret <name>', "the Secret with the webhook's certificate, which Berth makes if it is empty")
+  .option('--admission-registration <name>', 'the MutatingWebhookConfiguration that Berth gives that certificate')
   .action(async (options: ServeOptions) => {
     await (await import('./serve.js')).serve(options);
   });
@@ -48,10 +50,10 @@ program
 
 program
   .command('webhook-config')
-  .description("print the MutatingWebhookConfiguration that registers Berth's admission webhook")
+  .description("print the objects that register Berth's admission webhook")
   .option('--config <file>', "Berth's config file")
   .requiredOption('--url <url>', 'where the API server reaches Berth, such as https://berth-webhook.berth-system.svc')
-  .requiredOption('--ca-file <file>', "the CA of the webhook's certificate")
+  .option('--ca-file <file>', "the CA of the webhook's certificate (default: Berth fills it in)")
   .addOption(new Option('-o, --output <format>', 'output format').choices(['yaml', 'json']).default('yaml'))
   .action(async (options: WebhookConfigOptions) => {
     (await import('./webhook-config.js')).printWebhookConfig(options);

@@ -3,6 +3,8 @@ import type { AddressInfo } from 'node:net';
 import { hostname } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import { Webhook } from '../admission/webhook.js';
+import { UserError } from '../api/errors.js';
+import { unreachableRecord } from '../api/review.js';
 import { loadConfig } from '../config/load.js';
 import { publishedConfig } from '../config/published.js';
 import { Evictor } from '../controller/evictor.js';
@@ -21,6 +23,8 @@ import { loadCredentials } from '../kube/credentials.js';
 import { Election } from '../kube/election.js';
 import { Leases } from '../kube/leases.js';
 import { feedsOf } from '../kube/sources.js';
+import { WebhookProbe } from '../kube/webhook-probe.js';
+import { WebhookSecret } from '../kube/webhook-secret.js';
 import { Cluster } from '../cache/cluster.js';
 import { Slimmer } from '../cache/slim.js';
 import { PLUGINS } from '../plugins/registry.js';
@@ -34,6 +38,8 @@ export interface ServeOptions {
   readonly listen: string;
   readonly metricsListen: string;
   readonly admissionListen?: string;
+  readonly admissionSecret?: string;
+  readonly admissionRegistration?: string;
 }
 
 const TICK_MS = 100;
@@ -48,6 +54,9 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
   const metricsAddress = parseAddress('--metrics-listen', options.metricsListen);
   const admissionAddress =
     options.admissionListen === undefined ? undefined : parseAddress('--admission-listen', options.admissionListen);
+  const { admissionSecret: secret, admissionRegistration: registration } = options;
+  if ((secret || registration) && !(secret && registration && admissionAddress))
+    throw new UserError('--admission-secret and --admission-registration need each other, and --admission-listen');
   const tls = guard(address, config.tls);
   const log = createLog(config.logLevel);
   const metrics = new Metrics(plugins);
@@ -89,17 +98,43 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
   observeCluster(runtime);
   metrics.includeProcess();
 
-  const unready = (): string | undefined => cache.stale && `the view of ${cache.stale} is not up to date`;
+  let webhook: Webhook | undefined = undefined;
+  const unready = (): string | undefined => {
+    if (cache.stale) return `the view of ${cache.stale} is not up to date`;
+    return admissionAddress && !webhook?.serving ? 'the webhook is not served' : undefined;
+  };
   const extender = await listen(extenderApp(scheduler, metrics, log), address, tls);
   const health = await listen(healthApp(metrics, unready), metricsAddress);
-  const webhook = admissionAddress && new Webhook(runtime, admissionAddress);
+  const { certFile, keyFile } = config.admission;
+  const files = secret ? undefined : { certFile, keyFile };
+  webhook = admissionAddress && new Webhook(runtime, { address: admissionAddress, files });
   const admissionPort = await webhook?.listening;
+  const probe = webhook && new WebhookProbe(api, config, log);
+  metrics.onScrape(() => {
+    metrics.admissionUnreachable.set(Number(probe?.fault !== undefined));
+  });
+
   const [bound, metricsBound] = [extender, health].map((server) => server.address() as AddressInfo);
   // No two running processes share a host and an address.
   const identity = `${hostname()}_${bound?.address ?? ''}_${bound?.port ?? 0}`;
   const candidacy = { lease: `${config.schedulerName}-controller`, identity, duration: config.election.leaseDuration };
-  election = new Election(leases, { ...candidacy, annotations: publishedConfig(config, plugins) }, log);
+  const published = publishedConfig(config, plugins);
+  election = new Election(
+    leases,
+    {
+      ...candidacy,
+      get annotations() {
+        return { ...published, ...(probe?.fault && unreachableRecord.write({ cause: probe.fault })) };
+      },
+    },
+    log,
+  );
   const loops = [cache.run(drained.signal), election.run(drained.signal)];
+  if (probe) loops.push(probe.run(stopping.signal));
+  if (webhook && secret && registration) {
+    const names = { namespace: config.namespace, secret, registration };
+    loops.push(new WebhookSecret(api, names, webhook, log).run(stopping.signal));
+  }
   const clock = setInterval(() => {
     for (const part of parts) part.tick();
   }, TICK_MS);
@@ -130,7 +165,9 @@ function countReplies({ apiRequests, apiErrors }: Metrics): ReplyObserver {
   return (method, path, code) => {
     apiRequests.inc({ method, code });
     const refusedEviction = code === 429 && path.includes('/eviction');
-    if ([0, 401, 403, 429].includes(code) ? !refusedEviction : code >= 500) apiErrors.inc({ code });
+    // The webhook's probe has a metric of its own.
+    const isProbe = path.endsWith('/leases?dryRun=All');
+    if ([0, 401, 403, 429].includes(code) ? !refusedEviction : code >= 500 && !isProbe) apiErrors.inc({ code });
   };
 }
 

@@ -1,15 +1,15 @@
 // The webhook's registration. `berth webhook-config`, the chart, the demo and the tests all take it from here.
 import { UserError } from '../api/errors.js';
 import { PREFIX } from '../api/keys.js';
-import type { Requirement } from '../api/manifest.js';
-import { ADOPT, ADOPTIONS, pathFor, TIMEOUT_SECONDS, type Adoption } from '../api/review.js';
+import type { Labels, Requirement } from '../api/manifest.js';
+import { ADOPT, ADOPTIONS, pathFor, PROBE, TIMEOUT_SECONDS, type Adoption } from '../api/review.js';
 import type { Policy } from './policies.js';
 import type { Config } from './schema.js';
 
 export interface Registrant {
   readonly schedulerName: string;
   readonly namespace: string;
-  /** A CEL expression: whether any policy selects `object`. */
+  /** A CEL expression: whether any policy selects the pod or template `o`. */
   readonly selected: string;
   clientConfig(path: string): object;
 }
@@ -30,6 +30,7 @@ const RULES = [
 
 // The expressions below are CEL. They keep the API server from calling Berth for objects that do not concern it.
 const IS_POD = 'request.kind.kind == "Pod"';
+const IS_JOB = 'request.kind.kind == "Job"';
 const IS_CONTROLLED = 'object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))';
 const JOB_TEMPLATE = 'object.?spec.?jobTemplate.orValue(object)';
 const TEMPLATE = `object.?template.orValue(${JOB_TEMPLATE}.?spec.?template.orValue(object))`;
@@ -39,11 +40,15 @@ const HAS_KEY =
   `[object, ${JOB_TEMPLATE}, ${TEMPLATE}].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, ` +
   `m.orValue({}).exists(k, k.matches("${NEAR_PREFIX}"))) || ` +
   `o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("${PREFIX}")))`;
-const IS_UNCLAIMED = 'object.spec.schedulerName == "default-scheduler" && !has(object.spec.nodeName)';
-const WANTS_DEVICE =
-  '(has(object.spec.resourceClaims) || (object.spec.containers + object.spec.?initContainers.orValue([]))' +
-  '.exists(c, c.?resources.?limits.orValue({}).exists(r, r.contains("/"))))';
-const ADOPTABLE: Record<Adoption, string> = { gpu: `${IS_UNCLAIMED} && ${WANTS_DEVICE}`, all: IS_UNCLAIMED };
+/** Of the pod or template `o`. */
+export const IS_UNCLAIMED = 'o.spec.schedulerName == "default-scheduler" && !has(o.spec.nodeName)';
+
+const NAMESPACE_NAME = 'kubernetes.io/metadata.name';
+
+/** Leaves out kube-system and Berth's own namespace. */
+export function outsideSystem(namespace: string): Requirement {
+  return { key: NAMESPACE_NAME, operator: 'NotIn', values: ['kube-system', namespace] };
+}
 
 /** Each namespace matches one of the first three, so an object waits for one call at most. */
 export function webhooks({ schedulerName, namespace, selected, ...registrant }: Registrant): object[] {
@@ -56,10 +61,7 @@ export function webhooks({ schedulerName, namespace, selected, ...registrant }: 
     // A real call counts towards the depth of the queue for a moment.
     sideEffects: 'NoneOnDryRun',
     namespaceSelector: {
-      matchExpressions: [
-        { key: 'kubernetes.io/metadata.name', operator: 'NotIn', values: ['kube-system', namespace] },
-        ...requirements,
-      ],
+      matchExpressions: [outsideSystem(namespace), ...requirements],
     },
   });
   const notAdopting = { key: ADOPT, operator: 'NotIn', values: ADOPTIONS };
@@ -70,14 +72,20 @@ export function webhooks({ schedulerName, namespace, selected, ...registrant }: 
       adoption ? { key: ADOPT, operator: 'In', values: [adoption] } : notAdopting,
     ),
     rules: RULES,
+    // A later webhook may add a GPU or change the scheduler.
+    reinvocationPolicy: 'IfNeeded',
     matchConditions: [
-      // Workloads only get warnings, and nobody reads those that a controller gets.
-      { name: 'pod-or-written-by-a-user', expression: `${IS_POD} || !${IS_CONTROLLED}` },
+      // Only pods and new Jobs are changed, and nobody reads the warnings that a controller gets.
+      {
+        name: 'changed-or-written-by-a-user',
+        expression: `${IS_POD} || ${IS_JOB} && request.operation == "CREATE" || !${IS_CONTROLLED}`,
+      },
       {
         name: 'concerns-berth',
         expression:
           `${TEMPLATE}.?spec.?schedulerName.orValue("") == "${schedulerName}" || ${HAS_KEY} || ` +
-          `${IS_POD} && (${selected}${adoption ? ` || ${ADOPTABLE[adoption]}` : ''})`,
+          // Under `gpu` a pod without a GPU counts too: only a webhook that was called once is called again.
+          `(${IS_POD} || ${IS_JOB}) && [${TEMPLATE}].exists(o, ${selected}${adoption ? ` || ${IS_UNCLAIMED}` : ''})`,
       },
     ],
   });
@@ -85,18 +93,26 @@ export function webhooks({ schedulerName, namespace, selected, ...registrant }: 
     ...entry('namespaces', pathFor(undefined), { key: ADOPT, operator: 'Exists' }, notAdopting),
     rules: [rule('', WRITES, 'namespaces')],
   };
-  return [forWorkloads(), ...ADOPTIONS.map(forWorkloads), badLabels];
+  // Only Berth's own test matches this entry. It fails closed, so that the API server tells Berth the cause.
+  const probe = {
+    ...entry('probe', pathFor(undefined)),
+    failurePolicy: 'Fail',
+    namespaceSelector: { matchExpressions: [{ key: NAMESPACE_NAME, operator: 'In', values: [namespace] }] },
+    objectSelector: { matchLabels: { [PROBE]: schedulerName } },
+    rules: [rule('coordination.k8s.io', ['CREATE'], 'leases')],
+  };
+  return [forWorkloads(), ...ADOPTIONS.map(forWorkloads), badLabels, probe];
 }
 
 function holdsInCel({ key, operator, values }: Requirement): string {
-  const label = `object.metadata.?labels[?"${key}"]`;
+  const label = `o.?metadata.?labels[?"${key}"]`;
   // No label has the value "?".
   const test = operator.endsWith('In') ? `${label}.orValue("?") in ${JSON.stringify(values)}` : `${label}.hasValue()`;
   return `${operator.includes('Not') ? '!' : ''}(${test})`;
 }
 
 /** The chart's "berth.selected" does the same, and a test keeps the two equal. */
-function selectedInCel(policies: readonly Policy[]): string {
+export function selectedInCel(policies: readonly Policy[]): string {
   const each = policies.map(({ namespaces, selector: { matchLabels, matchExpressions } }) => {
     const labels = Object.keys(matchLabels)
       .sort()
@@ -109,26 +125,27 @@ function selectedInCel(policies: readonly Policy[]): string {
 
 export interface WebhookOptions {
   readonly url: string;
-  /** PEM. */
-  readonly ca: string;
+  /** PEM. Without it, a Berth that runs with --admission-registration fills it in. */
+  readonly ca?: string | undefined;
 }
 
 /** The MutatingWebhookConfiguration that registers Berth. */
 export function webhookConfig(
   { schedulerName, namespace, admission }: Config,
   { url, ca }: WebhookOptions,
-): { apiVersion: string; kind: string; metadata: { name: string }; webhooks: object[] } {
-  const caBundle = Buffer.from(ca).toString('base64');
+): { apiVersion: string; kind: string; metadata: { name: string; annotations: Labels }; webhooks: object[] } {
+  const trust = ca === undefined ? {} : { caBundle: Buffer.from(ca).toString('base64') };
   const target = targetOf(url);
   return {
     apiVersion: 'admissionregistration.k8s.io/v1',
     kind: 'MutatingWebhookConfiguration',
-    metadata: { name: schedulerName },
+    // Without the annotation AKS rewrites the namespace selectors, and the next server-side apply fails with a conflict.
+    metadata: { name: schedulerName, annotations: { 'admissions.enforcer/disabled': 'true' } },
     webhooks: webhooks({
       schedulerName,
       namespace,
       selected: selectedInCel(admission.policies),
-      clientConfig: (path) => ({ ...target(path), caBundle }),
+      clientConfig: (path) => ({ ...target(path), ...trust }),
     }),
   };
 }

@@ -17,3 +17,14 @@ export function withDefaults(raw: RawPod, field: 'labels' | 'annotations', entri
   if (Object.keys(entries).every((key) => Object.hasOwn(own, key))) return raw;
   return { ...raw, metadata: { ...raw.metadata, [field]: { ...entries, ...own } } };
 }
+
+/** The API server's limit for a pod's annotations together. */
+const ANNOTATION_BYTES = 256 * 2 ** 10;
+
+/** The pod with these annotations set, or undefined if the API server would refuse so many bytes of them. */
+export function withAnnotations(raw: RawPod, entries: Labels): RawPod | undefined {
+  const annotations = { ...raw.metadata.annotations, ...entries };
+  const encoder = new TextEncoder();
+  const size = Object.entries(annotations).reduce((sum, [key, value]) => sum + encoder.encode(key + value).length, 0);
+  return size > ANNOTATION_BYTES ? undefined : { ...raw, metadata: { ...raw.metadata, annotations } };
+}

@@ -25,6 +25,8 @@ export interface BerthOptions {
   readonly kubeconfig?: string | undefined;
   /** Also serves the admission webhook, which `Sandbox.registerWebhook` then registers. */
   readonly webhook?: boolean | undefined;
+  /** More flags for `berth serve`. */
+  readonly flags?: readonly string[] | undefined;
   /** For Node itself, such as --cpu-prof. */
   readonly nodeArgs?: readonly string[] | undefined;
 }
@@ -60,6 +62,7 @@ export class Berth extends Component {
         `--listen=${LOOPBACK}:${setup.port}`,
         `--metrics-listen=${LOOPBACK}:${setup.metricsPort}`,
         ...(setup.webhook ? [`--admission-listen=${LOOPBACK}:${setup.admissionPort}`] : []),
+        ...(setup.flags ?? []),
       ],
       ready: async () => (await probe(`${metricsUrl}/readyz`)).status === 200,
     });

@@ -3,9 +3,11 @@ import { withQuery } from '../kube/api.js';
 import { pathOf } from '../api/refs.js';
 import { schedulerConfig } from '../config/scheduler-config.js';
 import { webhookConfig } from '../config/webhook-config.js';
+import { guardConfig } from '../config/webhook-guard.js';
+import { PLUGINS } from '../plugins/registry.js';
 import { Berth, BERTH_ACCOUNT, BERTH_NAMESPACE, mergeSettings, type BerthOptions } from './berth.js';
 import type { Binaries } from './binaries.js';
-import { readManifests } from './client.js';
+import { readManifests, type KubeObject } from './client.js';
 import { ControlPlane } from './control-plane.js';
 import { Kubelet } from './kubelet.js';
 import { nodeManifest, type NodeOptions } from './nodes.js';
@@ -66,6 +68,7 @@ export class Sandbox {
 
   /** Registers a running Berth's webhook, and waits until the API server calls it. */
   async registerWebhook(berth: Berth, ca = readFileSync(this.plane.certFile, 'utf8')): Promise<void> {
+    for (const object of guardConfig(berth.config, PLUGINS)) await this.plane.admin.create(object as KubeObject);
     await this.plane.admin.create(webhookConfig(berth.config, { url: berth.admissionUrl, ca }));
     // It learns of the registration from a watch, a moment after the write.
     const path = withQuery(pathOf({ kind: 'PodTemplate', namespace: 'default' }), { dryRun: 'All' });

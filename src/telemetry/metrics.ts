@@ -48,12 +48,16 @@ export class Metrics {
   readonly admissionSeconds = this.histogram('admission_duration_seconds', 'Time to answer the API server.', FAST);
   readonly admissionChanges = this.counter(
     'admission_changes_total',
-    'Pods that the webhook changed, by policy, adopt, gate or autoscale. Dry runs do not count.',
+    'Pods and Jobs that the webhook changed, by policy, adopt, keep, gate, autoscale or job. Dry runs do not count.',
     ['change'],
   );
   readonly admissionCertificateExpiry = this.gauge(
     'admission_certificate_expiry_timestamp_seconds',
     "When the webhook's certificate expires, or 0 without a webhook.",
+  );
+  readonly admissionUnreachable = this.gauge(
+    'admission_unreachable',
+    "1 while the API server does not reach the webhook in Berth's own test calls.",
   );
   readonly cacheAge = this.gauge('cache_age_seconds', 'Time since the API server last confirmed a watch.', [
     'resource',

@@ -1,8 +1,12 @@
 // What the real API server makes of the webhook. webhook-load.test.ts has the slow cases.
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import { json } from 'node:stream/consumers';
 import { expect, test } from '@jest/globals';
 import { parse, stringify } from 'yaml';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
-import { dryRun, STOCK, webhookMetric } from '../support/admission.js';
+import { freePort, LOOPBACK } from '../../src/sandbox/ports.js';
+import { dryRun, hasQueueGate, STOCK, webhookMetric } from '../support/admission.js';
 import { docsBlock } from '../support/deploy.js';
 import {
   berth,
@@ -13,6 +17,7 @@ import {
   nodes,
   pod,
   podTemplate,
+  priorityClass,
   requiredTerm,
   statefulSet,
   until,
@@ -104,6 +109,7 @@ test('a namespace adopts GPU jobs or all pods, but none that has a scheduler, a 
     pod('plain', { spec: STOCK }),
     pod('job', { gpus: 1, spec: STOCK }),
     pod('labelled', { labels: berth({ 'gpu-job': 'true' }), spec: STOCK }),
+    pod('member', { labels: berth({ colocate: 'a' }), spec: STOCK }),
     pod('other', { gpus: 1, spec: { schedulerName: 'other' } }),
     pod('bound', { gpus: 1, spec: { ...STOCK, nodeName: 'gpu-1' } }),
     pod('static', { gpus: 1, ...mirror }),
@@ -115,8 +121,8 @@ test('a namespace adopts GPU jobs or all pods, but none that has a scheduler, a 
   const [gpu, all] = [await c.addNamespace(berth({ adopt: 'gpu' })), await c.addNamespace(berth({ adopt: 'all' }))];
   expect(await Promise.all([c.namespace, gpu, all].map(adoptedIn))).toEqual([
     [],
-    ['job', 'labelled'],
-    ['plain', 'job', 'labelled'],
+    ['job', 'labelled', 'member'],
+    ['plain', 'job', 'labelled', 'member'],
   ]);
 
   for (const workload of [job('train', { gpus: 1, spec: STOCK }), daemonSet('agent', { spec: STOCK })])
@@ -136,7 +142,8 @@ if (HAS_DRA)
       (await dryRun(c, pod('a', claiming(source, STOCK)), namespace)).spec.schedulerName === 'berth';
     await until('a template counts', () => isAdopted({ resourceClaimTemplateName: 'gpu' }));
     await until('a claim counts', () => isAdopted({ resourceClaimName: 'gpu' }));
-    expect(await isAdopted({ resourceClaimTemplateName: 'nic' })).toBe(false);
+    await until('another device does not', async () => !(await isAdopted({ resourceClaimTemplateName: 'nic' })));
+    expect(await isAdopted({ resourceClaimTemplateName: 'applied-later' })).toBe(true);
   });
 
 test('kubectl apply prints the mistakes of a pod, of each kind of workload and of a namespace, and refuses none', async () => {
@@ -173,14 +180,18 @@ test('kubectl apply prints the mistakes of a pod, of each kind of workload and o
 test("the API server calls only for what concerns Berth, and never for kube-system or Berth's namespace", async () => {
   const gpu = await c.addNamespace(berth({ adopt: 'gpu' }));
   await c.create(pod('ours'));
-  const calls = () => webhookMetric(c, 'admission_duration_seconds_count');
+  const calls = async () => {
+    const entries = ['workloads', 'adopt-', 'namespaces'];
+    const counts = entries.map((name) => webhookMetric(c, 'admission_duration_seconds_count', `name="${name}`));
+    return (await Promise.all(counts)).reduce((sum, count) => sum + count);
+  };
   const before = await calls();
   await Promise.all([
     dryRun(c, pod('a', { spec: STOCK })),
     dryRun(c, pod('a', { gpus: 1, spec: STOCK })),
     dryRun(c, pod('a', { ...WEB, labels: { tier: 'web', stage: 'dev' } })),
     dryRun(c, pod('a', { ...WEB, labels: { tier: 'web', 'opt-out': '' } })),
-    dryRun(c, pod('a', { spec: STOCK }), gpu),
+    dryRun(c, pod('a', { spec: { schedulerName: 'other' } }), gpu),
     dryRun(c, pod('a', { labels: WEB.labels }), 'kube-system'),
     expect(dryRun(c, pod('a', { labels: WEB.labels }), BERTH_NAMESPACE)).rejects.toThrow('violates PodSecurity'),
     c.create(deployment('plain', { spec: STOCK })),
@@ -224,4 +235,157 @@ test("with gpu.autoscale kube-scheduler's own filters refuse a taken node, and a
   await c.kubelet.finish('first');
   await until('the second job is placed', () => c.pods({}, other)[0].spec.nodeName);
   expect(c.pods({}, limited)[0].spec.nodeName).toBeUndefined();
+});
+
+/** Runs `use` while a webhook that comes after Berth's applies the JSON Patch in each pod's annotation `later`. */
+async function withLaterWebhook(use: (later: (...patch: object[]) => object) => Promise<void>): Promise<void> {
+  const [cert, key] = [c.plane.certFile, c.plane.keyFile].map((file) => readFileSync(file));
+  const server = createServer({ cert, key }, (request, reply) => {
+    void json(request).then(({ request: { uid, object }, apiVersion, kind }) => {
+      const patch = btoa(object.metadata.annotations?.later ?? '[]');
+      reply.setHeader('content-type', 'application/json');
+      reply.end(JSON.stringify({ apiVersion, kind, response: { uid, allowed: true, patchType: 'JSONPatch', patch } }));
+    });
+  });
+  const port = await freePort();
+  server.listen(port, LOOPBACK);
+  const later = (...patch: object[]) => ({ later: JSON.stringify(patch) });
+  try {
+    const entry = {
+      name: 'later.example.com',
+      clientConfig: { url: `https://${LOOPBACK}:${port}`, caBundle: cert.toString('base64') },
+      rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] }],
+      admissionReviewVersions: ['v1'],
+      sideEffects: 'None',
+      failurePolicy: 'Ignore',
+    };
+    const kind = 'MutatingWebhookConfiguration';
+    await c.create({ apiVersion: 'admissionregistration.k8s.io/v1', kind, metadata: { name: 'z' }, webhooks: [entry] });
+    const annotations = later({ op: 'add', path: '/spec/hostname', value: 'seen' });
+    await until('it is called', async () => (await dryRun(c, pod('a', { annotations }))).spec.hostname);
+    await use(later);
+  } finally {
+    server.close().closeAllConnections();
+  }
+}
+
+const ADD_GPU = { op: 'add', path: '/spec/containers/0/resources', value: { limits: { 'nvidia.com/gpu': '1' } } };
+const KEPT = { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false', 'karpenter.sh/do-not-disrupt': 'true' };
+
+test('a pod that a later webhook gives a GPU is adopted, and one that it takes from Berth keeps nothing of it', () =>
+  withLaterWebhook(async (later) => {
+    const namespace = await c.addNamespace(berth({ adopt: 'gpu' }));
+    const given = await dryRun(c, pod('a', { annotations: later(ADD_GPU), spec: STOCK }), namespace);
+    expect(given).toMatchObject({ metadata: { annotations: KEPT }, spec: { schedulerName: 'berth' } });
+
+    const gang = { gpus: 1, labels: berth({ gang: 'a' }) };
+    const size = berth({ 'gang-size': '200' });
+    const admit = (path: string, value: string) =>
+      dryRun(c, pod('a', { ...gang, annotations: { ...size, ...later({ op: 'add', path, value }) } }));
+    const stays = await admit('/spec/hostname', 'a');
+    expect([hasQueueGate(stays), stays.metadata.annotations]).toMatchObject([true, KEPT]);
+    expect(stays.spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution).toHaveLength(1);
+
+    const { metadata, spec } = await admit('/spec/schedulerName', 'other');
+    expect([metadata.labels, metadata.annotations]).toEqual([gang.labels, { ...size, later: expect.any(String) }]);
+    expect([spec.schedulingGates, spec.affinity]).toEqual([undefined, { podAntiAffinity: {} }]);
+    expect(hasQueueGate(await admit('/spec/nodeName', 'gpu-1'))).toBe(false);
+  }));
+
+test('while Berth is down, adopted GPU jobs are refused and run in turn afterwards, and other pods go on', async () => {
+  const [gpu, all] = [await c.addNamespace(berth({ adopt: 'gpu' })), await c.addNamespace(berth({ adopt: 'all' }))];
+  const limited = (name: string, count: string) => ({ container: { resources: { limits: { [name]: count } } } });
+  const refused = [
+    { gpus: 1 },
+    limited('nvidia.com/mig-1g.5gb', '1'),
+    { labels: berth({ 'gpu-job': 'true' }) },
+    { annotations: berth({ 'server-template': 'solver' }) },
+    ...(HAS_DRA ? [claiming({ resourceClaimTemplateName: 'gpu' })] : []),
+  ];
+  const allowed = [
+    {},
+    limited('example.com/nic', '1'),
+    limited('nvidia.com/gpu', '0'),
+    { gpus: 1, labels: berth({ 'gpu-job': 'false' }) },
+    { annotations: berth({ 'no-evict': 'true' }) },
+    { gpus: 1, spec: { schedulerName: 'berth' } },
+    { gpus: 1, spec: { schedulerName: 'other' } },
+    { gpus: 1, spec: { nodeName: 'gpu-1' } },
+  ];
+  const admit = (options, namespace: string) =>
+    dryRun(c, pod('a', { ...options, spec: { ...STOCK, ...options.spec } }), namespace);
+  const REFUSAL = "Berth's webhook did not answer";
+  await Promise.all([...refused, ...allowed].map((options) => admit(options, gpu)));
+
+  await c.berth.kill();
+  for (const namespace of [gpu, all]) {
+    for (const options of refused) await expect(admit(options, namespace)).rejects.toThrow(REFUSAL);
+    await Promise.all(allowed.map((options) => admit(options, namespace)));
+  }
+  await Promise.all(refused.map((options) => admit(options, c.namespace)));
+  const executor = { labels: { 'spark-role': 'executor' } };
+  await admit(executor, c.namespace);
+  await expect(admit({ ...executor, gpus: 1 }, c.namespace)).rejects.toThrow(REFUSAL);
+  await withLaterWebhook((later) => expect(admit({ annotations: later(ADD_GPU) }, gpu)).rejects.toThrow(REFUSAL));
+
+  await c.plane.admin.create(job('sweep', { gpus: 1, spec: STOCK }, { parallelism: 3, completions: 3 }), gpu);
+  await until('the Job is told', async () =>
+    (await c.events('sweep', gpu)).some(({ message }) => message.includes(REFUSAL)),
+  );
+  expect(c.pods({}, gpu)).toEqual([]);
+  await c.berth.start();
+  const pods = () => c.pods({}, gpu);
+  await until('each has been tried', () => pods().filter(({ status }) => status.conditions?.length).length === 3);
+  await until('one has the slot', () => pods().filter(({ spec }) => spec.nodeName).length === 1);
+  expect(pods().map(({ spec }) => spec.schedulerName)).toEqual(['berth', 'berth', 'berth']);
+});
+
+test("Berth preempts a job that it has marked for autoscalers, at no cost to its Job, but not one with the user's mark", async () => {
+  // Under gpu.autoscale, kube-scheduler itself would preempt for the anti-affinity.
+  await c.configure({ gpu: { autoscale: false } });
+  await c.addNodes(nodes('spare', 1, { gpus: 8 }));
+  await c.create(priorityClass('urgent', 1000));
+  await c.create(job('train', { gpus: 1, on: 'gpu-1' }, { backoffLimit: 0 }));
+  await c.create(pod('marked', { gpus: 1, on: 'spare-1', annotations: { 'karpenter.sh/do-not-disrupt': 'true' } }));
+  const runs = () => c.pods({ app: 'train' }).find(({ status }) => status.phase === 'Running');
+  const first = await until('both run', () => c.nodeOf('marked') && runs());
+  expect(first.metadata.annotations).toMatchObject(KEPT);
+
+  const urgent = { gpus: 1, spec: { priorityClassName: 'urgent' } };
+  await c.create(pod('waits', { ...urgent, on: 'spare-1' }));
+  await c.create(pod('preempts', { ...urgent, on: 'gpu-1' }));
+  await until('the urgent job runs', () => c.pod('preempts').status.phase === 'Running');
+  // The pod keeps the Job's finalizer until the Job has taken note of its end.
+  await until('the Job has let go of its pod', () => !c.pod(first.metadata.name));
+  const { failed, uncountedTerminatedPods, conditions } = (await c.get('Job', 'train')).status;
+  expect([failed, uncountedTerminatedPods.failed, conditions]).toEqual([undefined, undefined, undefined]);
+  expect([c.pod('marked').metadata.deletionTimestamp, c.nodeOf('waits')]).toEqual([undefined, undefined]);
+});
+
+test("a Job of Berth's ignores disruptions, whoever makes it, and can be applied again", async () => {
+  const apply = (manifest, ...flags: string[]) =>
+    c.kubectl('apply', ...flags, '-f', c.plane.workspace.write('job.json', manifest));
+  const policyOf = async (name: string) => (await c.get('Job', name)).spec.podFailurePolicy?.rules[0].action;
+  const early = { suspend: true, podReplacementPolicy: 'TerminatingOrFailed' };
+  for (const [name, flags] of Object.entries({ client: [], server: ['--server-side'] })) {
+    for (const parallelism of [1, 2]) {
+      const items = [
+        job(name, {}, { suspend: true, parallelism }),
+        job(`${name}-early`, {}, { ...early, parallelism }),
+      ];
+      await apply({ apiVersion: 'v1', kind: 'List', items }, ...flags);
+    }
+    expect([await policyOf(name), await policyOf(`${name}-early`)]).toEqual(['Ignore', undefined]);
+  }
+  // As Helm installs and upgrades.
+  await c.create(job('created', {}, early));
+  await c.patch('Job', 'created', { spec: early });
+
+  await c.create(cronJob('nightly', {}, { suspend: true }));
+  await c.kubectl('create', 'job', 'owned', '--from=cronjob/nightly');
+  await c.create(job('selected', { labels: { 'spark-role': 'executor' }, spec: STOCK }));
+  expect(await Promise.all(['created', 'owned', 'selected'].map(policyOf))).toEqual(['Ignore', 'Ignore', 'Ignore']);
+  const namespace = await c.addNamespace(berth({ adopt: 'gpu' }));
+  const adopted = await c.plane.admin.create(job('a', { gpus: 1, spec: STOCK }, { suspend: true }), namespace);
+  expect(adopted.spec.podFailurePolicy).toBeDefined();
 });

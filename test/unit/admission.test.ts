@@ -4,12 +4,13 @@ import { Reviewer } from '../../src/admission/reviewer.js';
 import { withPrefixCorrected } from '../../src/api/keys.js';
 import type { Adoption } from '../../src/api/review.js';
 import { keysOf } from '../../src/cache/extensions.js';
+import { Slimmer } from '../../src/cache/slim.js';
 import { parseConfig } from '../../src/config/load.js';
 import { NEAR_PREFIX } from '../../src/config/webhook-config.js';
 import { affinityQuotas } from '../../src/plugins/gpu/autoscale.js';
 import { PLUGINS } from '../../src/plugins/registry.js';
 import { member } from '../support/gangs.js';
-import { berth, deployment, nodes, pod, requiredTerm, type PodOptions } from '../support/manifests.js';
+import { berth, deployment, job, nodes, pod, requiredTerm, type PodOptions } from '../support/manifests.js';
 import { World } from '../support/world.js';
 
 const STOCK = { schedulerName: 'default-scheduler' };
@@ -27,9 +28,11 @@ interface Call {
 /** As the API server does it, where the parent of each path must exist. */
 function patched(object, patch) {
   const copy = structuredClone(object);
-  for (const { path, value } of patch) {
+  for (const { op, path, value } of patch) {
     const keys = path.split('/').map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
-    keys.slice(1, -1).reduce((parent, key) => parent[key], copy)[keys.at(-1)] = value;
+    const parent = keys.slice(1, -1).reduce((each, key) => each[key], copy);
+    if (op === 'remove') Reflect.deleteProperty(parent, keys.at(-1));
+    else parent[keys.at(-1)] = value;
   }
   return copy;
 }
@@ -150,6 +153,7 @@ describe('adoption', () => {
     ['a plain pod', pod('a', { spec: STOCK }), ['all']],
     ['a GPU job', pod('a', { gpus: 1, spec: STOCK }), ['gpu', 'all']],
     ['a GPU job by its label', pod('a', { labels: berth({ 'gpu-job': 'true' }), spec: STOCK }), ['gpu', 'all']],
+    ["a gang's member without a GPU", pod('a', member('a', 2, { gpus: undefined, spec: STOCK })), ['gpu', 'all']],
     ['a pod of another scheduler', pod('a', { gpus: 1, spec: { schedulerName: 'other' } }), []],
     ['a pod with a node', pod('a', { gpus: 1, spec: { ...STOCK, nodeName: 'a' } }), []],
     ["a DaemonSet's pod", withMetadata(pod('a', { gpus: 1, spec: STOCK }), daemon), []],
@@ -197,7 +201,7 @@ describe('the gate', () => {
     ['a job with an anti-affinity', { gpus: 1, spec: { affinity: { podAntiAffinity: requiredTerm({ a: 'b' }) } } }],
     ['any job, with admission.gate off', { gpus: 1 }, { admission: { gate: false } }],
   ])('is not for %s', (_name, options, config = {}) => {
-    expect(withQueue(50, config).review(pod('new', options)).patch).toEqual([]);
+    expect(withQueue(50, config).admit(options).spec.schedulingGates).toBeUndefined();
   });
 
   test('counts a burst that the watch has not shown yet, less what the free slots will take', () => {
@@ -214,6 +218,19 @@ describe('the gate', () => {
     expect(gated(burst(rig, 11))).toBe(1);
     rig.world.now += 6000;
     expect(gated(burst(rig, 10))).toBe(0);
+  });
+
+  test.each([
+    ['Berth added', {}],
+    ['the user wrote', { schedulingGates: GATE }],
+  ])('that %s goes when a later webhook changes the scheduler', (_name, own) => {
+    const { admit, review } = withQueue(20);
+    const first = admit({ gpus: 1, spec: own });
+    const moved = { ...first, spec: { ...first.spec, schedulerName: 'other' } };
+    const { metadata, spec } = review(moved).result;
+    expect([metadata.annotations, spec.schedulingGates]).toEqual([undefined, []]);
+    // Another Berth's webhook sees that pod too.
+    expect(setUp({ schedulerName: 'second' }).review(first).patch).toEqual([]);
   });
 
   test('is left off while the view is stale, when adoption still works', () => {
@@ -274,6 +291,41 @@ describe('gpu.autoscale', () => {
     affinityQuotas(world.cluster).available = false;
     expect(termsOf(admit({ gpus: 1 }))).toEqual([TERM]);
   });
+});
+
+describe('the marks for node autoscalers', () => {
+  const [SAFE, KEEP] = ['cluster-autoscaler.kubernetes.io/safe-to-evict', 'karpenter.sh/do-not-disrupt'];
+  const ALWAYS = { restartPolicy: 'Always' };
+  const NONE = [undefined, undefined];
+
+  test.each<[string, PodOptions, unknown[], boolean]>([
+    ['a GPU job', { gpus: 1 }, ['false', 'true'], false],
+    ['a member of a pair', { labels: berth({ pair: 'a', role: 'server' }), spec: ALWAYS }, ['false', 'true'], false],
+    ['a model server', { gpus: 1, spec: ALWAYS }, NONE, false],
+    ['a pod without a GPU', {}, NONE, false],
+    ['a job of another scheduler', { gpus: 1, spec: STOCK }, NONE, false],
+    ['a job that is safe to evict', { gpus: 1, annotations: { [SAFE]: 'true' } }, ['true', undefined], false],
+    ['a job that may be disrupted', { gpus: 1, annotations: { [KEEP]: 'false' } }, [undefined, 'false'], false],
+    ["a job with its user's mark", { gpus: 1, annotations: { [SAFE]: 'false' } }, ['false', 'true'], true],
+  ])('%s, also while the view is stale', (_name, options, marks, isImmune) => {
+    const { world, state, admit } = setUp();
+    state.fresh = false;
+    const result = admit(options);
+    expect([SAFE, KEEP].map((key) => result.metadata.annotations?.[key])).toEqual(marks);
+    expect(new Slimmer(world.config, PLUGINS).pod(result).immunity !== undefined).toBe(isImmune);
+  });
+});
+
+test.each<[string, PodOptions, object?]>([
+  ['of another scheduler', { spec: STOCK }],
+  ['whose containers restart', { spec: { restartPolicy: 'OnFailure' } }],
+  ["of a pair's client", { annotations: berth({ 'server-template': 'a' }) }],
+  ['with a policy of its own, as a task has', {}, { podFailurePolicy: { rules: [] } }],
+  ['that another controller runs', {}, { managedBy: 'kueue.x-k8s.io/multikueue' }],
+])('a Job %s gets no podFailurePolicy', (_name, options, spec = {}) => {
+  const { review } = setUp();
+  expect(review(job('a')).changes).toEqual(['job']);
+  expect(review(job('a', options, spec)).patch).toEqual([]);
 });
 
 describe('warnings', () => {

@@ -5,5 +5,6 @@ import { gate } from './gate.js';
 
 export const gpuAdmission: PluginAdmission = {
   mutations: [gate, autoscale],
+  slotResources: (config) => gpuConfig(config).resources,
   watches: (config) => (gpuConfig(config).autoscale ? [affinityQuotas] : []),
 };
