@@ -16,19 +16,19 @@ config:
   schedulerName: berth
   scoring: spread
 
-# The admission webhook. It fails open, and its policies go in config.admission. See docs/webhook.md.
+# The admission webhook. Its policies go in config.admission. See docs/webhook.md.
 admission:
   enabled: true
-  # The API server must reach the pods on this port.
-  port: 9443
-  # The chart makes a certificate and keeps it across upgrades, unless one of these two is set.
+  # The API server must reach the pods on this port. A private GKE cluster allows only this one and 443.
+  port: 10250
+  # Berth makes a certificate and keeps it in a Secret, unless one of these two is set.
   certManager:
     enabled: false
     # Such as { kind: ClusterIssuer, name: internal }. When empty the chart makes a self-signing Issuer.
     issuerRef: {}
   # A Secret with tls.crt and tls.key, in the release's namespace.
   existingSecret: ''
-  # Its CA in PEM form. When empty, the Secret's ca.crt.
+  # Its CA in PEM form. When empty, Berth registers the Secret's ca.crt, or else its tls.crt.
   caBundle: ''
 
 # The right to create pods and to create and delete Jobs. Only server-template, run-once and run-after-ready need it.
@@ -105,8 +105,8 @@ networkPolicy:
   egress: []
 
 monitoring:
-  # Where /metrics and the probes are served, on port 9090, and the webhook. Use '[::]' in an IPv6 cluster.
-  host: 0.0.0.0
+  # Where /metrics and the probes are served, on port 9090, and the webhook. Empty means every address, IPv4 and IPv6.
+  host: ''
   # The prometheus.io/* annotations on the pods.
   scrapeAnnotations: true
   # These two need the Prometheus Operator. Its selectors usually ask for a label.

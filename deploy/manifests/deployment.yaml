@@ -94,7 +94,7 @@ spec:
             - serve
             - --config=/etc/berth/berth.yaml
             - --listen=127.0.0.1:8888
-            - --metrics-listen=0.0.0.0:9090
+            - --metrics-listen=:9090
           ports:
             - { name: metrics, containerPort: 9090 }
           startupProbe:

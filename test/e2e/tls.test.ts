@@ -3,10 +3,13 @@ import { request } from 'node:https';
 import { describe, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import type { Settings } from '../../src/sandbox/berth.js';
+import { freePort, LOOPBACK } from '../../src/sandbox/ports.js';
 import type { SchedulerSettings } from '../../src/sandbox/scheduler.js';
 import { certify, type Certificate } from '../support/certificates.js';
-import { docsBlock } from '../support/deploy.js';
-import { nodes, pod, throughout, until, useCluster } from '../support/harness.js';
+import { dryRun, STOCK } from '../support/admission.js';
+import { CHART, docsBlock, HELM, IMAGE } from '../support/deploy.js';
+import { berth, nodes, pod, throughout, until, useCluster } from '../support/harness.js';
+import { output } from '../support/tools.js';
 
 const c = useCluster({ berth: false, nodes: nodes('gpu', 1, { gpus: 8 }) });
 
@@ -102,4 +105,78 @@ describe("the recipe for an operator's own kube-scheduler", () => {
       'pod/berth created',
     );
   });
+});
+
+test("the chart's Berth makes its webhook's certificate, says while it is not reached, and leaves nothing that blocks", async () => {
+  const NAME = 'trial-berth';
+  const KIND = 'MutatingWebhookConfiguration';
+  const [home, adopting] = [await c.addNamespace(), await c.addNamespace(berth({ adopt: 'gpu' }))];
+  const env = { KUBECONFIG: c.kubeconfig(), KUBECACHEDIR: file('helm-cache') };
+  const helm = (...args: string[]) => output(HELM, [...args, '--namespace', home], { env });
+  const outcome = () =>
+    dryRun(c, pod('a', { gpus: 1, spec: STOCK }), adopting).then(
+      ({ spec }) => spec.schedulerName,
+      (error) => error.message,
+    );
+  await helm('install', 'trial', CHART, ...IMAGE, '--set', 'replicas=0');
+  try {
+    await until('GPU jobs are refused', async () => (await outcome()).includes("Berth's webhook did not answer"));
+
+    const { args } = (await c.get('Deployment', NAME, home)).spec.template.spec.containers[0];
+    const flags = args.filter((arg) => /^--admission-(secret|registration)/.test(arg));
+    const kubeconfig = c.plane.kubeconfig(home, await c.plane.serviceAccountToken(home, NAME));
+    const options = { webhook: true, flags, kubeconfig, config: { namespace: home } };
+    const { webhooks } = await c.get(KIND, NAME);
+    // No kube-proxy leads from the Service to these processes.
+    const pointAt = (origin: string) =>
+      c.patch(KIND, NAME, {
+        webhooks: webhooks.map(({ name, clientConfig }) => ({
+          name,
+          clientConfig: { service: null, url: origin + clientConfig.service.path },
+        })),
+      });
+    await pointAt(`https://${LOOPBACK}:${await freePort()}`);
+    const replicas = await Promise.all([c.addBerth(options), c.addBerth(options)]);
+
+    const status = async () => (await c.cli('status', '--berth-namespace', home)).stdout;
+    const unreachable = () => replicas[0].metric('berth_admission_unreachable');
+    await until('the metric says so', unreachable);
+    await until('status says why', async () => /cannot reach Berth's webhook.*connection refused/.test(await status()));
+    expect(await replicas[0].metric('berth_api_errors_total', { code: '500' })).toBe(0);
+    for (const replica of replicas) {
+      await pointAt(replica.admissionUrl);
+      await until('this replica is trusted', () =>
+        outcome().then(() => replica.metric('berth_admission_requests_total')),
+      );
+      expect(await outcome()).toBe('berth');
+    }
+    await until('both are quiet', async () => !(await unreachable()) && !(await status()).includes('cannot reach'));
+
+    const asBerth = (entry: object) => {
+      const patch = JSON.stringify({ webhooks: [{ name: webhooks[0].name, ...entry }] });
+      return c.kubectl('--as', `system:serviceaccount:${home}:${NAME}`, 'patch', KIND, NAME, '-p', patch);
+    };
+    for (const entry of [{ matchConditions: null }, { rules: [] }, { clientConfig: { url: `https://${LOOPBACK}` } }])
+      await expect(asBerth(entry)).rejects.toThrow('only the caBundle');
+
+    const kept = async () => [
+      (await c.get('Secret', `${NAME}-webhook-tls`, home)).data['tls.key'],
+      (await c.get(KIND, NAME)).webhooks.map(({ clientConfig }) => clientConfig.caBundle),
+    ];
+    await Promise.all(replicas.map((replica) => replica.stop()));
+    const before = await kept();
+    await c.patch(KIND, NAME, {
+      webhooks: webhooks.map(({ name, clientConfig }) => ({ name, clientConfig: { ...clientConfig, url: null } })),
+    });
+    await helm('upgrade', 'trial', CHART, '--reuse-values', '--set', 'config.scoring=pack');
+    expect(await kept()).toEqual(before);
+
+    expect(await outcome()).toContain('did not answer');
+    await c.kubectl('delete', 'serviceaccount', NAME, '-n', home);
+    await until('what is left refuses nothing', async () => (await outcome()) === STOCK.schedulerName);
+  } finally {
+    await helm('uninstall', 'trial');
+  }
+  for (const kind of [KIND, 'ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'])
+    expect(await c.list(kind, { 'app.kubernetes.io/instance': 'trial' })).toEqual([]);
 });

@@ -222,5 +222,19 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, namespace: a }
             exp_annotations:
-              summary: The webhook's certificate expires within 14 days. After that, pods are created without its changes.
+              summary: The webhook's certificate expires within 14 days. After that, the API server cannot call it.
       - { alertname: BerthWebhookCertificateExpiring, eval_time: 45m, exp_alerts: [] }
+
+  - name: the webhook is out of reach during a rollout, and later for long
+    interval: 1m
+    input_series:
+      - { series: 'berth_admission_unreachable{namespace="a"}', values: 0 1 1 0x6 1x10 0x5 }
+    alert_rule_test:
+      - { alertname: BerthWebhookUnreachable, eval_time: 2m, exp_alerts: [] }
+      - alertname: BerthWebhookUnreachable
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: critical, namespace: a }
+            exp_annotations:
+              summary: The API server cannot reach Berth's webhook, so adopted GPU jobs are refused.
+      - { alertname: BerthWebhookUnreachable, eval_time: 23m, exp_alerts: [] }

@@ -100,4 +100,10 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: The webhook's certificate expires within 14 days. After that, pods are created without its changes.
+          summary: The webhook's certificate expires within 14 days. After that, the API server cannot call it.
+      - alert: BerthWebhookUnreachable
+        expr: max by (namespace) (berth_admission_unreachable) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The API server cannot reach Berth's webhook, so adopted GPU jobs are refused.

@@ -32,26 +32,31 @@ subjects:
 
 {{- define "berth.config" -}}
 {{- $own := dict "namespace" .Release.Namespace "ownerServiceAccount" (include "berth.name" .) -}}
-{{- if (include "berth.admission" . | fromYaml).enabled -}}
+{{- if (include "berth.admission" . | fromYaml).mounted -}}
 {{- $_ := set $own "admission" (dict "certFile" "/etc/berth-webhook/tls.crt" "keyFile" "/etc/berth-webhook/tls.key") -}}
 {{- end -}}
 {{- toYaml (merge (deepCopy .Values.config) $own) -}}
 {{- end -}}
 
-{{/* The value `admission` with the name of its Secret. Repeats values.yaml, which `helm upgrade --reuse-values` ignores. */}}
+{{/*
+The value `admission` with the name of its Secret. Repeats values.yaml, which `helm upgrade --reuse-values` ignores.
+The Secret is `mounted` where someone else gives the registration its CA. Otherwise Berth reads it, and does that itself.
+*/}}
 {{- define "berth.admission" -}}
 {{- $values := .Values.admission | default dict -}}
 {{- $certManager := merge (dict) ($values.certManager | default dict) -}}
-{{- $own := printf "%s-webhook%s" (include "berth.name" .) ($certManager.enabled | default false | ternary "-issued" "") -}}
-enabled: {{ dig "enabled" true $values }}
-port: {{ $values.port | default 9443 }}
+{{- $own := printf "%s-webhook%s" (include "berth.name" .) ($certManager.enabled | default false | ternary "-issued" "-tls") -}}
+{{- $enabled := dig "enabled" true $values -}}
+enabled: {{ $enabled }}
+mounted: {{ and $enabled (or $certManager.enabled (and $values.existingSecret $values.caBundle)) | empty | not }}
+port: {{ $values.port | default 10250 }}
 existingSecret: {{ $values.existingSecret | default "" | quote }}
 secret: {{ $values.existingSecret | default $own | quote }}
 caBundle: {{ $values.caBundle | default "" | quote }}
 certManager: {{ toJson $certManager }}
 {{- end -}}
 
-{{/* In CEL, whether any of these policies selects a pod. A test keeps this equal to what `berth webhook-config` prints. */}}
+{{/* In CEL, whether any of these policies selects the pod or template `o`. A test keeps this equal to what `berth webhook-config` prints. */}}
 {{- define "berth.selected" -}}
 {{- $policies := list -}}
 {{- range . -}}
@@ -62,7 +67,7 @@ certManager: {{ toJson $certManager }}
 {{- end -}}
 {{- range concat $requirements (.selector.matchExpressions | default list) -}}
 {{- $test := hasSuffix "In" .operator | ternary (printf "orValue(\"?\") in %s" (toJson .values)) "hasValue()" -}}
-{{- $tests = append $tests (printf "%s(object.metadata.?labels[?%q].%s)" (contains "Not" .operator | ternary "!" "") .key $test) -}}
+{{- $tests = append $tests (printf "%s(o.?metadata.?labels[?%q].%s)" (contains "Not" .operator | ternary "!" "") .key $test) -}}
 {{- end -}}
 {{- $policies = append $policies (join " && " $tests) -}}
 {{- end -}}

@@ -67,11 +67,12 @@
       resources:
         - 'cronjobs'
         - 'jobs'
+  reinvocationPolicy: 'IfNeeded'
   matchConditions:
-    - name: 'pod-or-written-by-a-user'
-      expression: 'request.kind.kind == "Pod" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
+    - name: 'changed-or-written-by-a-user'
+      expression: 'request.kind.kind == "Pod" || request.kind.kind == "Job" && request.operation == "CREATE" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
     - name: 'concerns-berth'
-      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || request.kind.kind == "Pod" && ({{ .selected }})'
+      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || (request.kind.kind == "Pod" || request.kind.kind == "Job") && [object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, {{ .selected }})'
 - name: 'adopt-gpu.berth.scheduler'
   clientConfig:
     service:
@@ -138,11 +139,12 @@
       resources:
         - 'cronjobs'
         - 'jobs'
+  reinvocationPolicy: 'IfNeeded'
   matchConditions:
-    - name: 'pod-or-written-by-a-user'
-      expression: 'request.kind.kind == "Pod" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
+    - name: 'changed-or-written-by-a-user'
+      expression: 'request.kind.kind == "Pod" || request.kind.kind == "Job" && request.operation == "CREATE" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
     - name: 'concerns-berth'
-      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || request.kind.kind == "Pod" && ({{ .selected }} || object.spec.schedulerName == "default-scheduler" && !has(object.spec.nodeName) && (has(object.spec.resourceClaims) || (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c, c.?resources.?limits.orValue({}).exists(r, r.contains("/")))))'
+      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || (request.kind.kind == "Pod" || request.kind.kind == "Job") && [object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, {{ .selected }} || o.spec.schedulerName == "default-scheduler" && !has(o.spec.nodeName))'
 - name: 'adopt-all.berth.scheduler'
   clientConfig:
     service:
@@ -209,11 +211,12 @@
       resources:
         - 'cronjobs'
         - 'jobs'
+  reinvocationPolicy: 'IfNeeded'
   matchConditions:
-    - name: 'pod-or-written-by-a-user'
-      expression: 'request.kind.kind == "Pod" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
+    - name: 'changed-or-written-by-a-user'
+      expression: 'request.kind.kind == "Pod" || request.kind.kind == "Job" && request.operation == "CREATE" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
     - name: 'concerns-berth'
-      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || request.kind.kind == "Pod" && ({{ .selected }} || object.spec.schedulerName == "default-scheduler" && !has(object.spec.nodeName))'
+      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || (request.kind.kind == "Pod" || request.kind.kind == "Job") && [object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, {{ .selected }} || o.spec.schedulerName == "default-scheduler" && !has(o.spec.nodeName))'
 - name: 'namespaces.berth.scheduler'
   clientConfig:
     service:
@@ -253,4 +256,126 @@
         - 'UPDATE'
       resources:
         - 'namespaces'
+- name: 'probe.berth.scheduler'
+  clientConfig:
+    service:
+      namespace: '{{ .namespace }}'
+      name: '{{ .service }}'
+      path: '/admit'
+      port: 443
+    {{- with .caBundle }}
+    caBundle: {{ . }}
+    {{- end }}
+  admissionReviewVersions:
+    - 'v1'
+  failurePolicy: 'Fail'
+  timeoutSeconds: 2
+  sideEffects: 'NoneOnDryRun'
+  namespaceSelector:
+    matchExpressions:
+      - key: 'kubernetes.io/metadata.name'
+        operator: 'In'
+        values:
+          - '{{ .namespace }}'
+  objectSelector:
+    matchLabels:
+      berth.scheduler/webhook-probe: '{{ .schedulerName }}'
+  rules:
+    - apiGroups:
+        - 'coordination.k8s.io'
+      apiVersions:
+        - 'v1'
+      operations:
+        - 'CREATE'
+      resources:
+        - 'leases'
+{{- end -}}
+{{- define "berth.guard" -}}
+---
+apiVersion: 'admissionregistration.k8s.io/v1'
+metadata:
+  {{- .metadata | nindent 2 }}
+kind: 'ValidatingAdmissionPolicy'
+spec:
+  failurePolicy: 'Ignore'
+  paramKind:
+    apiVersion: 'v1'
+    kind: 'ServiceAccount'
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - key: 'kubernetes.io/metadata.name'
+          operator: 'NotIn'
+          values:
+            - 'kube-system'
+            - '{{ .namespace }}'
+    objectSelector: {}
+    matchPolicy: 'Equivalent'
+    resourceRules:
+      - apiGroups:
+          - ''
+        apiVersions:
+          - 'v1'
+        operations:
+          - 'CREATE'
+        resources:
+          - 'pods'
+        scope: '*'
+  matchConditions:
+    - name: 'of-another-scheduler'
+      expression: 'object.spec.schedulerName != "{{ .schedulerName }}"'
+  variables:
+    - name: 'patterns'
+      expression: '{{ .resources }}.map(name, "^" + name.replace(".", "[.]").replace("*", ".*") + "$")'
+    - name: 'stated'
+      expression: 'object.metadata.?labels[?"berth.scheduler/gpu-job"].orValue("").lowerAscii()'
+    - name: 'isGpuJob'
+      expression: 'variables.stated in ["true", "yes"] || !(variables.stated in ["false", "no"]) && ((object.spec.containers + object.spec.?initContainers.orValue([])).exists(c, c.?resources.?limits.orValue({}).exists(r, r.contains("/") && string(c.resources.limits[r]) != "0" && variables.patterns.exists(p, r.matches(p)))) || has(object.spec.resourceClaims) && !object.metadata.?annotations[?"record.berth.scheduler/checked"].hasValue())'
+    - name: 'hasRule'
+      expression: '[object.metadata.?labels, object.metadata.?annotations].exists(m, m.orValue({}).exists(k, k.startsWith("berth.scheduler/") && !(k in ["berth.scheduler/no-evict","berth.scheduler/required-during-execution","berth.scheduler/gpu-job"])))'
+    - name: 'isAdopted'
+      expression: 'namespaceObject.metadata.?labels[?"berth.scheduler/adopt"].orValue("") in ["gpu","all"] || [object].exists(o, {{ .selected }})'
+    - name: 'isFree'
+      expression: '[object].exists(o, o.spec.schedulerName == "default-scheduler" && !has(o.spec.nodeName)) && !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.kind == "DaemonSet")'
+    - name: 'isGated'
+      expression: 'object.spec.?schedulingGates.orValue([]).exists(g, g.name == "berth.scheduler/queue")'
+  validations:
+    - expression: '!(variables.isFree && variables.isAdopted && (variables.isGpuJob || variables.hasRule))'
+      message: 'Berth adopts this pod for its GPU or its berth.scheduler/ keys, but Berth''s webhook did not answer. Try again when Berth is up; `berth status` says why it is not reached. With schedulerName: {{ .schedulerName }} the pod waits instead'
+      reason: 'Forbidden'
+    - expression: '!(variables.isGated && object.metadata.?annotations[?"record.berth.scheduler/added"].orValue("").contains(''"scheduler":"{{ .schedulerName }}"''))'
+      message: 'Another webhook has changed this pod''s scheduler, so it must lose Berth''s gate, but Berth''s webhook did not answer. Try again when Berth is up; `berth status` says why it is not reached'
+      reason: 'Forbidden'
+---
+apiVersion: 'admissionregistration.k8s.io/v1'
+metadata:
+  {{- .metadata | nindent 2 }}
+kind: 'ValidatingAdmissionPolicyBinding'
+spec:
+  policyName: '{{ .account }}-adoption'
+  validationActions:
+    - 'Deny'
+  paramRef:
+    namespace: '{{ .namespace }}'
+    name: '{{ .account }}'
+    parameterNotFoundAction: 'Allow'
+{{- end -}}
+{{- define "berth.gpuDefaults" -}}
+resources:
+  - nvidia.com/gpu
+  - nvidia.com/gpu.shared
+  - nvidia.com/mig-*
+  - amd.com/gpu
+  - amd.com/*_nps*
+  - gpu.intel.com/i915
+  - gpu.intel.com/xe
+  - directx.microsoft.com/display
+  - directx.microsoft.com/compute
+deviceClasses:
+  - gpu.nvidia.com
+  - mig.nvidia.com
+  - vfio.gpu.nvidia.com
+  - gpu.amd.com
+  - gpu.intel.com
+  - gpu-vfio.intel.com
 {{- end -}}

@@ -69,6 +69,10 @@ spec:
             - --metrics-listen={{ .Values.monitoring.host }}:9090
             {{- if $admission.enabled }}
             - --admission-listen={{ .Values.monitoring.host }}:{{ $admission.port }}
+            {{- if not $admission.mounted }}
+            - --admission-secret={{ $admission.secret }}
+            - --admission-registration={{ $name }}
+            {{- end }}
             {{- end }}
           ports:
             - { name: metrics, containerPort: 9090 }
@@ -94,7 +98,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           {{- include "berth.containerSettings" .Values | nindent 10 }}
-            {{- if $admission.enabled }}
+            {{- if $admission.mounted }}
             - { name: berth-webhook, mountPath: /etc/berth-webhook, readOnly: true }
             {{- end }}
         - name: kube-scheduler
@@ -139,7 +143,7 @@ spec:
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-        {{- if $admission.enabled }}
+        {{- if $admission.mounted }}
         - name: berth-webhook
           secret: { secretName: {{ quote $admission.secret }} }
         {{- end }}

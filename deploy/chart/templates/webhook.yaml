@@ -2,15 +2,13 @@
 {{- if $admission.enabled }}
 {{- $service := printf "%s-webhook" (include "berth.name" .) }}
 {{- $host := printf "%s.%s.svc" $service .Release.Namespace }}
-{{- $found := lookup "v1" "Secret" .Release.Namespace $admission.secret }}
-{{- $stored := $found.data | default dict }}
-{{- $caBundle := "" }}
 {{- if and $admission.existingSecret $admission.certManager.enabled }}
 {{- fail "set admission.existingSecret or admission.certManager.enabled, not both" }}
-{{- else if and (eq ($admission.existingSecret | default "") $service) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found) .Release.Name) }}
+{{- else if has $admission.existingSecret (list $service (printf "%s-tls" $service)) }}
+{{- $found := lookup "v1" "Secret" .Release.Namespace $admission.existingSecret }}
+{{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found) .Release.Name }}
 {{- fail "admission.existingSecret names the chart's own Secret, which this upgrade would delete; copy it to another name" }}
-{{- else if $admission.existingSecret }}
-{{- $caBundle = $admission.caBundle | b64enc | default (get $stored "ca.crt") | required "set admission.caBundle to the CA's certificate, or give admission.existingSecret a ca.crt that Helm can read" }}
+{{- end }}
 {{- else if $admission.certManager.enabled }}
 {{- if not $admission.certManager.issuerRef }}
 ---
@@ -33,23 +31,6 @@ spec:
   privateKey: { algorithm: ECDSA }
   issuerRef:
     {{- $admission.certManager.issuerRef | default (dict "name" $service) | toYaml | nindent 4 }}
-{{- else }}
-{{- /* An upgrade keeps the certificate. It signs itself, so there is no CA whose key would need guarding. */}}
-{{- if not (and (get $stored "tls.crt") (get $stored "tls.key")) }}
-{{- $made := genSelfSignedCertWithKey "berth" nil (list $host) 3650 (genPrivateKey "ecdsa") }}
-{{- $stored = dict "tls.crt" (b64enc $made.Cert) "tls.key" (b64enc $made.Key) }}
-{{- end }}
-{{- $caBundle = get $stored "ca.crt" | default (get $stored "tls.crt") }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  {{- include "berth.metadata" (list . "-webhook") | nindent 2 }}
-type: kubernetes.io/tls
-data:
-  ca.crt: {{ $caBundle }}
-  tls.crt: {{ get $stored "tls.crt" }}
-  tls.key: {{ get $stored "tls.key" }}
 {{- end }}
 ---
 apiVersion: v1
@@ -66,12 +47,25 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "berth.clusterMetadata" (list . "") | nindent 2 }}
-  {{- if $admission.certManager.enabled }}
   annotations:
+    # Otherwise AKS rewrites the namespace selectors, and the next server-side apply fails with a conflict.
+    admissions.enforcer/disabled: 'true'
+    {{- if $admission.certManager.enabled }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $service }}
-  {{- end }}
+    {{- end }}
+{{- $policies := (.Values.config.admission | default dict).policies }}
+{{- $terms := dict "schedulerName" (.Values.config.schedulerName | default "berth") "namespace" .Release.Namespace }}
+{{- $caBundle := empty $admission.existingSecret | ternary "" ($admission.caBundle | b64enc) }}
 webhooks:
-  {{- $selected := include "berth.selected" (.Values.config.admission | default dict).policies }}
-  {{- $schedulerName := .Values.config.schedulerName | default "berth" }}
-  {{- include "berth.webhooks" (dict "schedulerName" $schedulerName "namespace" .Release.Namespace "service" $service "caBundle" $caBundle "selected" $selected) | nindent 2 }}
+  {{- include "berth.webhooks" (merge (dict "service" $service "caBundle" $caBundle "selected" (include "berth.selected" $policies)) $terms) | nindent 2 }}
+{{- $adopting := list }}
+{{- range $policies }}{{ if .adopt }}{{ $adopting = append $adopting . }}{{ end }}{{ end }}
+{{- $gpu := .Values.config.gpu | default dict }}
+{{- $defaults := include "berth.gpuDefaults" . | fromYaml }}
+{{- $resources := dig "resources" $defaults.resources $gpu }}
+{{- range dig "deviceClasses" $defaults.deviceClasses $gpu }}
+{{- $resources = append $resources (print "deviceclass.resource.kubernetes.io/" .) }}
+{{- end }}
+{{- $metadata := include "berth.clusterMetadata" (list . "-adoption") }}
+{{ include "berth.guard" (merge (dict "metadata" $metadata "account" (include "berth.name" .) "resources" (toJson (sortAlpha $resources)) "selected" (include "berth.selected" $adopting)) $terms) }}
 {{- end }}
