@@ -4,6 +4,7 @@ import { HELD, parseBoolean, PREFIX, type Keys } from '../api/keys.js';
 import type { RawNode, RawPod, Volume } from '../api/manifest.js';
 import { parseAmounts } from '../api/quantity.js';
 import { heldRecord, wakeRecord } from '../api/records.js';
+import { addedRecord } from '../api/review.js';
 import type { Config } from '../config/schema.js';
 import type { Cluster } from './cluster.js';
 import {
@@ -222,7 +223,9 @@ function immunityOf({ metadata, spec }: RawPod, ownerKind: string | undefined): 
   if ((spec.priority ?? 0) >= SYSTEM_PRIORITY) return 'it is system-critical';
   for (const [key, optsOut] of OPT_OUTS) {
     const value = metadata.annotations?.[key];
-    if (value !== undefined && optsOut(value)) return `it is marked ${key}`;
+    if (value === undefined || !optsOut(value)) continue;
+    // The webhook's own marks are for node autoscalers alone.
+    if (addedRecord.read(metadata.annotations)?.annotations?.[key] !== value) return `it is marked ${key}`;
   }
   return undefined;
 }

@@ -233,6 +233,12 @@ export interface PluginAdmission {
   readonly mutations?: readonly Mutation[];
   /** The pod as the plugins will read it once its controllers have made what it needs. */
   foresee?(pod: Pod, raw: RawPod, known: Pick<View, 'cluster' | 'config'>): Pod;
+  /** Whether the pod could turn out to take a slot, once what it names exists. */
+  mayTakeSlot?(pod: Pod, raw: RawPod, known: Pick<View, 'cluster' | 'config'>): boolean;
+  /** The resources whose request makes a pod take a slot. `*` is a wildcard. */
+  slotResources?(config: Config): readonly string[];
+  /** Whether the pod ends when another does. It is kept from autoscalers, and its Job's retries are left as written. */
+  sharesFate?(pod: Pod): boolean;
   /** Kinds that are followed only while the webhook is served. */
   watches?(config: Config): readonly AnyWatch[];
 }

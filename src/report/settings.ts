@@ -4,6 +4,7 @@ import { configSchema, type Config, type Configurable } from '../config/schema.j
 import { timeOf } from '../api/conditions.js';
 import type { RawLease } from '../api/manifest.js';
 import { placesRecord } from '../cache/published-queue.js';
+import { unreachableRecord } from '../api/review.js';
 import { age } from '../api/text.js';
 
 /** Far more than a renewal takes, because the caller's clock is compared with another machine's. */
@@ -38,7 +39,10 @@ export function runningSettings(
   const { config, lease } = chosen;
   const { holderIdentity, renewTime } = (lease.spec ?? {}) as { holderIdentity?: string; renewTime?: string };
   const silence = now - timeOf(renewTime);
+  const unreachable = unreachableRecord.read(lease.metadata.annotations);
   const notes = [
+    !!unreachable &&
+      `The API server cannot reach Berth's webhook, so adopted GPU jobs are refused and other pods are created unchanged: ${unreachable.cause}`,
     running.length > 1 && `Several Berths run here. This is the view of "${config.schedulerName}".`,
     // Nobody holds or renews a Lease of the published queue.
     !placesRecord.read(lease.metadata.annotations) &&

@@ -81,7 +81,7 @@ describe('helm', () => {
     const local = (text: string): string =>
       text
         .replaceAll(server.volumeMounts?.[0]?.mountPath ?? '', folder)
-        .replace(/[\d.]+:(8888|9090)/g, (_address, port: string) => `${LOOPBACK}:${ports[port]}`)
+        .replace(/[\d.]*:(8888|9090)/g, (_address, port: string) => `${LOOPBACK}:${ports[port]}`)
         .replace('clientConnection:', `clientConnection:\n  kubeconfig: ${kubeconfig}`);
     const volume = await c.get<{ data: Record<string, string> }>(
       'ConfigMap',
@@ -166,26 +166,10 @@ describe('helm', () => {
     await until('both are replaced', () => serving().filter(({ metadata }) => !old.has(metadata.uid)).length === 2);
   });
 
-  test("the webhook's certificate survives an upgrade, is made anew once deleted, and leaves with the release", async () => {
-    const registration = () => c.get('MutatingWebhookConfiguration', NAME);
-    const certificate = async (): Promise<object> => {
-      const { data } = await c.get('Secret', `${NAME}-webhook`, home);
-      for (const { clientConfig } of (await registration()).webhooks)
-        expect(clientConfig.caBundle).toBe(data['tls.crt']);
-      return data;
-    };
+  test("the chart's own Secret cannot be named as an existing one", async () => {
     await install();
-    const first = await certificate();
-    await helm('upgrade', 'trial', CHART, '--reset-then-reuse-values', '--set', 'config.scoring=pack');
-    expect(await certificate()).toEqual(first);
-    const own = ['--reuse-values', '--set', `admission.existingSecret=${NAME}-webhook`];
+    const own = ['--reuse-values', '--set', `admission.existingSecret=${NAME}-webhook-tls`];
     await expect(helm('upgrade', 'trial', CHART, ...own)).rejects.toThrow('copy it to another name');
-
-    await c.kubectl('delete', 'secret', `${NAME}-webhook`, '-n', home);
-    await helm('upgrade', 'trial', CHART, '--reuse-values');
-    expect(await certificate()).not.toEqual(first);
-    await helm('uninstall', 'trial');
-    expect(await registration()).toBeUndefined();
   });
 
   test('the installed pod places GPU jobs, and uninstalling leaves them running and nothing else', async () => {
@@ -384,9 +368,9 @@ describe('kubectl', () => {
 
   test("the webhook's component adds what the chart has", async () => {
     const parts = (objects) => {
-      const { containers, volumes } = find<V1Deployment>(objects, 'Deployment').spec.template.spec;
+      const { containers } = find<V1Deployment>(objects, 'Deployment').spec.template.spec;
       const { args, ports, volumeMounts } = containers[0];
-      return [args, ports, volumeMounts, volumes.at(-1), find(objects, 'Service', 'berth-webhook').spec];
+      return [args, ports, volumeMounts, find(objects, 'Service', 'berth-webhook').spec];
     };
     const component = docsBlock('webhook.md', 'kustomization.yaml, with the webhook');
     expect(parts(await kustomized(component))).toEqual(parts(render()));

@@ -55,6 +55,7 @@ test.each([
   ['a missing kubeconfig', () => ['--kubeconfig', file('none')], /cannot read the kubeconfig .*none/],
   ['a port in use', () => ['--listen', address()], /--listen: .* the port is in use/],
   ['a metrics port in use', () => ['--metrics-listen', address()], /--metrics-listen: .* the port is in use/],
+  ['a Secret without a registration', () => ['--admission-secret', 'a'], /need each other/],
   ['a webhook without a certificate', () => ['--admission-listen', '127.0.0.1:0'], /needs admission\.certFile/],
   ['an address without a port', () => ['--listen', 'localhost'], /--listen: expected HOST:PORT/],
   ['an open address without client certificates', () => ['--listen', '0.0.0.0:0'], /needs client certificates/],
@@ -191,7 +192,7 @@ describe('the webhook', () => {
       print('http://hook.berth.svc', 'ca.pem'),
       print('https://hook.berth.svc', 'tls.key'),
     ]);
-    expect(parse(good.stdout).webhooks[0].clientConfig).toEqual({
+    expect(parse(good.stdout).items[0].webhooks[0].clientConfig).toEqual({
       service: { namespace: 'berth', name: 'hook', path: '/admit', port: 443 },
       caBundle: btoa(new X509Certificate(ca.cert).toString()),
     });

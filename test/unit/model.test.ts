@@ -4,6 +4,7 @@ import { policiesRecord } from '../../src/admission/policies.js';
 import { derivedName } from '../../src/api/names.js';
 import { parseQuantity } from '../../src/api/quantity.js';
 import { claimRecord, heldRecord, wakeRecord } from '../../src/api/records.js';
+import { addedRecord, noGpuRecord, unreachableRecord } from '../../src/api/review.js';
 import { configRecord } from '../../src/config/published.js';
 import { ledgerRecord } from '../../src/cache/ledger.js';
 import { moveRecord } from '../../src/plugins/colocation/keys.js';
@@ -75,6 +76,9 @@ describe('stored formats, version 1', () => {
     ['claim', claimRecord, '{"v":1,"nonce":"x","holders":[{"uid":"u","name":"n","namespace":"s"}]}'],
     ['run', runRecord, '{"v":1,"state":"failed","note":"timed out"}'],
     ['ledger', ledgerRecord, '{"v":1,"recent":[{"at":1,"node":"n","workload":"w"}],"rounds":{"w":{"at":1,"count":2}}}'],
+    ['added', addedRecord, '{"v":1,"scheduler":"s","labels":{"a":"b"},"annotations":{"c":"d"},"antiAffinity":[{}]}'],
+    ['checked', noGpuRecord, '{"v":1}'],
+    ['unreachable', unreachableRecord, '{"v":1,"cause":"c"}'],
     ['policies', policiesRecord, '{"v":1,"names":["spark-driver"]}'],
     ['ledger', ledgerRecord, '{"v":1,"recent":[],"rounds":{},"cooldowns":{"0b3adeaa64":1}}'],
     [

@@ -78,6 +78,7 @@ export const pairPlugin: Plugin = {
 
   pinned: (pod) => pairOf(pod) && 'it is a member of a pair',
 
+  admission: { sharesFate: (pod) => pairOf(pod) !== undefined },
   reconcilers: [servers, matching, fate],
   metrics: pairMetrics,
   report: pairReport,

@@ -3,6 +3,7 @@ import type { Manifest } from '../../../api/manifest.js';
 import { keyOf } from '../../../api/refs.js';
 import { watch } from '../../../cache/extensions.js';
 import { identify, slimResourceClaim, type RawResourceClaim, type Versioned } from '../../../cache/objects.js';
+import type { Config } from '../../../config/schema.js';
 import type { PluginAdmission } from '../../../framework/plugin.js';
 import { gpuConfig } from '../config.js';
 import { optsOut } from './amend.js';
@@ -25,8 +26,33 @@ const claimTemplates = watch<Versioned & { readonly classes: readonly string[] }
   },
 });
 
+/** A pod can ask for a device of any class by such a name. */
+function slotResources(config: Config): string[] {
+  return gpuConfig(config).deviceClasses.map((name) => `deviceclass.resource.kubernetes.io/${name}`);
+}
+
 export const draAdmission: PluginAdmission = {
   watches: (config) => (gpuConfig(config).deviceClasses.length > 0 ? [claimTemplates] : []),
+
+  slotResources,
+
+  // A claim, its template or its class may be applied after the pod, or just before it.
+  mayTakeSlot(pod, { spec }, { cluster, config }) {
+    const gpuClasses = gpuConfig(config).deviceClasses;
+    if (gpuClasses.length === 0 || optsOut(pod)) return false;
+    const claimed = (spec.resourceClaims ?? []).map(({ resourceClaimName, resourceClaimTemplateName = '' }) =>
+      resourceClaimName === undefined
+        ? claimTemplates(cluster).get(`${pod.namespace}/${resourceClaimTemplateName}`)?.classes
+        : cluster.resourceClaims
+            .get(`${pod.namespace}/${resourceClaimName}`)
+            ?.requests.flat()
+            .map(({ deviceClass }) => deviceClass),
+    );
+    return (
+      claimed.some((classes) => classes?.some((name) => gpuClasses.includes(name)) ?? true) ||
+      slotResources(config).some((name) => name in pod.needs.requests)
+    );
+  },
 
   foresee(pod, { spec }, { cluster, config }) {
     const claimsGpu = spec.resourceClaims?.some(({ resourceClaimTemplateName = '' }) =>
