@@ -14,7 +14,6 @@ import { withAddedRecord, withoutAdded } from './added.js';
 import { adopted, hasRule, isMirror, namespaceWarnings } from './adoption.js';
 import { Arrivals } from './arrivals.js';
 import { keptFromAutoscalers } from './autoscalers.js';
-import { ignoringDisruptions, withValidReplacement } from './jobs.js';
 import { patchBetween } from './patch.js';
 import { applyPolicies } from './policies.js';
 import { AS_IT_IS, type Review, type Verdict } from './wire.js';
@@ -58,8 +57,7 @@ export class Reviewer {
     this.keys = keysOf(plugins);
   }
 
-  review(review: Review): Outcome {
-    const { kind, namespace, object, adoption, dryRun } = review;
+  review({ kind, namespace, object, adoption, dryRun }: Review): Outcome {
     const { surroundings } = this;
     const { schedulerName } = surroundings.config;
     if (kind === 'Lease') return PROBED;
@@ -73,7 +71,7 @@ export class Reviewer {
     const pod = this.read(raw);
     const mistakes = warningsOf({ pod, raw, owners: draft.owners }, view);
     const warnings = shown([...skipped, ...mistakes.map(({ message, fix }) => (fix ? `${message}; ${fix}` : message))]);
-    if (kind === 'Job') return { ...this.forJob(review, pod), warnings };
+
     // A template is never changed, since that would start a rollout and differ from what its owner applied.
     if (kind !== 'Pod') return { ...NOTHING, warnings };
     if (!pod.ours) return { patch: patchBetween(draft.raw, raw), warnings, changes };
@@ -84,16 +82,10 @@ export class Reviewer {
     return { patch, warnings, changes: isSecondCall ? changes : [...changes, ...last.changes] };
   }
 
-  /** `pod` is one that the Job would make. */
-  private forJob({ object, isUpdate }: Review, pod: Pod): Omit<Outcome, 'warnings'> {
-    if (isUpdate) return { patch: patchBetween(object, withValidReplacement(object)), changes: [] };
-    const patch = pod.ours && !this.sharesFate(pod) ? patchBetween(object, ignoringDisruptions(object)) : [];
-    return { patch, changes: patch.length > 0 ? ['job'] : [] };
-  }
-
   private mutated(original: RawPod, pod: Pod, view: View): Changed {
     const unseen = this.arrivals.unseen(view.now);
-    const losesWork = this.sharesFate(pod) || (!pod.endless && this.mayTakeSlot(pod, original));
+    const sharesFate = view.plugins.some(({ admission }) => admission?.sharesFate?.(pod));
+    const losesWork = sharesFate || (!pod.endless && this.mayTakeSlot(pod, original));
     const keep: Mutation = { name: 'keep', apply: ({ raw }) => (losesWork ? keptFromAutoscalers(raw) : undefined) };
     // The plugins' mutations depend on the queue and the nodes. All other steps go on while the view is stale.
     const plugins = this.surroundings.isFresh() ? view.plugins : [];
@@ -133,10 +125,6 @@ export class Reviewer {
     return (
       pod.takesSlot || surroundings.plugins.some(({ admission }) => admission?.mayTakeSlot?.(pod, raw, surroundings))
     );
-  }
-
-  private sharesFate(pod: Pod): boolean {
-    return this.surroundings.plugins.some(({ admission }) => admission?.sharesFate?.(pod));
   }
 
   private read(raw: RawPod): Pod {

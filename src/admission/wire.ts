@@ -12,7 +12,6 @@ export interface Review {
   readonly kind: string;
   readonly namespace: string;
   readonly dryRun: boolean;
-  readonly isUpdate?: boolean;
   readonly adoption?: Adoption | undefined;
   /** Exactly as it was sent, since a patch must apply to that. */
   readonly object: Workload;
@@ -49,7 +48,7 @@ export function parseReview(body: unknown, adoption: Adoption | undefined): { ui
   const { kind } = gvk;
   checkObject('the object', object);
   if (!object?.metadata || subResource || (kind === 'Pod' && operation !== 'CREATE')) return { uid };
-  const review = { kind, namespace, dryRun, isUpdate: operation === 'UPDATE', adoption, object: object as Workload };
+  const review = { kind, namespace, dryRun, adoption, object: object as Workload };
   if (kind === 'Namespace' || kind === 'Lease') return { uid, review };
   const template = templateOf(kind, review.object);
   // A pod with `generateName` has no name yet.

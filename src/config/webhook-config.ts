@@ -30,7 +30,7 @@ const RULES = [
 
 // The expressions below are CEL. They keep the API server from calling Berth for objects that do not concern it.
 const IS_POD = 'request.kind.kind == "Pod"';
-const IS_JOB = 'request.kind.kind == "Job"';
+
 const IS_CONTROLLED = 'object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))';
 const JOB_TEMPLATE = 'object.?spec.?jobTemplate.orValue(object)';
 const TEMPLATE = `object.?template.orValue(${JOB_TEMPLATE}.?spec.?template.orValue(object))`;
@@ -75,17 +75,17 @@ export function webhooks({ schedulerName, namespace, selected, ...registrant }: 
     // A later webhook may add a GPU or change the scheduler.
     reinvocationPolicy: 'IfNeeded',
     matchConditions: [
-      // Only pods and new Jobs are changed, and nobody reads the warnings that a controller gets.
+      // Only pods are changed, and nobody reads the warnings that a controller gets.
       {
         name: 'changed-or-written-by-a-user',
-        expression: `${IS_POD} || ${IS_JOB} && request.operation == "CREATE" || !${IS_CONTROLLED}`,
+        expression: `${IS_POD} || !${IS_CONTROLLED}`,
       },
       {
         name: 'concerns-berth',
         expression:
           `${TEMPLATE}.?spec.?schedulerName.orValue("") == "${schedulerName}" || ${HAS_KEY} || ` +
           // Under `gpu` a pod without a GPU counts too: only a webhook that was called once is called again.
-          `(${IS_POD} || ${IS_JOB}) && [${TEMPLATE}].exists(o, ${selected}${adoption ? ` || ${IS_UNCLAIMED}` : ''})`,
+          `${IS_POD} && [object].exists(o, ${selected}${adoption ? ` || ${IS_UNCLAIMED}` : ''})`,
       },
     ],
   });

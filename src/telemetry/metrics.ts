@@ -48,7 +48,7 @@ export class Metrics {
   readonly admissionSeconds = this.histogram('admission_duration_seconds', 'Time to answer the API server.', FAST);
   readonly admissionChanges = this.counter(
     'admission_changes_total',
-    'Pods and Jobs that the webhook changed, by policy, adopt, keep, gate, autoscale or job. Dry runs do not count.',
+    'Pods that the webhook changed, by policy, adopt, keep, gate or autoscale. Dry runs do not count.',
     ['change'],
   );
   readonly admissionCertificateExpiry = this.gauge(

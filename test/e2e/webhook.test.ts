@@ -355,37 +355,8 @@ test("Berth preempts a job that it has marked for autoscalers, at no cost to its
   await c.create(pod('waits', { ...urgent, on: 'spare-1' }));
   await c.create(pod('preempts', { ...urgent, on: 'gpu-1' }));
   await until('the urgent job runs', () => c.pod('preempts').status.phase === 'Running');
-  // The pod keeps the Job's finalizer until the Job has taken note of its end.
-  await until('the Job has let go of its pod', () => !c.pod(first.metadata.name));
+  await until('the Job has replaced its pod', () => c.pods({ app: 'train' }).some(({ spec }) => !spec.nodeName));
   const { failed, uncountedTerminatedPods, conditions } = (await c.get('Job', 'train')).status;
   expect([failed, uncountedTerminatedPods.failed, conditions]).toEqual([undefined, undefined, undefined]);
   expect([c.pod('marked').metadata.deletionTimestamp, c.nodeOf('waits')]).toEqual([undefined, undefined]);
-});
-
-test("a Job of Berth's ignores disruptions, whoever makes it, and can be applied again", async () => {
-  const apply = (manifest, ...flags: string[]) =>
-    c.kubectl('apply', ...flags, '-f', c.plane.workspace.write('job.json', manifest));
-  const policyOf = async (name: string) => (await c.get('Job', name)).spec.podFailurePolicy?.rules[0].action;
-  const early = { suspend: true, podReplacementPolicy: 'TerminatingOrFailed' };
-  for (const [name, flags] of Object.entries({ client: [], server: ['--server-side'] })) {
-    for (const parallelism of [1, 2]) {
-      const items = [
-        job(name, {}, { suspend: true, parallelism }),
-        job(`${name}-early`, {}, { ...early, parallelism }),
-      ];
-      await apply({ apiVersion: 'v1', kind: 'List', items }, ...flags);
-    }
-    expect([await policyOf(name), await policyOf(`${name}-early`)]).toEqual(['Ignore', undefined]);
-  }
-  // As Helm installs and upgrades.
-  await c.create(job('created', {}, early));
-  await c.patch('Job', 'created', { spec: early });
-
-  await c.create(cronJob('nightly', {}, { suspend: true }));
-  await c.kubectl('create', 'job', 'owned', '--from=cronjob/nightly');
-  await c.create(job('selected', { labels: { 'spark-role': 'executor' }, spec: STOCK }));
-  expect(await Promise.all(['created', 'owned', 'selected'].map(policyOf))).toEqual(['Ignore', 'Ignore', 'Ignore']);
-  const namespace = await c.addNamespace(berth({ adopt: 'gpu' }));
-  const adopted = await c.plane.admin.create(job('a', { gpus: 1, spec: STOCK }, { suspend: true }), namespace);
-  expect(adopted.spec.podFailurePolicy).toBeDefined();
 });

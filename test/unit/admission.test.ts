@@ -316,18 +316,6 @@ describe('the marks for node autoscalers', () => {
   });
 });
 
-test.each<[string, PodOptions, object?]>([
-  ['of another scheduler', { spec: STOCK }],
-  ['whose containers restart', { spec: { restartPolicy: 'OnFailure' } }],
-  ["of a pair's client", { annotations: berth({ 'server-template': 'a' }) }],
-  ['with a policy of its own, as a task has', {}, { podFailurePolicy: { rules: [] } }],
-  ['that another controller runs', {}, { managedBy: 'kueue.x-k8s.io/multikueue' }],
-])('a Job %s gets no podFailurePolicy', (_name, options, spec = {}) => {
-  const { review } = setUp();
-  expect(review(job('a')).changes).toEqual(['job']);
-  expect(review(job('a', options, spec)).patch).toEqual([]);
-});
-
 describe('warnings', () => {
   test('are few, short and free of control characters', () => {
     const annotations = berth({ 'no-evict': '\u009b[31m', 'run-once': `{${'x'.repeat(900)}: 1}` });

@@ -70,9 +70,9 @@
   reinvocationPolicy: 'IfNeeded'
   matchConditions:
     - name: 'changed-or-written-by-a-user'
-      expression: 'request.kind.kind == "Pod" || request.kind.kind == "Job" && request.operation == "CREATE" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
+      expression: 'request.kind.kind == "Pod" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
     - name: 'concerns-berth'
-      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || (request.kind.kind == "Pod" || request.kind.kind == "Job") && [object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, {{ .selected }})'
+      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || request.kind.kind == "Pod" && [object].exists(o, {{ .selected }})'
 - name: 'adopt-gpu.berth.scheduler'
   clientConfig:
     service:
@@ -142,9 +142,9 @@
   reinvocationPolicy: 'IfNeeded'
   matchConditions:
     - name: 'changed-or-written-by-a-user'
-      expression: 'request.kind.kind == "Pod" || request.kind.kind == "Job" && request.operation == "CREATE" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
+      expression: 'request.kind.kind == "Pod" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
     - name: 'concerns-berth'
-      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || (request.kind.kind == "Pod" || request.kind.kind == "Job") && [object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, {{ .selected }} || o.spec.schedulerName == "default-scheduler" && !has(o.spec.nodeName))'
+      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || request.kind.kind == "Pod" && [object].exists(o, {{ .selected }} || o.spec.schedulerName == "default-scheduler" && !has(o.spec.nodeName))'
 - name: 'adopt-all.berth.scheduler'
   clientConfig:
     service:
@@ -214,9 +214,9 @@
   reinvocationPolicy: 'IfNeeded'
   matchConditions:
     - name: 'changed-or-written-by-a-user'
-      expression: 'request.kind.kind == "Pod" || request.kind.kind == "Job" && request.operation == "CREATE" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
+      expression: 'request.kind.kind == "Pod" || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))'
     - name: 'concerns-berth'
-      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || (request.kind.kind == "Pod" || request.kind.kind == "Job") && [object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, {{ .selected }} || o.spec.schedulerName == "default-scheduler" && !has(o.spec.nodeName))'
+      expression: 'object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object)).?spec.?schedulerName.orValue("") == "{{ .schedulerName }}" || [object, object.?spec.?jobTemplate.orValue(object), object.?template.orValue(object.?spec.?jobTemplate.orValue(object).?spec.?template.orValue(object))].exists(o, [o.?metadata.?labels, o.?metadata.?annotations].exists(m, m.orValue({}).exists(k, k.matches("^[^/]{0,12}(berth|[.]sche|duler)[^/]{0,12}/"))) || o.?spec.?schedulingGates.orValue([]).exists(g, g.name.startsWith("berth.scheduler/"))) || request.kind.kind == "Pod" && [object].exists(o, {{ .selected }} || o.spec.schedulerName == "default-scheduler" && !has(o.spec.nodeName))'
 - name: 'namespaces.berth.scheduler'
   clientConfig:
     service:
