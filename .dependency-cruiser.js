@@ -12,7 +12,7 @@ const confined = (library, folder) => ({
   to: { path: `node_modules/${library}/` },
 });
 
-const PURE = ['api', 'config', 'cache', 'fit', 'framework'];
+const PURE = ['api', 'config', 'cache', 'fit', 'framework', 'lifecycle', 'planner', 'queue'];
 
 export default {
   forbidden: [
@@ -20,7 +20,7 @@ export default {
     {
       name: 'pure-code-does-no-io',
       severity: 'error',
-      from: { path: '^src/(api|cache|fit|framework|plugins|report|check)/' },
+      from: { path: '^src/(api|cache|fit|framework|lifecycle|planner|queue|plugins|report|check)/' },
       to: { dependencyTypes: ['core'], pathNot: '^(node:)?crypto$' },
     },
     {
@@ -36,6 +36,7 @@ export default {
       from: { pathNot: '^src/plugins/([^/]+/|registry\\.ts$)' },
       to: { path: '^src/plugins/[^/]+/' },
     },
+    { name: 'plugins-are-flat', severity: 'error', from: {}, to: { path: '^src/plugins/[^/]+/[^/]+/' } },
     {
       name: 'no-plugin-imports-another',
       severity: 'error',
@@ -47,6 +48,9 @@ export default {
     only('cache', ['api', 'config']),
     only('fit', ['api', 'cache']),
     only('framework', ['api', 'config', 'cache', 'fit']),
+    only('lifecycle', ['api', 'config', 'cache', 'framework']),
+    only('planner', ['api', 'config', 'cache', 'fit', 'framework']),
+    only('queue', PURE),
     only('plugins', PURE),
     only('report', PURE),
     only('ui', [...PURE, 'report', 'kube', 'telemetry']),

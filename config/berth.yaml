@@ -42,7 +42,7 @@ gpu:
     - gpu-vfio.intel.com
   # GPU jobs at once on a node without the gpu-slots label: a number, or auto for as many as it advertises.
   defaultSlots: 1
-  # Whether a waiting job may evict a holder of lower priority.
+  # Whether a waiting job may evict the holder of a slot, if that has a lower priority.
   preemption: true
   # How many waiters at the head of the queue have their queue gate lifted before a slot is free.
   queueLookahead: 4

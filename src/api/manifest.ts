@@ -254,7 +254,11 @@ export interface RawWorkload extends Manifest {
     readonly replicas?: number;
     readonly podReplacementPolicy?: string;
     readonly podFailurePolicy?: {
-      readonly rules: readonly { readonly action: string; readonly onPodConditions?: readonly RawCondition[] | null }[];
+      readonly rules: readonly {
+        readonly action: string;
+        readonly onPodConditions?: readonly RawCondition[] | null;
+        readonly onExitCodes?: { readonly operator: string; readonly values: readonly number[] } | null;
+      }[];
     };
     readonly strategy?: { readonly type?: string; readonly rollingUpdate?: { maxUnavailable?: number | string } };
   };

@@ -3,8 +3,8 @@
 import type { RawPod } from '../api/manifest.js';
 import { pathOf } from '../api/refs.js';
 import { advice, cause } from '../framework/report.js';
-import { explainRefusal } from '../framework/workloads.js';
 import { hasCode, type Api } from '../kube/api.js';
+import { explainRefusal } from '../lifecycle/workloads.js';
 import type { Live } from './check.js';
 import type { Entry } from './documents.js';
 

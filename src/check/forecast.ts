@@ -1,17 +1,20 @@
 // What would become of new pods, by the planner that places real ones. It binds and evicts in the view's own cluster.
-import { SIGNATURE } from '../api/hooks.js';
 import { conditionsOf } from '../api/conditions.js';
+import { SIGNATURE } from '../api/hooks.js';
+import { Cluster } from '../cache/cluster.js';
 import { idOf } from '../cache/indexes.js';
+import { CORDON } from '../cache/node.js';
 import { byQueueOrder, type Pod } from '../cache/pod.js';
 import { NOWHERE } from '../cache/snapshot.js';
 import { termSelects } from '../fit/affinity.js';
-import { preFilter } from '../framework/filter.js';
-import { plan } from '../framework/planner.js';
 import type { View } from '../framework/plugin.js';
-import { podGroupOf, type PodGroup } from '../framework/pod-group.js';
-import { queueEntries, takesSlots, WhatIfQueue } from '../framework/queue.js';
 import type { Cause } from '../framework/report.js';
 import { finish } from '../framework/work.js';
+import { preFilter } from '../planner/filter.js';
+import { plan } from '../planner/planner.js';
+import { podGroupOf, type PodGroup } from '../planner/pod-group.js';
+import { SHORTLIST } from '../queue/decision.js';
+import { queueEntries, takesSlots, WhatIfQueue } from '../queue/order.js';
 import { obstaclesOf } from '../report/obstacles.js';
 import { stemOf } from './controllers.js';
 import { victimsFor } from './preemption.js';
@@ -36,7 +39,7 @@ export function place(pods: readonly Pod[], view: View): Map<string, readonly Po
       .filter((pod) => view.nodeOf(pod) === undefined)
       .sort(byQueueOrder);
   const bind = ({ unplaced: members }: PodGroup): boolean => {
-    const outcome = finish(plan(members, view));
+    const outcome = finish(plan(members, view, { shortlist: SHORTLIST }));
     if (outcome.kind !== 'placement') return false;
     for (const { pod, node } of outcome.assignments) cluster.pods.update(pod, { nodeName: node });
     return true;
@@ -58,7 +61,8 @@ export function place(pods: readonly Pod[], view: View): Map<string, readonly Po
   for (const pod of unplaced()) cluster.pods.update(pod, { conditions: { ...pod.conditions, ...TRIED } });
   forEachGroup((group) => {
     // An earlier victim may have left room for more than one.
-    if (victims.size > 0 && bind(group)) return true;
+    if (victims.size > 0) serveQueue(view);
+    if (view.nodeOf(group.lead) !== undefined || (victims.size > 0 && !takesSlots(group) && bind(group))) return true;
     const evicted = victims.size < MOST_PREEMPTIONS ? victimsFor(group, view) : [];
     for (const victim of evicted) cluster.pods.remove(victim);
     const helped = evicted.length > 0 && bind(group);
@@ -79,7 +83,7 @@ export function kindOf(pod: Pod): string {
 /** The cluster's own waiters take their turns too. */
 function serveQueue(view: View): void {
   const draft = view.fork();
-  const queue = new WhatIfQueue(draft);
+  const queue = new WhatIfQueue(draft, { shortlist: SHORTLIST });
   const served: Pod[] = [];
   for (const entry of queueEntries(draft)) if (finish(queue.serve(entry))) served.push(...entry.unplaced);
   for (const pod of served) view.cluster.pods.update(pod, { nodeName: draft.nodeOf(pod) });
@@ -87,8 +91,26 @@ function serveQueue(view: View): void {
 
 /** For a pod that `place` has left without a node. It never starts if it would not even with the nodes to itself. */
 export function whyUnplaced(pod: Pod, view: View): Fate {
-  const verdict = preFilter(pod, view);
   const { unplaced } = podGroupOf(pod, view);
+  const { mayStart, empty } = uncordoned(view.cluster, () => alone(pod, unplaced, view));
+  return mayStart
+    ? { outcome: 'waits', causes: obstaclesOf(pod, view) }
+    : { outcome: 'never', causes: obstaclesOf(pod, empty, { alone: true }) };
+}
+
+/** A cordon is for a while. This lifts them all for the time of one question. */
+function uncordoned<T>({ nodes }: Cluster, question: () => T): T {
+  const cordoned = [...nodes.values()].filter((node) => node.cordoned);
+  for (const node of cordoned)
+    nodes.update(node, { cordoned: false, taints: node.taints.filter(({ key }) => key !== CORDON.key) });
+  const answer = question();
+  for (const node of cordoned) nodes.set(node);
+  return answer;
+}
+
+/** Whether the group could start with the nodes to itself, and the view in which it has them. */
+function alone(pod: Pod, unplaced: readonly Pod[], view: View): { mayStart: boolean; empty: View } {
+  const verdict = preFilter(pod, view);
   const empty = view.fork();
   const isWanted = (other: Pod): boolean =>
     unplaced.some((member) => member.needs.affinity.some((term) => termSelects(term, member, other, view.cluster)));
@@ -103,7 +125,5 @@ export function whyUnplaced(pod: Pod, view: View): Fate {
     (outcome.kind === 'unfit'
       ? outcome.gaveUp
       : verdict.kind === 'wait' && ['pods', 'turn'].includes(verdict.until ?? ''));
-  return mayStart
-    ? { outcome: 'waits', causes: obstaclesOf(pod, view) }
-    : { outcome: 'never', causes: obstaclesOf(pod, empty, { alone: true }) };
+  return { mayStart, empty };
 }

@@ -1,14 +1,14 @@
 // Whom a new pod would have evicted: by Berth's own plugins, or else by kube-scheduler.
 import { compareText, isAlive, type Pod } from '../cache/pod.js';
 import { nodeMisfit } from '../fit/node-fit.js';
-import { allowsPreemption } from '../framework/decision.js';
-import { suitableNodes } from '../framework/filter.js';
 import type { View } from '../framework/plugin.js';
-import type { PodGroup } from '../framework/pod-group.js';
 import { finish } from '../framework/work.js';
+import { suitableNodes } from '../planner/filter.js';
+import type { PodGroup } from '../planner/pod-group.js';
+import { allowsPreemption } from '../queue/decision.js';
 import { findingsOf } from '../report/sight.js';
 
-/** Nobody, if no eviction would help. Disruption budgets are not asked. */
+/** Nobody, if no eviction would help.  */
 export function victimsFor({ lead, unplaced }: PodGroup, view: View): readonly Pod[] {
   const finding = findingsOf('preemptions', view, new Map()).find(({ pod }) =>
     unplaced.some(({ uid }) => uid === pod.uid),

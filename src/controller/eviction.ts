@@ -1,14 +1,14 @@
 // One attempt at an eviction: limits, dry run, second look, record, and the eviction itself.
-import { hasCode } from '../kube/api.js';
 import { formatDuration } from '../api/duration.js';
-import { LEDGER_LABEL, ledgerName, ledgerRecord } from '../cache/ledger.js';
-import { workloadOf, type Pod } from '../cache/pod.js';
 import { ExpectedError } from '../api/failures.js';
 import { keyOf, pathOf } from '../api/refs.js';
+import { findOverdraft, slimBudget, type Budget, type Overdraft, type RawBudget } from '../cache/budgets.js';
+import { LEDGER_LABEL, ledgerName, ledgerRecord } from '../cache/ledger.js';
+import { workloadOf, type Pod } from '../cache/pod.js';
 import { inform, warn, type Action } from '../framework/actions.js';
-import { untrack } from '../framework/job-tracking.js';
 import type { Eviction, Finding } from '../framework/plugin.js';
-import { findOverdraft } from './budgets.js';
+import { hasCode } from '../kube/api.js';
+import { untrack } from '../lifecycle/job-tracking.js';
 import type { Executor } from './executor.js';
 import { charge, cooldownRefusal, EMPTY_LEDGER, givenUp, spentLimit, startCooldowns, type Onset } from './limits.js';
 import { mayEvict, type Runtime } from './runtime.js';
@@ -54,23 +54,27 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
     const message = `${workloadOf(hopeless)} was evicted ${giveUpAfter} times and keeps coming back wrong, so Berth leaves it alone for ${formatDuration(giveUpFor)}`;
     return end('gave-up', warn(hopeless, 'GaveUp', message));
   }
-  const limit = spentLimit(ledger, attempt.eviction, config.evictor, runtime.now());
+  const { unlimited } = attempt.eviction;
+  const limit = !unlimited && spentLimit(ledger, attempt.eviction, config.evictor, runtime.now());
   const barred = limit ? `the limit ${limit} is reached` : cooldownRefusal(ledger, attempt.eviction, runtime.now());
   if (barred !== undefined) return blocked('limited', victims[0] ?? attempt.finding.pod, barred);
   for (const victim of [...victims, ...later]) {
     const refusal = await evict(victim, true, runtime);
     if (refusal !== undefined) return blocked('budget', victim, refusal);
   }
-  const overdrawn =
-    attempt.eviction.atOnce && victims.length > 1 ? await findOverdraft(victims, runtime.api) : undefined;
-  if (overdrawn) return blocked('budget', overdrawn.victim, overdrawn.cause);
+  const overdraft = attempt.eviction.atOnce && victims.length > 1 ? await readOverdraft(victims, runtime) : undefined;
+  if (overdraft) {
+    const { budget, victims: covered } = overdraft;
+    const cause = `${covered.length} pods must go together, and the disruption budget ${budget.name} allows ${budget.allowed}`;
+    return blocked('budget', covered[0], cause);
+  }
   if (config.evictor.dryRun)
     return end('dry-run', ...[...victims, ...later].map((victim) => inform(victim, 'WouldEvict', `Dry run: ${why}`)));
 
   if (!(await attempt.stillWanted())) return 'outdated';
   await executor.perform(attempt.eviction.record ?? [], allowed);
   // Written first and by compare-and-swap, so that neither a crash nor a second leader gets round a limit.
-  const charged = charge(ledger, victims, attempt.onset, config.evictor, runtime.now());
+  const charged = charge(ledger, unlimited ? [] : victims, attempt.onset, config.evictor, runtime.now());
   const annotations = ledgerRecord.write(startCooldowns(charged, attempt.eviction, runtime.now()));
   await leases.swap(name, lease?.metadata, { labels: { [LEDGER_LABEL]: 'evictions' }, annotations });
   await executor.perform(untrack(victims, runtime.now()), allowed);
@@ -89,6 +93,17 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
     // Those that were evicted are told so, whatever became of the rest.
     await executor.perform(notices);
   }
+}
+
+/** The budgets are read afresh, since an eviction that is refused half-way cannot be undone. */
+async function readOverdraft(victims: readonly Pod[], { api }: Runtime): Promise<Overdraft | undefined> {
+  const fresh = new Map<string, Budget[]>();
+  for (const namespace of new Set(victims.map((victim) => victim.namespace)))
+    fresh.set(
+      namespace,
+      (await api.list<RawBudget>(pathOf({ kind: 'PodDisruptionBudget', namespace }))).map(slimBudget),
+    );
+  return findOverdraft(victims, (namespace) => fresh.get(namespace) ?? []);
 }
 
 /** Resolves to the words of a disruption budget's refusal, if there is one. */

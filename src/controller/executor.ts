@@ -1,11 +1,12 @@
 import { LRUCache } from 'lru-cache';
-import { hasCode, lacksRight, type ApiError } from '../kube/api.js';
-import { Events } from '../kube/events.js';
 import { errorFields, ExpectedError } from '../api/failures.js';
 import { QUEUE_GATE } from '../api/keys.js';
 import type { Manifest } from '../api/manifest.js';
 import { keyOf, pathOf } from '../api/refs.js';
 import type { Action, Mark } from '../framework/actions.js';
+import { hasCode, lacksRight, type ApiError } from '../kube/api.js';
+import { Events } from '../kube/events.js';
+import { JOB_FINALIZER } from '../lifecycle/job-tracking.js';
 import type { Runtime } from './runtime.js';
 
 /** An action was planned from a view that has been overtaken. Planning again is the remedy. */
@@ -74,11 +75,15 @@ export class Executor {
         await api.patch(pathOf(action.target), { metadata: { uid: action.target.uid }, spec: { schedulingGates } });
         return [];
       }
-      case 'patch':
-        await api.patch(pathOf(action.target), {
-          metadata: { ...action.metadata, resourceVersion: action.target.version },
+
+      case 'store': {
+        const { name, read, labels, annotations } = action;
+        await this.runtime.leases.swap(name, read && { uid: read.uid, resourceVersion: read.version }, {
+          labels,
+          annotations,
         });
         return [];
+      }
       case 'delete':
         await api.delete(pathOf(action.target), {
           preconditions: { uid: action.target.uid },
@@ -94,7 +99,12 @@ export class Executor {
       case 'read':
         return action.next(await api.find<Manifest>(pathOf(action.ref)));
       case 'list':
-        return action.next(await api.list<Manifest>(pathOf(action.ref), { labelSelector: action.labelSelector }));
+        return api
+          .list<Manifest>(pathOf(action.ref), { labelSelector: action.labelSelector })
+          .then(action.next, (error: unknown) => {
+            if (action.refused && isRefusal(error)) return action.refused();
+            throw error;
+          });
       case 'read-events':
         return action.next(await this.events.about(action.ref));
       case 'sample':
@@ -103,7 +113,7 @@ export class Executor {
     }
   }
 
-  private async mark({ target, annotations, conditions, phase, dropFinalizer, dryRun }: Mark): Promise<void> {
+  private async mark({ target, annotations, conditions, phase, jobTracking, dryRun }: Mark): Promise<void> {
     if (this.replaced.get(target.uid) === target.version) throw new Outdated('the cache is behind an earlier write');
     const { metadata } = await this.runtime.api.patch<Manifest>(
       pathOf(target, 'status') + (dryRun ? '?dryRun=All' : ''),
@@ -111,7 +121,9 @@ export class Executor {
         metadata: {
           resourceVersion: target.version,
           annotations,
-          '$deleteFromPrimitiveList/finalizers': dropFinalizer && [dropFinalizer],
+          ...(jobTracking !== undefined && {
+            [jobTracking ? 'finalizers' : '$deleteFromPrimitiveList/finalizers']: [JOB_FINALIZER],
+          }),
         },
         status: { conditions, phase },
       },

@@ -1,5 +1,5 @@
-import { isMassNodeLoss, lostNodeCount } from '../framework/node-loss.js';
 import { viewOf } from '../framework/view.js';
+import { isMassNodeLoss, lostNodeCount } from '../lifecycle/node-loss.js';
 import type { Runtime } from './runtime.js';
 
 /** Records the metrics that follow from the state of the cluster. */

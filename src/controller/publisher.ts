@@ -5,15 +5,15 @@ import { backlogOf } from '../cache/backlog.js';
 import type { Change } from '../cache/cluster.js';
 import { hasData, isQueueGated } from '../cache/pod.js';
 import { MOST_PLACES, shortId } from '../cache/published-queue.js';
+import { isScarce } from '../fit/slots.js';
 import type { Notice } from '../framework/actions.js';
-import { estimateStarts } from '../framework/estimates.js';
-import { gatedNotices } from '../framework/gated.js';
 import type { View } from '../framework/plugin.js';
-import { listedEntries } from '../framework/queue.js';
-import { isScarce } from '../framework/slots.js';
 import { viewOf } from '../framework/view.js';
 import type { Work } from '../framework/work.js';
 import { Events, RENEW_MS } from '../kube/events.js';
+import { estimateStarts } from '../queue/estimates.js';
+import { gatedNotices } from '../queue/gated.js';
+import { placesIn } from '../queue/places.js';
 import { QueueLeases, type Entry, type Part } from './queue-leases.js';
 import { mayReconcile, type Runtime } from './runtime.js';
 import { Pass, type RunInSlices } from './timers.js';
@@ -134,7 +134,7 @@ function* partsOf(view: View): Work<{ length: number; parts: Map<string, Part> }
   const byNamespace = new Map<string, Entry[]>();
   let length = 0;
   let next: number | undefined;
-  for (const { lead } of listedEntries(view)) {
+  for (const { lead } of (yield* placesIn(view)).placed) {
     const ms = starts.get(lead.uid);
     const start = ms === undefined ? undefined : secondsOf(ms);
     if (start !== undefined && start > secondsOf(view.now)) next = Math.min(next ?? start, start);

@@ -5,6 +5,7 @@ import type { Cluster } from '../cache/cluster.js';
 import { indexOf } from '../cache/extensions.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
+import { Snapshot } from '../cache/snapshot.js';
 import type { VolumeClaim } from '../cache/storage.js';
 
 const capacitiesByClass = indexOf(
@@ -13,11 +14,13 @@ const capacitiesByClass = indexOf(
 );
 
 /** Whether Berth is sure that storage lets the pod start on the node. */
-export function hasStorageFor(pod: Pod, info: NodeInfo, cluster: Cluster): boolean {
+export function hasStorageFor(pod: Pod, info: NodeInfo, snapshot: Snapshot): boolean {
+  const { cluster } = snapshot;
   const claims = claimsOf(pod, cluster);
   if (claims.length === 0) return true;
   const known = cluster.csiDrivers.available && cluster.csiNodes.available && cluster.storageCapacities.available;
-  return known && claims.every((claim) => hasCapacity(claim, info, cluster)) && isWithinLimits(claims, info, cluster);
+  const isUsable = (claim: VolumeClaim): boolean => hasCapacity(claim, info, cluster) && !isTaken(claim, pod, snapshot);
+  return known && claims.every(isUsable) && isWithinLimits(claims, info, cluster);
 }
 
 function claimsOf({ namespace, volumeClaims }: Pod, cluster: Cluster): VolumeClaim[] {
@@ -26,6 +29,13 @@ function claimsOf({ namespace, volumeClaims }: Pod, cluster: Cluster): VolumeCla
 
 function driverOf({ volume, storageClass = '' }: VolumeClaim, cluster: Cluster): string | undefined {
   return (volume === undefined ? cluster.storageClasses.get(storageClass) : cluster.volumes.get(volume))?.driver;
+}
+
+/** Whether the claim is for one pod at a time, and another has it. */
+function isTaken({ limit, namespace, name }: VolumeClaim, pod: Pod, snapshot: Snapshot): boolean {
+  const uses = (other: Pod): boolean =>
+    other.uid !== pod.uid && other.volumeClaims.includes(name) && !!snapshot.nodeInfoOf(other);
+  return limit === 'one pod' && [...snapshot.cluster.byNamespace.get(namespace)].some(uses);
 }
 
 function hasCapacity(claim: VolumeClaim, { node }: NodeInfo, cluster: Cluster): boolean {

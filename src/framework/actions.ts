@@ -1,7 +1,7 @@
-import type { Manifest, RawCondition, RawEvent } from '../api/manifest.js';
+import type { Labels, Manifest, RawCondition, RawEvent } from '../api/manifest.js';
 import type { Sample } from '../api/metrics.js';
-import type { Versioned } from '../cache/objects.js';
 import type { Identity, Ref } from '../api/refs.js';
+import type { Versioned } from '../cache/objects.js';
 
 export type Annotations = Readonly<Record<string, string | null>>;
 
@@ -20,7 +20,8 @@ export interface Mark {
   readonly annotations?: Annotations;
   readonly conditions?: readonly RawCondition[];
   readonly phase?: 'Failed';
-  readonly dropFinalizer?: string;
+  /** Puts the Job controller's finalizer on a pod, or takes it off. A Job counts only the pods that have it. */
+  readonly jobTracking?: boolean;
   readonly dryRun?: boolean;
   readonly done?: () => readonly Action[];
   /** Without this, a refusal by the API server ends the plan, like any failure. */
@@ -35,8 +36,14 @@ export type Action =
   /** Has the kubelet stop the pod, which stays. A quota or an admission policy can refuse that. */
   | { readonly kind: 'expire'; readonly target: Identity; readonly refused: (message: string) => readonly Action[] }
   | { readonly kind: 'ungate'; readonly target: Identity }
-  /** A strategic merge patch of metadata. It happens only if the object is still at the version that was read. */
-  | { readonly kind: 'patch'; readonly target: Versioned; readonly metadata: object }
+  /** Writes a Lease in Berth's namespace, if it is still as it was read. Without `read`, there must be none yet. */
+  | {
+      readonly kind: 'store';
+      readonly name: string;
+      readonly read: Versioned | undefined;
+      readonly labels: Labels;
+      readonly annotations: Labels;
+    }
   | { readonly kind: 'delete'; readonly target: Identity }
   | {
       readonly kind: 'create';
@@ -51,6 +58,7 @@ export type Action =
       readonly ref: Ref;
       readonly labelSelector?: string;
       readonly next: (manifests: readonly Manifest[]) => readonly Action[];
+      /** Without this, a refusal ends the plan. A starting API server refuses everyone, so it must lead only to a wait. */
       readonly refused?: () => readonly Action[];
     }
   | {

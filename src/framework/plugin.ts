@@ -2,7 +2,7 @@
 import type { Labels, RawPod } from '../api/manifest.js';
 import type { MetricSpec, Sample } from '../api/metrics.js';
 import type { Kind } from '../api/refs.js';
-import type { Change, Cluster } from '../cache/cluster.js';
+import type { Assignment, Change, Cluster } from '../cache/cluster.js';
 import type { AnyWatch, CacheExtension } from '../cache/extensions.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
@@ -28,6 +28,8 @@ export interface Plugin extends CacheExtension, Configurable {
   podGroup?(pod: Pod, view: View): Companions | undefined;
   /** Does the work for a pod once, and returns a cheap filter for each node. The pod has no node in the view. */
   preFilter?(pod: Pod, view: View): Wait | Filter | undefined;
+  /** The room that the objects say is kept. The view has the reservations of the plugins before this one. */
+  reservations?(view: View): Iterable<Reservation>;
   /** Whether `preFilter` looks at other pods for this one, although the pod itself has no data of any plugin. */
   readsOtherPods?(pod: Pod, basis: Pick<View, 'cluster' | 'config'>): boolean;
   /** From 0 to 10. */
@@ -43,7 +45,7 @@ export interface Plugin extends CacheExtension, Configurable {
   /** Why this running pod must not be moved merely to make room, if so. It completes "it stays, because". */
   pinned?(pod: Pod, view: View): string | undefined;
   /** Whether kube-scheduler must not preempt these pods for this one. */
-  vetoPreemption?(pod: Pod, victims: readonly Pod[], breaksBudget: boolean, view: View): boolean;
+  vetoPreemption?(pod: Pod, victims: readonly Pod[], view: View): boolean;
 
   /** Running pods that are in the wrong place. They are evicted only after `evictor.grace`. */
   readonly violations?: { readonly reasons: readonly string[]; find(view: View): Work<Finding[]> };
@@ -73,8 +75,24 @@ export interface View extends Snapshot {
   readonly plugins: readonly Plugin[];
   /** The nodes that kube-scheduler will not give the pod, for a cause that Berth does not model. Mostly there are none. */
   rejectedByScheduler(pod: Pod): ((node: string) => boolean) | undefined;
+  /** Set where the reservations are given, and are not to be worked out from the objects. */
+  readonly givenReservations: readonly Reservation[] | undefined;
   /** A view whose moves leave this one as it is. */
-  fork(): View;
+  fork(givenReservations?: readonly Reservation[]): View;
+}
+
+/** Room that is kept for pods which have no node yet. Every other pod must fit beside the sum of all reservations. */
+export interface Reservation {
+  /** It differs whenever the assignments do, or the answers of `yieldsTo`. */
+  readonly key: string;
+  /** A pod whose node is `NOWHERE` keeps room only under its namespace's cap. */
+  readonly assignments: readonly Assignment[];
+  /** What the pods that it keeps out are "waiting for". One that lasts only for moments gives none. */
+  readonly reason?: string;
+  /** Work was stopped or started for these pods already. They prefer its nodes, and need not wait for an older entry. */
+  readonly isPromised?: boolean;
+  /** Whether the pod may take the room all the same. */
+  yieldsTo(pod: Pod): boolean;
 }
 
 /** A reason must not hold counters, times or positions: on 1.34 a text that changes makes a hot loop. */
@@ -108,15 +126,17 @@ export interface Filter {
    */
   readonly key?: string;
   /** Give this if `key` can change with no change to a node. A search that failed is repeated once it returns false. */
-  readonly stands?: (view: View) => boolean;
+  readonly isStillValid?: (view: View) => boolean;
   /** Berth compares all the nodes that fit, and not only a shortlist. */
-  readonly picky?: boolean;
+  readonly compareAllNodes?: boolean;
   /** A superset of the allowed nodes, to spare a search of the whole cluster. */
   readonly within?: () => Iterable<NodeRef>;
   readonly prefer?: string | undefined;
   readonly topology?: Topology;
   /** It applies to every pod. Its reason is given only when there is no other, and kube-scheduler chooses the node. */
   readonly routine?: boolean;
+  /** It refuses every node, so its reason is the only one given. */
+  readonly allowsNone?: boolean;
   /** It is dropped if another plugin gives the pod a topology. */
   readonly yieldsToTopology?: boolean;
 }
@@ -133,6 +153,7 @@ export interface Companions {
   readonly pods: readonly Pod[];
   /** Follows "waiting for". */
   readonly reason: string;
+
   /** Others that go with them are bound already, and are of no use until these follow. */
   readonly started?: boolean;
   /** What to call one of them in a message. */
@@ -176,6 +197,8 @@ export interface Eviction {
   readonly victims: readonly Pod[];
   /** The budgets must allow them all together. Without this, each is only tried as a dry run. */
   readonly atOnce?: boolean;
+  /** The limits for a minute neither hold it back nor count it. */
+  readonly unlimited?: boolean;
   /** Pods that will have to follow. They are dry-run with the victims, so that a budget cannot strand a move half-way. */
   readonly later?: readonly Pod[];
   /** The victims read it, so it names nothing of another namespace. */

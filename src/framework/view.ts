@@ -20,6 +20,7 @@ class ClusterView extends Snapshot implements View {
     readonly now: number,
     readonly rejectedByScheduler: View['rejectedByScheduler'],
     parent?: View,
+    readonly givenReservations = parent?.givenReservations,
   ) {
     super(cluster, parent);
     this.config = config;
@@ -27,8 +28,8 @@ class ClusterView extends Snapshot implements View {
     this.future = parent?.future;
   }
 
-  fork(): View {
-    return new ClusterView(this, this.now, this.rejectedByScheduler, this);
+  fork(givenReservations?: View['givenReservations']): View {
+    return new ClusterView(this, this.now, this.rejectedByScheduler, this, givenReservations);
   }
 }
 

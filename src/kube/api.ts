@@ -17,6 +17,9 @@ interface Status {
 
 /** A failed request. Code 0 means that no reply came, so a write may or may not have happened. */
 export class ApiError extends ExpectedError {
+  /** Until this time of `performance.now()`, the same call is not sent and fails with this error again. */
+  retryAt = 0;
+
   constructor(
     readonly code: number,
     message: string,
@@ -136,7 +139,7 @@ export class Api {
     );
     if (code === 429) {
       const byBudget = causes.some(({ reason }) => reason === 'DisruptionBudget');
-      this.pauses.start(call, error, response.headers['retry-after'] ?? '', byBudget);
+      error.retryAt = this.pauses.start(call, error, response.headers['retry-after'] ?? '', byBudget);
     }
     throw error;
   }

@@ -17,13 +17,14 @@ export class Pauses {
     return answers.find((answer) => answer && this.now() < answer.until)?.error;
   }
 
-  /** Takes note of a 429. A disruption budget's refusal is about one pod, so it pauses only that pod's eviction. */
-  start(call: Call, error: Error, retryAfter: string, byBudget: boolean): void {
+  /** Takes note of a 429. A disruption budget's refusal is about one pod, so it pauses only that pod's eviction. Returns when the pause ends. */
+  start(call: Call, error: Error, retryAfter: string, byBudget: boolean): number {
     const ms = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now();
-    if (!(ms > 0)) return;
+    if (!(ms > 0)) return 0;
     const key = byBudget ? resourceOf(call) : laneOf(call);
     const until = Math.max(this.now() + Math.min(ms, LONGEST_PAUSE_MS), this.answers.get(key)?.until ?? 0);
     this.answers.set(key, { error, until });
+    return until;
   }
 }
 

@@ -6,14 +6,14 @@ import { slotsOf } from '../cache/extensions.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import { misfitOf } from '../fit/fit.js';
-import { whatIfPlaced } from '../framework/decision.js';
-import { preFilter, suitableNodes, whyUnsuited, type Filters } from '../framework/filter.js';
-import { blockerOf, plan } from '../framework/planner.js';
 import type { View } from '../framework/plugin.js';
-import { reasonOf, standingOf } from '../framework/pod-group.js';
-import { listedEntries } from '../framework/queue.js';
 import { cause, type Cause } from '../framework/report.js';
 import { finish } from '../framework/work.js';
+import { preFilter, suitableNodes, whyUnsuited, type Filters } from '../planner/filter.js';
+import { blockerOf, plan } from '../planner/planner.js';
+import { reasonOf, standingOf } from '../planner/pod-group.js';
+import { whatIfPlaced } from '../queue/decision.js';
+import { placesIn } from '../queue/places.js';
 
 const MOST_PARTNERS = 3;
 
@@ -55,7 +55,7 @@ function ownObstacles(pod: Pod, view: View): Cause[] {
 }
 
 function queuePlace(pod: Pod, view: View): Cause[] {
-  const entries = [...listedEntries(view)];
+  const entries = finish(placesIn(view)).placed;
   const index = entries.findIndex(({ unplaced }) => unplaced.some(({ uid }) => uid === pod.uid));
   if (index < 0) return [];
   const ahead = entries.slice(0, index).map(({ lead }) => keyOf(lead));

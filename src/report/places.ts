@@ -1,14 +1,14 @@
 // Where pods stand in the queue: worked out here if the caller sees the whole cluster, else as Berth has published it.
 import { age, timestamp } from '../api/text.js';
-import type { Pod } from '../cache/pod.js';
 import { slotsOf } from '../cache/extensions.js';
+import { hasData, type Pod } from '../cache/pod.js';
 import { MOST_PLACES, publishedQueues, type Place } from '../cache/published-queue.js';
-import { estimateStarts } from '../framework/estimates.js';
 import type { View } from '../framework/plugin.js';
-import { podGroupOf, type PodGroup } from '../framework/pod-group.js';
-import { listedEntries } from '../framework/queue.js';
 import { cause, type Cause, type Gaps } from '../framework/report.js';
 import { finish } from '../framework/work.js';
+import { podGroupOf, type PodGroup } from '../planner/pod-group.js';
+import { estimateStarts } from '../queue/estimates.js';
+import { placesIn } from '../queue/places.js';
 import { seesAllNodesAndPods } from './sight.js';
 
 export interface QueuePlace {
@@ -40,7 +40,8 @@ export function queueOf(view: View, gaps: Gaps): PlacedEntry[] {
   const told = ({ unplaced }: PodGroup): Place | undefined =>
     unplaced.map(({ uid, namespace }) => published.get(namespace)?.placeOf(uid, view.now)).find(Boolean);
   const starts = seesAllNodesAndPods(gaps) ? finish(estimateStarts(view)) : undefined;
-  const entries = [...listedEntries(view)];
+  const { placed: inOrder, stuck } = finish(placesIn(view));
+  const entries = [...inOrder, ...stuck];
   const seen = new Set(entries.flatMap(({ unplaced }) => unplaced.map(({ uid }) => uid)));
   // To a caller who cannot read its claims, a GPU job may look like any other pod.
   for (const pod of published.size > 0 ? view.cluster.waiting.items : []) {
@@ -50,7 +51,7 @@ export function queueOf(view: View, gaps: Gaps): PlacedEntry[] {
   }
   const placed = entries.map((entry, index) => {
     const { position, start } = told(entry) ?? {
-      position: gaps.has('Pod') ? null : index + 1,
+      position: gaps.has('Pod') || index >= inOrder.length ? null : index + 1,
       start: starts?.get(entry.lead.uid),
     };
     return { entry, place: start === undefined ? { position } : { position, estimatedStart: timestamp(start) } };
@@ -64,6 +65,7 @@ export function publishedPlace(pod: Pod, view: View, gaps: Gaps): Cause[] {
   const published = publishedQueues(view.cluster).get(pod.namespace);
   if (!published || !pod.ours || !placesOf(view, gaps).has(pod.uid)) return [];
   const { position } = placeOf(pod, view, gaps);
+  if (position === null && hasData(pod) && pod.conditions.PodScheduled) return [];
   const queue = `the ${slotsOf(view.plugins)?.noun ?? ''} queue`;
   if (position !== null) {
     const length = Math.max(position, published.length ?? 0);

@@ -2,9 +2,9 @@
 import { age, count, printable, timestamp } from '../api/text.js';
 import { slotsOf } from '../cache/extensions.js';
 import { hasOtherGate, isQueueGated, type Pod } from '../cache/pod.js';
-import { whyWaiting } from '../framework/decision.js';
 import type { View } from '../framework/plugin.js';
 import { section, type Named, type Scope, type Section } from '../framework/report.js';
+import { whyWaiting } from '../queue/decision.js';
 import { queueOf, startText, type QueuePlace } from './places.js';
 import { canJudge, findingsOf } from './sight.js';
 

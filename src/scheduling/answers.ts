@@ -1,7 +1,7 @@
 // Which waiting pods have the planner's "no", and which have none yet. Pods that asked the same share one answer, so
 // a look at the answers shows whether a deep queue has anything to be planned.
-import type { Blocker } from '../framework/pod-group.js';
-import type { Unfit } from '../framework/unfit.js';
+import type { Blocker } from '../planner/pod-group.js';
+import type { Unfit } from '../planner/unfit.js';
 
 /** The planner's last "no" to a question. It is renewed once for all the pods that asked it. */
 export interface Answer {

@@ -5,6 +5,7 @@ import { pathOf } from '../api/refs.js';
 import type { Pod } from '../cache/pod.js';
 import { hasCode, type Api } from '../kube/api.js';
 import { isLostRace, type Claims } from './claims.js';
+import { once } from './repeat.js';
 import type { Event } from './state.js';
 import { BINDING_TRIES } from './timing.js';
 
@@ -37,23 +38,30 @@ export function failureOf(error: unknown, what: string): Event {
  * Binds the pod only at a version that was read before its claim was written. Any other error than a lost race
  * leaves the claim in place, since the Binding may have gone through.
  */
-export async function bindGuarded(pod: Pod, node: string, annotations: Labels, binder: Binder): Promise<void> {
+export async function bindGuarded(
+  pod: Pod,
+  node: string,
+  annotations: Labels,
+  binder: Binder,
+  repeat = once,
+): Promise<void> {
   const { api, claims } = binder;
   // The cached copy serves for the first try. If it is out of date, the API server refuses the write.
   let resourceVersion: string | undefined = pod.version;
   for (let attempt = 1; ; attempt++) {
     try {
-      if (pod.takesSlot) await claims.add(pod, node, attempt > 1);
-      if (!binder.isFresh()) throw new Refusal("Berth's view of the cluster is stale");
-      await postBinding({ namespace: pod.namespace, name: pod.name, uid: pod.uid, node }, api, {
-        resourceVersion,
-        annotations,
+      if (pod.takesSlot) await repeat(() => claims.add(pod, node, attempt > 1));
+      const request = { namespace: pod.namespace, name: pod.name, uid: pod.uid, node };
+      const preconditions = { resourceVersion, annotations };
+      await repeat(async () => {
+        if (!binder.isFresh()) throw new Refusal("Berth's view of the cluster is stale");
+        await postBinding(request, api, preconditions);
       });
       return;
     } catch (error) {
       if (!isLostRace(error) || attempt === BINDING_TRIES) throw error;
     }
-    const live = await api.find<RawPod>(pathOf(pod));
+    const live = await repeat(() => api.find<RawPod>(pathOf(pod)));
     if (live?.metadata.uid !== pod.uid || live.metadata.deletionTimestamp) throw new Refusal('the pod was deleted');
     if (live.spec.nodeName === node) return;
     if (live.spec.nodeName) throw new Refusal(`the pod is bound to node ${live.spec.nodeName} already`);

@@ -23,6 +23,7 @@ import {
 import { slotKeyOf } from '../cache/pod.js';
 import { hasCode, type Api } from '../kube/api.js';
 import type { Leases } from '../kube/leases.js';
+import { isStranded } from '../lifecycle/eviction.js';
 
 export interface ClaimStore {
   readonly api: Pick<Api, 'find' | 'patch'>;
@@ -132,6 +133,9 @@ export class Claims {
         : [[...cluster.slotHolders.get(namespace)].map(({ pod }) => pod), this.capOf(namespace)];
     const observed = pods.filter((pod) => pod.takesSlot && pod.nodeName !== undefined);
     const byUid = new Map([...claimed.values(), ...observed, holder].map((each) => [each.uid, slotKeyOf(each)]));
+    // A stranded pod keeps its node's slot, in case the node returns, but not its place under the cap.
+    if (namespace !== undefined)
+      for (const pod of observed) if (isStranded(pod, cluster, Date.now())) byUid.delete(pod.uid);
     return new Set(byUid.values()).size <= limit;
   }
 

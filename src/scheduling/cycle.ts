@@ -1,11 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Refusal } from '../api/hooks.js';
 import { hasData, takesOwnSlot } from '../cache/pod.js';
-import { decide, LARGE_GROUP, type Decision } from '../framework/decision.js';
-import { faultOf } from '../framework/filter.js';
-import { planQuickly } from '../framework/planner.js';
-import { podGroupOf, standingOf, type Standing } from '../framework/pod-group.js';
 import { finish } from '../framework/work.js';
+import { faultOf } from '../planner/filter.js';
+import { planQuickly } from '../planner/planner.js';
+import { podGroupOf, standingOf, type Standing } from '../planner/pod-group.js';
+import { decide, LARGE_GROUP, type Decision } from '../queue/decision.js';
 import { needsWaking } from './nomination.js';
 import type { Queue } from './queue.js';
 import { INITIAL, type Plan } from './state.js';

@@ -3,6 +3,7 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import type { Assignment } from '../cache/cluster.js';
 import type { Api } from '../kube/api.js';
 import { failureOf, postBinding } from './binding.js';
+import { whilePassing } from './repeat.js';
 import type { Event, Plan } from './state.js';
 
 const AT_ONCE = 16;
@@ -39,7 +40,7 @@ export class DryRuns {
   private async run(plan: Plan, trial: Trial, { pod, node }: Assignment): Promise<void> {
     const isCurrent = (): boolean => this.trials.get(plan) === trial;
     try {
-      if (isCurrent()) await postBinding({ ...pod, node }, this.api, { dryRun: true });
+      if (isCurrent()) await whilePassing(isCurrent)(() => postBinding({ ...pod, node }, this.api, { dryRun: true }));
     } catch (error) {
       if (!isCurrent()) return;
       this.trials.delete(plan);

@@ -1,20 +1,16 @@
 // Looks after the pods that kube-scheduler has parked, or that have the queue gate. It would leave them for up to five
 // minutes, and their messages as they were.
 import type { Change } from '../cache/cluster.js';
-import type { Needs } from '../cache/needs.js';
-import { hasData, hasOtherGate, isParked, isQueueGated, type Pod } from '../cache/pod.js';
+import { hasData, hasOtherGate, isParked, isQueueGated } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
-import { matchesNode, toleratesNode } from '../fit/node-fit.js';
-import { preFilter } from '../framework/filter.js';
 import type { View } from '../framework/plugin.js';
-import { podGroupOf, reasonOf, tiesOf, type Blocker, type PodGroup } from '../framework/pod-group.js';
-import { ask } from '../framework/question.js';
-import { takesSlots } from '../framework/queue.js';
-import { hasFreeSlot } from '../framework/slots.js';
 import type { Work } from '../framework/work.js';
+import { preFilter } from '../planner/filter.js';
+import { podGroupOf, reasonOf, tiesOf, type Blocker, type PodGroup } from '../planner/pod-group.js';
+import { ask } from '../planner/question.js';
+import { takesSlots } from '../queue/order.js';
 import type { Answer } from './answers.js';
-import { hasPossibleVictim } from './priorities.js';
 import type { Queue } from './queue.js';
 import type { Entry, Store } from './store.js';
 import { PARKED_SWEEP_MS } from './timing.js';
@@ -54,15 +50,14 @@ export class Parked {
     const done = new Set<string>();
     /** The reason that goes with each answer of lone pods, which serves all that share it. */
     const reasons = new Map<Answer | undefined, string | undefined>();
-    const gatedKinds = new Set<Needs>();
+
     for (const pod of [...runtime.cluster.waiting.items]) {
       if (pod.takesSlot && !sweep) continue;
       const entry = done.has(pod.uid) || hasOtherGate(pod) ? undefined : queue.open(pod);
       const gated = isQueueGated(pod);
       if (!entry || !(gated || isParked(pod) || entry.answer) || (!sweep && queue.isSettled(entry, view))) continue;
       yield;
-      if (gated && pod.takesSlot && gatedKinds.size < gatedKinds.add(pod.needs).size && mayPreempt(pod, view))
-        this.writer.ungate(pod);
+
       const sameAsTwin =
         entry.answer &&
         reasons.has(entry.answer) &&
@@ -113,16 +108,4 @@ export class Parked {
 function mayChangeVerdicts(change: Change): boolean {
   if (change.kind !== 'pod') return change.kind !== 'claim';
   return hasData(change.pod) || (!!change.before && hasData(change.before));
-}
-
-/** kube-scheduler can preempt only for a pod that it sees. Whether a node has a free slot, and lesser pods in the way. */
-function mayPreempt(pod: Pod, view: View): boolean {
-  if (!hasPossibleVictim(pod, view.cluster)) return false;
-  return [...view.cluster.openNodes].some(
-    (info) =>
-      hasFreeSlot(info, view) &&
-      matchesNode(pod.needs, info.node) &&
-      toleratesNode(pod.needs, info.node) &&
-      [...info.pods.values()].some(({ priority }) => priority < pod.priority),
-  );
 }

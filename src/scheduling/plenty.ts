@@ -7,11 +7,11 @@ import { weightOf } from '../cache/needs.js';
 import { hasData, isStalled, isWaiting, mayQueue, type Pod } from '../cache/pod.js';
 import { misfitOf } from '../fit/fit.js';
 import { fewSelectedBy } from '../fit/selected.js';
-import { preFilter } from '../framework/filter.js';
-import { QUICK } from '../framework/planner.js';
+import { isScarce } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
-import { keyOfFilters } from '../framework/question.js';
-import { isScarce } from '../framework/slots.js';
+import { preFilter } from '../planner/filter.js';
+import { QUICK } from '../planner/planner.js';
+import { keyOfFilters } from '../planner/question.js';
 import { PLENTY_MS } from './timing.js';
 
 /** Jobs that fit the same nodes. They are sure of one until the cluster reaches this revision. */

@@ -6,15 +6,16 @@ import { backlogOf } from '../cache/backlog.js';
 import type { Assignment } from '../cache/cluster.js';
 import { slotsOf } from '../cache/extensions.js';
 import { isAsNew } from '../cache/objects.js';
-import { hasData, isQueueGated, ownNominationOf, type Pod } from '../cache/pod.js';
+import { hasData, isQueueGated, type Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
 import type { Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { hasUnboundVolume } from '../fit/volumes.js';
-import { allowedPreemptions, leastHarmful, sortRejected } from '../framework/decision.js';
-import { bindingAnnotations, preFilter, scorerOf } from '../framework/filter.js';
-import { isOfJob, untrack } from '../framework/job-tracking.js';
-import { reasonOf } from '../framework/pod-group.js';
+import { finish } from '../framework/work.js';
+import { isOfJob, untrack } from '../lifecycle/job-tracking.js';
+import { bindingAnnotations, preFilter, scorerOf } from '../planner/filter.js';
+import { reasonOf } from '../planner/pod-group.js';
+import { allowsPreemption, leastHarmful, sortRejected } from '../queue/decision.js';
 import { bindGuarded, failureOf, postBinding, type Binder } from './binding.js';
 import { CacheWait } from './cache-wait.js';
 import { ClaimSweeper } from './claim-sweeper.js';
@@ -27,6 +28,7 @@ import { needsWaking } from './nomination.js';
 import { Parked } from './parked.js';
 import { Permits } from './permits.js';
 import { Queue } from './queue.js';
+import { once, whilePassing } from './repeat.js';
 import type { Plan } from './state.js';
 import { nodeOf, planOf, Store, type Entry } from './store.js';
 import {
@@ -131,7 +133,9 @@ export class Scheduler implements Hooks {
     });
     try {
       const annotations = bindingAnnotations(entry.pod, store.view());
-      if (contested) await bindGuarded(entry.pod, node, annotations, this.binder);
+      const isInGroup = (planOf(entry)?.members.length ?? 1) > 1;
+      const repeat = isInGroup ? whilePassing(() => !closed.aborted && !runtime.signal.aborted) : once;
+      if (contested || isInGroup) await bindGuarded(entry.pod, node, annotations, this.binder, repeat);
       else await postBinding(request, runtime.api, { annotations });
     } catch (error) {
       // A later call for the same pod may have taken over.
@@ -151,14 +155,12 @@ export class Scheduler implements Hooks {
     // A vetoed pod is not tried again until the cluster changes, so a short gap in the view is sat out.
     while (!runtime.isFresh() && runtime.now() < this.freshAt + GAP_MS) await sleep(50);
     const state = store.get(pod.uid)?.state;
-    // A pod that Berth is about to wake for a node outside the sample needs no victims. One that has had victims, and now
-    // waits only for Berth, may have been turned away because Berth has yet to see them go.
-    const hadVictims = pod.takesSlot && pod.nominatedNode !== ownNominationOf(pod);
-    if (!runtime.isFresh() || (state?.rejectedAt !== undefined && (state.phase.name === 'Nominated' || hadVictims)))
-      return [];
-    const allowed: Preemption[] = [];
-    const work = allowedPreemptions(pod, candidates, store.view(), allowed);
-    for (const deadline = performance.now() + PREEMPT_MS; !work.next().done && performance.now() < deadline;);
+    // A pod that Berth is about to wake for a node outside the sample needs no victims.
+    if (!runtime.isFresh() || (state?.rejectedAt !== undefined && state.phase.name === 'Nominated')) return [];
+    const [view, deadline] = [store.view(), performance.now() + PREEMPT_MS];
+    const allowed = candidates.filter(
+      (each) => performance.now() < deadline && finish(allowsPreemption(pod, each, view)),
+    );
     const victimsOf = ({ victims }: Preemption): Pod[] => victims.flatMap((uid) => runtime.cluster.pods.get(uid) ?? []);
     if (!allowed.some((candidate) => victimsOf(candidate).some(isOfJob))) return allowed;
     // Only the real victims may be hidden from their Jobs, so Berth makes kube-scheduler's choice for it.

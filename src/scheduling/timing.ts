@@ -74,6 +74,11 @@ export const PERMIT_SWEEP_MS = 500;
 export const BINDING_MS = 600_000;
 /** Tries at a Binding that keeps losing races. */
 export const BINDING_TRIES = 10;
+/**
+ * A call for one member of a group is repeated after a passing error, since the others would have to start again with it.
+ * A throttled call is repeated for `throttledMs`. Any other gets `tries`, with a pause that begins at `firstMs` and doubles.
+ */
+export const REPEAT = { throttledMs: 60_000, tries: 4, firstMs: 50 };
 /** Long enough for most binds to end. */
 export const CLAIM_SWEEP_MS = 750;
 /** For a waiting job to take a finished one's place in its claim. That is one write, where a release costs four requests. */

@@ -1,6 +1,6 @@
 // Workloads that can never start, one after another, beside a stream of ordinary pods on 5,000 nodes.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { plan } from '../../src/framework/planner.js';
+import { plan } from '../../src/planner/planner.js';
 import { finish } from '../../src/framework/work.js';
 import { conditionOf } from '../../src/sandbox/pod-watch.js';
 import { berth, nodes, pod, podTemplate, requiredTerm } from '../support/manifests.js';

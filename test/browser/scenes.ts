@@ -1,6 +1,6 @@
 // Clusters in memory for the page to show.
 import { slimNamespace } from '../../src/cache/objects.js';
-import { writeReservation } from '../../src/plugins/gpu/reservations/record.js';
+import { writeReservation } from '../../src/plugins/backfill/record.js';
 import { member } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';

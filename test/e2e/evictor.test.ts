@@ -259,6 +259,7 @@ test('a namespace selector that only excludes causes no eviction in vain', async
       },
     ],
   });
+  const before = await evictions('pod-affinity', 'evicted');
   /** An anchor that counts on a small node, and one that does not on a large node, which scores higher. */
   const anchors = async (s: Scene) => {
     const [wrong, right] = await s.addNodes({ cpu: 64 }, { cpu: 2 });
@@ -297,7 +298,7 @@ test('a namespace selector that only excludes causes no eviction in vain', async
       expect(nodeOf(await s.serving('app', app))).toBe(other);
     },
   });
-  expect(await evictions('pod-affinity', 'evicted')).toBe(0);
+  expect(await evictions('pod-affinity', 'evicted')).toBe(before);
 });
 
 const PRIORITIES = { low: 10, middle: 20, high: 30 };

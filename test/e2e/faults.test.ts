@@ -4,7 +4,7 @@ import { readRecord } from '../support/records.js';
 import { Api } from '../../src/kube/api.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
-import { claiming, claimTemplate, deviceClass, HAS_DRA, resourceSlice } from '../support/gangs.js';
+import { claiming, claimTemplate, deviceClass, gangJob, HAS_DRA, resourceSlice } from '../support/gangs.js';
 import { FaultProxy, STARTING, type Injection } from '../support/fault-proxy.js';
 import {
   berth,
@@ -271,6 +271,19 @@ describe('after a 429 with Retry-After', () => {
     expect(arrivals[1]! - arrivals[0]!).toBeGreaterThanOrEqual(3000);
     expect([await c.berth.isReady(), await c.berth.metric('berth_leader')]).toEqual([true, 1]);
     await until('all are bound', () => ['first', ...names].every((name) => c.nodeOf(name)));
+  });
+
+  test('a gang of 64 is planned once and starts whole, although every 50th write is throttled', async () => {
+    await c.addNodes(nodes('big', 64, { gpus: 1 }));
+    let writes = 0;
+    const when = () => ++writes % 50 === 0;
+    const throttled = proxy.inject({ on: 'write', match: /\/binding$|\/leases$/, effect: 429, retryAfter: 1, when });
+    const refusals = () => c.berth.metric('berth_hook_requests_total', { hook: 'bind', result: 'error' });
+    const before = await refusals();
+    await c.create(gangJob('train', 64));
+    await until('all are bound', () => c.pods().filter(({ spec }) => spec.nodeName).length === 64, 60_000);
+    expect(throttled.hits).toBeGreaterThanOrEqual(3);
+    expect(await refusals()).toBe(before);
   });
 
   test('from a disruption budget, only the eviction of that pod waits', async () => {

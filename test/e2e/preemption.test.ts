@@ -10,7 +10,19 @@ import {
   resourceClaim,
   resourceSlice,
 } from '../support/gangs.js';
-import { berth, deployment, hasEnded, job, nodes, pod, priorityClass, until, useCluster } from '../support/harness.js';
+import {
+  berth,
+  deployment,
+  disruptionBudget,
+  hasEnded,
+  job,
+  nodes,
+  pod,
+  podTemplate,
+  priorityClass,
+  until,
+  useCluster,
+} from '../support/harness.js';
 import { record } from '../support/records.js';
 
 const c = useCluster();
@@ -93,6 +105,62 @@ describe('a Job whose pods are preempted', () => {
     await c.kubelet.finish(metadata.name);
     await c.berth.start();
     await until('its success counts', async () => (await statusOf('low')).succeeded === 1);
+  });
+});
+
+describe('the victims', () => {
+  test('are one pod for its slot and another for its CPU, and no third', async () => {
+    await c.addNodes({ name: 'gpu', gpus: 8, cpu: 8 });
+    await Promise.all([start('holder', { gpus: 1, cpu: 1 }), start('etl', { cpu: 6 }), start('small', { cpu: 1 })]);
+    await start('urgent', { gpus: 1, cpu: 4, spec: URGENT });
+    expect(['holder', 'etl', 'small'].map((app) => running(app).length)).toEqual([0, 0, 1]);
+  });
+
+  test('go without a pause where each waiter lacks a device, as under stock kube-scheduler', async () => {
+    await c.addNodes(nodes('gpu', 14, { gpus: 1 }));
+    await c.create(job('low', { gpus: 1 }, { parallelism: 14, completions: 14 }));
+    await runs('low', 14);
+    await c.create(job('high', { gpus: 1, spec: URGENT }, { parallelism: 12, completions: 12 }));
+    await runs('high', 12);
+    expect(running('low')).toHaveLength(2);
+  });
+
+  test('can be a whole gang without GPUs, which then runs again', async () => {
+    await c.addNodes(nodes('cpu', 2));
+    await c.create(gangJob('low', 2, { gpus: undefined, cpu: 6 }, { backoffLimit: 0 }));
+    await runs('low', 2);
+    const urgent = await start('urgent', { cpu: 4, spec: URGENT });
+    await runs('low', 0);
+    await finishAll([urgent]);
+    await runs('low', 2);
+  });
+
+  test('include the client of a preempted server, whose Job then does not fail', async () => {
+    await c.addNodes({ name: 'linux' }, { name: 'windows', os: 'windows', gpus: 1 });
+    await c.create(podTemplate('server', { os: 'windows', gpus: 1 }));
+    await c.create(job('client', { annotations: berth({ 'server-template': 'server' }) }, { backoffLimit: 0 }));
+    const [first] = await runs('client', 1);
+    await finishAll([await start('urgent', { os: 'windows', gpus: 1, spec: URGENT })]);
+    await until('another client runs', () => uids(running('client')).some((uid) => uid !== first.metadata.uid));
+    expect((await statusOf('client')).failed).toBeUndefined();
+  });
+
+  test('are those that their budget allows together', async () => {
+    await c.addNodes(nodes('gpu', 5, { gpus: 1 }));
+    await c.create(priorityClass('middle', 500));
+    await c.createAll([
+      deployment('serve', { gpus: 1 }, { replicas: 3 }),
+      disruptionBudget('serve', { app: 'serve' }, { maxUnavailable: 1 }),
+    ]);
+    await c.create(deployment('dear', { gpus: 1, spec: { priorityClassName: 'middle' } }, { replicas: 2 }));
+    const [servers] = await Promise.all([runs('serve', 3), runs('dear', 2)]);
+    await until(
+      'one may go',
+      async () => (await c.get('PodDisruptionBudget', 'serve')).status.disruptionsAllowed === 1,
+    );
+    await c.create(gangJob('train', 3, { spec: URGENT }));
+    await runs('train', 3);
+    expect(uids(running('serve')).filter((uid) => uids(servers).includes(uid))).toHaveLength(2);
   });
 });
 

@@ -257,6 +257,19 @@ describe('a reservation', () => {
     expect([c.nodeOf('open-ended'), c.nodeOf('too-long')]).toEqual([undefined, undefined]);
   });
 
+  test('keeps CPU from small pods, for a gang that has no GPU', async () => {
+    await c.addNodes(nodes('cpu', 2));
+    await Promise.all(['cpu-1', 'cpu-2'].map((on) => start(on, { on, cpu: 4 })));
+    await c.create(gangJob('solve', 2, { gpus: undefined, cpu: 8 }));
+    await reserved('solve');
+    await finish('cpu-1');
+    await c.create(pod('small', { cpu: 1 }));
+    await says('small', 'not reserved');
+    await finish('cpu-2');
+    await placed('solve', 2);
+    expect(c.nodeOf('small')).toBeUndefined();
+  });
+
   test('allows no backfill while its start is unknown, and is given up if nothing ends', async () => {
     await c.addNodes(nodes('gpu', 2, GPU));
     await start('stuck');
@@ -308,6 +321,24 @@ describe('namespaces', () => {
     for (const n of range(5)) expect(order[n + 1].metadata.namespace).not.toBe(order[n].metadata.namespace);
   });
 
+  test('take turns although Berth is killed after each job, and its pod is deleted', async () => {
+    await c.addNodes({ name: 'gpu', gpus: 1 });
+    const other = await c.addNamespace();
+    const order = observeSlots(c);
+    await start('a-0');
+    await c.createAll([pod('a-1', GPU), pod('a-2', GPU)]);
+    await c.create(inside(other, pod('b-0', GPU)));
+    await until('the turn is on record', async () => {
+      const lease = await c.get('Lease', 'berth-turns', 'berth-system');
+      return JSON.stringify(lease).includes(c.pod('a-0').metadata.uid);
+    });
+    await c.berth.kill();
+    await c.delete('Pod', 'a-0', { gracePeriodSeconds: 0 });
+    await c.berth.start();
+    await until('the next has started', () => order.length === 2);
+    expect(order[1].metadata.name).toBe('b-0');
+  });
+
   test('stay within their caps in a burst through two replicas and a kill -9, and block nobody', async () => {
     await c.addNodes(nodes('gpu', 6, GPU));
     await c.addScheduler(await c.addBerth());
@@ -320,6 +351,17 @@ describe('namespaces', () => {
     await c.berth.restart();
     await start('free');
     await until('all have started', () => order.length === 13, 60_000);
+  });
+
+  test('get back the place under their cap of a pod that is stuck on a lost node', async () => {
+    await c.addNodes(nodes('gpu', 2, GPU));
+    await c.patch('Namespace', c.namespace, { metadata: { labels: berth({ 'gpu-max-slots': '1' }) } });
+    await start('stuck', { ...GPU, on: 'gpu-1' });
+    await until('it runs', () => c.pod('stuck').status.phase === 'Running');
+    await c.kubelet.setNodeReady('gpu-1', false);
+    await c.delete('Pod', 'stuck', { gracePeriodSeconds: 1 });
+    expect(await start('next')).toBe('gpu-2');
+    expect(c.pod('stuck').metadata.deletionTimestamp).toBeDefined();
   });
 
   test('cannot preempt their way past a cap, and are warned of a bad label', async () => {

@@ -113,13 +113,14 @@ test.each([
   ['NodeNameToMetaVictims', (UID) => ({ UID })],
   ['NodeNameToVictims', (uid) => ({ metadata: { uid } })],
 ])('preempt leaves out the nodes that it vetoes, asked with %s', async (key, victim) => {
+  world.addNodes({ name: 'windows', os: 'windows' });
   world.addPod('holder', { gpus: 1, node: 'gpu' });
-  world.addPod('other', { node: 'cpu' });
+  world.addPod('other', { node: 'windows' });
   const candidates = {
     gpu: { Pods: [victim('holder')], NumPDBViolations: 0 },
-    cpu: { Pods: [victim('other')], NumPDBViolations: 0 },
+    windows: { Pods: [victim('other')], NumPDBViolations: 0 },
   };
-  const { body } = await post('preempt', { Pod: unseen('urgent', { gpus: 1 }), [key]: candidates });
+  const { body } = await post('preempt', { Pod: unseen('urgent', { cpu: 1 }), [key]: candidates });
   expect(body).toEqual({ NodeNameToMetaVictims: { gpu: { Pods: [{ UID: 'holder' }], NumPDBViolations: 0 } } });
 });
 

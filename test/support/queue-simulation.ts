@@ -1,7 +1,8 @@
 // The GPU queue over time, with the real plugins and a clock that only moves when told to.
 import { finish } from '../../src/framework/work.js';
-import { plan } from '../../src/framework/planner.js';
-import { queueEntries } from '../../src/framework/queue.js';
+import { plan } from '../../src/planner/planner.js';
+import { queueEntries } from '../../src/queue/order.js';
+import { turnLeases } from '../../src/plugins/shares/turns.js';
 import { berth } from './manifests.js';
 import { World, type PodState } from './world.js';
 
@@ -53,7 +54,11 @@ export class QueueSimulation extends World {
     for (const { actions } of this.plugins.flatMap((plugin) =>
       plugin.reconcileAll ? finish(plugin.reconcileAll(this.view)) : [],
     )) {
-      for (const { target, annotations, conditions } of actions) {
+      for (const { kind, name, target, annotations, conditions } of actions) {
+        if (kind === 'store') {
+          turnLeases(this.cluster).set(turnLeases.slim({ metadata: { name, uid: name, annotations } }));
+          continue;
+        }
         const all = Object.entries({ ...this.pods.get(target.name).state.annotations, ...annotations });
         this.update(target.name, {
           annotations: Object.fromEntries(all.filter(([, value]) => value)),

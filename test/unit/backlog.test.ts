@@ -1,6 +1,6 @@
 // What a burst of pods costs, counted and not timed.
 import { afterEach, expect, jest, test } from '@jest/globals';
-import { QUICK } from '../../src/framework/planner.js';
+import { QUICK } from '../../src/planner/planner.js';
 import { Plenty } from '../../src/scheduling/plenty.js';
 import { CATCH_UP_MS, GROUPS_WAITING, WALK_MS } from '../../src/scheduling/timing.js';
 import { berth, nodes, requiredTerm } from '../support/manifests.js';

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { stringify } from 'yaml';
+import { CORDON } from '../../src/cache/node.js';
 import { checkManifests, manifestsOf } from '../../src/check/check.js';
 import { parseFile } from '../../src/check/documents.js';
 import { reportText } from '../../src/check/text.js';
@@ -311,6 +312,14 @@ describe('with a cluster', () => {
     rows.map(({ name, pods, role, outcome, nodes, victims }) =>
       [name, pods, role, outcome, ...nodes, ...victims.map(({ name }) => name)].join(' '),
     );
+
+  test('a cordon is a wait, and a pod without a GPU is said to go where it would', async () => {
+    const [free, world] = [1, 2].map(() => new World().addNodes({ name: 'a-gpu', gpus: 1 }, { name: 'b-cpu' }));
+    expect(brief(await outcomes(free, [pod('web')]))).toEqual(['web 1 pod runs b-cpu']);
+    world.cluster.nodes.update(world.cluster.nodes.get('a-gpu'), { cordoned: true, taints: [CORDON] });
+    const [row] = await outcomes(world, [pod('train', { gpus: 1 })]);
+    expect([row.outcome, JSON.stringify(row.causes)]).toEqual(['waits', expect.stringContaining('cordoned')]);
+  });
 
   const near = (labels) => ({ spec: { affinity: { podAffinity: requiredTerm(labels) } } });
 

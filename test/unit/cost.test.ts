@@ -5,7 +5,7 @@ import { Tally } from '../../src/cache/snapshot.js';
 import { anchorCheck } from '../../src/fit/affinity.js';
 import { podsNear } from '../../src/fit/matches.js';
 import { spreadCheck } from '../../src/fit/spread.js';
-import { plan, planQuickly, QUICK } from '../../src/framework/planner.js';
+import { plan, planQuickly, QUICK } from '../../src/planner/planner.js';
 import { finish } from '../../src/framework/work.js';
 import { findViolations } from '../../src/plugins/affinity/violations.js';
 import { berth, nodes } from '../support/manifests.js';

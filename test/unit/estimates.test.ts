@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { slimNamespace } from '../../src/cache/objects.js';
 import { finish } from '../../src/framework/work.js';
-import { estimateStarts } from '../../src/framework/estimates.js';
+import { estimateStarts } from '../../src/queue/estimates.js';
 import { statusJson, statusOf } from '../../src/report/status.js';
 import { ofDeployment } from '../support/findings.js';
 import { berth, nodes } from '../support/manifests.js';
@@ -62,12 +62,12 @@ test('a holder of unknown length makes the start unknown, but only for those who
   const world = gpuWorld(2);
   running(world, 'known', 'gpu-1', 0, deadline(600));
   running(world, 'open-ended', 'gpu-2', 0);
-  world.addPod('a-picky', { gpus: 1, on: 'gpu-1', ...deadline(60) });
+  world.addPod('a-compareAllNodes', { gpus: 1, on: 'gpu-1', ...deadline(60) });
   world.addPod('b-any', { gpus: 1 });
-  expect(waits(world)).toEqual({ 'a-picky': 600 });
+  expect(waits(world)).toEqual({ 'a-compareAllNodes': 600 });
   // A Deployment's pod is not expected to end.
   running(world, 'open-ended', 'gpu-2', 0, ofDeployment('model'));
-  expect(waits(world)).toEqual({ 'a-picky': 600, 'b-any': 660 });
+  expect(waits(world)).toEqual({ 'a-compareAllNodes': 600, 'b-any': 660 });
 });
 
 test('a job that fits no node has no estimate and delays nobody, and a group starts together', () => {

@@ -159,7 +159,7 @@ describe('a fault with no cure is judged once, until a change that could help', 
   const labels = berth({ colocate: 'shop' });
   const member = (name: string, state: PodState) => ofDeployment(name, { cpu: 3, labels, ...state });
   const urgent = { gpus: 1, cpu: 3, spec: { priority: 9 }, status: UNSCHEDULABLE };
-  const ballast = { node: 'b', cpu: 6 };
+  const ballast = { node: 'b', cpu: 6, spec: { priority: 9 } };
   const done = { status: { phase: 'Succeeded' } };
 
   async function expectCure(pods: Record<string, PodState>, change: (world: World) => unknown, victim: string) {

@@ -1,10 +1,10 @@
 import { describe, expect, test } from '@jest/globals';
 import { record } from '../support/records.js';
 import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
-import { plan } from '../../src/framework/planner.js';
+import { plan } from '../../src/planner/planner.js';
 import { damaged, describeDamage } from '../../src/plugins/gpu/damage.js';
-import { allowsPreemption } from '../../src/framework/decision.js';
-import { queueEntries } from '../../src/framework/queue.js';
+import { allowsPreemption } from '../../src/queue/decision.js';
+import { queueEntries } from '../../src/queue/order.js';
 import { finish } from '../../src/framework/work.js';
 import { berth, nodes } from '../support/manifests.js';
 import { World } from '../support/world.js';
@@ -157,27 +157,34 @@ describe('the queue', () => {
     expect(world.filter('forger')).toBe(NO_SLOT);
   });
 
-  test('keeps the slot of a node that kube-scheduler is clearing for the head', () => {
+  test('keeps the slot of a node that is being cleared for the head', () => {
     const world = new World().addNodes({ name: 'gpu', gpus: 8, cpu: 4 });
     world.addPod('victim', { cpu: 3, node: 'gpu', metadata: { deletionTimestamp: '2030-01-01T00:00:30Z' } });
-    world.addPod('head', { ...GPU, cpu: 4, spec: { priority: 9 }, status: { nominatedNodeName: 'gpu' } });
+    const annotations = record('preempted', {
+      node: 'gpu',
+      victim: 'victim',
+      kept: { nodes: ['gpu'], until: world.now + 1 },
+    });
+    const status = { conditions: [{ type: 'berth.scheduler/preemptor', status: 'True' }] };
+    world.addPod('head', { ...GPU, cpu: 4, spec: { priority: 9 }, annotations, status });
     world.addPod('small', GPU);
     expect(world.filter('small')).toBe(NO_SLOT);
   });
 });
 
+const GANG = { labels: berth({ gang: 'g' }), annotations: berth({ 'gang-size': '2' }) };
+
 test.each([
-  ['the holder is the victim', {}, {}, ['holder'], 0, true],
-  ['the holder stays', {}, {}, ['bystander'], 0, false],
-  ['the holder is marked no-evict', {}, { annotations: berth({ 'no-evict': 'true' }) }, ['holder'], 0, false],
-  ['another scheduler placed the holder', {}, { spec: { schedulerName: 'other' } }, ['holder'], 0, false],
-  ['a budget would be broken', {}, {}, ['holder'], 1, false],
-  ['preemption is off', { gpu: { preemption: false } }, {}, ['holder'], 0, false],
-  ['a victim is unknown', {}, {}, ['holder', 'unseen'], 0, false],
-])('the preempt verb, when %s', (_name, config, holder, victims, budgetViolations, allowed) => {
-  const world = new World(config).addNodes({ name: 'gpu', gpus: 1 });
-  world.addPod('holder', { ...GPU, node: 'gpu', ...holder });
-  world.addPod('bystander', { node: 'gpu' });
-  const urgent = world.addPod('urgent', { ...GPU, spec: { priority: 9 } });
-  expect(finish(allowsPreemption(urgent, { node: 'gpu', victims, budgetViolations }, world.view))).toBe(allowed);
+  ['a plain pod takes the room of a holder', {}, ['holder'], true],
+  ['a whole gang goes', {}, ['member-1', 'member-2'], true],
+  ['part of a gang would stay', {}, ['member-1'], false],
+  ['the pod takes a slot, so that Berth preempts for it', GPU, ['holder'], false],
+  ['a rule would still refuse the node', { os: 'windows' }, ['holder'], false],
+  ['a victim is unknown', {}, ['holder', 'unseen'], false],
+])('the preempt verb, when %s', (_name, waiter, victims, allowed) => {
+  const world = new World().addNodes({ name: 'gpu', gpus: 1 });
+  world.addPod('holder', { ...GPU, node: 'gpu' });
+  for (const name of ['member-1', 'member-2']) world.addPod(name, { ...GANG, node: 'gpu' });
+  const urgent = world.addPod('urgent', { ...waiter, spec: { priority: 9 } });
+  expect(finish(allowsPreemption(urgent, { node: 'gpu', victims, budgetViolations: 0 }, world.view))).toBe(allowed);
 });

@@ -9,9 +9,10 @@ import { configRecord } from '../../src/config/published.js';
 import { ledgerRecord } from '../../src/cache/ledger.js';
 import { moveRecord } from '../../src/plugins/colocation/keys.js';
 import { roomRecord } from '../../src/plugins/defragment/record.js';
-import { preemptedRecord } from '../../src/plugins/gpu/owed.js';
+import { preemptedRecord } from '../../src/plugins/preemption/record.js';
 import { matchRecord } from '../../src/plugins/pair/keys.js';
 import { configuredRecord } from '../../src/plugins/tasks/keys.js';
+import { untrackedRecord } from '../../src/lifecycle/job-tracking.js';
 import { runRecord } from '../../src/plugins/tasks/watches.js';
 import { berth } from '../support/manifests.js';
 import { World } from '../support/world.js';
@@ -71,6 +72,8 @@ describe('stored formats, version 1', () => {
     ['held', heldRecord, '{"v":1,"node":"n"}'],
     ['wake', wakeRecord, '{"v":1,"nonce":"x","node":"n"}'],
     ['preempted', preemptedRecord, '{"v":1,"node":"n","victim":"u"}'],
+    ['preempted', preemptedRecord, '{"v":1,"node":"n","victim":"u","kept":{"nodes":["n","m"],"until":1}}'],
+    ['untracked', untrackedRecord, '{"v":1,"at":1}'],
     ['move', moveRecord, '{"v":1,"domain":"n","sequence":2}'],
     ['configured', configuredRecord, '{"v":1,"restarts":0}'],
     ['claim', claimRecord, '{"v":1,"nonce":"x","holders":[{"uid":"u","name":"n","namespace":"s"}]}'],
@@ -107,7 +110,7 @@ test('the indexes follow from the objects, whatever the order of events', () => 
     waiting: cluster.waiting.items.map(({ uid }) => uid),
     open: [...cluster.openNodes].map((info) => info.name).sort(),
     nodes: [...cluster.nodeInfos.values()]
-      .map((info) => [info.name, info.free('cpu'), ...[...info.slotHolders].sort()].join())
+      .map((info) => [info.name, info.free('cpu'), ...[...info.slots.keys()].sort()].join())
       .sort(),
   });
   const property = fc.property(fc.array(event, { maxLength: 30, size: 'max' }), (events) => {

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { isMassNodeLoss, massNodeLossEnd } from '../../src/framework/node-loss.js';
+import { isMassNodeLoss, massNodeLossEnd } from '../../src/lifecycle/node-loss.js';
 import { nodes } from '../support/manifests.js';
 import { World } from '../support/world.js';
 

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import type { PodSpec } from '../../src/api/manifest.js';
 import { OLD_OS_LABEL, OS_LABEL, systemOfNode, WINDOWS_BUILD_LABEL } from '../../src/cache/os.js';
-import { podFrom } from '../../src/framework/workloads.js';
+import { podFrom } from '../../src/lifecycle/workloads.js';
 import { World } from '../support/world.js';
 
 const named = (name: string) => ({ os: { name } });

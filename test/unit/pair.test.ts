@@ -4,7 +4,7 @@ import { HELD } from '../../src/api/keys.js';
 import type { RawNode, Template } from '../../src/api/manifest.js';
 import { Executor } from '../../src/controller/executor.js';
 import type { Action, Plan } from '../../src/framework/actions.js';
-import { PEER_IP } from '../../src/framework/workloads.js';
+import { PEER_IP } from '../../src/lifecycle/workloads.js';
 import { fate } from '../../src/plugins/pair/fate.js';
 import { PARTNER_FAILED, SERVER_REFUSED, type Role } from '../../src/plugins/pair/keys.js';
 import { matching } from '../../src/plugins/pair/matching.js';
@@ -382,7 +382,7 @@ describe("a Job's pod that is deleted", () => {
   const resultOf = (name: string, world: World, spec: object) => {
     const [read] = fateOf(name, world).actions;
     const [mark] = read?.kind === 'read' ? read.next({ metadata: {}, spec } as never) : [];
-    return mark?.kind === 'mark' ? (mark.phase ?? (mark.dropFinalizer && 'uncounted')) : 'left';
+    return mark?.kind === 'mark' ? (mark.phase ?? (mark.jobTracking === false && 'uncounted')) : 'left';
   };
 
   // The deletion began 5 s ago.

@@ -2,9 +2,9 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { slimVolumeClaim } from '../../src/cache/storage.js';
-import { whyWaiting } from '../../src/framework/decision.js';
-import { blockerOf, plan, THOROUGH } from '../../src/framework/planner.js';
-import { reasonOf, standingOf } from '../../src/framework/pod-group.js';
+import { whyWaiting } from '../../src/queue/decision.js';
+import { blockerOf, plan, THOROUGH } from '../../src/planner/planner.js';
+import { reasonOf, standingOf } from '../../src/planner/pod-group.js';
 import { finish } from '../../src/framework/work.js';
 import { berth, nodes, requiredTerm } from '../support/manifests.js';
 import { probed } from '../support/probe.js';

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
-import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
-import { allowsPreemption } from '../../src/framework/decision.js';
+import { CLAIM_NODE, claimName, slimClaim, slimNamespace } from '../../src/cache/objects.js';
+import { allowsPreemption } from '../../src/queue/decision.js';
 import { finish } from '../../src/framework/work.js';
 import { record } from '../support/records.js';
 import { findingsOf, terminating, UNSCHEDULABLE } from '../support/findings.js';
@@ -19,7 +19,12 @@ const holder = (node: number, priority: number, state: PodState = {}) =>
 const waiter = (priority: number, state: PodState = {}) => gpuJob(priority, { status: UNSCHEDULABLE, ...state });
 const owed = (node: number, victim: string) => ({
   annotations: record('preempted', { node: `gpu-${node}`, victim }),
-  status: { conditions: [...UNSCHEDULABLE.conditions, { type: 'berth.scheduler/preemptor', status: 'True' }] },
+  status: {
+    conditions: [
+      ...UNSCHEDULABLE.conditions,
+      { type: 'berth.scheduler/preemptor', status: 'True', lastTransitionTime: '2030-01-01T00:00:00Z' },
+    ],
+  },
 });
 
 function cluster(pods: Record<string, PodState>, config: object = {}): World {
@@ -39,7 +44,16 @@ describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
     ['tries the younger of equals first', { low: holder(1, 2, { age: 60 }) }, ['middle', 'low']],
     ['leaves an equal alone', { low: holder(1, 5) }, ['middle']],
     ['looks only at nodes that it may use', { waiter: waiter(5, { on: 'gpu-2' }) }, ['middle']],
-    ['and that it would fit', { waiter: waiter(5, { cpu: 4 }), ballast: { node: 'gpu-1', cpu: 6 } }, ['middle']],
+    [
+      'and that it would fit',
+      { waiter: waiter(5, { cpu: 4 }), ballast: { node: 'gpu-1', cpu: 6, spec: { priority: 5 } } },
+      ['middle'],
+    ],
+    [
+      'takes the slot of one pod and the CPU of another, and no more',
+      { waiter: waiter(5, { cpu: 4 }), ballast: { node: 'gpu-1', cpu: 6 }, small: { node: 'gpu-1', cpu: 1 } },
+      ['ballast+low', 'middle'],
+    ],
     ["leaves another scheduler's holder", { low: holder(1, 1, { spec: { schedulerName: 'other' } }) }, ['middle']],
     ['respects no-evict', marked(berth({ 'no-evict': 'true' })), ['middle']],
     [
@@ -74,7 +88,10 @@ describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
     ['nor before kube-scheduler has tried', { waiter: waiter(5, { status: {} }) }, []],
     [
       'nor while kube-scheduler preempts',
-      { waiter: waiter(5, { status: { ...UNSCHEDULABLE, nominatedNodeName: 'gpu-1' } }) },
+      {
+        waiter: waiter(5, { status: { ...UNSCHEDULABLE, nominatedNodeName: 'gpu-1' } }),
+        victim: { node: 'gpu-1', metadata: terminating(new World()) },
+      },
       [],
     ],
   ])('%s', (_title, changes, expected) => {
@@ -97,19 +114,31 @@ describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
     const world = cluster(standard);
     world.addPod('low', holder(1, 1, { metadata: terminating(world) }));
     const candidate = { node: 'gpu-1', victims: ['low'], budgetViolations: 0 };
-    const allowed = () => finish(allowsPreemption(world.cluster.pods.get('waiter')!, candidate, world.view));
+    const plain = world.addPod('plain', { spec: { priority: 5 } });
+    const allowed = () => finish(allowsPreemption(plain, candidate, world.view));
     expect([victims(world), allowed()]).toEqual([[], true]);
     world.now += 41_000;
     expect([victims(world), allowed()]).toEqual([['middle'], false]);
   });
 
-  test('keeps a free slot for its nomination only while the victim there is leaving', () => {
-    const nominated = waiter(5, { cpu: 4, status: { ...UNSCHEDULABLE, nominatedNodeName: 'gpu-1' } });
-    const world = cluster({ middle: standard.middle, waiter: nominated, small: waiter(0) });
+  test('keeps a free slot while its victim leaves, and tries another node if that one is stuck', () => {
+    const world = cluster({
+      middle: standard.middle,
+      waiter: waiter(5, { cpu: 4, ...owed(1, 'victim') }),
+      small: waiter(0),
+    });
     world.addPod('victim', { node: 'gpu-1', cpu: 6, metadata: terminating(world) });
-    expect(world.filter('small')).toEqual(expect.stringContaining('GPU slot'));
+    expect([world.filter('small'), victims(world)]).toEqual([expect.stringContaining('GPU slot'), []]);
     world.now += 41_000;
-    expect(world.filter('small')).toEqual(['gpu-1']);
+    expect([world.filter('small'), victims(world)]).toEqual([['gpu-1'], ['middle']]);
+  });
+
+  test('is not stopped by a capped waiter of its kind in another namespace', () => {
+    const world = cluster({ ...standard, capped: waiter(5, { age: 9, metadata: { namespace: 'capped' } }) });
+    world.cluster.namespaces.set(
+      slimNamespace({ metadata: { name: 'capped', uid: 'c', labels: berth({ 'gpu-max-slots': '0' }) } }),
+    );
+    expect(victims(world)).toEqual(['low', 'middle']);
   });
 
   test('evicts nobody while another replica of Berth has claimed a slot for it', () => {

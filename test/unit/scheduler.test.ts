@@ -205,22 +205,17 @@ test('a large group goes on naming the member that blocks it when its pods are w
   expect(await filter('member-0')).not.toContain('odd');
 });
 
-test('kube-scheduler may not take a second victim for a job whose first is still going', async () => {
-  const { world, add, preempt } = start(nodes('gpu', 2, { gpus: 1 }));
-  add('first', { ...GPU, node: 'gpu-1' });
-  add('second', { ...GPU, node: 'gpu-2' });
-  const urgent = { ...GPU, spec: { priority: 9 } };
+test('kube-scheduler may not take a second victim for a pod whose first is still going', async () => {
+  const { world, add, preempt } = start(nodes('node', 2));
+  add('first', { cpu: 8, node: 'node-1', metadata: terminating(world) });
+  add('second', { cpu: 8, node: 'node-2' });
+  const urgent = { cpu: 8, spec: { priority: 9 } };
   add('urgent', urgent);
-  expect(await preempt('urgent', 'gpu-2', 'second')).toBe(true);
+  expect(await preempt('urgent', 'node-2', 'second')).toBe(true);
   const status = { conditions: [{ type: 'berth.scheduler/preemptor', status: 'True' }] };
-  add('urgent', { ...urgent, status, annotations: record('preempted', { node: 'gpu-1', victim: 'first' }) });
-  expect(await preempt('urgent', 'gpu-2', 'second')).toBe(false);
-  add('urgent', urgent);
-  add('first', { ...GPU, node: 'gpu-1', metadata: terminating(world) });
-  expect([await preempt('urgent', 'gpu-1', 'first'), await preempt('urgent', 'gpu-2', 'second')]).toEqual([
-    true,
-    false,
-  ]);
+  const kept = { nodes: ['node-1'], until: world.now + 1000 };
+  add('urgent', { ...urgent, status, annotations: record('preempted', { node: 'node-1', victim: 'first', kept }) });
+  expect(await preempt('urgent', 'node-2', 'second')).toBe(false);
 });
 
 test('nor when Berth has yet to hear of the first', async () => {

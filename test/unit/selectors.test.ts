@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { meetsSelectors } from '../../src/plugins/gpu/dra/selectors.js';
+import { meetsSelectors } from '../../src/plugins/dra/selectors.js';
 
 const DEVICE = {
   name: 'gpu-0',

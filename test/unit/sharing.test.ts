@@ -1,8 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { slimNamespace } from '../../src/cache/objects.js';
-import { keepersOf } from '../../src/plugins/gpu/reservations/kept.js';
-import { termsOf } from '../../src/plugins/gpu/shares/terms.js';
+import { keepersOf } from '../../src/plugins/backfill/kept.js';
+import { termsOf } from '../../src/queue/terms.js';
 import { findingsOf, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { member } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';

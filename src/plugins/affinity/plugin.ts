@@ -4,9 +4,9 @@ import type { Node } from '../../cache/node.js';
 import { isAlive, isOtherRevision, type Pod } from '../../cache/pod.js';
 import { anchorCheck, attracts } from '../../fit/affinity.js';
 import { mayMislead, misleadCheck } from '../../fit/namespaces.js';
-import { isLeaving } from '../../framework/eviction.js';
-import { planQuickly } from '../../framework/planner.js';
 import type { Filter, Plugin, View } from '../../framework/plugin.js';
+import { isLeaving } from '../../lifecycle/eviction.js';
+import { planQuickly } from '../../planner/planner.js';
 import { depending, enforcementOf, KEY } from './enforced.js';
 import { findViolations, REASONS } from './violations.js';
 
@@ -64,7 +64,7 @@ function asWritten(isMisled: (node: Node) => boolean, { cluster }: View): Filter
     kind: 'nodes',
     reason: 'a node that meets its pod affinity in the namespaces that it selects',
     allows: ({ node }) => !isMisled(node),
-    stands: () => cluster.moved.position === position,
+    isStillValid: () => cluster.moved.position === position,
   };
 }
 

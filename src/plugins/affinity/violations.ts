@@ -1,14 +1,14 @@
 // Running pods whose own required affinities no longer hold.
+import { keyOf } from '../../api/refs.js';
+import { byQueueOrder, isAlive, workloadOf, type Pod } from '../../cache/pod.js';
 import { affinityCheck, avoided } from '../../fit/affinity.js';
 import { mayMislead, misleadCheck } from '../../fit/namespaces.js';
 import { matchesNode, toleratesNode } from '../../fit/node-fit.js';
-import { byQueueOrder, isAlive, workloadOf, type Pod } from '../../cache/pod.js';
-import { keyOf } from '../../api/refs.js';
 import { warn } from '../../framework/actions.js';
-import { plan, type Outcome } from '../../framework/planner.js';
-import { whyImmovable } from '../../framework/eviction.js';
 import type { Finding, Remedy, View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
+import { whyImmovable } from '../../lifecycle/eviction.js';
+import { plan, type Outcome } from '../../planner/planner.js';
 import { enforcementOf, enforcing, isRunning } from './enforced.js';
 
 export const REASONS = ['node-affinity', 'pod-affinity', 'pod-anti-affinity'];

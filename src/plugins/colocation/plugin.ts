@@ -1,7 +1,7 @@
 import { isWaiting } from '../../cache/pod.js';
 import { act, NOTHING } from '../../framework/actions.js';
-import { SURGE_REMEDY } from '../../framework/eviction.js';
 import { wait, type Filter, type Plugin, type Reconciler } from '../../framework/plugin.js';
+import { SURGE_REMEDY } from '../../lifecycle/eviction.js';
 import { groupOf, type Group } from './group.js';
 import { groupKeyOf, KEYS, membershipOf } from './keys.js';
 import { findFaults, forgetMove, isMoveComplete, NAME, REASONS, recordMove, rolloutHome } from './repair.js';

@@ -1,12 +1,12 @@
 // Bringing a group together again: after a split, or when a member cannot return to the others.
 import { isOtherRevision, type Pod } from '../../cache/pod.js';
 import { warn, type Action } from '../../framework/actions.js';
-import { afterTerminations, isLeaving, whyImmovable } from '../../framework/eviction.js';
-import { preFilter } from '../../framework/filter.js';
-import { FailedSearches, stampOf, unfitFor, type Fits } from '../../framework/hints.js';
-import { plan, QUICK, type Outcome, type PlanOptions } from '../../framework/planner.js';
 import type { Finding, Remedy, View } from '../../framework/plugin.js';
 import { finish, type Work } from '../../framework/work.js';
+import { afterTerminations, isLeaving, whyImmovable } from '../../lifecycle/eviction.js';
+import { preFilter } from '../../planner/filter.js';
+import { FailedSearches, stampOf, unfitFor, type Fits } from '../../planner/hints.js';
+import { plan, QUICK, type Outcome, type PlanOptions } from '../../planner/planner.js';
 import { groupOf, type Group } from './group.js';
 import { byGroup, groupKeyOf, membershipOf, moveRecord } from './keys.js';
 

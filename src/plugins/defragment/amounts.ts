@@ -1,8 +1,8 @@
 // The arithmetic that rules out most nodes, and most sets of pods, before the planner is asked.
 import type { NodeInfo } from '../../cache/node-info.js';
 import type { Pod } from '../../cache/pod.js';
+import { slotsTaken } from '../../fit/slots.js';
 import type { View } from '../../framework/plugin.js';
-import { slotsTaken } from '../../framework/slots.js';
 
 /** Something of which a node has a limited amount. */
 export interface Resource {

@@ -2,11 +2,12 @@
 import { sample } from '../../api/metrics.js';
 import type { Cluster } from '../../cache/cluster.js';
 import { warn, type Action, type Plan } from '../../framework/actions.js';
-import { afterTerminations } from '../../framework/eviction.js';
-import { plan } from '../../framework/planner.js';
 import type { View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
+import { afterTerminations } from '../../lifecycle/eviction.js';
+import { plan } from '../../planner/planner.js';
 import { defragmentConfig, NAME } from './config.js';
+import { withoutPlans } from './kept.js';
 import { PLANS } from './metrics.js';
 import { eraseRoom, PATIENCE_MS, plansOf, type Progress } from './record.js';
 
@@ -43,7 +44,7 @@ export function* endPlans(view: View): Work<Plan> {
 
 function* whyVoid({ waiter, room, staying }: Progress, view: View): Work<string | undefined> {
   if (staying.length > 0 && !defragmentConfig(view.config).enabled) return 'defragment.enabled is off';
-  const later = afterTerminations(view);
+  const later = withoutPlans(afterTerminations(view));
   for (const pod of staying) later.forget(pod);
   const outcome = yield* plan([waiter], later, { among: () => [{ name: room.node }], except: NAME });
   return outcome.kind === 'unfit' ? 'it would not fit there any more' : undefined;

@@ -4,8 +4,8 @@ import { groupBy } from '../../cache/indexes.js';
 import { isCoolingDown, ledgerName, ledgers } from '../../cache/ledger.js';
 import { isAlive, type Pod } from '../../cache/pod.js';
 import { attracts } from '../../fit/affinity.js';
-import { whyProtected } from '../../framework/eviction.js';
 import type { View } from '../../framework/plugin.js';
+import { whyProtected } from '../../lifecycle/eviction.js';
 
 /** These replace an evicted pod, at no cost but its restart. Of other controllers Berth cannot know that. */
 const REPLACERS = ['ReplicaSet', 'StatefulSet', 'ReplicationController'];

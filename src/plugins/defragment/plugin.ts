@@ -2,7 +2,7 @@ import { ledgers } from '../../cache/ledger.js';
 import type { Plugin } from '../../framework/plugin.js';
 import { defragmentConfig, NAME } from './config.js';
 import { endPlans } from './ending.js';
-import { besidePlans } from './kept.js';
+import { followPlans, forPlans } from './kept.js';
 import { defragmentMetrics } from './metrics.js';
 import { isReplica } from './movable.js';
 import { roomOf } from './record.js';
@@ -16,7 +16,8 @@ export const defragmentPlugin: Plugin = {
   config: defragmentConfig,
   podData: [roomOf],
   watches: [ledgers],
-  preFilter: besidePlans,
+  preFilter: followPlans,
+  reservations: forPlans,
   // A replacement can reach its filter call before Berth's watch has shown the plan.
   readsOtherPods: (pod, { config }) => defragmentConfig(config).enabled && isReplica(pod),
   balance: findWaiters,

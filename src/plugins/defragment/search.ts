@@ -6,16 +6,16 @@ import { weightOf } from '../../cache/needs.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { byAge, isAlive, workloadOf, type Pod } from '../../cache/pod.js';
 import { matchesNode, nodeMisfit, toleratesNode } from '../../fit/node-fit.js';
+import { hasFreeSlot } from '../../fit/slots.js';
 import { volumeCheck } from '../../fit/volumes.js';
-import { SHORTLIST } from '../../framework/decision.js';
-import { isLeaving } from '../../framework/eviction.js';
-import { plan, QUICK, type PlanOptions } from '../../framework/planner.js';
 import type { View } from '../../framework/plugin.js';
-import { hasFreeSlot } from '../../framework/slots.js';
 import type { Work } from '../../framework/work.js';
+import { isLeaving } from '../../lifecycle/eviction.js';
+import { plan, QUICK, type PlanOptions } from '../../planner/planner.js';
+import { SHORTLIST } from '../../queue/decision.js';
 import { fewestFor, lacksOf, resourcesOf, without, type Lack } from './amounts.js';
 import { NAME } from './config.js';
-import { nodesInUse } from './kept.js';
+import { nodesInUse, withoutPlans } from './kept.js';
 import { Mobility, ownerOf, replacementFor } from './movable.js';
 import { plansOf } from './record.js';
 
@@ -53,6 +53,7 @@ export class Search {
   /** For each reason, the number of pods that it keeps on nodes which the waiter could use. */
   readonly obstacles = new Map<string, number>();
   private readonly budget = { left: EFFORT };
+  private readonly view: View;
   private readonly mobility: Mobility;
   /** Those that no other waiter's plan uses. */
   private readonly nodes: NodeInfo[] = [];
@@ -62,8 +63,9 @@ export class Search {
 
   constructor(
     private readonly waiter: Pod,
-    private readonly view: View,
+    view: View,
   ) {
+    this.view = withoutPlans(view);
     this.mobility = new Mobility(waiter, view);
     const inUse = nodesInUse(plansOf(view.cluster).filter((other) => other.waiter.uid !== waiter.uid));
     for (const info of view.nodeInfos())

@@ -1,14 +1,14 @@
 // Which waiters get a plan and when, as findings for the evictor.
 import { keyOf } from '../../api/refs.js';
 import { count } from '../../api/text.js';
-import { idOf } from '../../cache/indexes.js';
-import { hasData, hasOtherGate, isQueueGated, isWaiting, type Pod } from '../../cache/pod.js';
+import { hasOtherGate, isQueueGated, isWaiting, workloadOf, type Pod } from '../../cache/pod.js';
 import { inform, type Action } from '../../framework/actions.js';
-import { afterTerminations, isClearingFor, isLeaving } from '../../framework/eviction.js';
-import { plan } from '../../framework/planner.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
-import { podGroupOf } from '../../framework/pod-group.js';
 import type { Work } from '../../framework/work.js';
+import { afterTerminations, isClearingFor, isLeaving } from '../../lifecycle/eviction.js';
+import { plan } from '../../planner/planner.js';
+import { podGroupOf } from '../../planner/pod-group.js';
+import { signature } from '../../planner/signature.js';
 import { defragmentConfig, NAME } from './config.js';
 import { standIns } from './kept.js';
 import { Mobility, replacementFor, replicasOf } from './movable.js';
@@ -36,16 +36,6 @@ export function* needsRoom(pod: Pod, view: View): Work<boolean> {
   return outcome.kind === 'unfit' && !outcome.gaveUp;
 }
 
-/** Waiters of one kind would get the same plan. */
-function kindOf(pod: Pod): string {
-  const { needs, labels, namespace, priority, volumeClaims, resourceClaims, problems } = pod;
-  const isPlain =
-    !hasData(pod) &&
-    !pod.conditions[MAKING_ROOM] &&
-    volumeClaims.length + resourceClaims.length + problems.length === 0;
-  return isPlain ? `${idOf(needs)} ${idOf(labels)} ${namespace} ${priority}` : pod.uid;
-}
-
 /** The plans that were cut short, and the first waiter of each kind. The next gets its turn when that one has a plan. */
 export function* findWaiters(view: View): Work<Finding[]> {
   const { cluster, config } = view;
@@ -65,7 +55,11 @@ export function* findWaiters(view: View): Work<Finding[]> {
   );
   const kinds = new Set<string>();
   for (const pod of [...cluster.stalled.items]) {
-    if (!roomOf(pod) && !hasOtherGate(pod) && kinds.size < kinds.add(kindOf(pod)).size)
+    // What may move for a waiter also depends on its workload, and on whether a plan for it was given up.
+    const kind = pod.conditions[MAKING_ROOM]
+      ? pod.uid
+      : `${signature(pod, cluster)} ${workloadOf(pod).replace(/\/Pod\/.*/, '')}`;
+    if (!roomOf(pod) && !hasOtherGate(pod) && kinds.size < kinds.add(kind).size)
       findings.push(finding(pod, dueAt(pod, view)));
     yield;
   }

@@ -1,42 +1,40 @@
 // A controller makes its pods a few at a time, so a large gang is complete later than a small one that came after it.
-import { byQueueOrder, type Pod } from '../../cache/pod.js';
-import type { Filter, View } from '../../framework/plugin.js';
+import { byQueueOrder } from '../../cache/pod.js';
+import { openNodes } from '../../fit/slots.js';
+import type { Reservation, View } from '../../framework/plugin.js';
+import { KeptRoom, keyOfAssignments } from '../../queue/reservations.js';
+import { GANG_FORMING_MS } from '../../queue/timing.js';
 import { neverFits } from './capacity.js';
 import { gangOf, gangsOf } from './gang.js';
 
-/** How long after its first pod a short gang keeps its turn. Creation times are cut to whole seconds. */
-const FORMING_MS = 3000;
-
-/** Whether the pod would take slots that a gang ahead of it is about to ask for. */
-function isBehindForming(pod: Pod, view: View): boolean {
+/** Keeps free slots for the gangs whose pods are still being made, from the jobs that came just after them. */
+export function* forFormingGangs(view: View): Iterable<Reservation> {
   const { cluster, now } = view;
-  const starters = gangOf(pod, cluster)?.starters ?? [];
-  const [lead = pod] = starters;
-  if (now >= lead.created + FORMING_MS) return false;
-  const forming = view.memo('forming gangs', () =>
-    gangsOf(cluster)
-      .all()
-      .flatMap((gang) => {
-        const first = gang.starters.find(({ takesSlot }) => takesSlot);
-        const isNew = first?.controller && now < first.created + FORMING_MS;
-        return isNew && gang.isShort && !neverFits(gang, view) ? { first, size: gang.size } : [];
-      }),
-  );
-  const wanted = forming
-    .filter(({ first }) => first.created <= lead.created && byQueueOrder(first, lead) < 0)
-    .reduce((sum, { size }) => sum + size, 0);
-  return wanted > 0 && wanted + Math.max(1, starters.length) > cluster.openNodes.size;
-}
-
-export function behindFormingGang(pod: Pod, view: View): Filter | undefined {
-  // One that has been given its node keeps it.
-  if (!pod.takesSlot || view.cluster.nodeOf(pod.uid) !== undefined || !isBehindForming(pod, view)) return undefined;
-  return {
-    kind: 'nodes',
-    reason: 'a slot that is not about to go to a gang',
-    routine: true,
-    allows: () => false,
-    within: () => [],
-    stands: (now) => isBehindForming(pod, now),
-  };
+  const forming = gangsOf(cluster)
+    .short()
+    .flatMap((gang) => {
+      const first = gang.starters.find(({ takesSlot }) => takesSlot);
+      return first?.controller && now < first.created + GANG_FORMING_MS && !neverFits(gang, view)
+        ? { first, gang }
+        : [];
+    })
+    .sort((a, b) => byQueueOrder(a.first, b.first));
+  if (forming.length === 0) return;
+  const kept = new KeptRoom(view);
+  for (const { first, gang } of forming) {
+    const coming = Array.from({ length: gang.missing }, (_, index) => ({ ...first, uid: `${first.uid}+${index}` }));
+    const assignments = kept.fill([...gang.starters.filter(({ takesSlot }) => takesSlot), ...coming], () =>
+      openNodes(view),
+    );
+    // The gangs after this one would find no room either.
+    if (assignments.length === 0 && forming.every((other) => other.first.needs === first.needs)) return;
+    yield {
+      key: keyOfAssignments(assignments),
+      assignments,
+      yieldsTo(pod) {
+        const [lead = pod] = gangOf(pod, cluster)?.starters ?? [];
+        return !pod.takesSlot || lead.created < first.created || byQueueOrder(lead, first) <= 0;
+      },
+    };
+  }
 }

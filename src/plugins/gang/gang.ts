@@ -69,6 +69,7 @@ class Gangs {
   private readonly known = new Map<string, Gang>();
   private readonly changed = new Set<string>();
   private readonly withFounder = new Map<string, Gang>();
+  private readonly lacking = new Map<string, Gang>();
 
   add(pod: Pod): void {
     this.pods.add(pod);
@@ -86,6 +87,7 @@ class Gangs {
     const gang = new Gang(key, [first, ...rest]);
     this.known.set(key, gang);
     if (gang.founder) this.withFounder.set(key, gang);
+    if (gang.isShort && gang.starters.length > 0) this.lacking.set(key, gang);
     return gang;
   }
 
@@ -99,11 +101,18 @@ class Gangs {
     return [...this.withFounder.values()];
   }
 
+  /** Those that have some of their pods, but too few to start. */
+  short(): Gang[] {
+    for (const key of this.changed) this.get(key);
+    return [...this.lacking.values()];
+  }
+
   private touch(pod: Pod): void {
     const key = membershipOf(pod)?.key;
     if (key === undefined) return;
     this.known.delete(key);
     this.withFounder.delete(key);
+    this.lacking.delete(key);
     if (this.pods.get(key).size > 0) this.changed.add(key);
     else this.changed.delete(key);
   }

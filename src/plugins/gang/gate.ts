@@ -1,6 +1,6 @@
 // Until its gang is whole, a member can only fail, and each failure holds kube-scheduler up for a write.
 import { slotsOf } from '../../cache/extensions.js';
-import { DEEP, gateIf } from '../../framework/gated.js';
+import { DEEP, gateIf } from '../../queue/gated.js';
 import { gangsOf } from './gang.js';
 import { membershipOf } from './keys.js';
 

@@ -1,15 +1,15 @@
 import { PREFIX } from '../../api/keys.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { wait, type Plugin, type View, type Wait } from '../../framework/plugin.js';
-import { podGroupOf } from '../../framework/pod-group.js';
+import { podGroupOf } from '../../planner/pod-group.js';
 import { neverFits } from './capacity.js';
-import { behindFormingGang } from './forming.js';
-import { besideNextGang } from './freed.js';
+import { forFormingGangs } from './forming.js';
+import { forNextGang } from './freed.js';
 import { gangOf } from './gang.js';
 import { gate } from './gate.js';
 import { KEYS, membershipOf } from './keys.js';
 import { gangMetrics, gangReport } from './report.js';
-import { atFoundersPlace, besideLeftBehind, NAME } from './resume.js';
+import { forLeftBehind, inheritQueuePosition, NAME } from './resume.js';
 
 function whyWaiting(pod: Pod, view: View): Wait | undefined {
   const membership = membershipOf(pod);
@@ -53,7 +53,7 @@ export const gangPlugin: Plugin = {
   name: NAME,
   keys: KEYS,
   podData: [membershipOf],
-  queueSort: atFoundersPlace,
+  queueSort: inheritQueuePosition,
 
   podGroup(pod, { cluster }) {
     const gang = gangOf(pod, cluster);
@@ -61,22 +61,12 @@ export const gangPlugin: Plugin = {
     return { pods: gang.starters, reason: `room for all of gang ${gang.name} at once`, started: gang.bound.length > 0 };
   },
 
-  preFilter(pod, view) {
-    const gang = gangOf(pod, view.cluster);
-    const isResuming = !!gang && gang.bound.length > 0 && gang.isStarter(pod);
-    if (isResuming || pod.nodeName !== undefined) return whyWaiting(pod, view);
-    return (
-      whyWaiting(pod, view) ?? besideLeftBehind(pod, view) ?? behindFormingGang(pod, view) ?? besideNextGang(pod, view)
-    );
-  },
+  preFilter: whyWaiting,
+  reservations: (view) => [...forLeftBehind(view), ...forFormingGangs(view), ...forNextGang(view)],
 
   admission: { mutations: [gate] },
   preemptedWith,
   pinned: (pod) => membershipOf(pod) && 'it is a member of a gang',
-
-  // kube-scheduler preempts on one node, and would leave the rest of a gang running to no purpose.
-  vetoPreemption: (_pod, victims, _breaksBudget, view) =>
-    victims.some((victim) => preemptedWith(victim, view)?.some((other) => !victims.includes(other))),
 
   metrics: gangMetrics,
   report: gangReport,

@@ -1,6 +1,6 @@
 import type { PluginAdmission } from '../../framework/plugin.js';
+import { gpuConfig } from '../../queue/config.js';
 import { affinityQuotas, autoscale } from './autoscale.js';
-import { gpuConfig } from './config.js';
 import { gate } from './gate.js';
 
 export const gpuAdmission: PluginAdmission = {

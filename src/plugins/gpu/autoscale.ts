@@ -10,7 +10,7 @@ import type { Pod } from '../../cache/pod.js';
 import { matchesNode, shortage, toleratesNode } from '../../fit/node-fit.js';
 import { withDefaults } from '../../framework/admission.js';
 import type { Mutation, View } from '../../framework/plugin.js';
-import { gpuConfig } from './config.js';
+import { gpuConfig } from '../../queue/config.js';
 
 const JOB = `${PREFIX}gpu-job`;
 const LABELS = { [JOB]: 'true' };

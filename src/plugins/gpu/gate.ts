@@ -1,8 +1,8 @@
 // kube-scheduler retries every job that Berth has turned away at nearly every event. A gated job costs it nothing.
 import { hasOtherGate, type Pod } from '../../cache/pod.js';
-import { DEEP, gateIf } from '../../framework/gated.js';
 import type { View } from '../../framework/plugin.js';
-import { gpuSlots } from './devices.js';
+import { DEEP, gateIf } from '../../queue/gated.js';
+import { gpuSlots } from '../../queue/gpus.js';
 
 /** Whether at least so many of the pods are in the queue and have no node. */
 function atLeast(count: number, pods: readonly Pod[], view: View): boolean {

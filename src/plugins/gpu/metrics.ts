@@ -1,12 +1,12 @@
 import { sample, type MetricSpec } from '../../api/metrics.js';
 import type { Pod } from '../../cache/pod.js';
+import { slotsTaken } from '../../fit/slots.js';
 import type { PluginMetrics } from '../../framework/plugin.js';
-import { slotsTaken } from '../../framework/slots.js';
+import { isCapped } from '../../queue/caps.js';
+import { gpuNodes } from '../../queue/gpus.js';
+import { KeptRoom, reservedAgainst } from '../../queue/reservations.js';
 import { damaged } from './damage.js';
-import { gpuNodes } from './devices.js';
 import { freeSlots } from './report.js';
-import { isCapReserved } from './reservations/kept.js';
-import { isCapped } from './shares/caps.js';
 
 const SLOTS: MetricSpec = {
   name: 'gpu_slots',
@@ -51,7 +51,9 @@ export const gpuMetrics: PluginMetrics = {
       free += freeSlots(info, view);
     }
     const queue = view.cluster.waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined);
-    const uncapped = queue.filter((pod) => !isCapped(pod, view) && !isCapReserved(pod, view));
+    const uncapped = queue.filter(
+      (pod) => !isCapped(pod, view) && KeptRoom.of(reservedAgainst(pod, view), view).leavesCap(pod),
+    );
     const oldestOf = (pods: readonly Pod[]): number =>
       pods.reduce((oldest, { created }) => Math.max(oldest, view.now - created), 0) / 1000;
     return [

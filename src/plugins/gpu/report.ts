@@ -4,14 +4,13 @@ import { count, some } from '../../api/text.js';
 import { groupBy } from '../../cache/indexes.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { compareText, type Pod } from '../../cache/pod.js';
-import { suitableNodes } from '../../framework/filter.js';
-import { planQuickly } from '../../framework/planner.js';
+import { hasFreeSlot, slotsTaken } from '../../fit/slots.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps, type Named } from '../../framework/report.js';
-import { hasFreeSlot, slotsTaken } from '../../framework/slots.js';
+import { suitableNodes } from '../../planner/filter.js';
+import { planQuickly } from '../../planner/planner.js';
+import { countClaimed, countGpus, gpuNodes, gpusOf } from '../../queue/gpus.js';
 import { damaged, describeDamage } from './damage.js';
-import { countClaimed } from './dra/amend.js';
-import { countGpus, gpuNodes, gpusOf } from './devices.js';
 
 /** A number is null where the caller may not read all that it depends on. */
 interface GpuNodeStatus {

@@ -2,7 +2,7 @@
 import type { Cluster } from '../../cache/cluster.js';
 import { untilNodesChange } from '../../cache/extensions.js';
 import type { Node } from '../../cache/node.js';
-import { gpuNodes, gpusOf } from './devices.js';
+import { gpuNodes, gpusOf } from '../../queue/gpus.js';
 
 const MOST_CORES = 100_000;
 

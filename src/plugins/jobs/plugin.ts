@@ -1,7 +1,7 @@
 import { podData } from '../../cache/extensions.js';
 import { act, NOTHING } from '../../framework/actions.js';
-import { isOfJob, trackAgain, untrackedRecord } from '../../framework/job-tracking.js';
 import type { Plugin, Reconciler } from '../../framework/plugin.js';
+import { isOfJob, trackAgain, untrackedRecord } from '../../lifecycle/job-tracking.js';
 
 /** A victim that is not being deleted after this long has been spared. It is twice the timeout of a request. */
 const SPARED_AFTER_MS = 30_000;

@@ -3,9 +3,9 @@ import { formatDuration } from '../../api/duration.js';
 import { PREFIX } from '../../api/keys.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
-import { massNodeLossEnd } from '../../framework/node-loss.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
-import { PEER_IP } from '../../framework/workloads.js';
+import { massNodeLossEnd } from '../../lifecycle/node-loss.js';
+import { PEER_IP } from '../../lifecycle/workloads.js';
 import { cameFirst, ownFault, partnerCause, partnerFault, serverRemoval, unsureUntil, type Fault } from './blame.js';
 import { fail, keepFailing, startTimeoutOf, stop, WHOLE_SECOND_MS, type Cause } from './failure.js';
 import {

@@ -9,14 +9,13 @@ import { matching, type KeyReader } from '../../cache/key-reader.js';
 import { isWaiting, type Pod } from '../../cache/pod.js';
 import { duration } from '../../config/fields.js';
 import { configSection } from '../../config/schema.js';
-import { PEER_IP, PEER_KEYS } from '../../framework/workloads.js';
+import { JOB_FINALIZER } from '../../lifecycle/job-tracking.js';
+import { PEER_IP, PEER_KEYS } from '../../lifecycle/workloads.js';
 import { progressOf } from './containers.js';
 
 export const SERVER_OF = `${PREFIX}server-of`;
 export const PARTNER_FAILED = `${PREFIX}PartnerFailed`;
 export const SERVER_REFUSED = `${PREFIX}server-refused`;
-/** The Job controller counts a pod only while it has this. */
-export const JOB_FINALIZER = 'batch.kubernetes.io/job-tracking';
 
 export const KEYS: Keys = {
   ...PEER_KEYS,

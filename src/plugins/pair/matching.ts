@@ -2,7 +2,7 @@ import { byAge, hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
 import { missingClaim } from '../../fit/volumes.js';
 import { act, warn, type Action, type Mark } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
-import { PEER_NAME } from '../../framework/workloads.js';
+import { PEER_NAME } from '../../lifecycle/workloads.js';
 import { byPairKey, byPartner, formOf, matchOf, matchRecord, pairKeyOf, type Role } from './keys.js';
 
 export function matchTo(pod: Pod, role: Role, { uid, name }: { uid: string; name: string }): Mark {

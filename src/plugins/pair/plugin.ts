@@ -1,7 +1,8 @@
 import { PREFIX } from '../../api/keys.js';
-import { hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
+import { hasOtherGate, isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { wait, type Plugin, type View, type Wait } from '../../framework/plugin.js';
-import { PEER_IP, PEER_NAME } from '../../framework/workloads.js';
+import { isOfJob } from '../../lifecycle/job-tracking.js';
+import { PEER_IP, PEER_NAME } from '../../lifecycle/workloads.js';
 import { fate } from './fate.js';
 import { formOf, KEYS, matchOf, matchRecord, pairConfig, pairOf, SERVER_REFUSED } from './keys.js';
 import { matching } from './matching.js';
@@ -74,6 +75,12 @@ export const pairPlugin: Plugin = {
       [PEER_NAME]: server.name,
       [PEER_IP]: server.ip,
     };
+  },
+
+  // Otherwise Berth would fail the partner, and its Job would count that.
+  preemptedWith(victim, { cluster }) {
+    const partner = partnerOf(victim, cluster);
+    return partner && isOfJob(partner) && isAlive(partner) ? [partner] : undefined;
   },
 
   pinned: (pod) => pairOf(pod) && 'it is a member of a pair',

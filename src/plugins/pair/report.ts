@@ -1,9 +1,9 @@
 import { HELD } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { compareText, isAlive, isWaiting, type Pod } from '../../cache/pod.js';
-import { suitableNodes } from '../../framework/filter.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section } from '../../framework/report.js';
+import { suitableNodes } from '../../planner/filter.js';
 import { formOf, matchOf, PARTNER_FAILED } from './keys.js';
 import { byRole, isClient, pairStateOf, partnerOf, type PAIR_STATES } from './state.js';
 

@@ -18,7 +18,7 @@ import {
   podFrom,
   previewOf,
   RETRY_MS,
-} from '../../framework/workloads.js';
+} from '../../lifecycle/workloads.js';
 import { fail, startTimeoutOf, WHOLE_SECOND_MS } from './failure.js';
 import { byPartner, formOf, matchOf, matchRecord, SERVER_OF, SERVER_REFUSED } from './keys.js';
 import { matchTo } from './matching.js';

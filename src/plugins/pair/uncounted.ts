@@ -3,7 +3,7 @@
 import type { Manifest, RawWorkload } from '../../api/manifest.js';
 import { isFinished, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, type Action, type Plan } from '../../framework/actions.js';
-import { JOB_FINALIZER, pairOf, type Match } from './keys.js';
+import { pairOf, type Match } from './keys.js';
 import { hasSucceeded, isFailedByBerth } from './state.js';
 
 /** For a member that is no longer alive. `partner` is what was last seen of the other. */
@@ -24,7 +24,7 @@ export function preventFalseSuccess(pod: Pod, { role }: Match, partner: Pod | un
       return [{ kind: 'mark', target: pod, phase: 'Failed' }];
     // The Job controller does the same to the pods that it deletes itself.
     const message = `It was removed before its pair had ended, so Job ${controller.name} does not count it`;
-    return [{ kind: 'mark', target: pod, dropFinalizer: JOB_FINALIZER }, inform(pod, 'PairInterrupted', message)];
+    return [{ kind: 'mark', target: pod, jobTracking: false }, inform(pod, 'PairInterrupted', message)];
   };
   return act({ kind: 'read', ref: { kind: 'Job', namespace, name: controller.name }, next });
 }

@@ -1,9 +1,9 @@
 import { podIndex } from '../../cache/extensions.js';
 import { deploymentOf, hasData, isAlive, isUnschedulable, isWaiting, workloadOf, type Pod } from '../../cache/pod.js';
 import { act, NOTHING, warn } from '../../framework/actions.js';
-import { afterTerminations, SURGE_REMEDY } from '../../framework/eviction.js';
-import { planQuickly } from '../../framework/planner.js';
 import type { Plugin, Reconciler } from '../../framework/plugin.js';
+import { afterTerminations, SURGE_REMEDY } from '../../lifecycle/eviction.js';
+import { planQuickly } from '../../planner/planner.js';
 
 /** Only for pods that use a rule of Berth's. A rollout of others is kube-scheduler's to explain. */
 function deploymentKeyOf(pod: Pod): string | undefined {

@@ -6,11 +6,12 @@ import { isWaiting, type Pod } from '../../cache/pod.js';
 import { termSelects } from '../../fit/affinity.js';
 import { shortage } from '../../fit/node-fit.js';
 import { act, NOTHING } from '../../framework/actions.js';
-import { faultOf } from '../../framework/filter.js';
-import { retractWait } from '../../framework/held.js';
-import type { Plugin, Reconciler } from '../../framework/plugin.js';
-import { podGroupOf } from '../../framework/pod-group.js';
+import type { Filter, Plugin, Reconciler, Reservation, View } from '../../framework/plugin.js';
 import { finish } from '../../framework/work.js';
+import { retractWait } from '../../lifecycle/held.js';
+import { faultOf } from '../../planner/filter.js';
+import { podGroupOf } from '../../planner/pod-group.js';
+import { KeptRoom, keyOfReservations, nodeKeptFor, reservationsIn, reservedAgainst } from '../../queue/reservations.js';
 
 /** A published wait that keeps no room is only a message, so it may outlive its process for this long. */
 const MESSAGE_LIFE_MS = 60_000;
@@ -51,15 +52,36 @@ function dislodges(pod: Pod, info: NodeInfo, cluster: Cluster): boolean {
   return false;
 }
 
-/** kube-scheduler knows nothing of the room that Berth has assumed for a pod, and forgets a waiting pod's when it restarts. */
+const ASSUMED = 'room that is not kept for another pod';
+
+/** Everything that the answers of `besideKeptRoom` depend on, besides the nodes. */
+function keyOf(pod: Pod, reserved: readonly Reservation[], view: View): string {
+  return reserved.length === 0 ? '' : `${keyOfReservations(reserved)} ${KeptRoom.of(reserved, view).leavesCap(pod)}`;
+}
+
+function besideKeptRoom(pod: Pod, view: View): Filter {
+  const reserved = reservedAgainst(pod, view);
+  const kept = reserved.length > 0 ? KeptRoom.of(reserved, view) : undefined;
+  const leavesCap = kept?.leavesCap(pod) ?? true;
+  const reason = reserved.find((each) => each.reason)?.reason;
+  const key = keyOf(pod, reserved, view);
+  const [own] = reservationsIn(view).flatMap((each) => (each.isPromised && nodeKeptFor(pod, each)) || []);
+  return {
+    kind: 'nodes',
+    reason: reason ?? ASSUMED,
+    key,
+    routine: reason === undefined || !pod.takesSlot,
+    prefer: own,
+    allows: (info) =>
+      (info.assumed === 0 || (shortage(pod.needs, info) === undefined && !dislodges(pod, info, view.cluster))) &&
+      (!kept || (leavesCap && kept.leavesRoom(pod, info))),
+    isStillValid: kept && ((now) => keyOf(pod, reservedAgainst(pod, now), now) === key),
+  };
+}
+
+/** Defends the room that is assumed or reserved for other pods. kube-scheduler knows nothing of either. */
 export const roomPlugin: Plugin = {
   name: 'room',
-  preFilter: (pod, { cluster }) => ({
-    kind: 'nodes',
-    reason: 'room that is not kept for another pod',
-    key: '',
-    routine: true,
-    allows: (info) => info.assumed === 0 || (shortage(pod.needs, info) === undefined && !dislodges(pod, info, cluster)),
-  }),
+  preFilter: besideKeptRoom,
   reconcilers: [publishedWaits],
 };

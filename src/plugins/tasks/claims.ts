@@ -44,7 +44,7 @@ export function claimFilter(pod: Pod, view: View): Filter | undefined {
     kind: 'nodes',
     reason: reasonOf(rules),
     allows: (info) => rules.every(({ allows }) => allows(info)),
-    stands: (later) => reasonOf(rulesFor(pod, later)) === reasonOf(rules),
+    isStillValid: (later) => reasonOf(rulesFor(pod, later)) === reasonOf(rules),
   };
 }
 

@@ -1,11 +1,11 @@
 import { timeOf } from '../../api/conditions.js';
 import type { Labels, RawEvent, Template } from '../../api/manifest.js';
 import { sample, type MetricSpec, type Sample } from '../../api/metrics.js';
-import type { Pod } from '../../cache/pod.js';
 import type { Identity } from '../../api/refs.js';
+import type { Pod } from '../../cache/pod.js';
 import type { Action } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
-import { explainRefusal, findTemplate, ownedBy } from '../../framework/workloads.js';
+import { explainRefusal, findTemplate, ownedBy } from '../../lifecycle/workloads.js';
 import { TASK } from './keys.js';
 import type { Task } from './task.js';
 import type { TaskJob } from './watches.js';

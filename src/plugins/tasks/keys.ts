@@ -5,7 +5,7 @@ import type { RawPod } from '../../api/manifest.js';
 import { RecordFormat } from '../../api/records.js';
 import { podData, podIndex, type PodSource } from '../../cache/extensions.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
-import { PEER_KEYS } from '../../framework/workloads.js';
+import { PEER_KEYS } from '../../lifecycle/workloads.js';
 import { parseTask, type Task } from './task.js';
 
 export const TASK = `${PREFIX}task`;

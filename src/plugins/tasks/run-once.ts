@@ -4,7 +4,7 @@ import { identify } from '../../cache/objects.js';
 import { deploymentOf, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
-import { explainRefusal, RETRY_MS } from '../../framework/workloads.js';
+import { explainRefusal, RETRY_MS } from '../../lifecycle/workloads.js';
 import {
   countRun,
   failureOf,
@@ -16,7 +16,7 @@ import {
   templateFault,
   whenPodRefused,
 } from './job.js';
-import { RUN_ONCE, runOnceOf, OF_DEPLOYMENT, waitingByRevision } from './keys.js';
+import { OF_DEPLOYMENT, RUN_ONCE, runOnceOf, waitingByRevision } from './keys.js';
 import { stuckIn } from './progress.js';
 import { withTaskPod } from './task-pod.js';
 import type { Task } from './task.js';

@@ -4,7 +4,7 @@ import type { Labels, Manifest, RawService, Template } from '../../api/manifest.
 import { slotsOf } from '../../cache/extensions.js';
 import type { Action } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
-import { findTemplate, podFrom, previewOf } from '../../framework/workloads.js';
+import { findTemplate, podFrom, previewOf } from '../../lifecycle/workloads.js';
 import { claimObstacle } from './claims.js';
 import { copyForCommand, ephemeralFault, without } from './copy.js';
 import { withoutDevices } from './devices.js';

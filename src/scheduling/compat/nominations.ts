@@ -4,8 +4,8 @@ import { isParked, isUnschedulable, isWaiting, ownNominationOf, type Pod } from 
 import type { Runtime } from '../../controller/runtime.js';
 import { Pass } from '../../controller/timers.js';
 import { misfitOf } from '../../fit/fit.js';
-import { isClearingFor } from '../../framework/eviction.js';
 import type { Work } from '../../framework/work.js';
+import { isClearingFor } from '../../lifecycle/eviction.js';
 import type { Store } from '../store.js';
 import { ORPHAN_MS, SETTLE_MS } from '../timing.js';
 import type { Writer } from '../writer.js';

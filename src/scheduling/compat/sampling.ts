@@ -2,8 +2,8 @@ import { LRUCache } from 'lru-cache';
 import type { Cluster } from '../../cache/cluster.js';
 import type { Needs } from '../../cache/needs.js';
 import type { Pod } from '../../cache/pod.js';
+import { hasPossibleVictim } from '../../cache/priorities.js';
 import { nodeMisfit } from '../../fit/node-fit.js';
-import { hasPossibleVictim } from '../priorities.js';
 import { MISFITS_MS } from '../timing.js';
 
 /** kube-scheduler looks at every node up to this many, and at a sample above it. */

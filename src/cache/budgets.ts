@@ -1,0 +1,69 @@
+// PodDisruptionBudgets, judged as the Eviction API judges them. A dry run cannot do that for several pods: it uses up
+// nothing, so each of three victims passes although their budget allows one eviction.
+import type { LabelSelector, Metadata } from '../api/manifest.js';
+import { keyOf, type Identity } from '../api/refs.js';
+import { selects } from '../api/selectors.js';
+import { indexOf, watch } from './extensions.js';
+import { groupBy } from './indexes.js';
+import { identify } from './objects.js';
+import { isAlive, type Pod } from './pod.js';
+
+export interface Budget extends Identity {
+  readonly selector: LabelSelector | undefined;
+  /** How many more pods may be evicted. It is 0 until the controller has seen the budget's latest spec. */
+  readonly allowed: number;
+  /** Whether a pod that is not Ready may go without using up any of that. */
+  readonly letsUnreadyGo: boolean;
+}
+
+export interface RawBudget {
+  readonly metadata: Metadata & { readonly generation?: number };
+  readonly spec?: { readonly selector?: LabelSelector; readonly unhealthyPodEvictionPolicy?: string };
+  readonly status?: Partial<
+    Record<'observedGeneration' | 'disruptionsAllowed' | 'currentHealthy' | 'desiredHealthy', number>
+  >;
+}
+
+export function slimBudget(raw: RawBudget): Budget {
+  const { observedGeneration = 0, disruptionsAllowed = 0, currentHealthy = 0, desiredHealthy = 0 } = raw.status ?? {};
+  return {
+    ...identify('PodDisruptionBudget', raw),
+    selector: raw.spec?.selector,
+    allowed: observedGeneration < (raw.metadata.generation ?? 0) ? 0 : disruptionsAllowed,
+    letsUnreadyGo:
+      raw.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow' ||
+      (desiredHealthy > 0 && currentHealthy >= desiredHealthy),
+  };
+}
+
+export const budgets = watch<Budget>({ kind: 'PodDisruptionBudget', scope: 'namespaced', keyOf, slim: slimBudget });
+export const budgetsByNamespace = indexOf(budgets, ({ namespace }) => namespace);
+
+/** The budgets that the pod's eviction would be charged to. The API server refuses a pod that has several. */
+export function budgetsOf(pod: Pod, inNamespace: Iterable<Budget>): Budget[] {
+  if (pod.phase === 'Pending' || !isAlive(pod)) return [];
+  const matching = [...inNamespace].filter(({ selector }) => selects(selector, pod.labels));
+  return matching.length === 1 && !pod.ready && matching[0]?.letsUnreadyGo ? [] : matching;
+}
+
+export interface Overdraft {
+  readonly budget: Budget;
+  /** The victims that it covers, in the order given. */
+  readonly victims: readonly [Pod, ...Pod[]];
+}
+
+/** A budget that does not allow all of its victims at once, if there is one. */
+export function findOverdraft(
+  victims: readonly Pod[],
+  budgetsIn: (namespace: string) => Iterable<Budget>,
+): Overdraft | undefined {
+  const charges = [];
+  for (const pod of victims) {
+    const [budget, second] = budgetsOf(pod, budgetsIn(pod.namespace));
+    if (budget && second) return { budget: { ...budget, allowed: 0 }, victims: [pod] };
+    if (budget) charges.push({ pod, budget });
+  }
+  for (const [budget, [first, ...rest]] of groupBy(charges, (charge) => charge.budget))
+    if (rest.length >= budget.allowed) return { budget, victims: [first.pod, ...rest.map(({ pod }) => pod)] };
+  return undefined;
+}

@@ -1,0 +1,102 @@
+// Which running pods must leave for a group to fit, in every resource. Preemption and backfill both ask it.
+import type { Assignment } from '../cache/cluster.js';
+import type { Pod } from '../cache/pod.js';
+import { NOWHERE } from '../cache/snapshot.js';
+import { shortage } from '../fit/node-fit.js';
+import { hasFreeSlot } from '../fit/slots.js';
+import type { View } from '../framework/plugin.js';
+import type { Work } from '../framework/work.js';
+import { plan, type PlanOptions } from './planner.js';
+
+/** Pods that leave together or not at all, such as a gang. */
+export type VictimSet = readonly Pod[];
+
+export interface Clearance {
+  /** In the order in which they were offered. */
+  readonly leaving: readonly VictimSet[];
+  readonly assignments: readonly Assignment[];
+}
+
+/** With no more sets than this, each is also tried for whether another plan can do without it. */
+const FEW_SETS = 32;
+
+/**
+ * The sets that must leave for the pods to fit, and where the pods then go. `candidates` has the cheapest first. None
+ * is taken if those before it are enough, and none that the plan can do without.
+ */
+export function* makeRoom(
+  pods: readonly Pod[],
+  candidates: readonly VictimSet[],
+  view: View,
+  options?: PlanOptions,
+): Work<Clearance | undefined> {
+  const search = new Search(pods, view, options);
+  // 1. Find the shortest start of the list that makes room, by doubling its length and then halving the gap.
+  let [tooFew, enough] = [-1, candidates.length + 1];
+  while (enough - tooFew > 1) {
+    const length = search.best ? (tooFew + enough) >> 1 : Math.min(2 * tooFew + 2, candidates.length);
+    if (yield* search.attempt(candidates.slice(0, length))) enough = length;
+    else tooFew = length;
+  }
+  if (!search.best) return undefined;
+  // 2. Spare the sets that still fit on their nodes beside that plan.
+  yield* search.spare(fittingBack(search.best, view));
+  // 3. Spare any that another plan can do without, the dearest first.
+  const { leaving } = search.best;
+  if (leaving.length > 1 && leaving.length <= FEW_SETS)
+    for (const set of leaving.toReversed()) yield* search.spare([set]);
+  return search.best;
+}
+
+class Search {
+  /** The last attempt that made room. */
+  best: Clearance | undefined;
+
+  constructor(
+    private readonly pods: readonly Pod[],
+    private readonly view: View,
+    private readonly options: PlanOptions | undefined,
+  ) {}
+
+  *attempt(leaving: readonly VictimSet[]): Work<boolean> {
+    const later = this.view.fork();
+    for (const set of leaving) {
+      for (const pod of set) later.forget(pod);
+      yield;
+    }
+    const outcome = yield* plan(this.pods, later, this.options);
+    if (outcome.kind === 'placement') this.best = { leaving, assignments: outcome.assignments };
+    return outcome.kind === 'placement';
+  }
+
+  /** Spares all these sets if it can. Otherwise one is needed for a cap or an affinity, and it tries each half. */
+  *spare(sets: readonly VictimSet[]): Work<void> {
+    const spared = new Set(sets);
+    if (sets.length === 0 || (yield* this.attempt(this.best?.leaving.filter((set) => !spared.has(set)) ?? []))) return;
+    if (sets.length === 1) return;
+    yield* this.spare(sets.slice(0, sets.length >> 1));
+    yield* this.spare(sets.slice(sets.length >> 1));
+  }
+}
+
+/** The leaving sets for which the planned nodes would still have room, the dearest first. */
+function fittingBack({ leaving, assignments }: Clearance, view: View): VictimSet[] {
+  const used = new Set(assignments.map(({ node }) => node));
+  const placesOf = (set: VictimSet): Assignment[] =>
+    set.map((pod) => ({ pod, node: view.nodeOf(pod) ?? NOWHERE })).filter(({ node }) => used.has(node));
+  const later = view.fork();
+  for (const set of leaving) for (const { pod } of placesOf(set)) later.forget(pod);
+  for (const { pod, node } of assignments) later.assume(pod, node);
+  const putBack = ({ pod, node }: Assignment): boolean => {
+    const info = later.nodeInfo(node);
+    if (!info || shortage(pod.needs, info) || (pod.takesSlot && !hasFreeSlot(info, later, pod))) return false;
+    later.assume(pod, node);
+    return true;
+  };
+  return leaving.toReversed().filter((set) => {
+    const places = placesOf(set);
+    if (places.every(putBack)) return true;
+    for (const { pod } of places) later.forget(pod);
+    return false;
+  });
+}

@@ -1,0 +1,64 @@
+import type { Taint } from '../api/manifest.js';
+import { termSelectsNode, tolerates } from '../api/selectors.js';
+import type { NodeInfo } from '../cache/node-info.js';
+import type { Pod } from '../cache/pod.js';
+import type { View } from '../framework/plugin.js';
+import { scorerOf } from './filter.js';
+
+export type Rank = (info: NodeInfo) => number;
+
+/** How much the pods' preferred node affinities like a node. */
+export function preferenceFor(pods: readonly Pod[], { node }: NodeInfo): number {
+  let total = 0;
+  for (const pod of pods) {
+    for (const { weight, preference } of pod.needs.preferredNodes)
+      if (termSelectsNode(preference, node)) total += weight;
+  }
+  return total;
+}
+
+/** Stands in for kube-scheduler's scoring where Berth has to name the node itself. Higher is better. */
+export function rankOf(pod: Pod, followers: readonly Pod[], view: View): Rank {
+  const score = scorerOf(pod, view);
+  const pods = [pod, ...followers].filter(({ needs }) => needs.preferredNodes.length > 0);
+  const direction = view.config.scoring === 'pack' ? 1 : -1;
+  const shuns = (taint: Taint): boolean =>
+    taint.effect === 'PreferNoSchedule' && !tolerates(pod.needs.tolerations, taint);
+  return (info) => {
+    const { node, load } = info;
+    const preference = pods.length > 0 ? preferenceFor(pods, info) : 0;
+    return preference * 1000 - Number(node.taints.some(shuns)) * 500 + (score?.(node) ?? 0) * 10 + direction * load;
+  };
+}
+
+/** The best first, and equals in the order given. Most callers stop among the very best, so the rest are sorted only on demand. */
+export function* byRank(infos: readonly NodeInfo[], rank: Rank): Iterator<NodeInfo> {
+  const points = infos.map(rank);
+  const most = points.reduce((a, b) => Math.max(a, b), -Infinity);
+  yield* infos.filter((_, index) => points[index] === most);
+  const rest = infos.map((info, index) => ({ info, points: points[index] ?? 0 })).filter((each) => each.points < most);
+  for (const { info } of rest.sort((a, b) => b.points - a.points)) yield info;
+}
+
+/** Nodes by rank. The best is taken first, and of equals the one that was put last. */
+export class NodePool {
+  /** The best is last. */
+  private readonly batch: { readonly info: NodeInfo; readonly points: number }[] = [];
+
+  constructor(private readonly rank: Rank) {}
+
+  take(): NodeInfo | undefined {
+    return this.batch.pop()?.info;
+  }
+
+  put(info: NodeInfo): void {
+    const points = this.rank(info);
+    let [low, high] = [0, this.batch.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((this.batch[middle]?.points ?? 0) <= points) low = middle + 1;
+      else high = middle;
+    }
+    this.batch.splice(low, 0, { info, points });
+  }
+}

@@ -1,0 +1,109 @@
+import { sample, type MetricSpec } from '../../api/metrics.js';
+import { age, count, some, timestamp } from '../../api/text.js';
+import { NodeInfo } from '../../cache/node-info.js';
+import type { Plugin, PluginReport } from '../../framework/plugin.js';
+import { cause, section, type Named } from '../../framework/report.js';
+import { suitableNodes } from '../../planner/filter.js';
+import { KeptRoom, nodeKeptFor, reservedAgainst } from '../../queue/reservations.js';
+import { foreseeReservations } from './foresee.js';
+import { keepersOf, storedReservations, type Keeper } from './kept.js';
+import { reservationOf } from './record.js';
+import { reserve } from './reserve.js';
+
+interface ReservationStatus extends Named {
+  readonly slots: number;
+  /** Those of them that are free and kept. */
+  readonly keptSlots: number;
+  readonly nodes: readonly string[];
+  readonly due: string | null;
+}
+
+function nodesOf({ assignments, extra }: Keeper): string[] {
+  return [...new Set([...assignments, ...extra.assignments].flatMap(({ node }) => node || []))];
+}
+
+const report: PluginReport = {
+  status: (view, scope) =>
+    section<ReservationStatus>(
+      {
+        field: 'reservations',
+        order: 21,
+        title: 'Reservations',
+        columns: {
+          NAMESPACE: (row) => row.namespace,
+          POD: (row) => row.name,
+          KEPT: (row) => `${row.keptSlots}/${row.slots}`,
+          DUE: (row) => (row.due === null ? 'unknown' : `in ${age(Math.max(0, Date.parse(row.due) - view.now))}`),
+          NODES: (row) => some(row.nodes),
+        },
+      },
+      keepersOf(view).map((keeper) => ({
+        namespace: keeper.carrier.namespace,
+        name: keeper.carrier.name,
+        slots: keeper.assignments.length,
+        keptSlots: keeper.idleSlots,
+        nodes: nodesOf(keeper),
+        due: keeper.record.due === undefined ? null : timestamp(keeper.record.due),
+      })),
+      scope,
+    ),
+
+  obstacles(pod, view, causes) {
+    const reserved = keepersOf(view).flatMap((keeper) => [keeper, keeper.extra]);
+    const against = pod.ours ? reservedAgainst(pod, view).filter((each) => reserved.includes(each)) : [];
+    const [free, room] = [new KeptRoom(view), new KeptRoom(view, against)];
+    const isKept = (info: NodeInfo): boolean =>
+      free.hasRoom(pod, info) && !(room.leavesCap(pod) && room.leavesRoom(pod, info));
+    const kept = against.length > 0 ? suitableNodes(pod, view).filter(isKept) : [];
+    if (kept.length === 0) return [...causes];
+    const [due] = keepersOf(view).flatMap(({ record }) => ((record.due ?? 0) > view.now ? (record.due ?? []) : []));
+    const message = `Free ${pod.takesSlot ? 'GPU slots' : 'resources'} on ${count(kept.length, 'node')} are reserved for a job that has waited longer`;
+    const fix =
+      due && `a pod whose activeDeadlineSeconds and grace period end within ${age(due - view.now)} may use them`;
+    return [cause('reserved', message, fix || undefined), ...causes];
+  },
+
+  explain(pod, view) {
+    const keeper = keepersOf(view).find((each) => nodeKeptFor(pod, each) !== undefined);
+    if (!keeper) return [];
+    const { idleSlots, assignments, record } = keeper;
+    const start = record.due === undefined ? '' : `, and it is due to start by ${timestamp(record.due)}`;
+    return [
+      cause(
+        'reservation',
+        `Freed ${pod.takesSlot ? 'slots are' : 'room is'} kept for it: ${idleSlots} of ${assignments.length} so far${start}`,
+      ),
+    ];
+  },
+};
+
+const RESERVATIONS: MetricSpec = { name: 'gpu_reservations', type: 'gauge', help: 'Entries for which slots are kept.' };
+const RESERVED: MetricSpec = {
+  name: 'gpu_reserved_slots',
+  type: 'gauge',
+  help: 'Free GPU slots that a reservation keeps.',
+};
+
+/** Freed slots are kept for an entry that has been passed over for too long, and short jobs fill in until it starts. */
+export const backfillPlugin: Plugin = {
+  name: 'backfill',
+  keys: { reserved: { place: 'condition' } },
+  podData: [reservationOf],
+  reservations: storedReservations,
+  reconcileAll: reserve,
+  foresee: foreseeReservations,
+  metrics: {
+    specs: [RESERVATIONS, RESERVED],
+    scrape(view) {
+      const keepers = keepersOf(view);
+      return [
+        sample(RESERVATIONS, keepers.length),
+        sample(
+          RESERVED,
+          keepers.reduce((sum, { carrier, idleSlots }) => sum + (carrier.takesSlot ? idleSlots : 0), 0),
+        ),
+      ];
+    },
+  },
+  report,
+};

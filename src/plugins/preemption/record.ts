@@ -1,0 +1,91 @@
+// A waiter that has had pods evicted is owed their room.
+import { condition, conditionsOf } from '../../api/conditions.js';
+import { PREFIX } from '../../api/keys.js';
+import { RecordFormat } from '../../api/records.js';
+import { podData, podIndex } from '../../cache/extensions.js';
+import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
+import type { Mark } from '../../framework/actions.js';
+import type { Reservation, View } from '../../framework/plugin.js';
+import { isLeaving } from '../../lifecycle/eviction.js';
+import { podGroupOf } from '../../planner/pod-group.js';
+import { keyOfAssignments, storedAssignments } from '../../queue/reservations.js';
+import { PREEMPTOR_MS } from '../../queue/timing.js';
+import { z } from 'zod';
+
+const PREEMPTOR = `${PREFIX}preemptor`;
+const MOST_ROUNDS = 3;
+
+/** On the waiter. `victim` is the last pod to be evicted, and `node` the first of `kept.nodes`. */
+export const preemptedRecord = new RecordFormat(
+  'preempted',
+  z.object({
+    node: z.string(),
+    victim: z.string(),
+    /** Without it, `node` is kept for as long as a victim with the default grace period would take. */
+    kept: z.object({ nodes: z.array(z.string()), until: z.number() }).optional(),
+    /** How many rounds of evictions the waiter has had. Without it, one. */
+    round: z.number().optional(),
+  }),
+);
+
+/** The record keeps others from room, so it counts only beside a condition, which users cannot write. */
+export const debtOf = podData('preempted', ({ keys, raw }) => {
+  const record = keys.record(preemptedRecord);
+  const since = record && conditionsOf(raw.status?.conditions)[PREEMPTOR]?.since;
+  if (!record || since === undefined) return undefined;
+  const { node, victim, kept = { nodes: [node], until: since + 30_000 + PREEMPTOR_MS }, round = 1 } = record;
+  return { ...kept, victim, round, since };
+});
+
+const preemptors = podIndex((pod) => (debtOf(pod) && isWaiting(pod) ? '' : undefined));
+
+export function recordDebt(waiter: Pod, victims: readonly Pod[], nodes: string[], now: number): Mark {
+  const [node = ''] = nodes;
+  const until = now + 1000 * Math.max(...victims.map(({ stopSeconds }) => stopSeconds)) + PREEMPTOR_MS;
+  const message =
+    nodes.length > 1
+      ? 'Pods are evicted for this pod and its group'
+      : `Pods are evicted for this pod, to make room on node ${node}`;
+  return {
+    kind: 'mark',
+    target: waiter,
+    annotations: preemptedRecord.write({
+      node,
+      victim: victims.at(-1)?.uid ?? '',
+      kept: { nodes, until },
+      round: (debtOf(waiter)?.round ?? 0) + 1,
+    }),
+    conditions: [condition(PREEMPTOR, true, 'SlotOwed', message, now)],
+  };
+}
+
+/** Victims do not leave at the same moment, and the room of the first must still be free when the last has gone. */
+export function* forPreemptors(view: View): Iterable<Reservation> {
+  for (const waiter of preemptors(view.cluster).get('')) {
+    const debt = debtOf(waiter);
+    if (!debt || view.now >= debt.until || view.nodeOf(waiter) !== undefined) continue;
+    const assignments = storedAssignments(podGroupOf(waiter, view), debt.nodes);
+    if (assignments.some(({ pod, node }) => view.rejectedByScheduler(pod)?.(node))) continue;
+    if (debt.nodes.some((node) => hasStuckPod(node, view))) continue;
+    yield { key: keyOfAssignments(assignments), assignments, isPromised: true, yieldsTo: () => false };
+  }
+}
+
+/**
+ * A waiter gets one round of evictions. If that did not help for a cause that Berth cannot see, a second would not
+ * either. It gets another only if a victim is stuck on its node, or another scheduler has taken the room.
+ */
+export function mayEvictFor(pod: Pod, view: View): boolean {
+  const debt = debtOf(pod);
+  const last = view.cluster.pods.get(debt?.victim ?? '');
+  // If the last victim is alive, the round was cut short.
+  if (!debt || (last && isAlive(last))) return pod.mayPreempt;
+  const isIntruder = ({ ours, boundAt = 0 }: Pod): boolean => !ours && boundAt >= debt.since;
+  const isThwarted = (node: string): boolean =>
+    hasStuckPod(node, view) || [...view.cluster.podsOn(node)].some(isIntruder);
+  return debt.round < MOST_ROUNDS && debt.nodes.some(isThwarted);
+}
+
+function hasStuckPod(node: string, { cluster, now }: View): boolean {
+  return [...cluster.terminating.get(node)].some((pod) => !isLeaving(pod, now));
+}

@@ -1,0 +1,130 @@
+// Whose turn it is among namespaces that hold equal shares, as all do when a single slot comes free. This is start-time
+// fair queuing: each start moves its namespace back by one over its weight, and one that was idle saves up nothing.
+// The turns are those on record, moved on by the bound pods that are newer. So every process works out the same.
+import { z } from 'zod';
+import { PREFIX } from '../../api/keys.js';
+import type { RawLease } from '../../api/manifest.js';
+import { RecordFormat, type RecordOf } from '../../api/records.js';
+import { Cluster } from '../../cache/cluster.js';
+import { watch } from '../../cache/extensions.js';
+import { groupBy, SortedList } from '../../cache/indexes.js';
+import { identify, type Versioned } from '../../cache/objects.js';
+import { compareText, type Pod } from '../../cache/pod.js';
+import { act, NOTHING, type Plan } from '../../framework/actions.js';
+import type { Future, View } from '../../framework/plugin.js';
+import { isFair, termsOf } from '../../queue/terms.js';
+
+const LABEL = `${PREFIX}turns`;
+/** Keeps the record within the size of an annotation. */
+const MOST_ENTRIES = 2000;
+
+export const turnsRecord = new RecordFormat(
+  'turns',
+  z.object({
+    /** The time of the latest Binding that is counted, and the UIDs of the pods of that second that are counted. */
+    at: z.number(),
+    counted: z.array(z.string()),
+    /** How far behind the others each namespace is. The lowest goes first, and one that is not listed has 0. */
+    behind: z.record(z.string(), z.number()),
+  }),
+);
+
+type Turns = RecordOf<typeof turnsRecord>;
+
+const NO_TURNS: Turns = { at: 0, counted: [], behind: {} };
+
+/** A record that cannot be read is started afresh, which costs a namespace one turn at most. */
+export const turnLeases = watch<Versioned & { readonly turns: Turns }>({
+  kind: 'Lease',
+  scope: 'own-namespace',
+  labelSelector: LABEL,
+  keyOf: ({ name }) => name,
+  slim: (raw: RawLease) => ({
+    ...identify('Lease', raw),
+    turns: turnsRecord.read(raw.metadata.annotations) ?? NO_TURNS,
+  }),
+});
+
+const latestLast = (): SortedList<Pod> =>
+  new SortedList(
+    (a, b) => (a.boundAt ?? 0) - (b.boundAt ?? 0) || compareText(a.uid, b.uid),
+    ({ takesSlot, boundAt }) => takesSlot && boundAt !== undefined,
+  );
+
+function leaseName({ config }: View): string {
+  return `${config.schedulerName}-turns`;
+}
+
+/** Moves the namespace back for one start. Once a namespace that was behind has had its turn, nobody owes that much any more. */
+function take(behind: Map<string, number>, namespace: string, cluster: Cluster): void {
+  const lag = behind.get(namespace) ?? 0;
+  for (const [other, own] of lag > 0 ? behind : []) {
+    if (own > lag) behind.set(other, own - lag);
+    else behind.delete(other);
+  }
+  behind.set(namespace, 1 / termsOf(namespace, cluster).weight);
+}
+
+function currentTurns(view: View): Turns {
+  const { cluster } = view;
+  const stored = turnLeases(cluster).get(leaseName(view))?.turns ?? NO_TURNS;
+  const { items } = cluster.pods.index(latestLast);
+  const recent = items.slice(
+    Math.max(items.length - MOST_ENTRIES, items.findLastIndex(({ boundAt = 0 }) => boundAt < stored.at) + 1),
+  );
+  const counted = new Set(stored.counted);
+  const uncounted = recent.filter(({ uid }) => !counted.has(uid));
+  if (uncounted.length === 0) return stored;
+  const behind = new Map(Object.entries(stored.behind));
+  for (const second of groupBy(uncounted, ({ boundAt }) => boundAt).values()) {
+    // Bindings are dated to the second. Within one, they are taken to have come in turn.
+    const lines = [...groupBy(second, ({ namespace }) => namespace)].map(([namespace, { length }]) => ({
+      namespace,
+      length,
+    }));
+    for (let left = second.length; left > 0; left--) {
+      const next = lines
+        .filter(({ length }) => length > 0)
+        .reduce((a, b) => ((behind.get(b.namespace) ?? 0) < (behind.get(a.namespace) ?? 0) ? b : a));
+      next.length--;
+      take(behind, next.namespace, cluster);
+    }
+  }
+  const at = recent.at(-1)?.boundAt ?? stored.at;
+  return {
+    at,
+    counted: recent.flatMap(({ uid, boundAt }) => (boundAt === at ? uid : [])),
+    behind: Object.fromEntries([...behind].slice(-MOST_ENTRIES)),
+  };
+}
+
+/** A forecast goes on from the real turns, with the starts that it has `counted` so far. */
+const futures = new WeakMap<Future, { readonly behind: Map<string, number>; readonly counted: number }>();
+
+/** How far behind the others each namespace is. */
+export function turnsIn(view: View): ReadonlyMap<string, number> {
+  const { cluster, future } = view;
+  const { behind, counted } = (future && futures.get(future)) ?? {
+    behind: new Map(Object.entries(currentTurns(view).behind)),
+    counted: 0,
+  };
+  if (!future) return behind;
+  for (const { namespace } of future.starts.slice(counted)) take(behind, namespace, cluster);
+  futures.set(future, { behind, counted: future.starts.length });
+  return behind;
+}
+
+/** Puts the turns on record, so that they outlast the pods that have had them. */
+export function storeTurns(view: View): Plan {
+  if (!isFair(view)) return NOTHING;
+  const lease = turnLeases(view.cluster).get(leaseName(view));
+  const turns = currentTurns(view);
+  if (turns === (lease?.turns ?? NO_TURNS)) return NOTHING;
+  return act({
+    kind: 'store',
+    name: leaseName(view),
+    read: lease,
+    labels: { [LABEL]: 'true' },
+    annotations: turnsRecord.write(turns),
+  });
+}

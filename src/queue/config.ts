@@ -1,0 +1,56 @@
+import { z } from 'zod';
+import { formatDuration } from '../api/duration.js';
+import { count, duration, flag } from '../config/fields.js';
+import { configSection } from '../config/schema.js';
+
+const resource = z
+  .string({ error: 'expected a resource name with a domain, such as nvidia.com/gpu or nvidia.com/mig-*' })
+  .regex(/^[\w.*-]+\/[\w.*-]+$|^\*$/);
+
+const RESOURCES = [
+  'nvidia.com/gpu',
+  'nvidia.com/gpu.shared',
+  'nvidia.com/mig-*',
+  'amd.com/gpu',
+  'amd.com/*_nps*',
+  'gpu.intel.com/i915',
+  'gpu.intel.com/xe',
+  'directx.microsoft.com/display',
+  'directx.microsoft.com/compute',
+];
+
+const DEVICE_CLASSES = [
+  'gpu.nvidia.com',
+  'mig.nvidia.com',
+  'vfio.gpu.nvidia.com',
+  'gpu.amd.com',
+  'gpu.intel.com',
+  'gpu-vfio.intel.com',
+];
+
+const deviceClass = z.string({ error: 'expected the name of a DeviceClass' }).regex(/^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/);
+
+/** Helm reads an unquoted `off` as false. */
+const off = z.literal(['off', false]).transform(() => Infinity);
+
+const SHAPE = {
+  resources: z.array(resource, { error: 'expected a list of resource names' }).default(RESOURCES),
+  deviceClasses: z.array(deviceClass, { error: 'expected a list of DeviceClass names' }).default(DEVICE_CLASSES),
+  defaultSlots: z
+    .custom<number | 'auto'>((value) => value === 'auto' || (Number.isInteger(value) && Number(value) >= 0), {
+      error: 'expected a whole number or auto',
+    })
+    .default(1),
+  preemption: flag(true),
+  queueLookahead: count(4),
+  order: z.enum(['fifo', 'fair'], { error: 'expected fifo or fair' }).default('fifo'),
+  reserveAfter: z
+    .union([off, duration('10m', 1000)], { error: 'expected a duration from 1s to 168h, or off' })
+    .prefault('10m'),
+  autoscale: flag(false),
+};
+
+export const gpuConfig = configSection('gpu', SHAPE, (values) => ({
+  ...values,
+  reserveAfter: values.reserveAfter === Infinity ? 'off' : formatDuration(values.reserveAfter),
+}));

@@ -1,0 +1,156 @@
+// The answers to kube-scheduler's filter and preempt calls.
+import type { Preemption } from '../api/hooks.js';
+import type { Assignment } from '../cache/cluster.js';
+import { weightOf } from '../cache/needs.js';
+import type { NodeInfo } from '../cache/node-info.js';
+import type { Pod } from '../cache/pod.js';
+import { shortage } from '../fit/node-fit.js';
+import { hasUnboundVolume } from '../fit/volumes.js';
+import type { View } from '../framework/plugin.js';
+import { finish, type Work } from '../framework/work.js';
+import { isLeaving } from '../lifecycle/eviction.js';
+import { answer, plan, planQuickly, QUICK, type Outcome } from '../planner/planner.js';
+import { reasonOf, standingOf, type Standing } from '../planner/pod-group.js';
+import { ask } from '../planner/question.js';
+import { preferenceFor } from '../planner/ranking.js';
+import { WhatIfQueue } from './order.js';
+
+/** Nodes to rank for a pod that states no preference. It is the least that kube-scheduler itself samples. */
+export const SHORTLIST = 100;
+/** A larger pod group is planned in the background, and never while kube-scheduler waits for an answer. */
+export const LARGE_GROUP = 100;
+/** What one call may spend, in the planner's steps, on each of the nodes that it could leave to kube-scheduler's choice. */
+const STEPS_PER_CHOICE = 200;
+/** And on all of them together. */
+const STEPS_FOR_CHOICES = 10_000;
+
+export type Decision =
+  /** `gaveUp` is for a search that reached its limit. */
+  | { readonly kind: 'reject'; readonly gaveUp?: boolean }
+  /** kube-scheduler chooses among these. */
+  | { readonly kind: 'choice'; readonly nodes: readonly string[]; readonly contested: boolean }
+  /** The pod's own assignment comes first, then those of the other members that had no node. */
+  | { readonly kind: 'assign'; readonly assignments: readonly [Assignment, ...Assignment[]] };
+
+const REJECT: Decision = { kind: 'reject' };
+
+/**
+ * Which of the offered nodes the pod may take. They have passed kube-scheduler's own filters. `own` is the node that
+ * was planned for the pod, if any, and the entries ahead of it in the queue must have theirs in the view.
+ */
+export function decide(
+  { view, verdict, group }: Standing,
+  offered: readonly string[],
+  own: string | undefined,
+): Decision {
+  if (verdict.kind === 'wait' || group.unplaced.length > LARGE_GROUP) return REJECT;
+  const { lead: pod, members, unplaced } = group;
+  const contested = verdict.contested || members.length > 1 || pod.takesSlot;
+  const isAllowed = (name: string): boolean => {
+    const info = view.nodeInfo(name);
+    return info !== undefined && verdict.allows(info);
+  };
+  // A volume is pinned before the bind call, so a refusal there would come too late.
+  const mayChoose = pod.needs.hasPreferences && offered.length > 1 && !hasUnboundVolume(pod, view.cluster);
+  const leaveChoice =
+    !contested || (mayChoose && !(offered.includes(verdict.prefer ?? '') && isAllowed(verdict.prefer ?? '')));
+  if (unplaced.length === 1 && leaveChoice) {
+    const nodes = offered.filter(isAllowed);
+    return nodes.length > 0 ? { kind: 'choice', nodes, contested } : REJECT;
+  }
+  if (unplaced.length === 1 && own !== undefined && offered.includes(own) && isAllowed(own)) {
+    return { kind: 'assign', assignments: [{ pod, node: own }] };
+  }
+  const nodes = offered.map((name) => ({ name }));
+  const outcome = planQuickly(unplaced, view, { offered: { pod, nodes }, shortlist: SHORTLIST });
+  const [chosen, ...others] = outcome.kind === 'placement' ? outcome.assignments : [];
+  if (!chosen) return { kind: 'reject', gaveUp: outcome.kind === 'unfit' && outcome.gaveUp };
+  const workable = leaveChoice ? workableNodes(group, [...view.nodeInfos(nodes)], view) : [];
+  return workable.length > 1
+    ? { kind: 'choice', nodes: workable, contested }
+    : { kind: 'assign', assignments: [chosen, ...others] };
+}
+
+/**
+ * kube-scheduler scores for the lead alone, so the preferences of those who must follow it narrow the choice first.
+ * The nodes are tried best first and share one budget, so a costly group gets fewer of them, or none.
+ */
+function workableNodes({ lead: pod, unplaced }: Standing['group'], nodes: readonly NodeInfo[], view: View): string[] {
+  const pods = unplaced.some((other) => other !== pod && other.needs.preferredNodes.length > 0) ? unplaced : [];
+  const rankSteps = [pod, ...pods].reduce(
+    (sum, { needs }) => sum + (needs.preferredNodes.length > 0 ? weightOf(needs) : 0),
+    0,
+  );
+  if (nodes.length * rankSteps > 4 * QUICK) return [];
+  const budget = { left: STEPS_FOR_CHOICES };
+  const question = finish(ask(unplaced, view, { offered: pod }));
+  if (question.kind === 'member') return [];
+  const best = nodes
+    .map((info) => ({ info, points: preferenceFor(pods, info), own: preferenceFor([pod], info) }))
+    .sort((a, b) => b.points - a.points || b.own - a.own)
+    .slice(0, Math.ceil((4 * SHORTLIST) / unplaced.length))
+    .filter(({ info }) => {
+      const options = { offered: { pod, nodes: [info] }, effort: STEPS_PER_CHOICE, budget };
+      return budget.left > 0 && finish(answer(question, options)).kind === 'placement';
+    });
+  return best.filter(({ points }) => points === best[0]?.points).map(({ info }) => info.name);
+}
+
+/** The reason that the pod is given while it has no node, short of what only a search would find. */
+export function whyWaiting(pod: Pod, view: View): string {
+  const standing = standingOf(pod, view);
+  const asked = finish(ask(standing.group.unplaced, standing.view));
+  return reasonOf(standing, asked.kind === 'member' ? asked : undefined);
+}
+
+/** Where the pod's group would go as things are, once the queue ahead of it has been served. It changes the standing's view. */
+export function* whatIfPlaced({ view, group }: Standing): Work<Outcome> {
+  yield* new WhatIfQueue(view).serveAhead(group);
+  return yield* plan(group.unplaced, view);
+}
+
+/** Whether the plugins would let the pod onto the node once the victims are gone. */
+export function* allowsPreemption(pod: Pod, { node, victims }: Preemption, base: View): Work<boolean> {
+  const later = base.fork();
+  const pods = victims.flatMap((uid) => later.cluster.pods.get(uid) ?? []);
+  if (pods.length < victims.length) return false;
+  // kube-scheduler would wait for a victim that is stuck terminating, and preempt nowhere else.
+  if (pods.some((victim) => victim.deletesAt !== undefined && !isLeaving(victim, base.now))) return false;
+  if (later.plugins.some((plugin) => plugin.vetoPreemption?.(pod, pods, later))) return false;
+  for (const victim of pods) later.forget(victim);
+  later.forget(pod);
+  const outcome = yield* plan([pod], later, { offered: { pod, nodes: [{ name: node }] } });
+  return outcome.kind === 'placement';
+}
+
+/**
+ * The one candidate that kube-scheduler would choose, if there is any: by the fewest budgets broken, the lowest priority
+ * of its most important victim, the fewest victims, and the latest start.
+ */
+export function leastHarmful(
+  candidates: readonly Preemption[],
+  victimsOf: (each: Preemption) => readonly Pod[],
+): Preemption[] {
+  const harms = candidates.map((candidate) => {
+    const victims = victimsOf(candidate);
+    const top = Math.max(...victims.map(({ priority }) => priority));
+    const started = Math.min(...victims.map(({ startedAt = Number.MAX_SAFE_INTEGER }) => startedAt));
+    return { candidate, broken: candidate.budgetViolations, top, count: victims.length, started };
+  });
+  harms.sort((a, b) => a.broken - b.broken || a.top - b.top || a.count - b.count || b.started - a.started);
+  return harms.slice(0, 1).map(({ candidate }) => candidate);
+}
+
+/** These nodes, by whether preemption could help there. */
+export function sortRejected(
+  { view, verdict, group }: Standing,
+  nodes: Iterable<string>,
+): { resolvable: string[]; unresolvable: string[] } {
+  const sorted = { resolvable: [] as string[], unresolvable: [] as string[] };
+  for (const name of nodes) {
+    const info = view.nodeInfo(name);
+    const lacksRoom = info && verdict.kind === 'nodes' && shortage(group.lead.needs, info) && verdict.allows(info);
+    sorted[lacksRoom ? 'resolvable' : 'unresolvable'].push(name);
+  }
+  return sorted;
+}

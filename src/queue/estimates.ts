@@ -1,0 +1,184 @@
+// When the entries of the queue will start. It plays the queue forward in a what-if, with the planner that places pods.
+import { slotsOf } from '../cache/extensions.js';
+import { SortedList } from '../cache/indexes.js';
+import type { Needs } from '../cache/needs.js';
+import type { Pod } from '../cache/pod.js';
+import { NOWHERE, type NodeRef } from '../cache/snapshot.js';
+import { hasFreeSlot } from '../fit/slots.js';
+import type { View } from '../framework/plugin.js';
+import type { Work } from '../framework/work.js';
+import { suitableNodes } from '../planner/filter.js';
+import { QUICK } from '../planner/planner.js';
+import type { PodGroup } from '../planner/pod-group.js';
+import { queueEntries, WhatIfQueue } from './order.js';
+import { isService, RunTimes } from './run-times.js';
+
+/** In the planner's steps. The entries that it does not reach have no estimate. */
+const EFFORT = 4_000_000;
+const STEPS_PER_ENTRY = 30;
+/** For each round's pass over the entries that have started already. */
+const STEPS_PER_SKIP = 0.5;
+/** For each pause in the work of a plugin that looks ahead. */
+const STEPS_PER_PAUSE = 10;
+/** In a deep queue that work costs more than this. It is then not done again until so many times as much else is. */
+const CHEAP_FORESIGHT = 3000;
+const FORESIGHT_REST = 2;
+/** Ends that are closer together than this share of the time until them are played as one. */
+const SAME_ROUND = 0.01;
+/** A job of unknown length could end at any moment. If such jobs hold more of the slots, an estimate would be a guess. */
+const MOST_UNKNOWN = 0.1;
+
+/** The time at which each pod is expected to start, by its UID. A pod whose start is unknown is left out. */
+export function estimateStarts(view: View): Work<Map<string, number>> {
+  return new Forecast(view).play();
+}
+
+/** The nodes that pods of one kind could use, and how many of their slots are held for an unknown time. */
+interface Reach {
+  readonly nodes: ReadonlySet<string>;
+  readonly slots: number;
+  unknown: number;
+  /** How far `Forecast.unknown` has been counted. */
+  counted: number;
+}
+
+class Forecast {
+  private readonly starts = new Map<string, number>();
+  /** Its clock moves on, for the plugins that read it. */
+  private readonly view: View & { now: number };
+  private readonly started: Pod[] = [];
+  private readonly runTimes: RunTimes;
+  /** The latest comes first, so that the next one is cheap to remove. */
+  private readonly ends = new SortedList<{ pod: Pod; at: number; order: number }>(
+    (a, b) => b.at - a.at || b.order - a.order,
+    () => true,
+  );
+  /** The nodes with a free slot, in the order in which they got it. */
+  private readonly open: NodeRef[] = [];
+  private readonly freedAt = new Map<string, number>();
+  /** The node of each slot that is held for an unknown time. */
+  private readonly unknown: string[] = [];
+  private readonly unknownIn = new Map<string, number>();
+  private readonly reaches = new Map<Needs, Reach>();
+  private steps = 0;
+  private foreseeAt = 0;
+
+  constructor(private readonly present: View) {
+    this.view = Object.assign(present.fork(), { future: { starts: this.started } });
+    this.runTimes = new RunTimes(present);
+  }
+
+  *play(): Work<Map<string, number>> {
+    const { view, present } = this;
+    const { waitingForSlot } = view.cluster;
+    if (waitingForSlot.items.length === 0) return this.starts;
+    for (const info of [...view.nodeInfos()].filter(({ node }) => node.slots > 0)) {
+      for (const pod of info.pods.values()) this.expect(pod, info.name, pod.startedAt ?? present.now);
+      if (this.isOpen(info.name)) this.open.push(info);
+      yield;
+    }
+    let waiting = waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined).length;
+    do {
+      const among = ({ takesSlot }: Pod): NodeRef[] | undefined => (takesSlot ? this.open : undefined);
+      const queue = new WhatIfQueue(view, { among, effort: QUICK });
+      this.steps += waitingForSlot.items.length * STEPS_PER_SKIP;
+      for (const entry of this.open.length > 0 ? queueEntries(view) : []) {
+        this.steps += STEPS_PER_ENTRY * entry.unplaced.length;
+        if (yield* queue.serve(entry)) waiting -= this.start(entry);
+        if (this.open.length === 0 || this.steps > EFFORT) break;
+        yield;
+      }
+      yield;
+    } while (waiting > 0 && this.steps < EFFORT && (yield* this.advance()));
+    return this.starts;
+  }
+
+  /** Moves the clock to the next end, and takes the pods that end then off their nodes. False if none is known. */
+  private *advance(): Work<boolean> {
+    const { view, ends, present } = this;
+    let next = ends.items.at(-1);
+    if (!next) return false;
+    view.now = Math.max(view.now, next.at);
+    yield* this.foresee();
+    const until = view.now + (view.now - present.now) * SAME_ROUND;
+    for (; next && next.at <= until; next = ends.items.at(-1)) {
+      ends.delete(next);
+      const node = view.nodeOf(next.pod) ?? '';
+      view.assume(next.pod, NOWHERE);
+      this.freedAt.set(node, next.at);
+      this.reopen(node);
+    }
+    return true;
+  }
+
+  /** Plugins pause after each piece of their work, so their pauses are what is counted. */
+  private *foresee(): Work<void> {
+    if (this.steps < this.foreseeAt) return;
+    const before = this.steps;
+    for (const plugin of this.view.plugins) {
+      const work = plugin.foresee?.(this.view);
+      while (work?.next().done === false) {
+        this.steps += STEPS_PER_PAUSE;
+        yield;
+      }
+    }
+    const spent = this.steps - before;
+    this.foreseeAt = spent > CHEAP_FORESIGHT ? this.steps + spent * FORESIGHT_REST : 0;
+  }
+
+  /** Notes an entry that has just been given its nodes. Returns how many slots it took. */
+  private start({ unplaced }: PodGroup): number {
+    const { view } = this;
+    const nodeOf = (pod: Pod): string => view.nodeOf(pod) ?? '';
+    const at = unplaced.reduce((latest, pod) => Math.max(latest, this.freedAt.get(nodeOf(pod)) ?? 0), view.now);
+    const holders = unplaced.filter(({ takesSlot }) => takesSlot);
+    const isKnown = at === this.present.now || holders.every((pod) => this.isPredictable(pod));
+    for (const pod of unplaced) {
+      const node = nodeOf(pod);
+      if (isKnown) this.starts.set(pod.uid, at);
+      view.assume({ ...pod, startedAt: at }, node);
+      this.expect(pod, node, isKnown ? at : undefined);
+      this.reopen(node);
+    }
+    this.started.push(...holders);
+    return holders.length;
+  }
+
+  private expect(pod: Pod, node: string, start: number | undefined): void {
+    const at = start === undefined ? undefined : this.runTimes.endOf(pod, start);
+    if (at !== undefined) this.ends.add({ pod, at, order: this.steps++ });
+    else if (pod.takesSlot && !isService(pod)) {
+      this.unknown.push(node);
+      this.unknownIn.set(pod.namespace, (this.unknownIn.get(pod.namespace) ?? 0) + 1);
+    }
+  }
+
+  private isOpen(name: string): boolean {
+    const info = this.view.nodeInfo(name);
+    return info !== undefined && !info.node.cordoned && hasFreeSlot(info, this.view);
+  }
+
+  private reopen(name: string): void {
+    const index = this.open.findIndex((node) => node.name === name);
+    const isOpen = this.isOpen(name);
+    if (isOpen && index < 0) this.open.push({ name });
+    else if (!isOpen && index >= 0) this.open.splice(index, 1);
+  }
+
+  private isPredictable(pod: Pod): boolean {
+    if (this.unknown.length === 0) return true;
+    const cap = slotsOf(this.view.plugins)?.capOf(pod.namespace, this.view.cluster) ?? Infinity;
+    if ((this.unknownIn.get(pod.namespace) ?? 0) > cap * MOST_UNKNOWN) return false;
+    let reach = this.reaches.get(pod.needs);
+    if (!reach) {
+      const nodes = suitableNodes(pod, this.present);
+      const slots = nodes.reduce((sum, { node }) => sum + node.slots, 0);
+      reach = { nodes: new Set(nodes.map(({ name }) => name)), slots, unknown: 0, counted: 0 };
+      this.reaches.set(pod.needs, reach);
+      this.steps += this.view.cluster.nodes.size;
+    }
+    for (const node of this.unknown.slice(reach.counted)) reach.unknown += Number(reach.nodes.has(node));
+    reach.counted = this.unknown.length;
+    return reach.unknown <= reach.slots * MOST_UNKNOWN;
+  }
+}

@@ -1,0 +1,31 @@
+import { hasData } from '../cache/pod.js';
+import type { View } from '../framework/plugin.js';
+import type { Work } from '../framework/work.js';
+import { preFilter } from '../planner/filter.js';
+import type { PodGroup } from '../planner/pod-group.js';
+import { roomUnderCap } from './caps.js';
+import { listedEntries } from './order.js';
+
+export interface Places {
+  /** In the order of their places. Those that wait for their namespace's cap come last, since they hold up nobody. */
+  readonly placed: readonly PodGroup[];
+  /** The groups that no free slot would start, such as a gang that is too large or short of pods. They have no place. */
+  readonly stuck: readonly PodGroup[];
+}
+
+/** The queue as it is shown to users. */
+export function* placesIn(view: View): Work<Places> {
+  const [open, capped, stuck]: [PodGroup[], PodGroup[], PodGroup[]] = [[], [], []];
+  const roomLeft = new Map<string, number>();
+  for (const entry of listedEntries(view)) {
+    const { lead, unplaced } = entry;
+    const verdict = hasData(lead) ? preFilter(lead, view) : undefined;
+    const room = roomLeft.get(lead.namespace) ?? roomUnderCap(lead.namespace, view);
+    const slots = unplaced.filter(({ takesSlot }) => takesSlot).length;
+    const list = verdict?.kind === 'wait' && !verdict.brief ? stuck : slots > room ? capped : open;
+    list.push(entry);
+    roomLeft.set(lead.namespace, list === open ? room - slots : room);
+    yield;
+  }
+  return { placed: [...open, ...capped], stuck };
+}
