@@ -12,6 +12,7 @@ import {
   nodes,
   pod,
   podTemplate,
+  priorityClass,
   until,
   useCluster,
 } from '../support/harness.js';
@@ -19,7 +20,10 @@ import { pairsIn, SLOW } from '../support/pairs.js';
 import { observeSlots } from '../support/slots.js';
 import { output, ROOT } from '../support/tools.js';
 
-const RELEASES = { 'records v1': '8b9f6ba0b3fadb58f9c09b1866252ff37d2309bf' };
+const RELEASES = {
+  'the first release': '8b9f6ba0b3fadb58f9c09b1866252ff37d2309bf',
+  'the latest release': 'dad9bccf8d90b72f0f880cfb1184faa213ada3b7',
+};
 
 const c = useCluster({ berth: false });
 const pairs = pairsIn(c);
@@ -81,6 +85,23 @@ describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
     expect(c.nodeOf('waiter')).toBeUndefined();
     await c.kubelet.finish('holder');
     await until('the waiter is bound', () => c.nodeOf('waiter'));
+  });
+
+  test('a job for which a holder was evicted gets that slot, and no second victim', async () => {
+    await c.addNodes(nodes('gpu', 2, { gpus: 8 }));
+    await c.createAll([priorityClass('high', 100), priorityClass('patient', 200, { preemptionPolicy: 'Never' })]);
+    const old = await released();
+    await c.createAll(['a', 'b'].map((name) => pod(name, { gpus: 1, stopAfter: 25 })));
+    await until('both run', () => c.pods().filter(isServing).length === 2);
+    await c.create(pod('urgent', { gpus: 1, spec: { priorityClassName: 'high' } }));
+    const victim = await until('one is evicted', () => c.pods().find(({ metadata }) => metadata.deletionTimestamp));
+    await old.kill();
+    await replica();
+    await c.create(pod('patient', { gpus: 1, spec: { priorityClassName: 'patient' } }));
+    await pairs.says('patient', 'a free GPU slot');
+    await c.delete('Pod', victim.metadata.name, { gracePeriodSeconds: 0 });
+    expect(await until('it is bound', () => c.nodeOf('urgent'))).toBe(victim.spec.nodeName);
+    expect(c.pods().filter(({ metadata }) => metadata.deletionTimestamp)).toEqual([]);
   });
 
   test('an old and a new replica that both take calls never share a slot', async () => {
