@@ -35,3 +35,9 @@ export function formatAmount(name: string, amount: number): string {
   const power = Math.min(Math.floor(Math.log2(amount) / 10), BINARY.length);
   return `${Number((amount / 1024 ** power).toFixed(2))}${BINARY[power - 1] ?? ''}`;
 }
+
+/** Whether the amounts are no less than the others in any resource. */
+export function isAtLeast(amounts: Amounts, others: Amounts): boolean {
+  for (const name in others) if ((amounts[name] ?? 0) < (others[name] ?? 0)) return false;
+  return true;
+}

@@ -4,10 +4,12 @@ import { some } from '../api/text.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
 import { publishedQueues } from '../cache/published-queue.js';
 import type { Cause, Gaps, Named } from '../framework/report.js';
+import { signature } from '../planner/signature.js';
+import { queuePlace } from '../report/obstacles.js';
 import { placeOf, type QueuePlace } from '../report/places.js';
 import { canJudge, seesAllNodesAndPods } from '../report/sight.js';
 import type { Parsed } from './documents.js';
-import { kindOf, place, whyUnplaced } from './forecast.js';
+import { kindOf, place, whyUnplaced, type Fate } from './forecast.js';
 import type { Rehearsal } from './rehearsal.js';
 import type { Workload } from './workloads.js';
 
@@ -100,6 +102,14 @@ export class Outcomes {
       const key = `${origin.kind} ${keyOf(origin)} ${this.roleOf(pod)} ${fate}`;
       if (!silent?.has(origin) && !alike.get(key)?.pods.push(pod)) alike.set(key, { origin, pods: [pod] });
     }
+    const fates = new Map<string, Fate>();
+    /** Pods that are alike wait for the same causes, and differ only in their places. */
+    const fateOf = (pod: Pod): Fate => {
+      const kind = signature(pod, view);
+      const fate = fates.get(kind) ?? whyUnplaced(pod, view);
+      fates.set(kind, fate);
+      return { ...fate, causes: fate.causes.flatMap((each) => (each.code === 'queue' ? queuePlace(pod, view) : each)) };
+    };
     for (const { origin, pods: set } of alike.values()) {
       const [first] = set;
       const { file, kind, namespace, name } = origin;
@@ -107,7 +117,7 @@ export class Outcomes {
       const nothing = { position: null, nodes: [], victims: [], causes: [] };
       if (!canJudge(first, view, this.gaps)) this.rows.push({ ...row, outcome: 'unknown', ...nothing });
       else if (first.nodeName === undefined) {
-        const fate = whyUnplaced(first, view);
+        const fate = fateOf(first);
         this.rows.push({
           ...row,
           ...nothing,

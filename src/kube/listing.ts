@@ -1,9 +1,9 @@
 // Reading the cluster with a person's credentials, which may allow much less than Berth's own.
 import { isDeepStrictEqual } from 'node:util';
-import { Cluster } from '../cache/cluster.js';
 import { UserError } from '../api/errors.js';
 import type { Manifest, RawLease } from '../api/manifest.js';
 import { KINDS, pathOf, type Kind } from '../api/refs.js';
+import { Cluster } from '../cache/cluster.js';
 import type { CacheExtension } from '../cache/extensions.js';
 import { slimNamespace } from '../cache/objects.js';
 import type { Pod } from '../cache/pod.js';
@@ -105,9 +105,15 @@ export class Listing {
 
   static async take(api: Api, slimmer: Slimmer, plugins: readonly CacheExtension[], scope: Scope): Promise<Listing> {
     const listing = new Listing(api, scope);
+    // A starting API server refuses everything. Once it has allowed this, a refusal does mean a missing right.
+    await api
+      .find(withQuery(pathOf({ kind: 'Pod', namespace: scope.namespace }), { limit: '1' }))
+      .catch((error: unknown) => {
+        throw hasCode(error, 403)
+          ? new UserError(`you may not list pods in namespace ${scope.namespace}; choose another with -n`)
+          : error;
+      });
     await Promise.all(feedsOf(listing.cluster, slimmer, plugins).map((feed) => listing.fill(feed)));
-    if (listing.gaps.get('Pod') === 'everywhere')
-      throw new UserError(`you may not list pods in namespace ${scope.namespace}; choose another with -n`);
     await Promise.all([listing.readOwnNamespace(), listing.readQueue()]);
     return listing;
   }

@@ -1,5 +1,7 @@
 // What the planner is asked: where would these pods go, in this view?
+import { digestOf } from '../api/names.js';
 import { idOf } from '../cache/indexes.js';
+import type { Needs } from '../cache/needs.js';
 import type { Pod } from '../cache/pod.js';
 import { missingClaim } from '../fit/volumes.js';
 import type { View } from '../framework/plugin.js';
@@ -49,6 +51,15 @@ function shapeOf(pod: Pod, filters: Filters, view: View): string {
   const rejected = view.rejectedByScheduler(pod);
   const own = `${idOf(pod.needs)} ${pod.namespace} ${pod.volumeClaims.join()} ${rejected ? idOf(rejected) : ''}`;
   return own + keyOfFilters(pod, filters);
+}
+
+const withoutRequests = new WeakMap<Needs, string>();
+
+/** The same for members whose shapes differ only in how much they request. */
+export function sizelessShapeOf({ pod: { needs }, shape }: Member): string {
+  const rest = withoutRequests.get(needs) ?? digestOf(JSON.stringify({ ...needs, requests: undefined }));
+  withoutRequests.set(needs, rest);
+  return rest + shape.slice(shape.indexOf(' '));
 }
 
 /** Pods that agree in this and in their needs are allowed the same nodes by the plugins. */

@@ -1,20 +1,22 @@
 // When the entries of the queue will start. It plays the queue forward in a what-if, with the planner that places pods.
+
 import { slotsOf } from '../cache/extensions.js';
 import { SortedList } from '../cache/indexes.js';
-import type { Needs } from '../cache/needs.js';
 import type { Pod } from '../cache/pod.js';
 import { NOWHERE, type NodeRef } from '../cache/snapshot.js';
 import { hasFreeSlot } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
-import { suitableNodes } from '../planner/filter.js';
 import { QUICK } from '../planner/planner.js';
 import type { PodGroup } from '../planner/pod-group.js';
+import { Pools, type Pool } from '../planner/pools.js';
 import { queueEntries, WhatIfQueue } from './order.js';
 import { isService, RunTimes } from './run-times.js';
 
 /** In the planner's steps. The entries that it does not reach have no estimate. */
 const EFFORT = 4_000_000;
+/** The same for the looks at nodes of all its searches together. */
+const MOST_LOOKS = 10_000_000;
 const STEPS_PER_ENTRY = 30;
 /** For each round's pass over the entries that have started already. */
 const STEPS_PER_SKIP = 0.5;
@@ -33,9 +35,8 @@ export function estimateStarts(view: View): Work<Map<string, number>> {
   return new Forecast(view).play();
 }
 
-/** The nodes that pods of one kind could use, and how many of their slots are held for an unknown time. */
+/** The slots of a pool of nodes, and how many of them are held for an unknown time. */
 interface Reach {
-  readonly nodes: ReadonlySet<string>;
   readonly slots: number;
   unknown: number;
   /** How far `Forecast.unknown` has been counted. */
@@ -59,13 +60,16 @@ class Forecast {
   /** The node of each slot that is held for an unknown time. */
   private readonly unknown: string[] = [];
   private readonly unknownIn = new Map<string, number>();
-  private readonly reaches = new Map<Needs, Reach>();
+  private readonly reaches = new Map<Pool, Reach>();
+  private readonly pools: Pools;
   private steps = 0;
+  private readonly looks = { left: MOST_LOOKS };
   private foreseeAt = 0;
 
   constructor(private readonly present: View) {
     this.view = Object.assign(present.fork(), { future: { starts: this.started } });
     this.runTimes = new RunTimes(present);
+    this.pools = new Pools(present);
   }
 
   *play(): Work<Map<string, number>> {
@@ -80,17 +84,21 @@ class Forecast {
     let waiting = waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined).length;
     do {
       const among = ({ takesSlot }: Pod): NodeRef[] | undefined => (takesSlot ? this.open : undefined);
-      const queue = new WhatIfQueue(view, { among, effort: QUICK });
+      const queue = new WhatIfQueue(view, { among, effort: QUICK, budget: this.looks });
       this.steps += waitingForSlot.items.length * STEPS_PER_SKIP;
       for (const entry of this.open.length > 0 ? queueEntries(view) : []) {
         this.steps += STEPS_PER_ENTRY * entry.unplaced.length;
         if (yield* queue.serve(entry)) waiting -= this.start(entry);
-        if (this.open.length === 0 || this.steps > EFFORT) break;
+        if (this.open.length === 0 || this.isSpent()) break;
         yield;
       }
       yield;
-    } while (waiting > 0 && this.steps < EFFORT && (yield* this.advance()));
+    } while (waiting > 0 && !this.isSpent() && (yield* this.advance()));
     return this.starts;
+  }
+
+  private isSpent(): boolean {
+    return this.steps >= EFFORT || this.looks.left <= 0;
   }
 
   /** Moves the clock to the next end, and takes the pods that end then off their nodes. False if none is known. */
@@ -169,15 +177,14 @@ class Forecast {
     if (this.unknown.length === 0) return true;
     const cap = slotsOf(this.view.plugins)?.capOf(pod.namespace, this.view.cluster) ?? Infinity;
     if ((this.unknownIn.get(pod.namespace) ?? 0) > cap * MOST_UNKNOWN) return false;
-    let reach = this.reaches.get(pod.needs);
+    const pool = this.pools.of([pod]);
+    let reach = this.reaches.get(pool);
     if (!reach) {
-      const nodes = suitableNodes(pod, this.present);
-      const slots = nodes.reduce((sum, { node }) => sum + node.slots, 0);
-      reach = { nodes: new Set(nodes.map(({ name }) => name)), slots, unknown: 0, counted: 0 };
-      this.reaches.set(pod.needs, reach);
+      reach = { slots: [...pool.values()].reduce((sum, { node }) => sum + node.slots, 0), unknown: 0, counted: 0 };
+      this.reaches.set(pool, reach);
       this.steps += this.view.cluster.nodes.size;
     }
-    for (const node of this.unknown.slice(reach.counted)) reach.unknown += Number(reach.nodes.has(node));
+    for (const node of this.unknown.slice(reach.counted)) reach.unknown += Number(pool.has(node));
     reach.counted = this.unknown.length;
     return reach.unknown <= reach.slots * MOST_UNKNOWN;
   }

@@ -1,11 +1,12 @@
 // The order of the queue for slots, and what it would leave over in a what-if.
+import { isAtLeast, type Amounts } from '../api/quantity.js';
 import { hasOtherGate, type Pod } from '../cache/pod.js';
 import { fitsNoEmptyNode, openNodes } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
 import { first, type Work } from '../framework/work.js';
 import { answer, type PlanOptions } from '../planner/planner.js';
 import { podGroupOf, type PodGroup } from '../planner/pod-group.js';
-import { ask, keyOfQuestion } from '../planner/question.js';
+import { ask, keyOfQuestion, sizelessShapeOf } from '../planner/question.js';
 
 /**
  * The waiting pods that may be in the queue, in its order. With `until`, only those ahead of that pod. The order can
@@ -58,10 +59,15 @@ export function listedEntries(view: View): Iterable<PodGroup> {
   return queueEntries(view, undefined, true);
 }
 
+/** The failed sizes that are remembered for each kind of pod. None of them is at least as large as another. */
+const MOST_SIZES = 16;
+
 /** Gives the free slots of a what-if to one entry after another, by assuming their pods in it. */
 export class WhatIfQueue {
   /** Placing more pods never makes room, so a question that has failed is not searched again. */
   private readonly failed = new Set<string>();
+  /** Nor is a lone pod that asks for no less than one that has failed, and is otherwise alike. */
+  private readonly tooLarge = new Map<string, Amounts[]>();
 
   constructor(
     private readonly view: View,
@@ -74,7 +80,16 @@ export class WhatIfQueue {
     if (unplaced[0]?.takesSlot && fitsNoEmptyNode(unplaced[0], this.view)) return false;
     const question = yield* ask(unplaced, this.view);
     if (question.kind === 'member' || this.failed.has(keyOfQuestion(question, false))) return false;
+    const [only] = question.members.length === 1 ? question.members : [];
+    const [kind, requests] = only ? [sizelessShapeOf(only), only.pod.needs.requests] : ['', {}];
+    const smaller = this.tooLarge.get(kind) ?? [];
+    if (smaller.some((failed) => isAtLeast(requests, failed))) return false;
     const outcome = yield* answer(question, this.options);
+    if (only && outcome.kind === 'unfit' && !outcome.dependsOnPods && !outcome.gaveUp)
+      this.tooLarge.set(
+        kind,
+        [requests, ...smaller.filter((failed) => !isAtLeast(failed, requests))].slice(0, MOST_SIZES),
+      );
     if (outcome.kind === 'placement') for (const { pod, node } of outcome.assignments) this.view.assume(pod, node);
     else if (!outcome.dependsOnPods) this.failed.add(keyOfQuestion(question, false));
     return outcome.kind === 'placement';

@@ -40,7 +40,7 @@ export function obstaclesOf(pod: Pod, base: View, { alone = false } = {}): Cause
   }
   return [
     ...(verdict.contested || group.ties.length > 0 || blocker ? [cause('rule', reasonOf(standing, blocker))] : []),
-    ...(alone ? [] : queuePlace(pod, view)),
+    ...(alone ? [] : queuePlace(pod, base)),
     ...ownObstacles(pod, view),
     ...partners.flat(),
   ];
@@ -54,13 +54,17 @@ function ownObstacles(pod: Pod, view: View): Cause[] {
   return view.plugins.reduce((causes, { report }) => report?.obstacles?.(pod, view, causes) ?? causes, general);
 }
 
-function queuePlace(pod: Pod, view: View): Cause[] {
-  const entries = finish(placesIn(view)).placed;
-  const index = entries.findIndex(({ unplaced }) => unplaced.some(({ uid }) => uid === pod.uid));
-  if (index < 0) return [];
-  const ahead = entries.slice(0, index).map(({ lead }) => keyOf(lead));
+export function queuePlace(pod: Pod, view: View): Cause[] {
+  const { names, indexes } = view.memo('names in the queue', () => {
+    const { placed } = finish(placesIn(view));
+    const members = placed.flatMap(({ unplaced }, index) => unplaced.map(({ uid }) => [uid, index] as const));
+    return { names: placed.map(({ lead }) => keyOf(lead)), indexes: new Map(members) };
+  });
+  const index = indexes.get(pod.uid);
+  if (index === undefined) return [];
+  const ahead = names.slice(0, index);
   const queue = `the ${slotsOf(view.plugins)?.noun ?? ''} queue`;
-  const place = `It is number ${index + 1} of ${entries.length} in ${queue}, after ${age(view.now - pod.created)}`;
+  const place = `It is number ${index + 1} of ${names.length} in ${queue}, after ${age(view.now - pod.created)}`;
   if (index === 0) return [cause('queue', place)];
   return [cause('queue', `${place}, behind ${some(ahead)}`, 'wait, or give it a higher priorityClassName')];
 }

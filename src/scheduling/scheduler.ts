@@ -8,7 +8,7 @@ import { slotsOf } from '../cache/extensions.js';
 import { isAsNew } from '../cache/objects.js';
 import { hasData, isQueueGated, type Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
-import type { Executor } from '../controller/executor.js';
+import { isOutdated, type Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { hasUnboundVolume } from '../fit/volumes.js';
 import { finish } from '../framework/work.js';
@@ -38,6 +38,7 @@ import {
   NOMINATION_LAG_MS,
   PARKED_SWEEP_MS,
   PREEMPT_MS,
+  REPEAT,
   VOLUME_MS,
   YOUNG_MS,
 } from './timing.js';
@@ -165,8 +166,15 @@ export class Scheduler implements Hooks {
     if (!allowed.some((candidate) => victimsOf(candidate).some(isOfJob))) return allowed;
     // Only the real victims may be hidden from their Jobs, so Berth makes kube-scheduler's choice for it.
     const chosen = leastHarmful(allowed, victimsOf);
-    await this.executor.perform(untrack(chosen.flatMap(victimsOf), runtime.now()));
-    return chosen;
+    // After an error kube-scheduler would not preempt again until the cluster changes, so a lost race is run again here.
+    for (let attempt = 1; ; attempt++) {
+      try {
+        await this.executor.perform(untrack(chosen.flatMap(victimsOf), runtime.now()));
+        return chosen;
+      } catch (error) {
+        if (!isOutdated(error) || attempt === REPEAT.tries) throw error;
+      }
+    }
   }
 
   /** `patience` is how long the pod keeps its node if no bind call comes. */

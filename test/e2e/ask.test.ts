@@ -139,16 +139,16 @@ describe('berth explain', () => {
       pod('hostile', { annotations: berth({ 'run-once': '"\\e[2J\\u009b": x' }) }),
       podTemplate('solver'),
       pod('client', { annotations: berth({ 'server-template': 'solver' }) }),
-      deployment('compareAllNodes', strict),
+      deployment('picky', strict),
     ]);
     const named = (app: string) => until(`${app} runs`, () => c.pods({ app }).find(isServing)?.metadata.name);
-    const [web, compareAllNodes] = [await named('web'), await named('compareAllNodes')];
+    const [web, picky] = [await named('web'), await named('picky')];
     await until('the client runs', () => isServing(c.pod('client')));
     await c.kubelet.finish(c.pod('client')!.metadata.annotations!['berth.scheduler/peer-name']!, 1);
     await c.patch('Node', 'cpu-1', { metadata: { labels: { disk: null } } });
-    await until('both have been ended', () => hasEnded(c.pod('client')) && !c.pod(compareAllNodes));
+    await until('both have been ended', () => hasEnded(c.pod('client')) && !c.pod(picky));
     await until('the eviction is on record', async () =>
-      (await c.events(compareAllNodes)).some(({ reason }) => reason === 'Evicted'),
+      (await c.events(picky)).some(({ reason }) => reason === 'Evicted'),
     );
 
     const explain = (name: string) => text('admin', 'explain', name);
@@ -159,7 +159,7 @@ describe('berth explain', () => {
       explain(web),
       explain('hostile'),
       explain('client'),
-      explain(compareAllNodes),
+      explain(picky),
       c.cli('explain', 'nobody'),
     ]);
     expect(waiter.causes.map(({ code }) => code)).toEqual([

@@ -401,12 +401,9 @@ test('while most nodes are lost no pair ends and nothing is evicted, and afterwa
   await c.addNodes(nodes('lost', 4), { name: 'up', labels: { disk: 'ssd' } });
   await c.createAll(silent.map((on) => podTemplate(on, { on })));
   const annotations = berth({ 'required-during-execution': 'strict' });
-  await c.create(deployment('compareAllNodes', { annotations, spec: { nodeSelector: { disk: 'ssd' } } }));
+  await c.create(deployment('picky', { annotations, spec: { nodeSelector: { disk: 'ssd' } } }));
   const servers = await Promise.all(silent.map((name) => p.run(name, name, { on: 'up' })));
-  const compareAllNodes = await until(
-    'it runs',
-    () => c.pods({ app: 'compareAllNodes' }).find(({ spec }) => spec.nodeName)?.metadata.name,
-  );
+  const picky = await until('it runs', () => c.pods({ app: 'picky' }).find(({ spec }) => spec.nodeName)?.metadata.name);
   const untouched = () => silent.every((name) => !conditionOf(c.pod(name), PARTNER_FAILED));
   const isPaused = async () => (await c.berth.metric('berth_mass_node_loss')) === 1;
 
@@ -414,7 +411,7 @@ test('while most nodes are lost no pair ends and nothing is evicted, and afterwa
   await until('Berth has seen all four go', async () => (await c.berth.metric('berth_lost_nodes')) === 4);
   await c.patch('Node', 'up', { metadata: { labels: { disk: 'hdd' } } });
   await c.kubelet.setNodeReady('lost-1', true);
-  const nothingEnds = async () => untouched() && p.phaseOf(compareAllNodes) === 'Running' && (await isPaused());
+  const nothingEnds = async () => untouched() && p.phaseOf(picky) === 'Running' && (await isPaused());
   await throughout('nothing is ended', nothingEnds, 3000);
 
   // The pause ends with this one. The next is back a moment later, and the last stays away.
@@ -422,7 +419,7 @@ test('while most nodes are lost no pair ends and nothing is evicted, and afterwa
   await until('the pause is over', async () => !(await isPaused()));
   await throughout('the others have time to return', untouched, 500);
   await c.kubelet.setNodeReady('lost-3', true);
-  await Promise.all([p.expectFailed('lost-4', 'ServerNodeLost', servers[3], true), p.gone(compareAllNodes)]);
+  await Promise.all([p.expectFailed('lost-4', 'ServerNodeLost', servers[3], true), p.gone(picky)]);
   expect(silent.filter((name) => conditionOf(c.pod(name), PARTNER_FAILED))).toEqual(['lost-4']);
 });
 

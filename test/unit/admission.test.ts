@@ -10,7 +10,7 @@ import { NEAR_PREFIX } from '../../src/config/webhook-config.js';
 import { affinityQuotas } from '../../src/plugins/gpu/autoscale.js';
 import { PLUGINS } from '../../src/plugins/registry.js';
 import { member } from '../support/gangs.js';
-import { berth, deployment, job, nodes, pod, requiredTerm, type PodOptions } from '../support/manifests.js';
+import { berth, deployment, nodes, pod, requiredTerm, type PodOptions } from '../support/manifests.js';
 import { World } from '../support/world.js';
 
 const STOCK = { schedulerName: 'default-scheduler' };

@@ -62,12 +62,12 @@ test('a holder of unknown length makes the start unknown, but only for those who
   const world = gpuWorld(2);
   running(world, 'known', 'gpu-1', 0, deadline(600));
   running(world, 'open-ended', 'gpu-2', 0);
-  world.addPod('a-compareAllNodes', { gpus: 1, on: 'gpu-1', ...deadline(60) });
+  world.addPod('a-picky', { gpus: 1, on: 'gpu-1', ...deadline(60) });
   world.addPod('b-any', { gpus: 1 });
-  expect(waits(world)).toEqual({ 'a-compareAllNodes': 600 });
+  expect(waits(world)).toEqual({ 'a-picky': 600 });
   // A Deployment's pod is not expected to end.
   running(world, 'open-ended', 'gpu-2', 0, ofDeployment('model'));
-  expect(waits(world)).toEqual({ 'a-compareAllNodes': 600, 'b-any': 660 });
+  expect(waits(world)).toEqual({ 'a-picky': 600, 'b-any': 660 });
 });
 
 test('a job that fits no node has no estimate and delays nobody, and a group starts together', () => {

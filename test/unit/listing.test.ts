@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { investigate } from '../../src/cli/explain.js';
+import { ApiError } from '../../src/kube/api.js';
 import { Listing } from '../../src/kube/listing.js';
 import { World } from '../support/world.js';
 
@@ -20,4 +21,14 @@ test.each([
   const session = { api, namespace: 'test', look: async () => ({ config, slimmer, listing, notes: [] }) };
   expect(await investigate('train', session, plugins)).toMatchObject({ name: 'train', state: 'waiting' });
   expect(listing.cluster.pods.size).toBe(size);
+});
+
+test('a listing that begins while the API server is starting fails, and does not take its refusals for missing rights', async () => {
+  const { plugins, slimmer } = new World();
+  let calls = 0;
+  const answer = (value) => (++calls <= 3 ? Promise.reject(new ApiError(403, 'forbidden')) : Promise.resolve(value));
+  const api = { listPages: () => answer('1'), find: () => answer({}) };
+  await expect(
+    Listing.take(api, slimmer, plugins, { namespace: 'test', berthNamespace: 'berth-system' }),
+  ).rejects.toThrow('may not list pods');
 });

@@ -4,7 +4,8 @@ import { allowsPreemption } from '../../src/queue/decision.js';
 import { finish } from '../../src/framework/work.js';
 import { record } from '../support/records.js';
 import { findingsOf, terminating, UNSCHEDULABLE } from '../support/findings.js';
-import { berth, nodes } from '../support/manifests.js';
+import { member } from '../support/gangs.js';
+import { berth, nodes, requiredTerm } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';
 
 const GATED = { status: {}, spec: { schedulingGates: [{ name: 'berth.scheduler/queue' }] } };
@@ -171,4 +172,55 @@ describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
     });
     expect(findingsOf(world)).toMatchObject([{ evict: [], actions: 'waiter ungate' }]);
   });
+});
+
+describe('a lone waiter without a GPU', () => {
+  const gang = (node: string) => ({ ...member('g', 2), gpus: undefined, node, cpu: 2 });
+  const urgent = { cpu: 2, spec: { priority: 5 }, status: UNSCHEDULABLE };
+  const full = {
+    old: { node: 'gpu-1', cpu: 4, age: 60 },
+    other: { node: 'gpu-2', cpu: 8, spec: { priority: 9 } },
+    a: gang('gpu-1'),
+    b: gang('gpu-1'),
+  };
+
+  test('has Berth choose among all victims, if a gang may be why kube-scheduler has found none', () => {
+    expect(victims(cluster({ ...full, urgent }))).toEqual(['a+b', 'old']);
+  });
+
+  test('is left to kube-scheduler once that has nominated a node, and where no gang is in the way', () => {
+    expect(
+      victims(cluster({ ...full, urgent: { ...urgent, status: { ...UNSCHEDULABLE, nominatedNodeName: 'gpu-1' } } })),
+    ).toEqual([]);
+    expect(victims(cluster({ ...full, a: { node: 'gpu-1', cpu: 2 }, b: { node: 'gpu-1', cpu: 2 }, urgent }))).toEqual(
+      [],
+    );
+  });
+
+  test('keeps the room that kube-scheduler has cleared for it, so no holder is evicted there in vain', () => {
+    const world = cluster({ low: holder(1, 1), high: holder(2, 9), waiter: waiter(5, { cpu: 4 }) });
+    world.addPod('victim', { node: 'gpu-1', cpu: 6, metadata: terminating(world) });
+    expect(victims(world)).toEqual(['low']);
+    world.addPod('nominee', {
+      cpu: 6,
+      spec: { priority: 9 },
+      status: { ...UNSCHEDULABLE, nominatedNodeName: 'gpu-1' },
+    });
+    expect(victims(world)).toEqual([]);
+  });
+});
+
+test("a preemptor's room is kept beside a pod that was stuck before, but not from a job that could preempt it", () => {
+  const world = cluster({ middle: holder(2, 9), waiter: waiter(5, owed(1, 'gone')), early: waiter(5, { age: 60 }) });
+  world.addPod('stuck', { node: 'gpu-1', metadata: terminating(world, -3600) });
+  expect(world.filter('early')).toContain('GPU slot');
+  world.addPod('urgent', waiter(8));
+  expect(world.filter('urgent')).toEqual(['gpu-1']);
+});
+
+test("the pods of an Indexed Job share one search, whatever other pods' anti-affinities read", () => {
+  const world = cluster({ low: holder(1, 1), middle: holder(2, 2) });
+  world.addPod('redis', { node: 'gpu-1', spec: { affinity: { podAntiAffinity: requiredTerm({ app: 'redis' }) } } });
+  for (const index of '012') world.addPod(`trial-${index}`, waiter(5, { labels: { app: 'sweep', index } }));
+  expect(findingsOf(world)).toHaveLength(1);
 });

@@ -63,7 +63,7 @@ test('a forecast changes nothing, and a new process decides the same from the sa
         cap(each, 'b', 3);
         jobs.forEach((one, n) => each.submit({ ...one, name: `job${n}`, deadline: one.seconds }));
       }
-      for (const _ of range(8)) {
+      for (let round = 0; round < 8; round++) {
         finish(estimateStarts(asked.view));
         for (const each of [world, asked]) each.tick(10);
         const fresh = Object.assign(new World(config), { now: world.now });

@@ -178,10 +178,8 @@ describe('explain', () => {
   test('names the member that keeps a group waiting', () => {
     const world = new World().addNodes({ name: 'node' });
     const labels = berth({ colocate: 'g' });
-    world.addPod('compareAllNodes', { labels, on: 'nowhere' });
-    expect(explain(world, { labels }).text).toMatch(
-      /For compareAllNodes, which goes with it: 1 node \(node\): node selector/,
-    );
+    world.addPod('picky', { labels, on: 'nowhere' });
+    expect(explain(world, { labels }).text).toMatch(/For picky, which goes with it: 1 node \(node\): node selector/);
   });
 
   test('finds a key on the topmost owner, unless the pod has it too', () => {

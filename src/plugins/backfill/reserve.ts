@@ -8,6 +8,7 @@ import type { Work } from '../../framework/work.js';
 import { isLeaving } from '../../lifecycle/eviction.js';
 import { makeRoom } from '../../planner/make-room.js';
 import { podGroupOf, type PodGroup } from '../../planner/pod-group.js';
+import { NO_NODES, Pools, type Pool } from '../../planner/pools.js';
 import { ask } from '../../planner/question.js';
 import { signature } from '../../planner/signature.js';
 import { isCapped } from '../../queue/caps.js';
@@ -18,7 +19,6 @@ import { inStoredOrder, nodesToStore } from '../../queue/reservations.js';
 import { isFair, shareOf } from '../../queue/terms.js';
 import { HOPELESS_MS } from '../../queue/timing.js';
 import { keepersOf } from './kept.js';
-import { NO_NODES, Pools, type Pool } from './pools.js';
 import {
   carriersIn,
   endsBy,
@@ -70,7 +70,7 @@ export function* reserve(view: View): Work<Plan> {
       recheckAt = Math.min(recheckAt, notBefore);
       continue;
     }
-    const kind = signature(pod, cluster);
+    const kind = signature(pod, view);
     if (kinds.size === kinds.add(kind).size) continue;
     if (view.now < (hopelessUntil.get(pod) ?? 0)) {
       recheckAt = Math.min(recheckAt, hopelessUntil.get(pod) ?? 0);

@@ -58,7 +58,7 @@ export function* findWaiters(view: View): Work<Finding[]> {
     // What may move for a waiter also depends on its workload, and on whether a plan for it was given up.
     const kind = pod.conditions[MAKING_ROOM]
       ? pod.uid
-      : `${signature(pod, cluster)} ${workloadOf(pod).replace(/\/Pod\/.*/, '')}`;
+      : `${signature(pod, view)} ${workloadOf(pod).replace(/\/Pod\/.*/, '')}`;
     if (!roomOf(pod) && !hasOtherGate(pod) && kinds.size < kinds.add(kind).size)
       findings.push(finding(pod, dueAt(pod, view)));
     yield;

@@ -66,26 +66,30 @@ export function* forPreemptors(view: View): Iterable<Reservation> {
     if (!debt || view.now >= debt.until || view.nodeOf(waiter) !== undefined) continue;
     const assignments = storedAssignments(podGroupOf(waiter, view), debt.nodes);
     if (assignments.some(({ pod, node }) => view.rejectedByScheduler(pod)?.(node))) continue;
-    if (debt.nodes.some((node) => hasStuckPod(node, view))) continue;
-    yield { key: keyOfAssignments(assignments), assignments, isPromised: true, yieldsTo: () => false };
+    if (debt.nodes.some((node) => hasGotStuck(node, debt.since, view))) continue;
+    // A pod that could preempt the waiter might as well take its room now.
+    const yieldsTo = (pod: Pod): boolean => pod.mayPreempt && pod.priority > waiter.priority;
+    yield { key: keyOfAssignments(assignments), assignments, isPromised: true, yieldsTo };
   }
 }
 
 /**
  * A waiter gets one round of evictions. If that did not help for a cause that Berth cannot see, a second would not
- * either. It gets another only if a victim is stuck on its node, or another scheduler has taken the room.
+ * either. It gets another only if a victim is stuck on its node, or a pod that Berth could not keep out has the room.
  */
 export function mayEvictFor(pod: Pod, view: View): boolean {
   const debt = debtOf(pod);
   const last = view.cluster.pods.get(debt?.victim ?? '');
   // If the last victim is alive, the round was cut short.
   if (!debt || (last && isAlive(last))) return pod.mayPreempt;
-  const isIntruder = ({ ours, boundAt = 0 }: Pod): boolean => !ours && boundAt >= debt.since;
+  const isIntruder = ({ ours, priority, boundAt = 0 }: Pod): boolean =>
+    (!ours || priority > pod.priority) && boundAt >= debt.since;
   const isThwarted = (node: string): boolean =>
-    hasStuckPod(node, view) || [...view.cluster.podsOn(node)].some(isIntruder);
+    hasGotStuck(node, debt.since, view) || [...view.cluster.podsOn(node)].some(isIntruder);
   return debt.round < MOST_ROUNDS && debt.nodes.some(isThwarted);
 }
 
-function hasStuckPod(node: string, { cluster, now }: View): boolean {
-  return [...cluster.terminating.get(node)].some((pod) => !isLeaving(pod, now));
+/** Whether a pod on the node is stuck terminating that was still expected to go at that time. */
+function hasGotStuck(node: string, since: number, { cluster, now }: View): boolean {
+  return [...cluster.terminating.get(node)].some((pod) => isLeaving(pod, since) && !isLeaving(pod, now));
 }

@@ -1,6 +1,7 @@
 // Whom to preempt: those of the lowest priority, and of them those that lose the least work.
 import { budgetsByNamespace, budgetsOf, findOverdraft, type Budget, type Overdraft } from '../../cache/budgets.js';
 import { groupBy } from '../../cache/indexes.js';
+import { NodeInfo } from '../../cache/node-info.js';
 import { byAge, hasData, type Pod } from '../../cache/pod.js';
 import { possibleVictims } from '../../cache/priorities.js';
 import { NOWHERE } from '../../cache/snapshot.js';
@@ -37,20 +38,21 @@ export function setOf(victim: Pod, view: View): VictimSet {
   return [...pods].sort(byAge);
 }
 
-/** The highest priority among some pods, and the time that they have run, added up. */
-type Cost = readonly [priority: number, work: number];
+/** The highest priority among some pods, the time that they have run together, and when the first was made. */
+type Cost = readonly [priority: number, work: number, created?: number];
 
 function costOf(pods: readonly Pod[], now: number): Cost {
   return [
     pods.reduce((highest, { priority }) => Math.max(highest, priority), -Infinity),
     pods.reduce((sum, { boundAt = now }) => sum + Math.max(1000, now - boundAt), 0),
+    pods[0]?.created,
   ];
 }
 
 function cheapestFirst<T>(items: readonly T[], cost: (item: T) => Cost): T[] {
   return items
     .map((item) => ({ item, cost: cost(item) }))
-    .sort(({ cost: a }, { cost: b }) => a[0] - b[0] || a[1] - b[1])
+    .sort(({ cost: a }, { cost: b }) => a[0] - b[0] || a[1] - b[1] || (b[2] ?? 0) - (a[2] ?? 0))
     .map(({ item }) => item);
 }
 
@@ -61,7 +63,13 @@ function cheapestFirst<T>(items: readonly T[], cost: (item: T) => Cost): T[] {
 export function* candidatesFor(waiter: Pod, { unplaced }: PodGroup, view: View): Work<VictimSet[]> {
   const { cluster } = view;
   const samples = [...groupBy(unplaced, ({ needs }) => needs).values()].map(([sample]) => sample);
-  const usable = new Set(samples.flatMap((sample) => suitableNodes(sample, view).map(({ name }) => name)));
+  const offersSlot = (info: NodeInfo): boolean =>
+    info.slots.size < info.node.slots || info.slotHolders().some(({ priority }) => priority < waiter.priority);
+  const usable = new Set(
+    samples.flatMap((sample) =>
+      suitableNodes(sample, view).flatMap((info) => (!sample.takesSlot || offersSlot(info) ? info.name : [])),
+    ),
+  );
   const isCapped = termsOf(waiter.namespace, cluster).cap !== undefined;
   const couldHelp = (pod: Pod): boolean =>
     usable.has(view.nodeOf(pod) ?? NOWHERE) ||
@@ -74,7 +82,7 @@ export function* candidatesFor(waiter: Pod, { unplaced }: PodGroup, view: View):
     !samples.some((sample) => attracts(sample, pod, cluster));
   const sets: VictimSet[] = [];
   const seen = new Set<Pod>();
-  for (const pod of [...possibleVictims(waiter, cluster)].sort((a, b) => byAge(b, a))) {
+  for (const pod of [...possibleVictims(waiter, cluster)]) {
     const set = !seen.has(pod) && couldHelp(pod) ? setOf(pod, view) : [];
     for (const each of set) seen.add(each);
     if (set.length > 0 && set.every(mayGo)) sets.push(set);
@@ -95,7 +103,9 @@ export function* choicesFor({ unplaced }: PodGroup, all: readonly VictimSet[], v
     if (!choice || choices.push(choice) === MOST_CHOICES) break;
     sets = sets.filter((set) => !choice.leaving.includes(set));
   }
-  return choices.length === 0 && ideal ? [ideal] : choices;
+  return choices.length === 0 && ideal
+    ? [ideal]
+    : cheapestFirst(choices, ({ leaving }) => costOf(leaving.flat(), view.now));
 }
 
 /** The first choice if the budgets allow it, and otherwise the cheapest that is found and that they do allow. */

@@ -21,6 +21,7 @@ import { debtOf, mayEvictFor, recordDebt } from './record.js';
 import { candidatesFor, choicesFor, isPreemptible } from './victims.js';
 
 const failedGroups = new FailedSearches();
+const nominees = podIndex((pod) => (isWaiting(pod) && pod.nominatedNode !== undefined ? '' : undefined));
 const followedPods = podIndex((pod) => (hasData(pod) && pod.nodeName !== undefined && isAlive(pod) ? '' : undefined));
 
 /** kube-scheduler knows nothing of slots, and preempts on one node for one pod. So Berth preempts for these itself. */
@@ -33,7 +34,7 @@ export function* findPreemptions(base: View): Work<Finding[]> {
   const top = cluster.stalled.items.find(({ mayPreempt }) => mayPreempt);
   if (!top || !hasPossibleVictim(top, cluster)) return [];
   // Room that is being vacated already needs no eviction.
-  const view = afterTerminations(base);
+  const view = afterPreemptions(base);
   const queue = new WhatIfQueue(view);
   const findings: Finding[] = [];
   /** For lone waiters of each kind, whether kube-scheduler has refused the first. One that it has not cannot evict yet. */
@@ -43,7 +44,7 @@ export function* findPreemptions(base: View): Work<Finding[]> {
     const pod = inStoredOrder(group).find(debtOf) ?? inStoredOrder(group)[0];
     if (!pod || (pod.takesSlot && fitsNoEmptyNode(pod, view))) continue;
     // The next of a kind gets its turn when the first is served.
-    const kind = signature(pod, cluster);
+    const kind = signature(pod, base);
     if (kinds.has(kind) && (kinds.get(kind) || !isUnschedulable(pod))) continue;
     // The search for one pod is short, and waiters of a kind share it.
     const stamp = group.members.length > 1 ? yield* stampOf(group.members, base) : undefined;
@@ -83,6 +84,18 @@ function* entriesWithVictims(view: View): Iterable<PodGroup> {
   }
 }
 
+/** The view once the pods that are leaving have gone, and those for which kube-scheduler has preempted have their room. */
+function afterPreemptions(base: View, waiter?: Pod): View {
+  const view = afterTerminations(base);
+  for (const other of nominees(base.cluster).get('')) {
+    const { nominatedNode: node = NOWHERE, priority, uid } = other;
+    const goesFirst = uid !== waiter?.uid && priority >= (waiter?.priority ?? -Infinity);
+    if (goesFirst && view.nodeOf(other) === undefined && isClearingFor(other, base.nodeInfo(node), base.now))
+      view.assume(other, node);
+  }
+  return view;
+}
+
 /** Another replica of Berth may be binding the pod. Its claim then looks like someone else's slot. */
 function hasClaim({ uid }: Pod, { cluster }: View): boolean {
   return [...cluster.claims.values()].some(({ holders }) => holders?.some((holder) => holder.uid === uid));
@@ -103,7 +116,7 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
   const pod = base.cluster.pods.get(uid);
   if (!pod || !isWaiting(pod) || base.nodeOf(pod) !== undefined || !mayEvictFor(pod, base) || hasClaim(pod, base))
     return {};
-  const view = afterTerminations(base);
+  const view = afterPreemptions(base, pod);
   const group = podGroupOf(pod, view);
   const unfit = unfitFor(group.unplaced, base, (other) => other.priority < pod.priority && isPreemptible(other, base));
   const queue = new WhatIfQueue(view);
@@ -113,10 +126,9 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
   const candidates = (yield* candidatesFor(pod, group, view)).filter(
     (set) => !set.every(({ nodeName = '' }) => isRefused(nodeName)),
   );
-  // For a pod that is left to kube-scheduler, Berth evicts only what that cannot: pods that must go together.
-  const choices = (yield* choicesFor(group, candidates, view)).filter(
-    ({ leaving }) => isLeftToBerth(group) || leaving.some(({ length }) => length > 1),
-  );
+  // For any other pod kube-scheduler goes first. Berth steps in if that has nominated no node, and a gang or pair may be why.
+  const mayStepIn = pod.nominatedNode === undefined && candidates.some(({ length }) => length > 1);
+  const choices = isLeftToBerth(group) || mayStepIn ? yield* choicesFor(group, candidates, view) : [];
   if (choices.length === 0) return { unfit };
   // kube-scheduler must have tried the pod, since it may know of an obstacle that Berth does not.
   if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };

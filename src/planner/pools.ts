@@ -1,9 +1,9 @@
 // The nodes that an entry could use. Thousands of waiters mostly come down to a few pools, so each is listed once.
-import { groupBy, idOf } from '../../cache/indexes.js';
-import { NodeInfo } from '../../cache/node-info.js';
-import type { Pod } from '../../cache/pod.js';
-import type { View } from '../../framework/plugin.js';
-import { suitableNodes } from '../../planner/filter.js';
+import { groupBy, idOf } from '../cache/indexes.js';
+import { NodeInfo } from '../cache/node-info.js';
+import type { Pod } from '../cache/pod.js';
+import type { View } from '../framework/plugin.js';
+import { suitableNodes } from './filter.js';
 
 /** By their names. */
 export type Pool = ReadonlyMap<string, NodeInfo>;
