@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { plan } from '../../src/planner/planner.js';
 import { finish } from '../../src/framework/work.js';
 import { conditionOf } from '../../src/sandbox/pod-watch.js';
-import { berth, nodes, pod, podTemplate, requiredTerm } from '../support/manifests.js';
+import { berth, nodes, pod, podTemplate, priorityClass, requiredTerm } from '../support/manifests.js';
 import { until } from '../support/until.js';
 import { World } from '../support/world.js';
 import {
@@ -89,6 +89,13 @@ const WORKLOADS = {
   },
   '3,000 GPU waiters that fit no node': () => many(3000, () => ({ gpus: 16 })),
   '1,000 GPU waiters that each select another missing node': () => many(1000, (n) => ({ gpus: 1, on: `absent-${n}` })),
+  async '1,000 gated GPU waiters of high priority that can evict nobody'(c) {
+    await c.create(priorityClass('high', 1000));
+    const spec = { priorityClassName: 'high', schedulingGates: [{ name: 'berth.scheduler/queue' }] };
+    return many(1000, (n) => ({ gpus: 1, cpu: `${8001 + n}m`, spec }));
+  },
+  '200 two-pod groups that fit no node': () =>
+    many(400, (n) => ({ cpu: 5, ...member(2), labels: berth({ colocate: `g-${n >> 1}` }) })),
   'a group of 21 that repel each other, for racks of 20': () =>
     many(21, () => ({ ...SMALL, ...member(21, 'rack'), spec: APART })),
   // Two members fit a node and three do not, which no sum shows.

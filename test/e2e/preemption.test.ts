@@ -213,7 +213,7 @@ function describeDra() {
     const sharing = claiming({ resourceClaimName: 'shared' });
     const first = await start('first', sharing);
     await c.create(pod('other', from('any')));
-    await says('other', 'GPU slot');
+    await says('other', 'gpu-max-slots of 1');
     await c.create(deployment('more', sharing, { replicas: 2 }));
     await runs('more', 2);
     await finishAll([first]);

@@ -13,6 +13,7 @@ import { preemptedRecord } from '../../src/plugins/preemption/record.js';
 import { matchRecord } from '../../src/plugins/pair/keys.js';
 import { configuredRecord } from '../../src/plugins/tasks/keys.js';
 import { untrackedRecord } from '../../src/lifecycle/job-tracking.js';
+import { turnsRecord } from '../../src/plugins/shares/turns.js';
 import { runRecord } from '../../src/plugins/tasks/watches.js';
 import { berth } from '../support/manifests.js';
 import { World } from '../support/world.js';
@@ -73,6 +74,7 @@ describe('stored formats, version 1', () => {
     ['wake', wakeRecord, '{"v":1,"nonce":"x","node":"n"}'],
     ['preempted', preemptedRecord, '{"v":1,"node":"n","victim":"u"}'],
     ['preempted', preemptedRecord, '{"v":1,"node":"n","victim":"u","kept":{"nodes":["n","m"],"until":1}}'],
+    ['turns', turnsRecord, '{"v":1,"at":1,"counted":["u"],"behind":[["a",0.5]]}'],
     ['untracked', untrackedRecord, '{"v":1,"at":1}'],
     ['move', moveRecord, '{"v":1,"domain":"n","sequence":2}'],
     ['configured', configuredRecord, '{"v":1,"restarts":0}'],

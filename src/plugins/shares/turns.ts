@@ -9,7 +9,7 @@ import { Cluster } from '../../cache/cluster.js';
 import { watch } from '../../cache/extensions.js';
 import { groupBy, SortedList } from '../../cache/indexes.js';
 import { identify, type Versioned } from '../../cache/objects.js';
-import { compareText, type Pod } from '../../cache/pod.js';
+import { byAge, compareText, type Pod } from '../../cache/pod.js';
 import { act, NOTHING, type Plan } from '../../framework/actions.js';
 import type { Future, View } from '../../framework/plugin.js';
 import { isFair, termsOf } from '../../queue/terms.js';
@@ -24,14 +24,14 @@ export const turnsRecord = new RecordFormat(
     /** The time of the latest Binding that is counted, and the UIDs of the pods of that second that are counted. */
     at: z.number(),
     counted: z.array(z.string()),
-    /** How far behind the others each namespace is. The lowest goes first, and one that is not listed has 0. */
-    behind: z.record(z.string(), z.number()),
+    /** How far behind the others each namespace is. One that is not listed has 0. The latest to have had a turn is last. */
+    behind: z.array(z.tuple([z.string(), z.number()])),
   }),
 );
 
 type Turns = RecordOf<typeof turnsRecord>;
 
-const NO_TURNS: Turns = { at: 0, counted: [], behind: {} };
+const NO_TURNS: Turns = { at: 0, counted: [], behind: [] };
 
 /** A record that cannot be read is started afresh, which costs a namespace one turn at most. */
 export const turnLeases = watch<Versioned & { readonly turns: Turns }>({
@@ -62,7 +62,14 @@ function take(behind: Map<string, number>, namespace: string, cluster: Cluster):
     if (own > lag) behind.set(other, own - lag);
     else behind.delete(other);
   }
+  behind.delete(namespace);
   behind.set(namespace, 1 / termsOf(namespace, cluster).weight);
+}
+
+/** The namespace that is least behind goes first, and of equals the one whose last turn was earlier. */
+export function byTurn(behind: ReadonlyMap<string, number>): (a: string, b: string) => number {
+  const order = new Map([...behind.keys()].map((namespace, index) => [namespace, index + 1]));
+  return (a, b) => (behind.get(a) ?? 0) - (behind.get(b) ?? 0) || (order.get(a) ?? 0) - (order.get(b) ?? 0);
 }
 
 function currentTurns(view: View): Turns {
@@ -75,17 +82,18 @@ function currentTurns(view: View): Turns {
   const counted = new Set(stored.counted);
   const uncounted = recent.filter(({ uid }) => !counted.has(uid));
   if (uncounted.length === 0) return stored;
-  const behind = new Map(Object.entries(stored.behind));
+  const behind = new Map(stored.behind);
   for (const second of groupBy(uncounted, ({ boundAt }) => boundAt).values()) {
     // Bindings are dated to the second. Within one, they are taken to have come in turn.
-    const lines = [...groupBy(second, ({ namespace }) => namespace)].map(([namespace, { length }]) => ({
+    const lines = [...groupBy(second.sort(byAge), ({ namespace }) => namespace)].map(([namespace, { length }]) => ({
       namespace,
       length,
     }));
     for (let left = second.length; left > 0; left--) {
+      const compare = byTurn(behind);
       const next = lines
         .filter(({ length }) => length > 0)
-        .reduce((a, b) => ((behind.get(b.namespace) ?? 0) < (behind.get(a.namespace) ?? 0) ? b : a));
+        .reduce((a, b) => (compare(b.namespace, a.namespace) < 0 ? b : a));
       next.length--;
       take(behind, next.namespace, cluster);
     }
@@ -94,7 +102,7 @@ function currentTurns(view: View): Turns {
   return {
     at,
     counted: recent.flatMap(({ uid, boundAt }) => (boundAt === at ? uid : [])),
-    behind: Object.fromEntries([...behind].slice(-MOST_ENTRIES)),
+    behind: [...behind].slice(-MOST_ENTRIES),
   };
 }
 
@@ -105,7 +113,7 @@ const futures = new WeakMap<Future, { readonly behind: Map<string, number>; read
 export function turnsIn(view: View): ReadonlyMap<string, number> {
   const { cluster, future } = view;
   const { behind, counted } = (future && futures.get(future)) ?? {
-    behind: new Map(Object.entries(currentTurns(view).behind)),
+    behind: new Map(currentTurns(view).behind),
     counted: 0,
   };
   if (!future) return behind;
