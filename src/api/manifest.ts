@@ -130,7 +130,7 @@ export interface Container {
   readonly restartPolicyRules?: readonly {
     readonly exitCodes?: { readonly operator: string; readonly values?: readonly number[] };
   }[];
-  readonly volumeMounts?: readonly { readonly name: string }[];
+  readonly volumeMounts?: readonly { readonly name: string; readonly readOnly?: boolean }[];
   readonly volumeDevices?: readonly { readonly name: string }[];
   readonly readinessProbe?: { readonly initialDelaySeconds?: number };
   readonly lifecycle?: { readonly preStop?: { readonly sleep?: { readonly seconds: number } } };

@@ -18,7 +18,7 @@ const TERMINATED = 143;
 export const untrackedRecord = new RecordFormat('untracked', z.object({ at: z.number() }));
 
 /** Whether the Job's own `podFailurePolicy` says that an eviction counts, or fails the Job. */
-function countsEvictions(job: RawWorkload): boolean {
+export function countsEvictions(job: RawWorkload): boolean {
   const rule = job.spec.podFailurePolicy?.rules.find(
     ({ onPodConditions, onExitCodes }) =>
       onPodConditions?.some(({ type, status }) => type === DISRUPTION && status === 'True') ||

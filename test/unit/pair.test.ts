@@ -397,6 +397,13 @@ describe("a Job's pod that is deleted", () => {
     ['counts as failed already', deleted(), { podReplacementPolicy: 'TerminatingOrFailed' }, 'left'],
     ['was evicted, which its Job ignores', deleted(EVICTED), onDisruption('Ignore'), 'uncounted'],
     ['was evicted, which fails its Job', deleted(EVICTED), onDisruption('FailJob'), 'Failed'],
+    ['was evicted from a slot, which fails its Job', deleted(EVICTED, { gpus: 1 }), onDisruption('FailJob'), 'left'],
+    [
+      'has exited 0 since that',
+      deleted({ ...EVICTED, ...exited('Running', 4) }, { gpus: 1 }),
+      onDisruption('FailJob'),
+      'Failed',
+    ],
     ['was failed by Berth', deleted(FAILED), WAITS, 'Failed'],
     ['was failed by Berth, and has a slot', deleted(FAILED, { gpus: 1 }), WAITS, 'uncounted'],
   ])('a client that %s', (_, client, spec, result) => {

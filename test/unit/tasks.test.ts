@@ -251,6 +251,19 @@ describe("the copy of a workload's pod", () => {
     expect(['a', 'b'].filter((node) => Array.isArray(world.filter('runner', [node])))).toEqual(allowed);
   });
 
+  test("beside a replica, runs no init container again that writes to the replica's claim, unless it is named", () => {
+    const mounting = (name: string, readOnly?: boolean) => ({ name, volumeMounts: [{ name: 'data', readOnly }] });
+    const initContainers = [mounting('restore'), mounting('verify', true), { name: 'keys' }];
+    const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }];
+    const own = { spec: { containers: [mounting('app')], initContainers, volumes } };
+    const kept = (more: string) => taskPod(`${COMMAND}\n${more}`, own).spec.initContainers?.map(({ name }) => name);
+    expect(['', 'initContainers: [restore]', 'volumes: []'].map(kept)).toEqual([
+      ['verify', 'keys'],
+      ['restore'],
+      ['restore', 'verify', 'keys'],
+    ]);
+  });
+
   test("keeps the named init containers, in the pod's order", () => {
     const own = { spec: { containers: [{ name: 'app' }], initContainers: ['a', 'b', 'c'].map((name) => ({ name })) } };
     const kept = (names: string) =>

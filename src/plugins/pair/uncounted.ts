@@ -1,8 +1,10 @@
 // A kubelet gives a deleted pod the phase Succeeded if its containers exit 0 when they are stopped. A Job that waits for
 // that phase, as each with a podFailurePolicy does, would then count a pair that was cut short as a success.
+import { DISRUPTION } from '../../api/conditions.js';
 import type { Manifest, RawWorkload } from '../../api/manifest.js';
 import { isFinished, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, type Action, type Plan } from '../../framework/actions.js';
+import { countsEvictions } from '../../lifecycle/job-tracking.js';
 import { pairOf, type Match } from './keys.js';
 import { hasSucceeded, isFailedByBerth } from './state.js';
 
@@ -16,12 +18,14 @@ export function preventFalseSuccess(pod: Pod, { role }: Match, partner: Pod | un
   const served = role === 'server' && !isFailedByBerth(pod) && (!partner || hasSucceeded(partner));
   if (!cutShort || served) return NOTHING;
   const next = (job: Manifest | undefined): Action[] => {
-    const spec = (job as RawWorkload | undefined)?.spec;
+    const raw = job as RawWorkload | undefined;
     // Any other Job counts a failure as soon as the deletion begins.
-    if (spec?.podReplacementPolicy !== 'Failed') return [];
-    // This phase gives the pod's room away while its containers still run, so it is a last resort, and no slot may go so.
-    if (mustCount(pod, spec) && !pod.takesSlot && !isFinished(pod))
-      return [{ kind: 'mark', target: pod, phase: 'Failed' }];
+    if (raw?.spec.podReplacementPolicy !== 'Failed') return [];
+    // This phase gives the pod's room away, so it is a last resort, and a slot goes only once the containers have exited.
+    const mayFail = !isFinished(pod) && (!pod.takesSlot || pairOf(pod)?.windingDown);
+    const counted = isCountedByRule(pod, raw);
+    if (mayFail && (counted ?? isFailedByBerth(pod))) return [{ kind: 'mark', target: pod, phase: 'Failed' }];
+    if (counted && !isFinished(pod)) return [];
     // The Job controller does the same to the pods that it deletes itself.
     const message = `It was removed before its pair had ended, so Job ${controller.name} does not count it`;
     return [{ kind: 'mark', target: pod, jobTracking: false }, inform(pod, 'PairInterrupted', message)];
@@ -29,10 +33,11 @@ export function preventFalseSuccess(pod: Pod, { role }: Match, partner: Pod | un
   return act({ kind: 'read', ref: { kind: 'Job', namespace, name: controller.name }, next });
 }
 
-/** A free retry would repeat a failure for ever, or go against the Job's own policy. */
-function mustCount(pod: Pod, { podFailurePolicy }: RawWorkload['spec']): boolean {
-  const rule = podFailurePolicy?.rules.find(({ onPodConditions }) =>
+/** What the Job's own policy says of the pod. Undefined if no rule speaks of it. */
+function isCountedByRule(pod: Pod, job: RawWorkload): boolean | undefined {
+  const rule = job.spec.podFailurePolicy?.rules.find(({ onPodConditions }) =>
     onPodConditions?.some(({ type, status }) => pod.conditions[type]?.met === (status === 'True')),
   );
-  return rule ? rule.action !== 'Ignore' : isFailedByBerth(pod);
+  if (rule) return rule.action !== 'Ignore';
+  return (pod.conditions[DISRUPTION]?.met && countsEvictions(job)) || undefined;
 }

@@ -50,6 +50,15 @@ function keptContainers(
   };
 }
 
+/** The init containers that cannot write to a claim. Any other would prepare the volume again, under the running replica. */
+export function harmlessInitContainers({ spec }: Template): string[] {
+  const isClaim = (name: string): boolean =>
+    !!spec.volumes?.some((volume) => volume.name === name && volume.persistentVolumeClaim);
+  const writes = ({ volumeMounts = [], volumeDevices = [] }: Container): boolean =>
+    [...volumeMounts.filter(({ readOnly }) => !readOnly), ...volumeDevices].some(({ name }) => isClaim(name));
+  return (spec.initContainers ?? []).filter((container) => !writes(container)).map(({ name }) => name);
+}
+
 /** A claim can tie the task to a node, so one that none of its containers mounts is left out. */
 function keptVolumes(own: Template, choice: Choice): Volume[] | undefined {
   const { main, init = [] } = keptContainers(own, choice);

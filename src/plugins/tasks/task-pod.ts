@@ -6,7 +6,7 @@ import type { Action } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import { findTemplate, podFrom, previewOf } from '../../lifecycle/workloads.js';
 import { claimObstacle } from './claims.js';
-import { copyForCommand, ephemeralFault, without } from './copy.js';
+import { copyForCommand, ephemeralFault, harmlessInitContainers, without } from './copy.js';
 import { withoutDevices } from './devices.js';
 import type { TaskKind } from './job.js';
 import { TASK } from './keys.js';
@@ -40,7 +40,9 @@ export function withTaskPod(order: TaskOrder, view: View, next: Next): Action[] 
     const exempt = kind === 'run-after-ready' && !previewOf(template, view).takesSlot;
     return next(asTask(template, exempt ? noSlot : undefined, order, view));
   }
-  const copy = copyForCommand(own, task, source.command);
+  const mayHarm = kind === 'run-after-ready' && task.volumes?.length !== 0;
+  const initContainers = task.initContainers ?? (mayHarm ? harmlessInitContainers(own) : undefined);
+  const copy = copyForCommand(own, { ...task, initContainers }, source.command);
   const inUse = claimObstacle(copy, namespace, view);
   const obstacle = ephemeralFault(own, task) ?? (inUse && `${inUse}; "volumes: []" in the task drops its claims`);
   if (obstacle !== undefined) return blocked(obstacle);
