@@ -81,7 +81,12 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
     observer.stop();
     await supervising;
     await Promise.all(replicas.map((replica) => replica.stop()));
-    await cluster.plane.admin.delete({ kind: 'MutatingWebhookConfiguration' });
+    for (const kind of [
+      'MutatingWebhookConfiguration',
+      'ValidatingAdmissionPolicyBinding',
+      'ValidatingAdmissionPolicy',
+    ])
+      await cluster.plane.admin.delete({ kind, name: kind.startsWith('Validating') ? 'berth-adoption' : undefined });
   }
 }
 
