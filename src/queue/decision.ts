@@ -123,24 +123,6 @@ export function* allowsPreemption(pod: Pod, { node, victims }: Preemption, base:
   return outcome.kind === 'placement';
 }
 
-/**
- * The one candidate that kube-scheduler would choose, if there is any: by the fewest budgets broken, the lowest priority
- * of its most important victim, the fewest victims, and the latest start.
- */
-export function leastHarmful(
-  candidates: readonly Preemption[],
-  victimsOf: (each: Preemption) => readonly Pod[],
-): Preemption[] {
-  const harms = candidates.map((candidate) => {
-    const victims = victimsOf(candidate);
-    const top = Math.max(...victims.map(({ priority }) => priority));
-    const started = Math.min(...victims.map(({ startedAt = Number.MAX_SAFE_INTEGER }) => startedAt));
-    return { candidate, broken: candidate.budgetViolations, top, count: victims.length, started };
-  });
-  harms.sort((a, b) => a.broken - b.broken || a.top - b.top || a.count - b.count || b.started - a.started);
-  return harms.slice(0, 1).map(({ candidate }) => candidate);
-}
-
 /** These nodes, by whether preemption could help there. */
 export function sortRejected(
   { view, verdict, group }: Standing,

@@ -8,14 +8,13 @@ import { slotsOf } from '../cache/extensions.js';
 import { isAsNew } from '../cache/objects.js';
 import { hasData, isQueueGated, type Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
-import { isOutdated, type Executor } from '../controller/executor.js';
+import type { Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { hasUnboundVolume } from '../fit/volumes.js';
 import { finish } from '../framework/work.js';
-import { isOfJob, untrack } from '../lifecycle/job-tracking.js';
 import { bindingAnnotations, preFilter, scorerOf } from '../planner/filter.js';
 import { reasonOf } from '../planner/pod-group.js';
-import { allowsPreemption, leastHarmful, sortRejected } from '../queue/decision.js';
+import { allowsPreemption, sortRejected } from '../queue/decision.js';
 import { bindGuarded, failureOf, postBinding, type Binder } from './binding.js';
 import { CacheWait } from './cache-wait.js';
 import { ClaimSweeper } from './claim-sweeper.js';
@@ -38,10 +37,10 @@ import {
   NOMINATION_LAG_MS,
   PARKED_SWEEP_MS,
   PREEMPT_MS,
-  REPEAT,
   VOLUME_MS,
   YOUNG_MS,
 } from './timing.js';
+import { sparingJobs } from './victims.js';
 import { Waves } from './waves.js';
 import { Writer } from './writer.js';
 
@@ -162,19 +161,7 @@ export class Scheduler implements Hooks {
     const allowed = candidates.filter(
       (each) => performance.now() < deadline && finish(allowsPreemption(pod, each, view)),
     );
-    const victimsOf = ({ victims }: Preemption): Pod[] => victims.flatMap((uid) => runtime.cluster.pods.get(uid) ?? []);
-    if (!allowed.some((candidate) => victimsOf(candidate).some(isOfJob))) return allowed;
-    // Only the real victims may be hidden from their Jobs, so Berth makes kube-scheduler's choice for it.
-    const chosen = leastHarmful(allowed, victimsOf);
-    // After an error kube-scheduler would not preempt again until the cluster changes, so a lost race is run again here.
-    for (let attempt = 1; ; attempt++) {
-      try {
-        await this.executor.perform(untrack(chosen.flatMap(victimsOf), runtime.now()));
-        return chosen;
-      } catch (error) {
-        if (!isOutdated(error) || attempt === REPEAT.tries) throw error;
-      }
-    }
+    return sparingJobs(allowed, runtime, this.executor);
   }
 
   /** `patience` is how long the pod keeps its node if no bind call comes. */

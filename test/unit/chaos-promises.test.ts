@@ -1,6 +1,7 @@
 // A scheduler without Berth breaks only some of the promises. This shows that the observer can fail on the others too.
 import { expect, test } from '@jest/globals';
 import type { LivePod } from '../../src/sandbox/pod-watch.js';
+import { JOB_FINALIZER } from '../../src/lifecycle/job-tracking.js';
 import { History } from '../chaos/history.js';
 import { PROMISES } from '../chaos/promises.js';
 import { MOST_PASSES } from '../chaos/queue-promises.js';
@@ -84,6 +85,14 @@ test.each<[string, LivePod[], string]>([
     'the eviction of a pod that opted out',
     [seen('a', 'gpu-1', { ...GPU, annotations: berth({ 'no-evict': 'true' }) }, EVICTED)],
     'marked no-evict',
+  ],
+  [
+    'an eviction that a Job counts',
+    [seen('a', 'gpu-1', GPU, EVICTED)].map((pod) => ({
+      ...pod,
+      metadata: { ...pod.metadata, finalizers: [JOB_FINALIZER] },
+    })),
+    'its Job counts it',
   ],
   [
     'evictions in a loop',
