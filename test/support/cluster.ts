@@ -8,6 +8,7 @@ import type { NodeOptions } from '../../src/sandbox/nodes.js';
 import { conditionOf, PodWatch, type LivePod, type PodListener } from '../../src/sandbox/pod-watch.js';
 import { inParallel } from '../../src/sandbox/wait.js';
 import { describeCluster } from './describe.js';
+import { pod } from './manifests.js';
 import { Rig, type ClusterOptions } from './rig.js';
 import { MAIN, output, run, type Result } from './tools.js';
 import { until, witnesses } from './until.js';
@@ -129,11 +130,19 @@ export class Cluster extends Rig {
       else if (!(await this.plane.admin.isNamespaced(manifest.kind))) {
         this.clusterObjects.push({ kind: manifest.kind, name });
       }
+      if (manifest.kind === 'PriorityClass') await this.untilAdmitted(name, manifest.value);
       await until(`pod ${name} is seen`, () => (seen ||= uids.has(uid)));
       return created as T;
     } finally {
       unsubscribe?.();
     }
+  }
+
+  /** Admission reads the classes from a cache, which can lag behind their creation. */
+  private async untilAdmitted(priorityClassName: string, priority: unknown): Promise<void> {
+    const probe = pod('probe', { spec: { schedulerName: 'none', priorityClassName } });
+    const admit = () => this.api.create<LivePod>('/api/v1/namespaces/default/pods?dryRun=All', probe);
+    await until(`admission knows ${priorityClassName}`, async () => (await admit()).spec.priority === priority);
   }
 
   /** Creates many at once, in no particular order. */

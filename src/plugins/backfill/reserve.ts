@@ -83,7 +83,6 @@ export function* reserve(view: View): Work<Plan> {
     const found = yield* findNodes(group, pool, unreserved);
     if (!found) {
       hopelessUntil.set(pod, view.now + HOPELESS_MS);
-
       recheckAt = Math.min(recheckAt, view.now + HOPELESS_MS);
       continue;
     }
