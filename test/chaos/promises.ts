@@ -64,7 +64,9 @@ export const PROMISES: Readonly<Record<string, Check>> = {
     if (!isEvicted(pod) || isEvicted(before)) return;
     const { app, together } = pod.metadata.labels ?? {};
     if (annotationOf(pod, 'no-evict')) yield 'it is marked no-evict';
-    if (pod.metadata.finalizers?.includes('batch.kubernetes.io/job-tracking')) yield 'its Job counts it as a failure';
+    // A pod that ended by itself just before its eviction is rightly counted.
+    if (!hasEnded(pod) && pod.metadata.finalizers?.includes('batch.kubernetes.io/job-tracking'))
+      yield 'its Job counts it as a failure';
     const evicted = history.all().filter((other) => isEvicted(other) && other.metadata.labels?.app === app);
     if (together !== undefined) {
       if (performance.now() > (history.apartUntil.get(together) ?? 0) + HINDSIGHT_MS) yield 'its group was together';
