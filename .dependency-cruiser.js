@@ -61,6 +61,7 @@ export default {
       to: { path: '^src/', pathNot: '^src/(ui/page/|ui/protocol\\.ts$|api/text\\.ts$)' },
     },
     only('check', [...PURE, 'report', 'admission', 'extender', 'kube']),
+    only('simulate', [...PURE, 'controller']),
     only('telemetry', ['api']),
     only('kube', ['api', 'cache', 'telemetry']),
     only('extender', ['api', 'telemetry']),

@@ -50,6 +50,8 @@ gpu:
   order: fifo
   # How long an entry of the queue may be passed before freed slots are kept for it, or off.
   reserveAfter: 10m
+  # A job is not evicted for another namespace's gpu-guarantee before it has run this long.
+  reclaimAfter: 10m
   # Whether the webhook lets node autoscalers see the slot rule. It also raises queueLookahead to at least 100.
   autoscale: false
 

@@ -5,7 +5,8 @@ export const QUEUE_GATE = `${PREFIX}queue`;
 export const HELD = `${PREFIX}held`;
 
 export interface KeySpec {
-  readonly place: 'label' | 'annotation' | 'node label' | 'namespace label' | 'scheduling gate' | 'condition';
+  readonly place:
+    'label' | 'annotation' | `${'node' | 'namespace'} ${'label' | 'annotation'}` | 'scheduling gate' | 'condition';
   /** It also has an effect on the pods of other schedulers. */
   readonly anyScheduler?: boolean;
   /** This label marks the pods that Berth makes. */

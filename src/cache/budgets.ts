@@ -12,13 +12,20 @@ export interface Budget extends Identity {
   readonly selector: LabelSelector | undefined;
   /** How many more pods may be evicted. It is 0 until the controller has seen the budget's latest spec. */
   readonly allowed: number;
+  /** Its spec allows no eviction, however healthy its pods are. */
+  readonly forbidsAll: boolean;
   /** Whether a pod that is not Ready may go without using up any of that. */
   readonly letsUnreadyGo: boolean;
 }
 
 export interface RawBudget {
   readonly metadata: Metadata & { readonly generation?: number };
-  readonly spec?: { readonly selector?: LabelSelector; readonly unhealthyPodEvictionPolicy?: string };
+  readonly spec?: {
+    readonly selector?: LabelSelector;
+    readonly unhealthyPodEvictionPolicy?: string;
+    readonly maxUnavailable?: number | string;
+    readonly minAvailable?: number | string;
+  };
   readonly status?: Partial<
     Record<'observedGeneration' | 'disruptionsAllowed' | 'currentHealthy' | 'desiredHealthy', number>
   >;
@@ -30,6 +37,8 @@ export function slimBudget(raw: RawBudget): Budget {
     ...identify('PodDisruptionBudget', raw),
     selector: raw.spec?.selector,
     allowed: observedGeneration < (raw.metadata.generation ?? 0) ? 0 : disruptionsAllowed,
+    forbidsAll:
+      raw.spec?.maxUnavailable === 0 || raw.spec?.maxUnavailable === '0%' || raw.spec?.minAvailable === '100%',
     letsUnreadyGo:
       raw.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow' ||
       (desiredHealthy > 0 && currentHealthy >= desiredHealthy),

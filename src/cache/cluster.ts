@@ -4,8 +4,8 @@ import { EventLog, Index, LabelIndex, SortedList } from './indexes.js';
 import { NodeInfo } from './node-info.js';
 import type { Node } from './node.js';
 import { covers, type Claim, type Namespace, type PodTemplate, type ResourceClaim } from './objects.js';
-import type { CsiDriver, CsiNode, StorageCapacity, StorageClass, Volume, VolumeClaim } from './storage.js';
 import { byQueueOrder, isFinished, isStalled, isWaiting, mayQueue, type Pod } from './pod.js';
+import type { CsiDriver, CsiNode, StorageCapacity, StorageClass, Volume, VolumeClaim } from './storage.js';
 import { Table } from './table.js';
 
 /** An object that was added, changed or removed. A reconciler reads the current state, not this. */
@@ -105,6 +105,8 @@ export class Cluster {
   readonly bySharedSlot = this.podIndex((pod) => pod.sharedSlot);
   private readonly sharingHolders = new Index<Assignment>(({ pod }) => pod.sharedSlot && pod.namespace);
 
+  private readonly gpusByNamespace = new Map<string, number>();
+
   /** Where each pod counts: the node that it is bound to, or else assumed on. */
   private readonly assignments = new Map<string, Assignment>();
   private readonly assumed = new Map<string, Assignment>();
@@ -123,6 +125,10 @@ export class Cluster {
 
   slotsHeldBy(namespace: string): number {
     return this.slotHolders.get(namespace).size - this.sharingHolders.derive(namespace, countJoiners);
+  }
+
+  gpusHeldBy(namespace: string): number {
+    return this.gpusByNamespace.get(namespace) ?? 0;
   }
 
   podsOn(node: string): Iterable<Pod> {
@@ -208,6 +214,7 @@ export class Cluster {
       this.assignments.delete(uid);
       this.homeless.delete(old);
       this.slotHolders.delete(old);
+      this.countGpus(old.pod, -1);
       this.sharingHolders.delete(old);
       this.nodeInfos.get(old.node)?.remove(uid);
       this.reopen(old.node);
@@ -216,6 +223,7 @@ export class Cluster {
       const assignment = { pod, node };
       this.assignments.set(uid, assignment);
       this.slotHolders.add(assignment);
+      this.countGpus(pod, 1);
       this.sharingHolders.add(assignment);
       const info = this.nodeInfos.get(node);
       if (info) info.add(pod);
@@ -227,6 +235,13 @@ export class Cluster {
     if (alike && old?.pod.labels === pod?.labels && old?.pod.deletesAt === pod?.deletesAt) return;
     if (old) this.moved.push(old.pod);
     if (node !== undefined) this.moved.push(pod);
+  }
+
+  private countGpus({ namespace, gpus }: Pod, sign: number): void {
+    if (gpus === 0) return;
+    const held = this.gpusHeldBy(namespace) + sign * gpus;
+    if (held > 0) this.gpusByNamespace.set(namespace, held);
+    else this.gpusByNamespace.delete(namespace);
   }
 
   private reopen(name: string): void {

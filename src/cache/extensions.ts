@@ -1,6 +1,6 @@
 // How a plugin adds to the cache: typed data on pods and nodes, indexes, and kinds to watch.
 import { CORE_KEYS, type Keys } from '../api/keys.js';
-import type { Labels, RawNode, RawPod } from '../api/manifest.js';
+import type { RawNode, RawPod } from '../api/manifest.js';
 import type { Amounts } from '../api/quantity.js';
 import type { Kind } from '../api/refs.js';
 import type { Config } from '../config/schema.js';
@@ -105,27 +105,6 @@ export function watch<T extends { readonly uid: string }>(spec: WatchSpec<T>): W
   return Object.assign((cluster: Cluster) => cluster.watched(spec), spec, { changed });
 }
 
-/**
- * A per-node resource that kube-scheduler does not know of. The core keeps the queue for it, and guards each node's
- * count with a claim. One plugin may define it.
- */
-export interface Slots {
-  /** Part of the stored name of each claim. */
-  readonly id: string;
-  /** As in "the GPU queue". */
-  readonly noun: string;
-  takes(source: PodSource): boolean;
-  /** A pod with these labels takes no slot, whatever it requests. */
-  readonly optOut: Labels;
-  /** Whether a request for this resource makes a pod take a slot. */
-  isResource(name: string, config: Config): boolean;
-  count(node: Node): number;
-  /** The most that the namespace may hold at once, if it has a cap. A claim guards that too. */
-  capOf(namespace: string, cluster: Cluster): number | undefined;
-  /** How many entries at the head of the queue have their gate lifted before a slot is free. */
-  lookahead(config: Config): number;
-}
-
 /** For what a pod or a node does not say of itself, such as the devices in its claims. Each returns its argument or a copy. */
 export interface Amendments {
   pod(pod: Pod, cluster: Cluster, config: Config): Pod;
@@ -145,15 +124,11 @@ export interface CacheExtension {
   readonly podData?: readonly Data<PodSource, Pod>[];
   readonly nodeData?: readonly Data<NodeSource, Node>[];
   readonly watches?: readonly AnyWatch[];
-  readonly slots?: Slots;
+
   /** One plugin may have them. */
   readonly amendments?: Amendments;
 }
 
 export function keysOf(plugins: readonly CacheExtension[]): Keys {
   return plugins.reduce((all, { keys }) => ({ ...all, ...keys }), CORE_KEYS);
-}
-
-export function slotsOf(plugins: readonly CacheExtension[]): Slots | undefined {
-  return plugins.find(({ slots }) => slots)?.slots;
 }

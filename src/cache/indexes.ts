@@ -87,16 +87,19 @@ export class SortedList<T> {
 
   constructor(
     private readonly compare: (a: T, b: T) => number,
-    private readonly belongs: (object: T) => boolean,
+    private readonly belongs: (object: T) => boolean = () => true,
   ) {}
 
   get items(): readonly T[] {
     return this.list;
   }
 
-  /** A copy of the items, with one more in its place. */
-  with(object: T): T[] {
-    return this.list.toSpliced(this.position(object), 0, object);
+  /** The first item that comes after this object and passes the test. The object need not be in the list. */
+  after(object: T, test: (item: T) => boolean): T | undefined {
+    let index = this.position(object);
+    if (index < this.list.length && this.compare(this.list[index] as T, object) === 0) index++;
+    while (index < this.list.length && !test(this.list[index] as T)) index++;
+    return this.list[index];
   }
 
   add(object: T): void {
@@ -105,6 +108,10 @@ export class SortedList<T> {
 
   delete(object: T): void {
     if (this.belongs(object)) this.list.splice(this.position(object), 1);
+  }
+
+  pop(): T | undefined {
+    return this.list.pop();
   }
 
   private position(object: T): number {

@@ -1,6 +1,6 @@
+import { addAmounts } from '../api/quantity.js';
 import type { Node } from './node.js';
 import { slotKeyOf, type Pod } from './pod.js';
-import { addAmounts } from '../api/quantity.js';
 
 /** A node with the pods that are on it or are assumed there. */
 export class NodeInfo {
@@ -8,6 +8,8 @@ export class NodeInfo {
   readonly used: Record<string, number>;
   /** For each slot that is taken, how many pods are in it. The keys are those of `slotKeyOf`. */
   readonly slots: Map<string, number>;
+  /** What its GPU jobs count as together. */
+  gpus: number;
   /** How many of the pods are not bound yet. kube-scheduler may not know of those. */
   assumed: number;
   /** The shares of its CPU, memory and pod count that are in use, added up. Each call ranks hundreds of nodes by it. */
@@ -20,6 +22,7 @@ export class NodeInfo {
     this.pods = new Map(from?.pods);
     this.used = { ...from?.used };
     this.slots = new Map(from?.slots);
+    this.gpus = from?.gpus ?? 0;
     this.assumed = from?.assumed ?? 0;
     this.load = this.measureLoad();
   }
@@ -62,6 +65,7 @@ export class NodeInfo {
 
   private countSlot(pod: Pod, change: number): void {
     if (!pod.takesSlot) return;
+    this.gpus += change * pod.gpus;
     const key = slotKeyOf(pod);
     const pods = (this.slots.get(key) ?? 0) + change;
     if (pods > 0) this.slots.set(key, pods);

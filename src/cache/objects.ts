@@ -1,5 +1,5 @@
 // The slim forms of everything that Berth watches besides pods, nodes and storage.
-import { PREFIX } from '../api/keys.js';
+import { hasBerthsPrefix, PREFIX } from '../api/keys.js';
 import type { Labels, Manifest, NodeSelector, RawLease, RawPodTemplate, Template } from '../api/manifest.js';
 import { derivedName, digestOf } from '../api/names.js';
 import { claimRecord, type RecordOf } from '../api/records.js';
@@ -21,15 +21,16 @@ export function identify(kind: Kind, { metadata }: Manifest): Versioned {
 
 export interface Namespace extends Identity {
   readonly labels: Labels;
-  /** Only to tell of a label that was written as an annotation. */
-  readonly annotationKeys: readonly string[];
+  /** Only those that have Berth's prefix, or nearly. */
+  readonly annotations: Labels;
   readonly deleting: boolean;
 }
 
 export function slimNamespace(raw: Manifest): Namespace {
   const { labels = {}, annotations = {}, deletionTimestamp } = raw.metadata;
   const deleting = deletionTimestamp !== undefined;
-  return { ...identify('Namespace', raw), labels, annotationKeys: Object.keys(annotations), deleting };
+  const own = Object.entries(annotations).filter(([key]) => hasBerthsPrefix(key));
+  return { ...identify('Namespace', raw), labels, annotations: Object.fromEntries(own), deleting };
 }
 
 export interface PodTemplate extends Identity {

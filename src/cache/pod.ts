@@ -2,9 +2,9 @@ import type { Conditions } from '../api/conditions.js';
 import { SIGNATURE } from '../api/hooks.js';
 import { QUEUE_GATE } from '../api/keys.js';
 import type { Labels, OwnerReference } from '../api/manifest.js';
-import type { Needs } from './needs.js';
 import type { RecordOf, wakeRecord } from '../api/records.js';
 import type { Identity } from '../api/refs.js';
+import type { Needs } from './needs.js';
 
 export interface Pod extends Identity {
   readonly kind: 'Pod';
@@ -33,6 +33,8 @@ export interface Pod extends Identity {
   readonly resourceClaims: readonly (string | undefined)[];
   /** It needs one of a node's slots, and queues for it. */
   readonly takesSlot: boolean;
+  /** What it counts as in shares, caps and guarantees. It is 0 for a pod that takes no slot. */
+  readonly gpus: number;
   /** Pods that have the same value here are one job, and take one slot between them on a node. */
   readonly sharedSlot?: string | undefined;
   /** What the plugins have read from it. See `podData`. */
@@ -133,6 +135,13 @@ export function hasOtherGate(pod: Pod): boolean {
   return pod.gates.some((gate) => gate !== QUEUE_GATE);
 }
 
+/** These replace a pod that ends, so their pods are meant to run for ever. */
+const SERVICES = ['ReplicaSet', 'ReplicationController', 'StatefulSet', 'DaemonSet'];
+
+export function isService({ controller }: Pod): boolean {
+  return SERVICES.includes(controller?.kind ?? '');
+}
+
 export function deploymentOf({ controller, labels }: Pod): string | undefined {
   const hash = labels['pod-template-hash'];
   if (controller?.kind !== 'ReplicaSet' || hash === undefined || !controller.name.endsWith(`-${hash}`))
@@ -145,6 +154,12 @@ export function workloadOf(pod: Pod): string {
   const deployment = deploymentOf(pod);
   if (deployment !== undefined) return `${pod.namespace}/Deployment/${deployment}`;
   return `${pod.namespace}/${pod.controller?.kind ?? 'Pod'}/${pod.controller?.name ?? pod.name}`;
+}
+
+/** As kubectl names it, such as `job/train`. */
+export function workloadNameOf(pod: Pod): string {
+  const [, kind = '', name = ''] = workloadOf(pod).split('/');
+  return `${kind.toLowerCase()}/${name}`;
 }
 
 /** Whether the two belong to different revisions of one Deployment. */

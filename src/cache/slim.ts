@@ -9,14 +9,13 @@ import type { Config } from '../config/schema.js';
 import type { Cluster } from './cluster.js';
 import {
   keysOf,
-  slotsOf,
   type Amendments,
   type CacheExtension,
   type Data,
   type NodeSource,
   type PodSource,
-  type Slots,
 } from './extensions.js';
+import { gpusOf, gpusOfJob, isGpuJob } from './gpus.js';
 import { KeyReader } from './key-reader.js';
 import { needsOf } from './needs.js';
 import { CORDON, type Node } from './node.js';
@@ -50,7 +49,7 @@ export class Slimmer {
   private readonly keys: Keys;
   private readonly podData: readonly Data<PodSource, Pod>[];
   private readonly nodeData: readonly Data<NodeSource, Node>[];
-  private readonly slots: Slots | undefined;
+
   private readonly amendments: Amendments | undefined;
 
   constructor(
@@ -60,7 +59,7 @@ export class Slimmer {
     this.keys = keysOf(plugins);
     this.podData = plugins.flatMap(({ podData = [] }) => podData);
     this.nodeData = plugins.flatMap(({ nodeData = [] }) => nodeData);
-    this.slots = slotsOf(plugins);
+
     this.amendments = plugins.find(({ amendments }) => amendments)?.amendments;
   }
 
@@ -70,7 +69,7 @@ export class Slimmer {
     if (!amendments || cluster.pods.amend) return;
     cluster.pods.amend = (pod) => {
       const amended = amendments.pod(pod, cluster, config);
-      return amended.needs === pod.needs ? amended : { ...amended, needs: this.share(amended.needs) };
+      return amended === pod ? pod : { ...amended, needs: this.share(amended.needs), gpus: gpusOfJob(amended, config) };
     };
     cluster.nodes.amend = (node) => amendments.node(node, cluster, config);
     cluster.subscribe((change) => {
@@ -88,7 +87,7 @@ export class Slimmer {
     const needs = this.share(needsOf(spec, status));
     const keys = new KeyReader(raw, ours, this.keys);
     const source = { raw, ours, needs, keys, config: this.config };
-    const takesSlot = this.slots?.takes(source) ?? false;
+    const takesSlot = isGpuJob(source);
     const data = readData(this.podData, source);
     const noEvict = keys.read('no-evict', parseBoolean, '"true" or "false"');
     const [held, wake] = [keys.record(heldRecord), keys.record(wakeRecord)];
@@ -123,6 +122,7 @@ export class Slimmer {
       hasLocalData: spec.volumes?.some(isOnDisk) ?? false,
       resourceClaims: orNone(resourceClaimsOf(raw)),
       takesSlot,
+      gpus: gpusOfJob({ takesSlot, needs }, this.config),
       data,
       problems: orNone(keys.problems),
       unreadable: keys.unreadable,
@@ -149,7 +149,7 @@ export class Slimmer {
     const allocatable = this.share(parseAmounts(status.allocatable));
     const ready = conditionsOf(status.conditions).Ready;
     const taints = (spec.taints ?? NONE).map(({ key, value, effect }) => ({ key, value, effect }));
-    const problems = strayKeys('node', { labels, annotationKeys: Object.keys(metadata.annotations ?? {}) }, this.keys);
+    const problems = strayKeys('node', metadata, this.keys);
     const node = {
       name: metadata.name ?? '',
       uid: metadata.uid ?? '',
@@ -161,11 +161,11 @@ export class Slimmer {
       notReadySince: ready && !ready.met ? ready.since : undefined,
       recoveredAt: ready?.met && ready.since > timeOf(metadata.creationTimestamp) ? ready.since : undefined,
       slots: 0,
-      claimName: claimName(metadata.name ?? '', this.slots?.id ?? ''),
+      claimName: claimName(metadata.name ?? '', 'gpu'),
       data: this.share(readData(this.nodeData, { raw, allocatable, config: this.config, problems })),
       problems: orNone(problems),
     };
-    node.slots = this.slots?.count(node) ?? 0;
+    node.slots = gpusOf(node)?.slots ?? 0;
     return node;
   }
 

@@ -53,8 +53,8 @@ export class Snapshot {
   tallied = 0;
   private readonly moved = new Map<string, string | undefined>();
   private readonly copies = new Map<string, NodeInfo>();
-  /** How many more slots each namespace holds here than in the parent. */
-  private readonly gained = new Map<string, number>();
+  /** How much more each namespace holds here than in the parent. */
+  private readonly gained = new Map<string, { slots: number; gpus: number }>();
   private readonly tallies = new Map<string, Tally>();
   private readonly memos = new Map<string, unknown>();
   private memoRevision = -1;
@@ -90,8 +90,12 @@ export class Snapshot {
 
   /** How many slots the namespace's pods hold, whether they are bound or assumed. */
   slotsHeldBy(namespace: string): number {
-    const base = this.parent ? this.parent.slotsHeldBy(namespace) : this.cluster.slotsHeldBy(namespace);
-    return base + (this.gained.get(namespace) ?? 0);
+    return (this.parent ?? this.cluster).slotsHeldBy(namespace) + (this.gained.get(namespace)?.slots ?? 0);
+  }
+
+  /** The same in GPUs. */
+  gpusHeldBy(namespace: string): number {
+    return (this.parent ?? this.cluster).gpusHeldBy(namespace) + (this.gained.get(namespace)?.gpus ?? 0);
   }
 
   isMoved(uid: string): boolean {
@@ -147,10 +151,12 @@ export class Snapshot {
     if (!base) return undefined;
     const info = this.copies.get(changed) ?? new NodeInfo(base.node, base);
     this.copies.set(changed, info);
-    const before = info.slots.size;
+    const [slots, gpus] = [info.slots.size, info.gpus];
     if (to === undefined) info.remove(pod.uid);
     else info.add(pod);
-    if (pod.takesSlot) this.gained.set(pod.namespace, (this.gained.get(pod.namespace) ?? 0) + info.slots.size - before);
+    if (!pod.takesSlot) return info;
+    const gain = this.gained.get(pod.namespace) ?? { slots: 0, gpus: 0 };
+    this.gained.set(pod.namespace, { slots: gain.slots + info.slots.size - slots, gpus: gain.gpus + info.gpus - gpus });
     return info;
   }
 }

@@ -5,30 +5,31 @@ import { ADOPT, ADOPTIONS } from '../api/review.js';
 import type { Namespace } from './objects.js';
 
 interface Keyed {
-  readonly labels: Labels;
-  readonly annotationKeys: readonly string[];
+  readonly labels?: Labels;
+  readonly annotations?: Labels;
 }
 
 /** Each names a key and its fix. `name` is the object's, where the message must give it. */
 export function strayKeys(
   kind: 'node' | 'namespace',
-  { labels, annotationKeys }: Keyed,
+  { labels = {}, annotations = {} }: Keyed,
   keys: Keys,
   name = '',
 ): string[] {
   const judge = (field: 'label' | 'annotation', full: string): string | never[] => {
     if (!hasBerthsPrefix(full)) return [];
-    const own = Object.fromEntries(Object.entries(keys).filter(([, { place }]) => place === `${kind} label`));
+    const own = Object.fromEntries(Object.entries(keys).filter(([, { place }]) => place.startsWith(`${kind} `)));
     const written = full.slice(full.indexOf('/') + 1);
     const meant = specOf(written, own) ? written : nearestKey(written, own);
     const subject = `the ${field} ${full}${name && ` of ${kind} ${name}`}`;
     if (meant === undefined) return full.startsWith(PREFIX) ? `${subject} means nothing on a ${kind}; remove it` : [];
-    if (field === 'annotation') return `${subject} has no effect; write the label ${PREFIX}${meant}`;
+    const right = own[meant]?.place.slice(kind.length + 1) ?? field;
+    if (right !== field) return `${subject} has no effect; write the ${right} ${PREFIX}${meant}`;
     return full === PREFIX + meant ? [] : `${subject} has no effect; write ${PREFIX}${meant}`;
   };
   return [
     ...Object.keys(labels).flatMap((key) => judge('label', key)),
-    ...annotationKeys.flatMap((key) => judge('annotation', key)),
+    ...Object.keys(annotations).flatMap((key) => judge('annotation', key)),
   ];
 }
 

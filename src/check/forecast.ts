@@ -11,10 +11,10 @@ import type { View } from '../framework/plugin.js';
 import type { Cause } from '../framework/report.js';
 import { finish } from '../framework/work.js';
 import { preFilter } from '../planner/filter.js';
-import { plan } from '../planner/planner.js';
+import { plan, SHORTLIST } from '../planner/planner.js';
 import { podGroupOf, type PodGroup } from '../planner/pod-group.js';
-import { SHORTLIST } from '../queue/decision.js';
-import { queueEntries, takesSlots, WhatIfQueue } from '../queue/order.js';
+import { takesSlots } from '../queue/order.js';
+import { schedule } from '../queue/schedule.js';
 import { obstaclesOf } from '../report/obstacles.js';
 import { stemOf } from './controllers.js';
 import { victimsFor } from './preemption.js';
@@ -82,11 +82,9 @@ export function kindOf(pod: Pod): string {
 
 /** The cluster's own waiters take their turns too. */
 function serveQueue(view: View): void {
-  const draft = view.fork();
-  const queue = new WhatIfQueue(draft, { shortlist: SHORTLIST });
-  const served: Pod[] = [];
-  for (const entry of queueEntries(draft)) if (finish(queue.serve(entry))) served.push(...entry.unplaced);
-  for (const pod of served) view.cluster.pods.update(pod, { nodeName: draft.nodeOf(pod) });
+  for (const decision of schedule(view, { shortlist: SHORTLIST }))
+    for (const { pod, node } of decision?.kind === 'start' ? decision.assignments : [])
+      view.cluster.pods.update(pod, { nodeName: node });
 }
 
 /** For a pod that `place` has left without a node. It never starts if it would not even with the nodes to itself. */

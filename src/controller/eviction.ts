@@ -85,8 +85,11 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
       const refusal = await evict(victim, false, runtime);
       if (refusal !== undefined) return await blocked('budget', victim, refusal);
       attempt.evicted(victim);
-      runtime.log.info({ pod: keyOf(victim), node: victim.nodeName, reason: attempt.finding.reason }, 'evicted a pod');
-      notices.push(warn(victim, 'Evicted', `Evicted by Berth: ${why}`));
+      runtime.log.info(
+        { pod: keyOf(victim), node: victim.nodeName, reason: attempt.eviction.reason ?? attempt.finding.reason },
+        'evicted a pod',
+      );
+      notices.push(warn(victim, 'Evicted', `Evicted by Berth: ${attempt.eviction.whyEach?.get(victim.uid) ?? why}`));
     }
     return 'evicted';
   } finally {

@@ -29,7 +29,7 @@ interface Case extends Onset {
   judgedAt: number;
   refusals: number;
   /** Set when it was found to have no cure. It is judged again only when this says that something has changed. */
-  incurable: { readonly revision: number; readonly finding: Finding; readonly unfit: Remedy['unfit'] } | undefined;
+  incurable: ({ readonly revision: number; readonly finding: Finding } & Remedy) | undefined;
   outcome: Outcome | 'error' | undefined;
   /** In a dry run, the pods that would be gone by now. */
   pretended: readonly Pod[];
@@ -92,8 +92,10 @@ export class Evictor {
   }
 
   private isIncurable({ pod, stamp }: Finding, { incurable }: Case): boolean {
-    if (!incurable || incurable.revision === this.revision) return !!incurable;
     const now = this.runtime.now();
+    if (!incurable || now >= (incurable.recheckAt ?? Infinity)) return false;
+    if (incurable.recheckAt !== undefined) this.pass.request(incurable.recheckAt - now);
+    if (incurable.revision === this.revision) return true;
     const { finding, unfit } = incurable;
     if (!unfit) return false;
     if (now >= unfit.restUntil)
@@ -154,14 +156,14 @@ export class Evictor {
   private async treat(finding: Finding, known: Case, inSlices: RunInSlices): Promise<void> {
     const { runtime } = this;
     const { revision } = this;
-    let unfit: Remedy['unfit'];
+    let verdict: Remedy = {};
     let outcome: Case['outcome'];
     let isForeign = false;
     known.pretended = [];
     known.judgedAt = runtime.now();
     try {
       const { actions = [], evictions = [], ...rest } = await inSlices(finding.remedy(this.view()));
-      unfit = rest.unfit;
+      verdict = rest;
       await this.executor.perform(actions, () => mayEvict(runtime));
       for (const eviction of evictions) {
         isForeign = eviction.victims.some(({ namespace }) => namespace !== finding.pod.namespace);
@@ -187,9 +189,10 @@ export class Evictor {
       this.balanceAt = runtime.now() + Math.min((runtime.now() - known.judgedAt) * BALANCE_REST_FACTOR, SWEEP_MS);
     known.outcome = outcome;
     known.refusals = refused ? known.refusals + 1 : 0;
-    known.incurable = outcome === undefined ? { revision, finding, unfit } : undefined;
+    known.incurable = outcome === undefined ? { revision, finding, ...verdict } : undefined;
     known.notBefore = runtime.now() + (refused ? Math.min(1000 * known.refusals, LONGEST_RETRY_MS) : RECHECK_MS);
     if (outcome !== undefined) this.pass.request(known.notBefore - runtime.now());
+    else if (verdict.recheckAt !== undefined) this.pass.request(verdict.recheckAt - runtime.now());
   }
 
   private attempt(finding: Finding, known: Case, eviction: Eviction, inSlices: RunInSlices): Promise<Outcome> {
@@ -203,7 +206,7 @@ export class Evictor {
         false,
       evicted: ({ uid }: Pod) => {
         this.unseen.add(uid);
-        this.runtime.metrics.evictions.inc({ reason: finding.reason, result: 'evicted' });
+        this.runtime.metrics.evictions.inc({ reason: eviction.reason ?? finding.reason, result: 'evicted' });
       },
     };
     return attemptEviction(attempt, this.runtime, this.executor);

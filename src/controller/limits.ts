@@ -1,7 +1,7 @@
 // The evictor's limits, as pure functions of its ledger.
-import type { Config } from '../config/schema.js';
 import { cooldownKeyOf, isCoolingDown, type Ledger } from '../cache/ledger.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
+import type { Config } from '../config/schema.js';
 import type { Eviction } from '../framework/plugin.js';
 
 type Limits = Config['evictor'];
@@ -95,8 +95,10 @@ export function cooldownRefusal(ledger: Ledger, { victims, cooldown }: Eviction,
 }
 
 /** The ledger with the eviction's cooldowns begun, and without those that are over. */
-export function startCooldowns(ledger: Ledger, { victims, cooldown }: Eviction, now: number): Ledger {
+export function startCooldowns(ledger: Ledger, { victims, cooldown, rests }: Eviction, now: number): Ledger {
   const cooldowns = runningCooldowns(ledger, now);
+  for (const [pod, ms] of cooldowns.length < MOST_COOLDOWNS ? (rests ?? []) : [])
+    cooldowns.push([cooldownKeyOf(pod), now + ms]);
   if (cooldown)
     for (const pod of [...victims, ...cooldown.also]) cooldowns.push([cooldownKeyOf(pod), now + cooldown.ms]);
   return { ...ledger, cooldowns: cooldowns.length > 0 ? Object.fromEntries(cooldowns) : undefined };

@@ -19,11 +19,8 @@ import type { Work } from './work.js';
 export interface Plugin extends CacheExtension, Configurable {
   readonly name: string;
 
-  /**
-   * Reorders the queue for slots, which begins by priority and then age. The caller may place each pod before it takes
-   * the next. If it only lists them, `projected` is true.
-   */
-  queueSort?(pods: Iterable<Pod>, view: View, projected: boolean): Iterable<Pod>;
+  /** Moves pods up in the queue. The caller may place each pod before it takes the next, so read no further than needed. */
+  queueSort?(pods: Iterable<Pod>, view: View): Iterable<Pod>;
   /** The pods that must be placed all or none with this one. */
   podGroup?(pod: Pod, view: View): Companions | undefined;
   /** Does the work for a pod once, and returns a cheap filter for each node. The pod has no node in the view. */
@@ -188,6 +185,8 @@ export interface Finding {
 export interface Remedy {
   readonly evictions?: readonly Eviction[];
   readonly actions?: readonly Action[];
+  /** When time alone may bring a cure. */
+  readonly recheckAt?: number | undefined;
   /** The failed search that rules out a cure. While it holds, the fault is not judged again. */
   readonly unfit?: { readonly restUntil: number; holds(view: View, now: number): boolean } | undefined;
 }
@@ -203,6 +202,12 @@ export interface Eviction {
   readonly later?: readonly Pod[];
   /** The victims read it, so it names nothing of another namespace. */
   readonly why: string;
+  /** In place of `why`, by a victim's UID. */
+  readonly whyEach?: ReadonlyMap<string, string>;
+  /** In place of the finding's. */
+  readonly reason?: string;
+  /** Victims whose workloads cool down for so many milliseconds. Unlike `cooldown`, it refuses nothing. */
+  readonly rests?: ReadonlyMap<Pod, number>;
   /** Refused for a workload that is cooling down. Otherwise the victims' workloads then cool down for so long. */
   readonly cooldown?: {
     readonly ms: number;

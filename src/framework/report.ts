@@ -2,6 +2,7 @@
 import type { Manifest, RawPod, Template } from '../api/manifest.js';
 import type { Kind } from '../api/refs.js';
 import { table, type Cell } from '../api/text.js';
+import { groupBy } from '../cache/indexes.js';
 import type { Pod } from '../cache/pod.js';
 
 /** One thing that is in a pod's way, or that ended it. */
@@ -64,20 +65,23 @@ export interface Section {
 
 export interface SectionSpec<Row> extends Pick<Section, 'field' | 'order'> {
   readonly title: string;
-  readonly columns: Readonly<Record<string, (row: Row) => Cell>>;
+  /** Rows with one key are printed as the first of them, which each column gets with all of them. */
+  readonly groupBy?: (row: Row) => string;
+  readonly columns: Readonly<Record<string, (row: Row, alike: readonly Row[]) => Cell>>;
 }
 
 /** Rows of other namespaces are left out. With one namespace, so is the column NAMESPACE. */
 export function section<Row extends object>(
-  { field, order, title, columns }: SectionSpec<Row>,
+  { field, order, title, columns, groupBy: keyOf }: SectionSpec<Row>,
   all: readonly Row[],
   { namespace }: Scope,
   notes: readonly string[] = [],
 ): Section {
   const rows = all.filter((row) => namespace === undefined || !('namespace' in row) || row.namespace === namespace);
   const shown = Object.entries(columns).filter(([header]) => namespace === undefined || header !== 'NAMESPACE');
-  const cells = (): Cell[][] => rows.map((row) => shown.map(([, cell]) => cell(row)));
+  const groups = (): [Row, ...Row[]][] => [...groupBy(rows, (row) => keyOf?.(row) ?? row).values()];
+  const cells = (): Cell[][] => groups().map((alike) => shown.map(([, cell]) => cell(alike[0], alike)));
   const headers = shown.map(([header]) => header);
-  const lines = (): string[] => (rows.length === 0 ? [`${title}: none`] : [`${title}:`, ...table(headers, cells())]);
+  const lines = (): string[] => (rows.length === 0 ? [] : [`${title}:`, ...table(headers, cells())]);
   return { field, order, rows, notes, lines };
 }

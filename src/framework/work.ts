@@ -2,7 +2,7 @@
  * A pure computation that can take long. It yields wherever it may be paused, so that its caller can run it in slices
  * and leave the event loop free in between.
  */
-export type Work<T> = Generator<void, T, void>;
+export type Work<T> = Generator<undefined, T, void>;
 
 /** Runs it to its end without a pause. */
 export function finish<T>(work: Work<T>): T {

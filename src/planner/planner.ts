@@ -17,6 +17,8 @@ import { Unfit } from './unfit.js';
 export const QUICK = 25_000;
 /** For a search that runs in slices. It takes up to about a second, or else `QUICK` looks for pods with large selectors. */
 export const THOROUGH = 2_000_000;
+/** Nodes to rank for a pod that states no preference. It is the least that kube-scheduler itself samples. */
+export const SHORTLIST = 100;
 /** Each is a level of recursion. */
 const MOST_TOPOLOGIES = 100;
 /** A search beyond QUICK then rests for about twenty times as long as it ran. */
@@ -30,6 +32,8 @@ export interface PlanOptions extends PackOptions {
   /** In place of the pods' own. */
   readonly topology?: Topology;
   readonly effort?: number;
+  /** The pods that the view has taken off their nodes, as it would any other such pod. A failed search then lapses when there is another. */
+  readonly mayGo?: (other: Pod) => boolean;
   /** Shared by several searches. Each takes off its steps, and the pods that it read for affinity and spread. */
   readonly budget?: { left: number };
 }
@@ -63,7 +67,7 @@ export function* answer({ members, view }: Question, options: PlanOptions): Work
   const packer = new Packer(view, options, effort, effort < THOROUGH ? 0 : QUICK);
   const runs = runsOf(members, view, options);
   const samples = runs.map((run) => run.members[0].pod);
-  const unfit = new Unfit(samples, view.cluster, view.now);
+  const unfit = new Unfit(samples, view.cluster, view.now, options.mayGo);
   const parts = new Map<string, Part>();
   const free: Run[] = [];
   for (const run of runs) {

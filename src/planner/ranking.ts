@@ -5,6 +5,9 @@ import type { Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { scorerOf } from './filter.js';
 
+/** At the extender's weight, a score of 10 outweighs all default scoring, and this one loses to any stated preference. */
+export const WEAK_POINTS = 2;
+
 export type Rank = (info: NodeInfo) => number;
 
 /** How much the pods' preferred node affinities like a node. */
@@ -21,7 +24,8 @@ export function preferenceFor(pods: readonly Pod[], { node }: NodeInfo): number 
 export function rankOf(pod: Pod, followers: readonly Pod[], view: View): Rank {
   const score = scorerOf(pod, view);
   const pods = [pod, ...followers].filter(({ needs }) => needs.preferredNodes.length > 0);
-  const direction = view.config.scoring === 'pack' ? 1 : -1;
+  // A GPU job is packed by its score, and the node's load only breaks a tie.
+  const direction = pod.takesSlot ? 1e-6 : view.config.scoring === 'pack' ? 1 : -1;
   const shuns = (taint: Taint): boolean =>
     taint.effect === 'PreferNoSchedule' && !tolerates(pod.needs.tolerations, taint);
   return (info) => {

@@ -1,26 +1,52 @@
 import type { LabelSelector } from '../api/manifest.js';
 import { idOf } from '../cache/indexes.js';
-import { hasData, type Pod } from '../cache/pod.js';
+import { hasData, isService, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 
-/** The same for waiting pods that get the same answer to any question, so that one search serves them all. */
-export function signature(pod: Pod, view: View): string {
-  const { needs, namespace, priority, mayPreempt, takesSlot, sharedSlot, volumeClaims, deadlineSeconds, stopSeconds } =
-    pod;
-  const isUnique = hasData(pod) || pod.problems.length > 0 || (pod.resourceClaims.length > 0 && !needs.devices);
-  if (isUnique) return pod.uid;
-  const own = [
-    idOf(needs),
-    namespace,
-    priority,
-    mayPreempt,
-    takesSlot,
-    sharedSlot,
-    volumeClaims,
-    deadlineSeconds,
-    stopSeconds,
-  ];
-  return `${own.join(' ')} ${labelsThatCount(pod, view)}`;
+/** Whether something is known of the pod that no other pod shares, such as its gang or a record. */
+export function isUnique(pod: Pod): boolean {
+  return hasData(pod) || pod.problems.length > 0 || (pod.resourceClaims.length > 0 && !pod.needs.devices);
+}
+
+const known = new WeakMap<Pod, string>();
+
+/**
+ * The same for waiting pods that get the same answer to any question, so that one search serves them all. Without a
+ * view it leaves out their labels, and then holds only for answers that no affinity or spread constraint had a part in.
+ */
+export function signature(pod: Pod, view?: View): string {
+  if (isUnique(pod)) return pod.uid;
+  let own = known.get(pod);
+  if (own === undefined) {
+    const {
+      needs,
+      namespace,
+      priority,
+      mayPreempt,
+      takesSlot,
+      sharedSlot,
+      volumeClaims,
+      deadlineSeconds,
+      stopSeconds,
+    } = pod;
+    // Room can be kept for the next replica of one controller.
+    const owner = isService(pod) ? pod.controller?.uid : '';
+    own = [
+      idOf(needs),
+      namespace,
+      priority,
+      mayPreempt,
+      takesSlot,
+      sharedSlot,
+      volumeClaims,
+      deadlineSeconds,
+      stopSeconds,
+      !pod.immunity,
+      owner,
+    ].join(' ');
+    known.set(pod, own);
+  }
+  return view ? `${own} ${labelsThatCount(pod, view)}` : own;
 }
 
 /** The labels that an affinity or a spread constraint reads. Each pod of an Indexed Job has others besides, of its own. */

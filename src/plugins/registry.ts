@@ -8,6 +8,7 @@ import { gangPlugin } from './gang/plugin.js';
 import { gpuPlugin } from './gpu/plugin.js';
 import { jobsPlugin } from './jobs/plugin.js';
 import { keysPlugin } from './keys/plugin.js';
+import { maintenancePlugin } from './maintenance/plugin.js';
 import { osPlugin } from './os/plugin.js';
 import { pairPlugin } from './pair/plugin.js';
 import { preemptionPlugin } from './preemption/plugin.js';
@@ -29,6 +30,7 @@ export const PLUGINS: readonly Plugin[] = [
   preemptionPlugin,
   gangPlugin,
   gpuPlugin,
+  maintenancePlugin,
   backfillPlugin,
   roomPlugin,
   defragmentPlugin,

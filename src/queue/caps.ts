@@ -1,5 +1,7 @@
-// `gpu-max-slots`. This keeps plans within a cap, and the namespace's claim keeps Bindings within it.
+// `gpu-max` and `gpu-max-slots`. This keeps plans within a cap, and the namespace's claim keeps Bindings within it.
+import { Cluster } from '../cache/cluster.js';
 import { podIndex } from '../cache/extensions.js';
+import { groupBy } from '../cache/indexes.js';
 import { claimName, subjectFor } from '../cache/objects.js';
 import { hasData, isFinished, slotKeyOf, takesOwnSlot, type Pod } from '../cache/pod.js';
 import { joinsSlot } from '../fit/slots.js';
@@ -8,20 +10,57 @@ import { isStranded } from '../lifecycle/eviction.js';
 import { podGroupOf } from '../planner/pod-group.js';
 import { termsOf } from './terms.js';
 
-/** The UID of one pod for each slot that these pods would add to what their namespace holds. */
-function newSlotsOf(pods: readonly Pod[], view: View): Set<string> {
-  const takers = pods.filter((pod) => pod.takesSlot && !joinsSlot(pod, view));
-  return new Set(new Map(takers.map((pod) => [slotKeyOf(pod), pod.uid])).values());
+/** The slots that some pods would add to what their namespace holds: for each, the UID of one pod in it and its GPUs. */
+export type Takers = ReadonlyMap<string, number>;
+
+export interface Cap {
+  /** The label that sets it. */
+  readonly key: 'gpu-max' | 'gpu-max-slots';
+  readonly unit: 'GPU' | 'GPU slot';
+  readonly most: number;
 }
 
-/** The pods that would take a slot together with this one, by their UIDs. It is worked out once for all of a group. */
-export function takersWith(pod: Pod, view: View): ReadonlySet<string> {
-  if (!hasData(pod)) return newSlotsOf([pod], view);
-  const known = view.memo('slot takers', () => new Map<string, ReadonlySet<string>>());
+export function capsOf(namespace: string, cluster: Cluster): Cap[] {
+  const { maxGpus, maxSlots } = termsOf(namespace, cluster);
+  const caps: Cap[] = [];
+  if (maxSlots !== undefined) caps.push({ key: 'gpu-max-slots', unit: 'GPU slot', most: maxSlots });
+  if (maxGpus !== undefined) caps.push({ key: 'gpu-max', unit: 'GPU', most: maxGpus });
+  return caps;
+}
+
+export function hasCap(namespace: string, cluster: Cluster): boolean {
+  return capsOf(namespace, cluster).length > 0;
+}
+
+export function gpusIn(takers: Takers): number {
+  let sum = 0;
+  for (const gpus of takers.values()) sum += gpus;
+  return sum;
+}
+
+/** What the takers count as under that cap. */
+export function amountOf(takers: Takers, { unit }: Cap): number {
+  return unit === 'GPU' ? gpusIn(takers) : takers.size;
+}
+
+export function takersOf(pods: readonly Pod[], view: View): Takers {
+  const takers = pods.filter((pod) => pod.takesSlot && !joinsSlot(pod, view));
+  return new Map(
+    [...groupBy(takers, slotKeyOf).values()].map((sharers) => [
+      sharers[0].uid,
+      sharers.reduce((most, { gpus }) => Math.max(most, gpus), 1),
+    ]),
+  );
+}
+
+/** The takers of the pod's whole group. They are worked out once for all its members. */
+export function takersWith(pod: Pod, view: View): Takers {
+  if (!hasData(pod)) return takersOf([pod], view);
+  const known = view.memo('slot takers', () => new Map<string, Takers>());
   let takers = known.get(pod.uid);
   if (!takers) {
     const { unplaced } = podGroupOf(pod, view);
-    takers = newSlotsOf(unplaced, view);
+    takers = takersOf(unplaced, view);
     for (const { uid } of unplaced) known.set(uid, takers);
   }
   return takers;
@@ -31,31 +70,40 @@ const terminatingHolders = podIndex((pod) =>
   takesOwnSlot(pod) && pod.deletesAt !== undefined && !isFinished(pod) ? pod.namespace : undefined,
 );
 
-/** How many more slots the namespace may take. Another replica's pods show only in its claim at first. */
-export function roomUnderCap(namespace: string, view: View, own?: ReadonlySet<string>): number {
-  const { cluster } = view;
-  const { cap } = termsOf(namespace, cluster);
-  if (cap === undefined) return Infinity;
-  const unseen = view.memo(`claimed ${namespace}`, () => {
-    const subject = subjectFor(namespace);
-    const claim = cluster.claims.get(claimName(subject, 'gpu'));
-    if (claim && !claim.holders) return undefined;
-    return (claim?.holders ?? []).filter(
-      ({ uid }) => cluster.nodeOf(uid) === undefined && !cluster.hasLeft(uid, subject),
-    );
+/** The first cap of the namespace that has no room for these takers, if there is one. */
+export function capInTheWay(namespace: string, takers: Takers, view: View): Cap | undefined {
+  const caps = capsOf(namespace, view.cluster);
+  if (caps.length === 0) return undefined;
+  const { claimed, stranded } = view.memo(`uncounted ${namespace}`, () => uncountedIn(namespace, view));
+  // A claim that cannot be read may hold anything.
+  if (!claimed) return caps[0];
+  const added = claimed.size > 0 ? new Map([...claimed, ...takers]) : takers;
+  return caps.find((cap) => {
+    const held = cap.unit === 'GPU' ? view.gpusHeldBy(namespace) : view.slotsHeldBy(namespace);
+    return held - amountOf(stranded, cap) + amountOf(added, cap) > cap.most;
   });
-  const stranded = view.memo(`stranded ${namespace}`, () =>
-    [...terminatingHolders(cluster).get(namespace)].filter(
-      (pod) => view.nodeOf(pod) === pod.nodeName && isStranded(pod, cluster, view.now),
-    ),
+}
+
+/** Another replica's pods show only in the namespace's claim at first. A pod that is stuck on a lost node does no work. */
+function uncountedIn(namespace: string, view: View): { claimed: Takers | undefined; stranded: Takers } {
+  const { cluster } = view;
+  const subject = subjectFor(namespace);
+  const { holders } = cluster.claims.get(claimName(subject, 'gpu')) ?? { holders: [] };
+  const unseen = holders?.filter(({ uid }) => cluster.nodeOf(uid) === undefined && !cluster.hasLeft(uid, subject));
+  const stranded = [...terminatingHolders(cluster).get(namespace)].filter(
+    (pod) => view.nodeOf(pod) === pod.nodeName && isStranded(pod, cluster, view.now),
   );
-  return unseen
-    ? cap - view.slotsHeldBy(namespace) + stranded.length - unseen.filter(({ uid }) => !own?.has(uid)).length
-    : 0;
+  return {
+    claimed: unseen && new Map(unseen.map(({ uid }) => [uid, cluster.pods.get(uid)?.gpus ?? 1])),
+    stranded: takersOf(stranded, view),
+  };
+}
+
+/** The cap that keeps the pod's group waiting, if one does. */
+export function cappedBy(pod: Pod, view: View): Cap | undefined {
+  return hasCap(pod.namespace, view.cluster) ? capInTheWay(pod.namespace, takersWith(pod, view), view) : undefined;
 }
 
 export function isCapped(pod: Pod, view: View): boolean {
-  if (termsOf(pod.namespace, view.cluster).cap === undefined) return false;
-  const takers = takersWith(pod, view);
-  return takers.size > roomUnderCap(pod.namespace, view, takers);
+  return cappedBy(pod, view) !== undefined;
 }

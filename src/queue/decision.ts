@@ -9,22 +9,18 @@ import { hasUnboundVolume } from '../fit/volumes.js';
 import type { View } from '../framework/plugin.js';
 import { finish, type Work } from '../framework/work.js';
 import { isLeaving } from '../lifecycle/eviction.js';
-import { answer, plan, planQuickly, QUICK, type Outcome } from '../planner/planner.js';
+import { answer, plan, planQuickly, QUICK, SHORTLIST } from '../planner/planner.js';
 import { reasonOf, standingOf, type Standing } from '../planner/pod-group.js';
 import { ask } from '../planner/question.js';
 import { preferenceFor } from '../planner/ranking.js';
-import { WhatIfQueue } from './order.js';
+import { LARGE_GROUP } from './searches.js';
 
-/** Nodes to rank for a pod that states no preference. It is the least that kube-scheduler itself samples. */
-export const SHORTLIST = 100;
-/** A larger pod group is planned in the background, and never while kube-scheduler waits for an answer. */
-export const LARGE_GROUP = 100;
 /** What one call may spend, in the planner's steps, on each of the nodes that it could leave to kube-scheduler's choice. */
 const STEPS_PER_CHOICE = 200;
 /** And on all of them together. */
 const STEPS_FOR_CHOICES = 10_000;
 
-export type Decision =
+export type FilterAnswer =
   /** `gaveUp` is for a search that reached its limit. */
   | { readonly kind: 'reject'; readonly gaveUp?: boolean }
   /** kube-scheduler chooses among these. */
@@ -32,7 +28,7 @@ export type Decision =
   /** The pod's own assignment comes first, then those of the other members that had no node. */
   | { readonly kind: 'assign'; readonly assignments: readonly [Assignment, ...Assignment[]] };
 
-const REJECT: Decision = { kind: 'reject' };
+const REJECT: FilterAnswer = { kind: 'reject' };
 
 /**
  * Which of the offered nodes the pod may take. They have passed kube-scheduler's own filters. `own` is the node that
@@ -42,7 +38,7 @@ export function decide(
   { view, verdict, group }: Standing,
   offered: readonly string[],
   own: string | undefined,
-): Decision {
+): FilterAnswer {
   if (verdict.kind === 'wait' || group.unplaced.length > LARGE_GROUP) return REJECT;
   const { lead: pod, members, unplaced } = group;
   const contested = verdict.contested || members.length > 1 || pod.takesSlot;
@@ -101,12 +97,6 @@ export function whyWaiting(pod: Pod, view: View): string {
   const standing = standingOf(pod, view);
   const asked = finish(ask(standing.group.unplaced, standing.view));
   return reasonOf(standing, asked.kind === 'member' ? asked : undefined);
-}
-
-/** Where the pod's group would go as things are, once the queue ahead of it has been served. It changes the standing's view. */
-export function* whatIfPlaced({ view, group }: Standing): Work<Outcome> {
-  yield* new WhatIfQueue(view).serveAhead(group);
-  return yield* plan(group.unplaced, view);
 }
 
 /** Whether the plugins would let the pod onto the node once the victims are gone. */

@@ -1,17 +1,17 @@
 // When the entries of the queue will start. It plays the queue forward in a what-if, with the planner that places pods.
 
-import { slotsOf } from '../cache/extensions.js';
+import type { Assignment } from '../cache/cluster.js';
 import { SortedList } from '../cache/indexes.js';
-import type { Pod } from '../cache/pod.js';
+import { isService, type Pod } from '../cache/pod.js';
 import { NOWHERE, type NodeRef } from '../cache/snapshot.js';
 import { hasFreeSlot } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
 import { QUICK } from '../planner/planner.js';
-import type { PodGroup } from '../planner/pod-group.js';
 import { Pools, type Pool } from '../planner/pools.js';
-import { queueEntries, WhatIfQueue } from './order.js';
-import { isService, RunTimes } from './run-times.js';
+import { capsOf } from './caps.js';
+import { RunTimes } from './run-times.js';
+import { schedule } from './schedule.js';
 
 /** In the planner's steps. The entries that it does not reach have no estimate. */
 const EFFORT = 4_000_000;
@@ -52,7 +52,6 @@ class Forecast {
   /** The latest comes first, so that the next one is cheap to remove. */
   private readonly ends = new SortedList<{ pod: Pod; at: number; order: number }>(
     (a, b) => b.at - a.at || b.order - a.order,
-    () => true,
   );
   /** The nodes with a free slot, in the order in which they got it. */
   private readonly open: NodeRef[] = [];
@@ -84,11 +83,10 @@ class Forecast {
     let waiting = waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined).length;
     do {
       const among = ({ takesSlot }: Pod): NodeRef[] | undefined => (takesSlot ? this.open : undefined);
-      const queue = new WhatIfQueue(view, { among, effort: QUICK, budget: this.looks });
       this.steps += waitingForSlot.items.length * STEPS_PER_SKIP;
-      for (const entry of this.open.length > 0 ? queueEntries(view) : []) {
-        this.steps += STEPS_PER_ENTRY * entry.unplaced.length;
-        if (yield* queue.serve(entry)) waiting -= this.start(entry);
+      for (const decision of this.open.length > 0 ? schedule(view, { among, effort: QUICK, budget: this.looks }) : []) {
+        if (decision) this.steps += STEPS_PER_ENTRY * decision.group.unplaced.length;
+        if (decision?.kind === 'start') waiting -= this.start(decision.assignments);
         if (this.open.length === 0 || this.isSpent()) break;
         yield;
       }
@@ -134,15 +132,13 @@ class Forecast {
     this.foreseeAt = spent > CHEAP_FORESIGHT ? this.steps + spent * FORESIGHT_REST : 0;
   }
 
-  /** Notes an entry that has just been given its nodes. Returns how many slots it took. */
-  private start({ unplaced }: PodGroup): number {
+  /** Gives an entry its nodes. Returns how many slots it took. */
+  private start(assignments: readonly Assignment[]): number {
     const { view } = this;
-    const nodeOf = (pod: Pod): string => view.nodeOf(pod) ?? '';
-    const at = unplaced.reduce((latest, pod) => Math.max(latest, this.freedAt.get(nodeOf(pod)) ?? 0), view.now);
-    const holders = unplaced.filter(({ takesSlot }) => takesSlot);
+    const at = assignments.reduce((latest, { node }) => Math.max(latest, this.freedAt.get(node) ?? 0), view.now);
+    const holders = assignments.flatMap(({ pod }) => (pod.takesSlot ? pod : []));
     const isKnown = at === this.present.now || holders.every((pod) => this.isPredictable(pod));
-    for (const pod of unplaced) {
-      const node = nodeOf(pod);
+    for (const { pod, node } of assignments) {
       if (isKnown) this.starts.set(pod.uid, at);
       view.assume({ ...pod, startedAt: at }, node);
       this.expect(pod, node, isKnown ? at : undefined);
@@ -175,7 +171,7 @@ class Forecast {
 
   private isPredictable(pod: Pod): boolean {
     if (this.unknown.length === 0) return true;
-    const cap = slotsOf(this.view.plugins)?.capOf(pod.namespace, this.view.cluster) ?? Infinity;
+    const cap = Math.min(...capsOf(pod.namespace, this.view.cluster).map(({ most }) => most));
     if ((this.unknownIn.get(pod.namespace) ?? 0) > cap * MOST_UNKNOWN) return false;
     const pool = this.pools.of([pod]);
     let reach = this.reaches.get(pool);

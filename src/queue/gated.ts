@@ -1,6 +1,6 @@
 // The queue gate: who gets it, whose gate is lifted early, and what the others are told.
 import { QUEUE_GATE } from '../api/keys.js';
-import { slotsOf } from '../cache/extensions.js';
+import { lookaheadOf } from '../cache/gpus.js';
 import type { Needs } from '../cache/needs.js';
 import { NodeInfo } from '../cache/node-info.js';
 import { isQueueGated, workloadOf, type Pod } from '../cache/pod.js';
@@ -42,7 +42,7 @@ const SHORT_LOOKAHEAD = 10;
  * In a busy queue a pod is better left gated until its slot is free, since each failed attempt costs two writes.
  */
 export function* nextToUngate(view: View, isBusy: boolean): Iterable<Pod> {
-  let left = slotsOf(view.plugins)?.lookahead(view.config) ?? 0;
+  let left = lookaheadOf(view.config);
   if (isBusy && left <= SHORT_LOOKAHEAD) return;
   for (const { lead, unplaced } of left > 0 ? listedEntries(view) : []) {
     left -= unplaced.filter(({ takesSlot }) => takesSlot).length;

@@ -1,28 +1,121 @@
-// The order of the queue for slots, and what it would leave over in a what-if.
-import { isAtLeast, type Amounts } from '../api/quantity.js';
-import { hasOtherGate, type Pod } from '../cache/pod.js';
-import { fitsNoEmptyNode, openNodes } from '../fit/slots.js';
+// The order of the queue: expedited jobs, then those within their namespace's guarantee, then by priority, then under
+// `gpu.order: fair` by the namespace's share and turn, and last by age.
+import { SortedList } from '../cache/indexes.js';
+import { byAge, byQueueOrder, hasOtherGate, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
-import { first, type Work } from '../framework/work.js';
-import { answer, type PlanOptions } from '../planner/planner.js';
 import { podGroupOf, type PodGroup } from '../planner/pod-group.js';
-import { ask, keyOfQuestion, sizelessShapeOf } from '../planner/question.js';
+import { isUnique, signature } from '../planner/signature.js';
+import { isOwed } from './guarantees.js';
+import { Lines, linesIn } from './lines.js';
+import { isExpedited, isFair, namespacesWith, shareOf } from './terms.js';
+import { byTurn, turnsIn } from './turns.js';
 
-/**
- * The waiting pods that may be in the queue, in its order. With `until`, only those ahead of that pod. The order can
- * depend on who gets a slot, so a caller either places each pod that it can before it takes the next, or asks for the
- * `projected` order, in which each gets one.
- */
-export function* queueOrder(view: View, until?: Pod, projected = false): Iterable<Pod> {
-  const { queued, waitingForSlot } = view.cluster;
-  if (waitingForSlot.items.length === 0) return;
-  // A pod in a call can be ahead of the watch.
-  const isUnseen = until && !view.cluster.pods.get(until.uid);
-  let pods: Iterable<Pod> = isUnseen ? queued.with(until) : [...queued.items];
-  for (const plugin of view.plugins) pods = plugin.queueSort?.(pods, view, projected) ?? pods;
-  for (const pod of pods) {
-    if (pod.uid === until?.uid) return;
-    if (!hasOtherGate(pod)) yield pod;
+export interface Walk {
+  /** Only those ahead of this group. */
+  readonly until?: PodGroup | undefined;
+  /**
+   * The order depends on who gets a slot. A caller either places each pod that it can before it takes the next, or sets
+   * this for the order in which every pod gets one.
+   */
+  readonly projected?: boolean;
+  /** The signatures whose remaining pods are left out. The caller adds to it as it goes. */
+  readonly dropped?: ReadonlySet<string>;
+}
+
+/** The part of the queue that a waiter is in. A higher one goes first, whatever the priorities. */
+export function tierOf(pod: Pod, view: View): number {
+  return isExpedited(pod, view.cluster) ? 2 : Number(isOwed(pod, view));
+}
+
+/** The waiting pods that may be in the queue, and have no node in the view. */
+export function* queueOrder(view: View, walk: Walk = {}): Iterable<Pod> {
+  if (view.cluster.waitingForSlot.items.length === 0) return;
+  const until = walk.until?.lead;
+  const expedited = expeditedIn(view, until);
+  let others = byNamespaceRank(view, walk, expedited);
+  for (const plugin of view.plugins) others = plugin.queueSort?.(others, view) ?? others;
+  for (const pods of [expedited, others]) {
+    for (const pod of pods) {
+      if (pod.uid === until?.uid) return;
+      if (view.nodeOf(pod) === undefined && (pods === expedited || !isExpedited(pod, view.cluster))) yield pod;
+    }
+  }
+}
+
+const expediting = namespacesWith(({ expedited }) => expedited.size > 0);
+
+function expeditedIn({ cluster }: View, until: Pod | undefined): Pod[] {
+  if (expediting(cluster).size === 0) return [];
+  return [...cluster.queued.items, ...(until ? [until] : [])]
+    .filter((pod) => isExpedited(pod, cluster) && !hasOtherGate(pod))
+    .sort(byQueueOrder);
+}
+
+/** A namespace's next pod, with what ranks it against those of other namespaces. */
+interface Candidate {
+  readonly pod: Pod;
+  readonly rest: Iterator<Pod, undefined>;
+  readonly isOwed: boolean;
+  readonly share: number;
+}
+
+/** Nothing is set aside for a namespace here, so a slot that it does not want goes to another. */
+function* byNamespaceRank(view: View, walk: Walk, expedited: readonly Pod[]): Iterable<Pod> {
+  const fair = isFair(view);
+  const byTurns = fair ? byTurn(turnsIn(view)) : () => 0;
+  /** The best is last. */
+  const candidates = new SortedList<Candidate>(
+    (a, b) =>
+      Number(a.isOwed) - Number(b.isOwed) ||
+      a.pod.priority - b.pod.priority ||
+      b.share - a.share ||
+      byTurns(b.pod.namespace, a.pod.namespace) ||
+      byAge(b.pod, a.pod),
+  );
+  /** The GPUs that each namespace is taken to have got, in a projection. */
+  const given = new Map<string, number>();
+  const project = ({ namespace, gpus }: Pod): void => {
+    if (walk.projected) given.set(namespace, (given.get(namespace) ?? 0) + gpus);
+  };
+  const offer = (rest: Candidate['rest']): void => {
+    const pod = rest.next().value;
+    const more = pod && given.get(pod.namespace);
+    if (pod)
+      candidates.add({
+        pod,
+        rest,
+        isOwed: isOwed(pod, view, more),
+        share: fair ? shareOf(pod.namespace, view, more) : 0,
+      });
+  };
+
+  expedited.forEach(project);
+  const lines = linesIn(view.cluster);
+  // A pod in a call can be ahead of the watch, and the first of its namespace.
+  const own = walk.until?.lead.namespace;
+  if (own !== undefined && !lines.has(own)) offer(merge(own, new Lines(), view, walk));
+  for (const [namespace, each] of lines) offer(merge(namespace, each, view, walk));
+  for (let best = candidates.pop(); best; best = candidates.pop()) {
+    yield best.pod;
+    if (!isExpedited(best.pod, view.cluster)) project(best.pod);
+    offer(best.rest);
+  }
+}
+
+/** One namespace's lines as one, by priority and then age. */
+function* merge(namespace: string, lines: Lines, view: View, { until, dropped }: Walk): Iterator<Pod, undefined> {
+  const heads = lines.heads.items.toReversed();
+  /** The next pod of each line that has been begun. The pod to stop at is added, since its own line may be dropped. */
+  const next = new SortedList<Pod>((a, b) => byQueueOrder(b, a));
+  if (until?.lead.namespace === namespace) next.add(until.lead);
+  const isUnplaced = (pod: Pod): boolean => view.nodeOf(pod) === undefined;
+  for (;;) {
+    const [head, follower] = [heads.at(-1), next.items.at(-1)];
+    const pod = follower && (!head || byQueueOrder(follower, head) <= 0) ? next.pop() : heads.pop();
+    if (!pod) return;
+    if (isUnplaced(pod) || pod === until?.lead) yield pod;
+    const successor = !isUnique(pod) && dropped?.has(signature(pod)) ? undefined : lines.after(pod, isUnplaced);
+    if (successor) next.add(successor);
   }
 }
 
@@ -30,13 +123,13 @@ export function takesSlots({ unplaced }: PodGroup): boolean {
   return unplaced.some(({ takesSlot }) => takesSlot);
 }
 
-/** A pod group is one entry, at the place of its first member. With `until`, only the entries ahead of that group. */
-export function* queueEntries(view: View, until?: PodGroup, projected = false): Iterable<PodGroup> {
-  const own = new Set(until?.members.map(({ uid }) => uid));
+/** A pod group is one entry, at the place of its first member. A pod that `skip` picks makes no entry. */
+export function* queueEntries(view: View, walk: Walk = {}, skip?: (pod: Pod) => boolean): Iterable<PodGroup> {
+  const own = new Set(walk.until?.members.map(({ uid }) => uid));
   const seen = new Set<string>();
-  for (const pod of queueOrder(view, until?.lead, projected)) {
+  for (const pod of queueOrder(view, walk)) {
     if (own.has(pod.uid)) return;
-    if (seen.has(pod.uid) || view.nodeOf(pod) !== undefined) continue;
+    if (seen.has(pod.uid) || skip?.(pod)) continue;
     const group = podGroupOf(pod, view);
     for (const { uid } of group.unplaced) seen.add(uid);
     if (takesSlots(group)) yield group;
@@ -45,8 +138,9 @@ export function* queueEntries(view: View, until?: PodGroup, projected = false): 
 
 /** The groups, lone pods among them, that take no slot and that kube-scheduler will not get to by itself. */
 export function* groupsOutsideQueue(view: View): Iterable<PodGroup> {
+  const { stalled, waiting, waitingForSlot } = view.cluster;
   const seen = new Set<string>();
-  for (const pod of [...view.cluster.stalled.items]) {
+  for (const pod of waiting.items.length > waitingForSlot.items.length ? [...stalled.items] : []) {
     if (pod.takesSlot || seen.has(pod.uid) || hasOtherGate(pod) || view.nodeOf(pod) !== undefined) continue;
     const group = podGroupOf(pod, view);
     for (const { uid } of group.unplaced) seen.add(uid);
@@ -56,51 +150,5 @@ export function* groupsOutsideQueue(view: View): Iterable<PodGroup> {
 
 /** The queue in the order that it would have if each entry got its slots. */
 export function listedEntries(view: View): Iterable<PodGroup> {
-  return queueEntries(view, undefined, true);
-}
-
-/** The failed sizes that are remembered for each kind of pod. None of them is at least as large as another. */
-const MOST_SIZES = 16;
-
-/** Gives the free slots of a what-if to one entry after another, by assuming their pods in it. */
-export class WhatIfQueue {
-  /** Placing more pods never makes room, so a question that has failed is not searched again. */
-  private readonly failed = new Set<string>();
-  /** Nor is a lone pod that asks for no less than one that has failed, and is otherwise alike. */
-  private readonly tooLarge = new Map<string, Amounts[]>();
-
-  constructor(
-    private readonly view: View,
-    private readonly options: PlanOptions = {},
-  ) {}
-
-  /** Whether the entry got its nodes. */
-  *serve({ unplaced }: PodGroup): Work<boolean> {
-    if (unplaced.some(({ takesSlot }) => takesSlot) && !first(openNodes(this.view))) return false;
-    if (unplaced[0]?.takesSlot && fitsNoEmptyNode(unplaced[0], this.view)) return false;
-    const question = yield* ask(unplaced, this.view);
-    if (question.kind === 'member' || this.failed.has(keyOfQuestion(question, false))) return false;
-    const [only] = question.members.length === 1 ? question.members : [];
-    const [kind, requests] = only ? [sizelessShapeOf(only), only.pod.needs.requests] : ['', {}];
-    const smaller = this.tooLarge.get(kind) ?? [];
-    if (smaller.some((failed) => isAtLeast(requests, failed))) return false;
-    const outcome = yield* answer(question, this.options);
-    if (only && outcome.kind === 'unfit' && !outcome.dependsOnPods && !outcome.gaveUp)
-      this.tooLarge.set(
-        kind,
-        [requests, ...smaller.filter((failed) => !isAtLeast(failed, requests))].slice(0, MOST_SIZES),
-      );
-    if (outcome.kind === 'placement') for (const { pod, node } of outcome.assignments) this.view.assume(pod, node);
-    else if (!outcome.dependsOnPods) this.failed.add(keyOfQuestion(question, false));
-    return outcome.kind === 'placement';
-  }
-
-  /** What is left afterwards is the group's to take. */
-  *serveAhead(group: PodGroup): Work<void> {
-    if (!takesSlots(group)) return;
-    for (const entry of queueEntries(this.view, group)) {
-      if (!first(openNodes(this.view))) return;
-      yield* this.serve(entry);
-    }
-  }
+  return queueEntries(view, { projected: true });
 }

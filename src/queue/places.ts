@@ -3,7 +3,7 @@ import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
 import { preFilter } from '../planner/filter.js';
 import type { PodGroup } from '../planner/pod-group.js';
-import { roomUnderCap } from './caps.js';
+import { capInTheWay, hasCap, takersOf, type Takers } from './caps.js';
 import { listedEntries } from './order.js';
 
 export interface Places {
@@ -16,15 +16,22 @@ export interface Places {
 /** The queue as it is shown to users. */
 export function* placesIn(view: View): Work<Places> {
   const [open, capped, stuck]: [PodGroup[], PodGroup[], PodGroup[]] = [[], [], []];
-  const roomLeft = new Map<string, number>();
+  /** For each namespace with a cap, the takers of its entries that have a place so far. */
+  const ahead = new Map<string, Takers>();
   for (const entry of listedEntries(view)) {
     const { lead, unplaced } = entry;
     const verdict = hasData(lead) ? preFilter(lead, view) : undefined;
-    const room = roomLeft.get(lead.namespace) ?? roomUnderCap(lead.namespace, view);
-    const slots = unplaced.filter(({ takesSlot }) => takesSlot).length;
-    const list = verdict?.kind === 'wait' && !verdict.brief ? stuck : slots > room ? capped : open;
+    const { namespace } = lead;
+    const takers =
+      hasCap(namespace, view.cluster) && new Map([...(ahead.get(namespace) ?? []), ...takersOf(unplaced, view)]);
+    const list =
+      verdict?.kind === 'wait' && !verdict.brief
+        ? stuck
+        : takers && capInTheWay(namespace, takers, view)
+          ? capped
+          : open;
     list.push(entry);
-    roomLeft.set(lead.namespace, list === open ? room - slots : room);
+    if (takers && list === open) ahead.set(namespace, takers);
     yield;
   }
   return { placed: [...open, ...capped], stuck };

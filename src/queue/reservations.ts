@@ -10,8 +10,7 @@ import { hasFreeSlot } from '../fit/slots.js';
 import type { Reservation, View } from '../framework/plugin.js';
 import { isSuitable } from '../planner/filter.js';
 import type { PodGroup } from '../planner/pod-group.js';
-import { roomUnderCap, takersWith } from './caps.js';
-import { termsOf } from './terms.js';
+import { capInTheWay, hasCap, takersWith } from './caps.js';
 
 /** What all the plugins reserve in this view. */
 export function reservationsIn(view: View): readonly Reservation[] {
@@ -56,7 +55,7 @@ export function keyOfAssignments(assignments: readonly Assignment[]): string {
 /** The room of several reservations together. A pod for which two of them keep one node counts there once. */
 export class KeptRoom {
   private readonly byNode = new Map<string, Pod[]>();
-  private readonly slotsByNamespace = new Map<string, Set<string>>();
+  private readonly takersByNamespace = new Map<string, Map<string, number>>();
 
   constructor(
     private readonly view: View,
@@ -84,10 +83,10 @@ export class KeptRoom {
 
   /** Whether the namespace's cap has room for the pod's group beside the slots that are kept for its other pods. */
   leavesCap(pod: Pod): boolean {
-    const kept = pod.takesSlot ? this.slotsByNamespace.get(pod.namespace) : undefined;
-    if (!kept || termsOf(pod.namespace, this.view.cluster).cap === undefined) return true;
-    const own = takersWith(pod, this.view);
-    return new Set([...kept, ...own]).size <= roomUnderCap(pod.namespace, this.view, own);
+    const { view } = this;
+    const kept = pod.takesSlot ? this.takersByNamespace.get(pod.namespace) : undefined;
+    if (!kept || !hasCap(pod.namespace, view.cluster)) return true;
+    return !capInTheWay(pod.namespace, new Map([...kept, ...takersWith(pod, view)]), view);
   }
 
   /** Keeps free room on these nodes for as many of the pods as it will hold. Returns where. */
@@ -112,8 +111,8 @@ export class KeptRoom {
     if (pod.nodeName === undefined && this.view.nodeOf(pod) !== undefined) return assignment;
     if (!this.byNode.get(node)?.push(pod)) this.byNode.set(node, [pod]);
     if (pod.takesSlot) {
-      const slots = this.slotsByNamespace.get(pod.namespace) ?? new Set<string>();
-      this.slotsByNamespace.set(pod.namespace, slots.add(slotKeyOf(pod)));
+      const takers = this.takersByNamespace.get(pod.namespace) ?? new Map<string, number>();
+      this.takersByNamespace.set(pod.namespace, takers.set(slotKeyOf(pod), pod.gpus));
     }
     return assignment;
   }

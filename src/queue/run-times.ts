@@ -1,14 +1,15 @@
 // How long a pod will run, as far as its deadline and the earlier pods of its workload tell.
+import { Cluster } from '../cache/cluster.js';
 import { podIndex } from '../cache/extensions.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
+import { whyProtected } from '../lifecycle/eviction.js';
+import { termsOf } from './terms.js';
 
 /** A workload changes, so only its latest runs count. */
 const LATEST_RUNS = 20;
 /** A pod that is later than this is no longer expected to end at any moment. Times are known to the second. */
 const OVERDUE = { ms: 5000, share: 0.1 };
-/** These replace a pod that ends, so their pods are meant to run for ever. */
-const SERVICES = ['ReplicaSet', 'ReplicationController', 'StatefulSet', 'DaemonSet'];
 
 /** A CronJob names each Job after the minute for which it is scheduled. */
 function seriesOf(pod: Pod): string {
@@ -17,8 +18,22 @@ function seriesOf(pod: Pod): string {
 
 const succeeded = podIndex((pod) => (pod.ranMs !== undefined && pod.controller ? seriesOf(pod) : undefined));
 
-export function isService({ controller }: Pod): boolean {
-  return SERVICES.includes(controller?.kind ?? '');
+/** How long the pod may run once another job waits for its room. A pod that Berth may not evict has no such limit. */
+export function maxRuntimeOf(pod: Pod, cluster: Cluster): number | undefined {
+  return pod.takesSlot && pod.ours && !whyProtected(pod) ? termsOf(pod.namespace, cluster).maxRuntimeMs : undefined;
+}
+
+/** The latest time at which the pod leaves its node by itself, if it has a deadline. One that has not started is taken to start now. */
+export function endsBy({ deletesAt, deadlineSeconds, stopSeconds, startedAt }: Pod, now: number): number | undefined {
+  if (deletesAt !== undefined || deadlineSeconds === undefined) return deletesAt;
+  return (startedAt ?? now) + (deadlineSeconds + stopSeconds) * 1000;
+}
+
+/** The same for a pod whose room another job waits for, so that `max-runtime` counts too. */
+export function yieldsBy(pod: Pod, { cluster, now }: View): number | undefined {
+  const limit = (pod.startedAt ?? now) + (maxRuntimeOf(pod, cluster) ?? Infinity) + pod.stopSeconds * 1000;
+  const end = Math.min(endsBy(pod, now) ?? Infinity, limit);
+  return end < Infinity ? end : undefined;
 }
 
 export class RunTimes {
@@ -36,7 +51,9 @@ export class RunTimes {
     const runs = this.runsOf(pod).filter(isAhead);
     const median = ((runs[(runs.length - 1) >> 1] ?? Infinity) + (runs[runs.length >> 1] ?? Infinity)) / 2;
     const ms = Math.min(median, (pod.deadlineSeconds ?? Infinity) * 1000);
-    return ms < Infinity && isAhead(ms) ? Math.max(now, start + ms) : undefined;
+    const limit = Math.max(now, start + (maxRuntimeOf(pod, this.view.cluster) ?? Infinity));
+    const end = Math.min(limit, isAhead(ms) ? Math.max(now, start + ms) : Infinity);
+    return end < Infinity ? end : undefined;
   }
 
   /** Shortest first. */

@@ -1,51 +1,121 @@
-// What an operator has granted a namespace, by its labels.
+// What an administrator has granted a namespace, by its labels and annotations.
+import { parseDuration } from '../api/duration.js';
 import { PREFIX, type Keys } from '../api/keys.js';
 import { labelOf } from '../api/selectors.js';
-import type { Cluster } from '../cache/cluster.js';
+import { Cluster } from '../cache/cluster.js';
+import { indexOf } from '../cache/extensions.js';
 import type { Namespace } from '../cache/objects.js';
+import { deploymentOf, type Pod } from '../cache/pod.js';
+import { gpuConfig } from '../config/gpu.js';
 import type { View } from '../framework/plugin.js';
-import { gpuConfig } from './config.js';
 
 export const KEYS: Keys = {
   'gpu-weight': { place: 'namespace label' },
+  'gpu-max': { place: 'namespace label' },
   'gpu-max-slots': { place: 'namespace label' },
+  'gpu-guarantee': { place: 'namespace label' },
+  'max-runtime': { place: 'namespace label' },
+  expedite: { place: 'namespace annotation' },
 };
 
 export interface Terms {
   readonly weight: number;
-  readonly cap: number | undefined;
-  /** Each names a bad label and its fix. */
+  readonly maxGpus?: number | undefined;
+  readonly maxSlots?: number | undefined;
+  /** In GPUs, as written. `guaranteeOf` gives what the cluster can honour. */
+  readonly guarantee: number;
+  readonly maxRuntimeMs?: number | undefined;
+  /** Workloads as `kind/name`, with the kind in full and in lower case. */
+  readonly expedited: ReadonlySet<string>;
+  /** Each names a bad key and its fix. */
   readonly problems: readonly string[];
 }
 
-const DEFAULT: Terms = { weight: 1, cap: undefined, problems: [] };
+const DEFAULT: Terms = { weight: 1, guarantee: 0, expedited: new Set(), problems: [] };
 const known = new WeakMap<Namespace, Terms>();
 
-function read({ name, labels }: Namespace): Terms {
+/** kubectl's short names. */
+const SHORT_KINDS = new Map([
+  ['po', 'pod'],
+  ['deploy', 'deployment'],
+  ['sts', 'statefulset'],
+  ['rs', 'replicaset'],
+]);
+
+function read({ name, labels, annotations }: Namespace): Terms {
   const problems: string[] = [];
-  const number = (key: string, pattern: RegExp, expected: string): number | undefined => {
+  const label = (key: string, parse: (text: string) => number | undefined, expected: string): number | undefined => {
     const text = labelOf(labels, PREFIX + key);
-    if (text === undefined || pattern.test(text)) return text === undefined ? text : Number(text);
-    problems.push(`the label ${PREFIX}${key} of namespace ${name} is "${text}"; set it to ${expected}`);
-    return undefined;
+    const value = text === undefined ? text : parse(text);
+    if (text !== undefined && value === undefined)
+      problems.push(`the label ${PREFIX}${key} of namespace ${name} is "${text}"; set it to ${expected}`);
+    return value;
   };
-  const weight = number('gpu-weight', /^(?=.*[1-9])\d{1,6}(\.\d{1,6})?$/, 'a number above 0, such as 3 or 0.5') ?? 1;
-  return { weight, cap: number('gpu-max-slots', /^\d{1,9}$/, 'a whole number'), problems };
+  const number = (key: string, pattern = /^\d{1,9}$/, expected = 'a whole number'): number | undefined =>
+    label(key, (text) => (pattern.test(text) ? Number(text) : undefined), expected);
+  const workloads = (annotations[`${PREFIX}expedite`] ?? '').split(/[\s,]+/).filter(Boolean);
+  const parsed = workloads.map(parseWorkload);
+  const bad = workloads[parsed.indexOf(undefined)];
+  if (bad !== undefined)
+    problems.push(
+      `the annotation ${PREFIX}expedite of namespace ${name} has ${JSON.stringify(bad.slice(0, 64))}; write each workload as kind/name, such as job/train`,
+    );
+  return {
+    weight: number('gpu-weight', /^(?=.*[1-9])\d{1,6}(\.\d{1,6})?$/, 'a number above 0, such as 3 or 0.5') ?? 1,
+    maxGpus: number('gpu-max'),
+    maxSlots: number('gpu-max-slots'),
+    guarantee: number('gpu-guarantee') ?? 0,
+    maxRuntimeMs: label('max-runtime', (text) => parseDuration(text) || undefined, 'a duration such as 8h or 90m'),
+    expedited: new Set(parsed.flatMap((workload) => workload ?? [])),
+    problems,
+  };
+}
+
+/** It takes what kubectl takes or prints, such as `jobs/train`, `job.batch/train` and `sts/notebook`. */
+function parseWorkload(text: string): string | undefined {
+  const [, kind, name] = /^([a-z]+)(?:\.[a-z0-9.-]+)?\/([a-z0-9.-]+)$/.exec(text.toLowerCase()) ?? [];
+  return kind && name && `${SHORT_KINDS.get(kind) ?? kind.replace(/s$/, '')}/${name}`;
+}
+
+function termsOfObject(namespace: Namespace): Terms {
+  let terms = known.get(namespace);
+  if (!terms) known.set(namespace, (terms = read(namespace)));
+  return terms;
 }
 
 export function termsOf(name: string, cluster: Cluster): Terms {
   const namespace = cluster.namespaces.get(name);
-  if (!namespace) return DEFAULT;
-  const terms = known.get(namespace) ?? read(namespace);
-  known.set(namespace, terms);
-  return terms;
+  return namespace ? termsOfObject(namespace) : DEFAULT;
+}
+
+/** Returns a function that gives the namespaces whose terms pass the test. */
+export function namespacesWith(test: (terms: Terms) => boolean): (cluster: Cluster) => ReadonlySet<Namespace> {
+  const index = indexOf(
+    ({ namespaces }) => namespaces,
+    (namespace) => (test(termsOfObject(namespace)) ? '' : undefined),
+  );
+  return (cluster) => index(cluster).get('');
+}
+
+export function isExpedited(pod: Pod, cluster: Cluster): boolean {
+  const { expedited } = termsOf(pod.namespace, cluster);
+  if (expedited.size === 0) return false;
+  const { name, controller, labels } = pod;
+  const owners = {
+    pod: name,
+    ...(controller && controller.kind !== 'Pod' && { [controller.kind.toLowerCase()]: controller.name }),
+    deployment: deploymentOf(pod),
+    jobset: labels['jobset.sigs.k8s.io/jobset-name'],
+    leaderworkerset: labels['leaderworkerset.sigs.k8s.io/name'],
+  };
+  return Object.entries(owners).some(([kind, owner]) => owner !== undefined && expedited.has(`${kind}/${owner}`));
 }
 
 export function isFair({ config }: View): boolean {
   return gpuConfig(config).order === 'fair';
 }
 
-/** The slots that the namespace holds for each unit of its weight, if it had so many more. */
+/** The GPUs that the namespace holds for each unit of its weight, if it had so many more. */
 export function shareOf(namespace: string, view: View, more = 0): number {
-  return (view.slotsHeldBy(namespace) + more) / termsOf(namespace, view.cluster).weight;
+  return (view.gpusHeldBy(namespace) + more) / termsOf(namespace, view.cluster).weight;
 }

@@ -2,7 +2,6 @@
 import { formatAmount } from '../api/quantity.js';
 import { keyOf } from '../api/refs.js';
 import { age, count, some } from '../api/text.js';
-import { slotsOf } from '../cache/extensions.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import { misfitOf } from '../fit/fit.js';
@@ -12,8 +11,8 @@ import { finish } from '../framework/work.js';
 import { preFilter, suitableNodes, whyUnsuited, type Filters } from '../planner/filter.js';
 import { blockerOf, plan } from '../planner/planner.js';
 import { reasonOf, standingOf } from '../planner/pod-group.js';
-import { whatIfPlaced } from '../queue/decision.js';
 import { placesIn } from '../queue/places.js';
+import { planInTurn } from '../queue/schedule.js';
 
 const MOST_PARTNERS = 3;
 
@@ -22,7 +21,7 @@ export function obstaclesOf(pod: Pod, base: View, { alone = false } = {}): Cause
   const standing = standingOf(pod, base);
   const { view, verdict, group } = standing;
   if (verdict.kind === 'wait') return [cause('rule', verdict.reason), ...tooLarge(pod, view)];
-  const outcome = finish(pod.ours && !alone ? whatIfPlaced(standingOf(pod, base)) : plan(group.unplaced, view));
+  const outcome = finish(pod.ours && !alone ? planInTurn(group, view.fork()) : plan(group.unplaced, view));
   if (outcome.kind === 'placement') return [];
   const blocker = blockerOf(outcome);
   const partners: Cause[][] = [];
@@ -63,8 +62,7 @@ export function queuePlace(pod: Pod, view: View): Cause[] {
   const index = indexes.get(pod.uid);
   if (index === undefined) return [];
   const ahead = names.slice(0, index);
-  const queue = `the ${slotsOf(view.plugins)?.noun ?? ''} queue`;
-  const place = `It is number ${index + 1} of ${names.length} in ${queue}, after ${age(view.now - pod.created)}`;
+  const place = `It is number ${index + 1} of ${names.length} in the GPU queue, after ${age(view.now - pod.created)}`;
   if (index === 0) return [cause('queue', place)];
   return [cause('queue', `${place}, behind ${some(ahead)}`, 'wait, or give it a higher priorityClassName')];
 }

@@ -1,6 +1,5 @@
 // Where pods stand in the queue: worked out here if the caller sees the whole cluster, else as Berth has published it.
 import { age, timestamp } from '../api/text.js';
-import { slotsOf } from '../cache/extensions.js';
 import { hasData, type Pod } from '../cache/pod.js';
 import { MOST_PLACES, publishedQueues, type Place } from '../cache/published-queue.js';
 import type { View } from '../framework/plugin.js';
@@ -66,13 +65,14 @@ export function publishedPlace(pod: Pod, view: View, gaps: Gaps): Cause[] {
   if (!published || !pod.ours || !placesOf(view, gaps).has(pod.uid)) return [];
   const { position } = placeOf(pod, view, gaps);
   if (position === null && hasData(pod) && pod.conditions.PodScheduled) return [];
-  const queue = `the ${slotsOf(view.plugins)?.noun ?? ''} queue`;
   if (position !== null) {
     const length = Math.max(position, published.length ?? 0);
-    return [cause('queue', `It is number ${position} of ${length} in ${queue}, after ${age(view.now - pod.created)}`)];
+    return [
+      cause('queue', `It is number ${position} of ${length} in the GPU queue, after ${age(view.now - pod.created)}`),
+    ];
   }
   const why = published.isFull ? `Berth publishes only a namespace's first ${MOST_PLACES}` : 'ask again in a moment';
-  return [cause('queue', `Its place in ${queue} is not published yet; ${why}`)];
+  return [cause('queue', `Its place in the GPU queue is not published yet; ${why}`)];
 }
 
 /** An estimate as people read it. */

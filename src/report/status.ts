@@ -1,10 +1,10 @@
 // What `berth status` shows. docs/cli.md promises users its JSON.
 import { age, count, printable, timestamp } from '../api/text.js';
-import { slotsOf } from '../cache/extensions.js';
-import { hasOtherGate, isQueueGated, type Pod } from '../cache/pod.js';
+import { hasOtherGate, isQueueGated, workloadNameOf, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { section, type Named, type Scope, type Section } from '../framework/report.js';
 import { whyWaiting } from '../queue/decision.js';
+import { holdersSection } from './holders.js';
 import { queueOf, startText, type QueuePlace } from './places.js';
 import { canJudge, findingsOf } from './sight.js';
 
@@ -14,6 +14,9 @@ export interface Status {
 }
 
 interface QueueStatus extends Named, QueuePlace {
+  readonly workload: string;
+  /** Of its whole pod group. */
+  readonly gpus: number;
   /** The other pods of its pod group. */
   readonly with: readonly string[];
   readonly priority: number;
@@ -31,9 +34,12 @@ interface ViolationStatus {
 
 export function statusOf(view: View, scope: Scope): Status {
   const ofPlugins = view.plugins.flatMap(({ report }) => report?.status?.(view, scope) ?? []);
-  const sections = [queueSection(view, scope), violationsSection(view, scope), ...ofPlugins].sort(
-    (a, b) => a.order - b.order,
-  );
+  const sections = [
+    holdersSection(view, scope),
+    queueSection(view, scope),
+    violationsSection(view, scope),
+    ...ofPlugins,
+  ].sort((a, b) => a.order - b.order);
   return { sections, notes: sections.flatMap(({ notes }) => notes) };
 }
 
@@ -42,7 +48,9 @@ export function statusJson({ sections, notes }: Status): object {
 }
 
 export function statusText({ sections, notes }: Status): string {
-  return paragraphs([...sections.map((each) => each.lines()), noteLines(notes)]);
+  const tables = sections.map((each) => each.lines());
+  const isEmpty = tables.every(({ length }) => length === 0);
+  return paragraphs([...(isEmpty ? [['Nothing runs or waits under a rule of Berth.']] : tables), noteLines(notes)]);
 }
 
 export function noteLines(notes: readonly string[]): string[] {
@@ -65,6 +73,8 @@ function queueSection(view: View, scope: Scope): Section {
     ...place,
     namespace: pod.namespace,
     name: pod.name,
+    workload: workloadNameOf(pod),
+    gpus: members.reduce((sum, { gpus }) => sum + gpus, 0) || pod.gpus,
     with: members.filter((member) => member !== pod).map(({ name }) => name),
     priority: pod.priority,
     since: timestamp(members.reduce((oldest, { created }) => Math.min(oldest, created), pod.created)),
@@ -83,11 +93,14 @@ function queueSection(view: View, scope: Scope): Section {
     {
       field: 'queue',
       order: 20,
-      title: `${slotsOf(view.plugins)?.noun ?? 'The'} queue`,
+      title: 'GPU queue',
+      groupBy: ({ namespace, workload, position }) => `${namespace}/${workload} ${position === null}`,
       columns: {
         POSITION: (row) => row.position,
         NAMESPACE: (row) => row.namespace,
-        POD: (row) => row.name + (row.with.length > 0 ? ` (+${row.with.length})` : ''),
+        WORKLOAD: (row) => row.workload,
+        PODS: (_, alike) => alike.reduce((sum, row) => sum + 1 + row.with.length, 0),
+        GPUS: (_, alike) => alike.reduce((sum, { gpus }) => sum + gpus, 0),
         PRIORITY: (row) => row.priority,
         WAITED: (row) => age(view.now - Date.parse(row.since)),
         STARTS: (row) => startText(row.estimatedStart, view.now),

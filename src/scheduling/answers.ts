@@ -1,17 +1,6 @@
 // Which waiting pods have the planner's "no", and which have none yet. Pods that asked the same share one answer, so
 // a look at the answers shows whether a deep queue has anything to be planned.
-import type { Blocker } from '../planner/pod-group.js';
-import type { Unfit } from '../planner/unfit.js';
-
-/** The planner's last "no" to a question. It is renewed once for all the pods that asked it. */
-export interface Answer {
-  readonly key: string;
-  /** It is too costly to find again at each attempt, so it stands until the question is seen to have changed. */
-  readonly large: boolean;
-  /** Undefined where a plugin makes a member wait. */
-  unfit: Unfit | undefined;
-  blocker: Blocker | undefined;
-}
+import type { Answer } from '../queue/searches.js';
 
 export class Answers<Asker extends { answer?: Answer | undefined }> {
   readonly unanswered = new Set<Asker>();

@@ -6,7 +6,6 @@ import type { RawPod } from '../api/manifest.js';
 import { claimRecord, wakeRecord } from '../api/records.js';
 import { pathOf } from '../api/refs.js';
 import type { Cluster } from '../cache/cluster.js';
-import type { Slots } from '../cache/extensions.js';
 import {
   CLAIM_LABEL,
   CLAIM_NODE,
@@ -54,7 +53,11 @@ export class Claims {
 
   constructor(
     private readonly store: ClaimStore,
-    private readonly slots: Pick<Slots, 'id' | 'noun'> & Partial<Pick<Slots, 'capOf'>>,
+    private readonly slots: {
+      id: string;
+      noun: string;
+      capOf?: (namespace: string, cluster: Cluster) => number | undefined;
+    },
   ) {}
 
   /** Adds the pod to its claims, with writes that begin after this call. A lost race is a 409 or a 404. */

@@ -5,7 +5,8 @@ import { finish } from '../framework/work.js';
 import { faultOf } from '../planner/filter.js';
 import { planQuickly } from '../planner/planner.js';
 import { podGroupOf, standingOf, type Standing } from '../planner/pod-group.js';
-import { decide, LARGE_GROUP, type Decision } from '../queue/decision.js';
+import { decide, type FilterAnswer } from '../queue/decision.js';
+import { LARGE_GROUP } from '../queue/searches.js';
 import { needsWaking } from './nomination.js';
 import type { Queue } from './queue.js';
 import { INITIAL, type Plan } from './state.js';
@@ -13,7 +14,7 @@ import { nodeOf, planOf, type Entry, type Store } from './store.js';
 import { QUEUE_AHEAD_MS } from './timing.js';
 
 export interface Result {
-  readonly decision: Decision;
+  readonly decision: FilterAnswer;
   readonly standing: Standing;
   /** The other members of the plan have their nodes. The pod's own state is the caller's to change. */
   readonly plan: Plan;
@@ -47,7 +48,7 @@ export class Cycle {
       size > 2 && size <= LARGE_GROUP
         ? queue.isKnownUnfit(standing.group, standing.view)
         : entry.answer?.unfit?.gaveUp === true && queue.isSettled(entry, standing.view);
-    let decision: Decision =
+    let decision: FilterAnswer =
       isNext && !isHopeless ? decide(standing, offered, store.nodeOf(entry)) : { kind: 'reject' };
     // 3. If not, a node outside the offer may do, for which it is woken. Or it may trade that for one in the offer.
     if (decision.kind === 'reject' && isNext) {

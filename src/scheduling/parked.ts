@@ -10,7 +10,7 @@ import { preFilter } from '../planner/filter.js';
 import { podGroupOf, reasonOf, tiesOf, type Blocker, type PodGroup } from '../planner/pod-group.js';
 import { ask } from '../planner/question.js';
 import { takesSlots } from '../queue/order.js';
-import type { Answer } from './answers.js';
+import type { Answer } from '../queue/searches.js';
 import type { Queue } from './queue.js';
 import type { Entry, Store } from './store.js';
 import { PARKED_SWEEP_MS } from './timing.js';

@@ -1,7 +1,6 @@
 // While slots are plentiful, the order of the queue decides nothing. A job that more free nodes fit than there are
 // waiters will find one whoever goes first, so no node has to be planned and kept for it.
 import type { Cluster } from '../cache/cluster.js';
-import { slotsOf } from '../cache/extensions.js';
 import { idOf } from '../cache/indexes.js';
 import { weightOf } from '../cache/needs.js';
 import { hasData, isStalled, isWaiting, mayQueue, type Pod } from '../cache/pod.js';
@@ -12,6 +11,7 @@ import type { View } from '../framework/plugin.js';
 import { preFilter } from '../planner/filter.js';
 import { QUICK } from '../planner/planner.js';
 import { keyOfFilters } from '../planner/question.js';
+import { hasCap } from '../queue/caps.js';
 import { PLENTY_MS } from './timing.js';
 
 /** Jobs that fit the same nodes. They are sure of one until the cluster reaches this revision. */
@@ -122,6 +122,6 @@ function isPlain(pod: Pod, view: View): boolean {
     pod.takesSlot &&
     !(isStalled(pod) || hasData(pod) || hasPreferences || devices !== undefined) &&
     affinity.length + antiAffinity.length + pod.volumeClaims.length + pod.problems.length === 0 &&
-    (slotsOf(view.plugins)?.capOf(pod.namespace, view.cluster) ?? Infinity) === Infinity
+    !hasCap(pod.namespace, view.cluster)
   );
 }

@@ -1,6 +1,5 @@
-// Plans for the pods that kube-scheduler is not asking about now. Each question is searched once, and then only after
-// an event that could change its answer.
-import { LRUCache } from 'lru-cache';
+// Acts on the queue's decisions, for the pods that kube-scheduler is not asking about now.
+
 import type { Assignment } from '../cache/cluster.js';
 import { hasOtherGate, isStalled, mayQueue, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
@@ -9,26 +8,22 @@ import { watchTurnover } from '../controller/turnover.js';
 import type { View } from '../framework/plugin.js';
 import { finish, type Work } from '../framework/work.js';
 import { faultOf } from '../planner/filter.js';
-import { answer, blockerOf, QUICK, THOROUGH } from '../planner/planner.js';
-import { podGroupOf, type Blocker, type PodGroup } from '../planner/pod-group.js';
-import { ask, keyOfQuestion, type Question } from '../planner/question.js';
-import { LARGE_GROUP, SHORTLIST } from '../queue/decision.js';
+import { QUICK, SHORTLIST, THOROUGH } from '../planner/planner.js';
+import { podGroupOf, type PodGroup } from '../planner/pod-group.js';
+import { ask } from '../planner/question.js';
+import { signature } from '../planner/signature.js';
 import { nextToUngate } from '../queue/gated.js';
-import { queueOrder, takesSlots } from '../queue/order.js';
-import type { Answer } from './answers.js';
+import { takesSlots } from '../queue/order.js';
+import { schedule } from '../queue/schedule.js';
+import { keyOfAsked, LARGE_GROUP, Searches, type Answer, type Asked, type Decision } from '../queue/searches.js';
 import { Plenty } from './plenty.js';
 import type { Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
 import { HEAD_START_MS, PER_MEMBER_MS, SILENCE_FACTOR, STAND_IN_MS, WALK_MS } from './timing.js';
 import type { Writer } from './writer.js';
 
-export type Asked = Question | Extract<Blocker, { kind: 'member' }>;
-
 export class Queue {
-  private readonly byQuestion = new LRUCache<string, Answer>({
-    maxSize: 8_000_000,
-    sizeCalculation: (_, key) => key.length + 100,
-  });
+  private readonly searches = new Searches('lasting');
   /** The pods whose search is too long to make anyone wait for, in the order in which they came. The queue passes them. */
   private readonly slow = new Map<string, Entry>();
   private readonly plenty: Plenty;
@@ -47,6 +42,7 @@ export class Queue {
     this.searcher = new Pass('search', (inSlices) => inSlices(this.search()), runtime.timers);
     runtime.cluster.subscribe((change) => {
       if (change.kind === 'pod' && !change.before) this.makeWayFor(change.pod);
+      if (change.kind === 'namespace') this.reconsider(change.namespace.name);
       this.request();
     });
     store.subscribe((entry) => {
@@ -82,7 +78,7 @@ export class Queue {
       return entry !== undefined && !this.isSettled(entry, view);
     };
     if (!this.hasWork(view, (pod) => !isOwn(pod)) || this.plenty.coversAll(view, needsPlan)) return true;
-    return this.serve(queueOrder(view, group.lead), view, isOwn);
+    return this.serve(view, group);
   }
 
   /**
@@ -90,24 +86,20 @@ export class Queue {
    * the background at once, for a caller that has just spent a quick search on it.
    */
   judge(group: PodGroup, view: View, isHard = false): void {
-    const entries = this.entriesOf(group);
-    if (entries.some(({ pod }) => this.slow.has(pod.uid))) return;
-    const quick = !isHard && group.unplaced.length <= LARGE_GROUP && finish(this.examine(group, view, QUICK));
-    if (quick) return;
-    for (const entry of entries) this.slow.set(entry.pod.uid, entry);
-    this.searcher.request();
+    const decision = finish(this.decideQuickly(group, view, isHard));
+    if (decision) this.actOn(decision);
   }
 
   /** Whether a search for these very pods is under way, or has failed and still holds. */
   isKnownUnfit({ lead, unplaced }: PodGroup, view: View): boolean {
     if (this.slow.has(lead.uid)) return true;
     const asked = finish(ask(unplaced, view));
-    return asked.kind === 'question' && !!this.answerTo(asked)?.unfit?.holds(view, view.now);
+    return asked.kind === 'question' && !!this.searches.known(asked);
   }
 
   /** Whether the question is the one that the answer was given to. */
   isSame(asked: Asked, last: Answer | undefined): boolean {
-    return last?.key === keyOf(asked, last?.unfit?.dependsOnPods);
+    return last?.key === keyOfAsked(asked, last?.unfit?.dependsOnPods);
   }
 
   /** Keeps the nodes for the group's members. `lead` is left to the caller, who has it in a call. Returns their plan. */
@@ -142,19 +134,10 @@ export class Queue {
     return plan;
   }
 
-  /** kube-scheduler brings the pods behind the last stalled one by itself, and each then has those ahead of it served. */
   private *walk(): Work<void> {
-    const isStalledInQueue = (pod: Pod): boolean => isStalled(pod) && mayQueue(pod) && !hasOtherGate(pod);
-    const stalled = this.runtime.cluster.stalled.items;
-    if (!stalled.some(isStalledInQueue) || !this.store.active) return;
+    if (!this.runtime.cluster.stalled.items.some(isStalledInQueue) || !this.store.active) return;
     const view = this.store.view();
-    let [passed, count]: [number, number?] = [0];
-    const isPastLast = (pod: Pod): boolean => {
-      if (!isStalledInQueue(pod)) return passed >= (count ??= stalled.filter(isStalledInQueue).length);
-      passed++;
-      return false;
-    };
-    if (this.hasWork(view, isStalled) && !this.serve(queueOrder(view), view, isPastLast)) this.walker.request();
+    if (this.hasWork(view, isStalled) && !this.serve(view)) this.walker.request();
     for (const pod of nextToUngate(view, this.isBusy())) this.writer.ungate(pod);
     yield;
   }
@@ -168,23 +151,60 @@ export class Queue {
     return false;
   }
 
-  private serve(pods: Iterable<Pod>, view: View, isEnd?: (pod: Pod) => boolean): boolean {
-    let deadline: number | undefined;
-    const seen = new Set<string>();
+  /**
+   * Runs the pass as far as the group. Without one, it stops after the last stalled pod: kube-scheduler will call filter
+   * for the rest, and they are planned then. False if the time ran out first.
+   */
+  private serve(view: View, until?: PodGroup): boolean {
     const isSure = this.plenty.sureIn(view);
-    for (const pod of pods) {
-      if (view.cluster.openNodes.size === 0 || isEnd?.(pod)) break;
-      const entry = isSure(pod) || seen.has(pod.uid) ? undefined : this.open(pod);
-      if (!entry || this.isSettled(entry, view)) continue;
-      const group = podGroupOf(pod, view);
-      for (const { uid } of group.unplaced) seen.add(uid);
-      if (!takesSlots(group)) continue;
+    const stalled = until ? [] : view.cluster.stalled.items.toReversed();
+    /** The UIDs of the pods that the pass has come to, and the signatures of the lines that it has dropped. */
+    const passed = new Set<string>();
+    const isPastStalled = (): boolean => {
+      for (let pod = stalled.at(-1); pod; stalled.pop(), pod = stalled.at(-1))
+        if (
+          pod.takesSlot &&
+          isStalledInQueue(pod) &&
+          this.open(pod) &&
+          !passed.has(pod.uid) &&
+          !passed.has(signature(pod))
+        )
+          return false;
+      return true;
+    };
+    const skip = (pod: Pod): 'pod' | 'line' | undefined => {
+      const entry = isSure(pod) ? undefined : this.open(pod);
+      passed.add(pod.uid);
+      if (entry && !this.isSettled(entry, view)) return undefined;
+      if (!entry?.answer?.isForLine || !entry.answer.unfit || this.slow.has(pod.uid)) return 'pod';
+      passed.add(signature(pod));
+      return 'line';
+    };
+    let deadline: number | undefined;
+    for (const decision of schedule(view, { until, skip, decide: (group) => this.decideQuickly(group, view) })) {
       // The slice starts here, since passing the settled entries of a deep queue could use all of it up.
       deadline ??= performance.now() + WALK_MS;
-      this.judge(group, view);
+      if (!decision) continue;
+      const { lead, unplaced } = decision.group;
+      if (!until && !unplaced.some(isStalled) && isPastStalled()) break;
+      this.actOn(decision);
+      if (decision.kind === 'wait' && decision.answer.isForLine) passed.add(signature(lead));
       if (performance.now() > deadline) return false;
     }
     return true;
+  }
+
+  /** Undefined if the search is left to the background. */
+  private *decideQuickly(group: PodGroup, view: View, isHard = false): Work<Decision | undefined> {
+    const entries = this.entriesOf(group);
+    if (entries.some(({ pod }) => this.slow.has(pod.uid))) return undefined;
+    const isSmall = !isHard && group.unplaced.length <= LARGE_GROUP;
+    const decision = isSmall ? yield* this.decide(group, view, QUICK) : undefined;
+    const gaveUp = decision?.kind === 'wait' && decision.answer.unfit?.gaveUp && !this.isKnownUnfit(group, view);
+    if (decision && !gaveUp) return decision;
+    for (const entry of entries) this.slow.set(entry.pod.uid, entry);
+    this.searcher.request();
+    return undefined;
   }
 
   private *search(): Work<void> {
@@ -192,55 +212,42 @@ export class Queue {
     if (!entry || !this.store.active) return;
     const view = this.store.view();
     const group = podGroupOf(entry.pod, view);
+    const { revision } = view.cluster;
     try {
-      if (this.open(entry.pod)) yield* this.examine(group, view, THOROUGH);
+      if (!this.open(entry.pod)) return;
+      const decision = yield* this.decide(group, view, THOROUGH);
+      // The cluster may have changed between the slices of a long search.
+      const isDoubtful = decision.kind === 'start' && revision !== view.cluster.revision;
+      if (!isDoubtful || !(yield* faultOf(decision.assignments, this.store.view()))) this.actOn(decision);
     } finally {
       for (const { uid } of group.members) this.slow.delete(uid);
       this.request();
     }
   }
 
-  /** False if a quick search reached its limit. */
-  private *examine(group: PodGroup, view: View, effort: number): Work<boolean> {
-    const { revision } = view.cluster;
-    const asked = yield* ask(group.unplaced, view);
-    const large = group.unplaced.length > LARGE_GROUP;
-    if (asked.kind === 'member')
-      return this.settle(group, { key: keyOf(asked), large, unfit: undefined, blocker: asked });
-    const known = this.answerTo(asked);
-    if (known?.unfit?.holds(view, view.now)) return this.settle(group, known);
+  private decide(group: PodGroup, view: View, effort: number): Work<Decision> {
+    return this.searches.decide(group, view, { effort, shortlist: takesSlots(group) ? SHORTLIST : Infinity });
+  }
 
-    const outcome = yield* answer(asked, { effort, shortlist: takesSlots(group) ? SHORTLIST : Infinity });
-    if (outcome.kind === 'unfit') {
-      if (outcome.gaveUp && effort === QUICK) return false;
-      const key = keyOf(asked, outcome.dependsOnPods);
-      const renewed = Object.assign(known?.key === key ? known : { key, large }, {
-        unfit: outcome,
-        blocker: blockerOf(outcome),
-      });
-      if (known && known !== renewed) this.byQuestion.delete(known.key);
-      this.byQuestion.set(key, renewed);
-      return this.settle(group, renewed);
+  private actOn(decision: Decision): void {
+    const { group } = decision;
+    if (decision.kind === 'start') {
+      const { assignments, isContested } = decision;
+      if (assignments.every(({ pod }) => this.open(pod))) this.nominate(group, assignments, { routine: !isContested });
+      return;
     }
-    // The cluster may have changed between the slices of a long search.
-    const { assignments } = outcome;
-    const overtaken = revision !== view.cluster.revision && (yield* faultOf(assignments, this.store.view()));
-    if (overtaken || !assignments.every(({ pod }) => this.open(pod))) return true;
-    const routine = group.members.length === 1 && !asked.members[0]?.filters.contested;
-    this.nominate(group, assignments, { routine });
-    return true;
-  }
-
-  private answerTo(asked: Question): Answer | undefined {
-    return this.byQuestion.get(keyOf(asked)) ?? this.byQuestion.get(keyOf(asked, true));
-  }
-
-  private settle(group: PodGroup, last: Answer): true {
     for (const entry of this.entriesOf(group)) {
       this.store.dispatch(entry, { type: 'unfit' });
-      if (entry.state.phase.name === 'Unschedulable') this.store.answers.set(entry, last);
+      if (entry.state.phase.name === 'Unschedulable') this.store.answers.set(entry, decision.answer);
     }
-    return true;
+  }
+
+  /** A namespace's keys can set one of its pods apart from those with which it shares an answer. */
+  private reconsider(namespace: string): void {
+    for (const { uid } of this.runtime.cluster.byNamespace.get(namespace)) {
+      const entry = this.store.get(uid);
+      if (entry?.answer) this.store.answers.set(entry, undefined);
+    }
   }
 
   private entriesOf({ unplaced }: PodGroup): Entry[] {
@@ -260,6 +267,6 @@ export class Queue {
   }
 }
 
-function keyOf(asked: Asked, byLabels = false): string {
-  return asked.kind === 'member' ? `${asked.pod.uid} ${asked.reason}` : keyOfQuestion(asked, byLabels);
+function isStalledInQueue(pod: Pod): boolean {
+  return isStalled(pod) && mayQueue(pod) && !hasOtherGate(pod);
 }

@@ -4,7 +4,6 @@ import type { RawPod } from '../api/manifest.js';
 import { keyOf, pathOf } from '../api/refs.js';
 import { backlogOf } from '../cache/backlog.js';
 import type { Assignment } from '../cache/cluster.js';
-import { slotsOf } from '../cache/extensions.js';
 import { isAsNew } from '../cache/objects.js';
 import { hasData, isQueueGated, type Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
@@ -14,7 +13,9 @@ import { hasUnboundVolume } from '../fit/volumes.js';
 import { finish } from '../framework/work.js';
 import { bindingAnnotations, preFilter, scorerOf } from '../planner/filter.js';
 import { reasonOf } from '../planner/pod-group.js';
+import { WEAK_POINTS } from '../planner/ranking.js';
 import { allowsPreemption, sortRejected } from '../queue/decision.js';
+import { termsOf } from '../queue/terms.js';
 import { bindGuarded, failureOf, postBinding, type Binder } from './binding.js';
 import { CacheWait } from './cache-wait.js';
 import { ClaimSweeper } from './claim-sweeper.js';
@@ -69,7 +70,11 @@ export class Scheduler implements Hooks {
   ) {
     const writer = (this.writer = new Writer(runtime, executor));
     const store = (this.store = new Store(runtime, writer));
-    const claims = new Claims(runtime, slotsOf(runtime.plugins) ?? { id: 'slot', noun: 'free' });
+    const claims = new Claims(runtime, {
+      id: 'gpu',
+      noun: 'GPU',
+      capOf: (namespace, cluster) => termsOf(namespace, cluster).maxSlots,
+    });
     this.queue = new Queue(runtime, store, writer);
     this.cycle = new Cycle(store, this.queue);
     this.parked = new Parked(runtime, store, this.queue, writer);
@@ -111,10 +116,13 @@ export class Scheduler implements Hooks {
     const pod = this.podOf(raw);
     const score = pod.ours ? scorerOf(pod, this.store.view()) : undefined;
     if (!score) return [];
-    return nodes.map((name) => {
+    const scores = nodes.map((name) => {
       const node = this.runtime.cluster.nodes.get(name);
-      return node ? Math.round(score(node)) : 0;
+      return node ? score(node) : 0;
     });
+    // kube-scheduler chooses for a GPU job only if it has preferences. It takes whole numbers, too coarse for packing.
+    const best = scores.reduce((a, b) => Math.max(a, b), 0);
+    return scores.map((each) => (pod.takesSlot ? WEAK_POINTS * Number(each === best) : Math.round(each)));
   }
 
   async bind(request: BindRequest, closed: AbortSignal): Promise<void> {

@@ -1,8 +1,8 @@
 // The GPU queue over time, with the real plugins and a clock that only moves when told to.
 import { finish } from '../../src/framework/work.js';
-import { plan } from '../../src/planner/planner.js';
-import { queueEntries } from '../../src/queue/order.js';
-import { turnLeases } from '../../src/plugins/shares/turns.js';
+
+import { schedule } from '../../src/queue/schedule.js';
+import { turnLeases } from '../../src/queue/turns.js';
 import { berth } from './manifests.js';
 import { World, type PodState } from './world.js';
 
@@ -70,9 +70,8 @@ export class QueueSimulation extends World {
 
   private startNext() {
     const { view } = this;
-    for (const { unplaced } of queueEntries(view)) {
-      const outcome = finish(plan(unplaced, view));
-      if (outcome.kind !== 'placement') continue;
+    for (const outcome of schedule(view)) {
+      if (outcome?.kind !== 'start') continue;
       for (const { pod, node } of outcome.assignments) {
         const entry = this.pods.get(pod.name);
         const conditions = [{ type: 'PodScheduled', status: 'True', lastTransitionTime: iso(this.now) }];

@@ -6,7 +6,8 @@ import type { Pod } from '../../src/cache/pod.js';
 import { Slimmer } from '../../src/cache/slim.js';
 import { decide, whyWaiting } from '../../src/queue/decision.js';
 import { standingOf } from '../../src/planner/pod-group.js';
-import { WhatIfQueue } from '../../src/queue/order.js';
+import { takesSlots } from '../../src/queue/order.js';
+import { schedule } from '../../src/queue/schedule.js';
 import { finish } from '../../src/framework/work.js';
 import { viewOf } from '../../src/framework/view.js';
 import { nodeManifest, type NodeOptions } from '../../src/sandbox/nodes.js';
@@ -81,7 +82,7 @@ export class World {
   filter(name: string, offered = [...this.cluster.nodeInfos.keys()]): readonly string[] | string {
     const pod = this.cluster.pods.get(name)!;
     const standing = standingOf(pod, this.view);
-    finish(new WhatIfQueue(standing.view).serveAhead(standing.group));
+    if (takesSlots(standing.group)) Array.from(schedule(standing.view, { until: standing.group }));
     const decision = decide(standing, offered, this.cluster.nodeOf(name));
     if (decision.kind === 'reject') return whyWaiting(pod, this.view);
     return decision.kind === 'choice' ? decision.nodes : [decision.assignments[0].node];

@@ -13,7 +13,7 @@ import { preemptedRecord } from '../../src/plugins/preemption/record.js';
 import { matchRecord } from '../../src/plugins/pair/keys.js';
 import { configuredRecord } from '../../src/plugins/tasks/keys.js';
 import { untrackedRecord } from '../../src/lifecycle/job-tracking.js';
-import { turnsRecord } from '../../src/plugins/shares/turns.js';
+import { turnsRecord } from '../../src/queue/turns.js';
 import { runRecord } from '../../src/plugins/tasks/watches.js';
 import { berth } from '../support/manifests.js';
 import { World } from '../support/world.js';

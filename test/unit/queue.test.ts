@@ -6,7 +6,7 @@ import { finish } from '../../src/framework/work.js';
 import { makeRoom } from '../../src/planner/make-room.js';
 import { plan } from '../../src/planner/planner.js';
 import { reserve } from '../../src/plugins/backfill/reserve.js';
-import { turnLeases } from '../../src/plugins/shares/turns.js';
+import { turnLeases } from '../../src/queue/turns.js';
 import { estimateStarts } from '../../src/queue/estimates.js';
 import { statusJson, statusOf } from '../../src/report/status.js';
 import { terminating, UNSCHEDULABLE } from '../support/findings.js';

@@ -121,7 +121,7 @@ test.each([
   const world = new World();
   label(world, 'ml', { [key]: value });
   const problems = [expect.stringContaining(`${key} of namespace ml is "${value}"`)];
-  expect(termsOf('ml', world.cluster)).toEqual({ weight: 1, cap: undefined, problems });
+  expect(termsOf('ml', world.cluster)).toEqual({ weight: 1, guarantee: 0, expedited: new Set(), problems });
 });
 
 test.each([

@@ -2,13 +2,13 @@
 import type { View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
 import { imaginedIn, reservationRecord } from './record.js';
-import { entriesToConsider, reserve } from './reserve.js';
+import { mayBePassed, reserve } from './reserve.js';
 
 export function* foreseeReservations(view: View): Work<void> {
   const imagined = imaginedIn(view);
   if (!imagined) return;
   // Nobody joins the queue of a forecast, so the answer holds.
-  imagined.arePossible ??= (yield* entriesToConsider(view)).length > 0;
+  imagined.arePossible ??= mayBePassed(view);
   if (!imagined.arePossible) return;
   for (const action of (yield* reserve(view)).actions) {
     if (action.kind !== 'mark') continue;

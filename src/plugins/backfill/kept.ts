@@ -4,12 +4,13 @@ import { groupBy, idOf } from '../../cache/indexes.js';
 import { NodeInfo } from '../../cache/node-info.js';
 import { byQueueOrder, hasData, type Pod } from '../../cache/pod.js';
 import { NOWHERE } from '../../cache/snapshot.js';
+import { gpuConfig } from '../../config/gpu.js';
 import { joinsSlot, openNodes } from '../../fit/slots.js';
 import type { Reservation, View } from '../../framework/plugin.js';
 import { preFilter } from '../../planner/filter.js';
 import { podGroupOf } from '../../planner/pod-group.js';
 import { isCapped } from '../../queue/caps.js';
-import { gpuConfig } from '../../queue/config.js';
+import { tierOf } from '../../queue/order.js';
 import {
   KeptRoom,
   keyOfAssignments,
@@ -17,9 +18,10 @@ import {
   reservationsIn,
   storedAssignments,
 } from '../../queue/reservations.js';
+import { yieldsBy } from '../../queue/run-times.js';
 import { isFair } from '../../queue/terms.js';
 import { BACKFILL_MARGIN_MS } from '../../queue/timing.js';
-import { carriersIn, endsBy, reservationIn, type StoredReservation } from './record.js';
+import { carriersIn, reservationIn, type StoredReservation } from './record.js';
 
 /** A stored reservation that is in force. */
 export class Keeper implements Reservation {
@@ -65,14 +67,16 @@ export class Keeper implements Reservation {
   yieldsTo(pod: Pod): boolean {
     return (
       this.isExempt(pod) ||
-      (endsBy(pod, this.view.now) ?? Infinity) + BACKFILL_MARGIN_MS <= (this.record.due ?? -Infinity)
+      (yieldsBy(pod, this.view) ?? Infinity) + BACKFILL_MARGIN_MS <= (this.record.due ?? -Infinity)
     );
   }
 
   private isExempt(pod: Pod): boolean {
     const { carrier, view } = this;
     const isFor = (reservation: Reservation): boolean => nodeKeptFor(pod, reservation) !== undefined;
-    const isAhead = isFair(view) && pod.takesSlot ? pod.priority > carrier.priority : byQueueOrder(pod, carrier) < 0;
+    const tiers = tierOf(pod, view) - tierOf(carrier, view);
+    const isAhead =
+      (tiers || (isFair(view) && pod.takesSlot ? pod.priority - carrier.priority : byQueueOrder(carrier, pod))) > 0;
     if (isAhead || pod.nodeName !== undefined || isFor(this)) return true;
     if (reservationsIn(view).some((other) => other.isPromised && isFor(other))) return true;
     // Of two reservations under one cap, the older goes first. Each would otherwise wait for the other.

@@ -81,9 +81,3 @@ export function eraseReservation(pod: Pod, now: number): Mark {
   const conditions = [condition(RESERVED, false, 'Released', '', now)];
   return { kind: 'mark', target: pod, annotations: reservationRecord.erase(), conditions };
 }
-
-/** The latest time at which the pod can leave its node, if it has a deadline. One that has not started is taken to start now. */
-export function endsBy({ deletesAt, deadlineSeconds, stopSeconds, startedAt }: Pod, now: number): number | undefined {
-  if (deletesAt !== undefined || deadlineSeconds === undefined) return deletesAt;
-  return (startedAt ?? now) + (deadlineSeconds + stopSeconds) * 1000;
-}

@@ -1,6 +1,9 @@
 // The leader's part: which entries of the queue have a reservation, for which nodes, and when one is given up.
+import { podIndex } from '../../cache/extensions.js';
+import { gpuNodes } from '../../cache/gpus.js';
 import type { NodeInfo } from '../../cache/node-info.js';
-import { byAge, type Pod } from '../../cache/pod.js';
+import { byAge, compareText, hasData, isWaiting, type Pod } from '../../cache/pod.js';
+import { gpuConfig } from '../../config/gpu.js';
 import { fitsNoEmptyNode } from '../../fit/slots.js';
 import type { Action, Plan } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
@@ -12,16 +15,14 @@ import { NO_NODES, Pools, type Pool } from '../../planner/pools.js';
 import { ask } from '../../planner/question.js';
 import { signature } from '../../planner/signature.js';
 import { isCapped } from '../../queue/caps.js';
-import { gpuConfig } from '../../queue/config.js';
-import { gpuNodes } from '../../queue/gpus.js';
-import { groupsOutsideQueue, listedEntries } from '../../queue/order.js';
+import { groupsOutsideQueue, queueEntries, tierOf } from '../../queue/order.js';
 import { inStoredOrder, nodesToStore } from '../../queue/reservations.js';
+import { yieldsBy } from '../../queue/run-times.js';
 import { isFair, shareOf } from '../../queue/terms.js';
 import { HOPELESS_MS } from '../../queue/timing.js';
 import { keepersOf } from './kept.js';
 import {
   carriersIn,
-  endsBy,
   eraseReservation,
   imaginedIn,
   reservationIn,
@@ -52,28 +53,28 @@ export function* reserve(view: View): Work<Plan> {
   const pools = new Pools(view);
   const actions: Action[] = [];
   const ahead: Contender[] = [];
-  const kinds = new Set<string>();
   let recheckAt = Infinity;
-  const oldest = cluster.queued.items.reduce((least, { created }) => Math.min(least, created), Infinity);
-  const isEarly = unconfirmed.size === 0 && view.now < oldest + reserveAfter;
-  if (isEarly) recheckAt = oldest + reserveAfter;
-  for (const group of isEarly ? [] : yield* entriesToConsider(view)) {
+  const pausedUntil = (pod: Pod): number => {
+    const last = reservationIn(pod, view);
+    return last?.nodes.length === 0 ? last.since + patienceOf(last.round - 1, reserveAfter) : 0;
+  };
+  for (const pod of reserveAfter < Infinity ? unconfirmed : [])
+    if (view.now < pausedUntil(pod)) unconfirmed.delete(pod);
+  /** Set once no GPU node is left for another entry to reserve. */
+  let isTaken = false;
+  for (const group of mayBePassed(view) ? contenders(view, () => isTaken) : []) {
     yield;
     const members = inStoredOrder(group);
     const pod = members.find((member) => reservationIn(member, view)) ?? members[0];
     if (!pod || members.length > MOST_PODS || (pod.takesSlot && fitsNoEmptyNode(pod, view))) continue;
     const last = reservationIn(pod, view);
-    const pausedUntil = last?.nodes.length === 0 ? last.since + patienceOf(last.round - 1, reserveAfter) : 0;
-    const notBefore = Math.max((members[0]?.created ?? 0) + reserveAfter, pausedUntil);
+    const notBefore = Math.max(
+      (members[0]?.created ?? 0) + reserveAfter,
+      pausedUntil(pod),
+      hopelessUntil.get(pod) ?? 0,
+    );
     if (view.now < notBefore) {
-      if (pausedUntil > 0) unconfirmed.delete(pod);
       recheckAt = Math.min(recheckAt, notBefore);
-      continue;
-    }
-    const kind = signature(pod, view);
-    if (kinds.size === kinds.add(kind).size) continue;
-    if (view.now < (hopelessUntil.get(pod) ?? 0)) {
-      recheckAt = Math.min(recheckAt, hopelessUntil.get(pod) ?? 0);
       continue;
     }
     const pool = pools.of(members);
@@ -94,11 +95,19 @@ export function* reserve(view: View): Work<Plan> {
     // One that fits as things are is about to start, or is kept out by something that no reservation would cure.
     if (found.awaited === 0 && !last) continue;
     ahead.push({ pod, nodes, reserves });
+    isTaken ||=
+      (reserves || !isFair(view)) &&
+      pod.takesSlot &&
+      nodes.size >= gpuNodes(cluster).size &&
+      [...gpuNodes(cluster)].every(({ name }) => nodes.has(name));
     if (!reserves) continue;
     unconfirmed.delete(pod);
     const record = renew(last, found, pod, view);
     if (JSON.stringify(record) !== JSON.stringify(last)) actions.push(writeReservation(pod, record, view.now));
-    recheckAt = Math.min(recheckAt, Math.max(record.since + patienceOf(record.round, reserveAfter), view.now + 1000));
+    recheckAt = Math.min(
+      recheckAt,
+      Math.max(record.since + patienceOf(record.round, reserveAfter), record.due ?? 0, view.now + 1000),
+    );
   }
   // A pod that has its node is about to be bound, and a write would only make its Binding start again.
   const ended = [...unconfirmed].filter((pod) => view.nodeOf(pod) === undefined);
@@ -112,33 +121,51 @@ function patienceOf(round: number, reserveAfter: number): number {
   return PATIENCE * reserveAfter * 2 ** round;
 }
 
-/** In the order of the queue, but within a priority those that have a reservation come first, and so keep it. */
-export function* entriesToConsider(view: View): Work<PodGroup[]> {
-  const { cluster } = view;
-  if (gpuConfig(view.config).reserveAfter === Infinity || cluster.queued.items.length === 0) return [];
-  const entries: PodGroup[] = [];
-  for (const entry of listedEntries(view)) {
-    entries.push(entry);
-    yield;
-  }
-  // A forecast has no end for most pods without a slot, so it plays only the queue.
-  for (const entry of view.future ? [] : groupsOutsideQueue(view)) {
-    if (entry.unplaced.length > 1) entries.push(entry);
-    yield;
-  }
-  // Where every job is alone, and every node has one slot and no other pod that will end, nobody is ever passed.
-  const mayPass = ({ node, pods }: NodeInfo): boolean =>
-    node.slots > 1 || [...pods.values()].some(({ takesSlot, endless }) => !takesSlot && !endless);
-  if (entries.every(({ unplaced }) => unplaced.length === 1) && ![...view.nodeInfos(gpuNodes(cluster))].some(mayPass))
-    return [];
-  const holding = keepersOf(view).map(({ carrier }) => podGroupOf(carrier, view));
-  const held = new Set(holding.flatMap(({ unplaced }) => unplaced.map(({ uid }) => uid)));
-  return [...holding, ...entries.filter(({ lead }) => !held.has(lead.uid))].sort(
-    (a, b) => b.lead.priority - a.lead.priority,
-  );
+const withData = podIndex((pod) => (pod.ours && isWaiting(pod) && hasData(pod) ? '' : undefined));
+
+/** Where every job is alone, and every node has one slot and no other pod that will end, nobody is ever passed. */
+export function mayBePassed(view: View): boolean {
+  const { cluster, config } = view;
+  if (gpuConfig(config).reserveAfter === Infinity || cluster.queued.items.length === 0) return false;
+  if (withData(cluster).size > 0) return true;
+  for (const { node, pods } of view.nodeInfos(gpuNodes(cluster)))
+    if (node.slots > 1 || [...pods.values()].some(({ takesSlot, endless }) => !takesSlot && !endless)) return true;
+  return false;
 }
 
-/** Under a fair order the head of the queue changes with each job, so one slot of difference does not count. */
+/**
+ * The first entry of each line in the queue's order, until `isOver`, and the groups that take no slot. Among equals in
+ * tier and priority, those that have a reservation come first, and so keep it.
+ */
+function* contenders(view: View, isOver: () => boolean): Iterable<PodGroup> {
+  const compare = ({ lead: a }: PodGroup, { lead: b }: PodGroup): number =>
+    tierOf(a, view) - tierOf(b, view) || a.priority - b.priority;
+  const holding = keepersOf(view).map(({ carrier }) => podGroupOf(carrier, view));
+  const held = new Set(holding.flatMap(({ unplaced }) => unplaced.map(({ uid }) => uid)));
+  // A forecast has no end for most pods without a slot, so it plays only the queue.
+  const outside = [...(view.future ? [] : groupsOutsideQueue(view))].filter(
+    ({ lead, unplaced }) => unplaced.length > 1 && !held.has(lead.uid),
+  );
+  /** The next is last. */
+  const others = [...holding, ...outside].reverse().sort(compare);
+  const dropped = new Set<string>();
+  for (const entry of queueEntries(view, { projected: true, dropped }, ({ uid }) => held.has(uid))) {
+    for (
+      let next = others.at(-1);
+      next && compare(next, entry) >= (held.has(next.lead.uid) ? 0 : 1);
+      next = others.at(-1)
+    ) {
+      others.pop();
+      yield next;
+    }
+    if (isOver()) break;
+    yield entry;
+    dropped.add(signature(entry.lead));
+  }
+  yield* others.reverse();
+}
+
+/** Under a fair order the head of the queue changes with each job, so one GPU of difference does not count. */
 function goesFirst({ pod: other, reserves }: Contender, pod: Pod, view: View): boolean {
   if (reserves || !isFair(view) || other.priority > pod.priority || other.namespace === pod.namespace) return true;
   return shareOf(other.namespace, view, 1) < shareOf(pod.namespace, view);
@@ -149,17 +176,31 @@ interface Found extends Pick<StoredReservation, 'nodes' | 'due' | 'awaited'> {
   readonly awaitsOthers: boolean;
 }
 
-/** The nodes that the entry would get if pods ended by their deadlines, and those without one oldest first. */
+/** The nodes that the entry would get if pods ended by their deadlines, and then the nodes emptied that are nearest to it. */
 function* findNodes(group: PodGroup, pool: Pool, view: View): Work<Found | undefined> {
   const { now, cluster } = view;
   const podsOn = (infos: Iterable<NodeInfo>): Pod[] => [...infos].flatMap(({ pods }) => [...pods.values()]);
   const everywhere = isCapped(group.lead, view) ? podsOn(view.nodeInfos(gpuNodes(cluster))) : [];
   const own = everywhere.filter(({ namespace }) => namespace === group.lead.namespace);
-  const end = (pod: Pod): number => endsBy(pod, now) ?? Number.MAX_SAFE_INTEGER;
   const sets = [...new Set([...podsOn(pool.values()), ...own])]
-    .filter((pod) => (pod.deletesAt === undefined ? !pod.endless : isLeaving(pod, now)))
-    .sort((a, b) => end(a) - end(b) || (a.boundAt ?? now) - (b.boundAt ?? now) || byAge(a, b))
-    .map((pod) => [pod]);
+    .filter((pod) =>
+      pod.deletesAt === undefined ? !pod.endless || yieldsBy(pod, view) !== undefined : isLeaving(pod, now),
+    )
+    .map((pod) => ({
+      pod,
+      end: yieldsBy(pod, view) ?? Number.MAX_SAFE_INTEGER,
+      load: loadOf(view.nodeInfoOf(pod)),
+      node: view.nodeOf(pod) ?? '',
+    }))
+    .sort(
+      (a, b) =>
+        a.end - b.end ||
+        a.load - b.load ||
+        compareText(a.node, b.node) ||
+        (a.pod.boundAt ?? now) - (b.pod.boundAt ?? now) ||
+        byAge(a.pod, b.pod),
+    )
+    .map(({ pod }) => [pod]);
   const clearance = yield* makeRoom(group.unplaced, sets, view);
   if (!clearance) return undefined;
   const awaited = clearance.leaving.flat();
@@ -168,10 +209,15 @@ function* findNodes(group: PodGroup, pool: Pool, view: View): Work<Found | undef
   const isKnown = awaited.every((pod) => pod.deletesAt !== undefined || pod.startedAt !== undefined);
   return {
     nodes: nodesToStore(group, clearance.assignments),
-    due: last && isKnown ? endsBy(last, now) : undefined,
+    due: last && isKnown ? yieldsBy(last, view) : undefined,
     awaited: awaited.length,
     awaitsOthers: awaited.some(({ takesSlot }) => !takesSlot),
   };
+}
+
+/** The fewer jobs a node has, the sooner it is likely to be empty. Of equals, the one with more idle GPUs is nearer. */
+function loadOf(info: NodeInfo | undefined): number {
+  return info ? info.slots.size + info.gpus / (info.gpus + 1) : 0;
 }
 
 function renew(last: StoredReservation | undefined, found: Found, pod: Pod, view: View): StoredReservation {

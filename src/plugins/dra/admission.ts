@@ -3,9 +3,9 @@ import type { Manifest } from '../../api/manifest.js';
 import { keyOf } from '../../api/refs.js';
 import { watch } from '../../cache/extensions.js';
 import { identify, slimResourceClaim, type RawResourceClaim, type Versioned } from '../../cache/objects.js';
+import { gpuConfig } from '../../config/gpu.js';
 import type { Config } from '../../config/schema.js';
 import type { PluginAdmission } from '../../framework/plugin.js';
-import { gpuConfig } from '../../queue/config.js';
 import { optsOut } from './amend.js';
 
 interface RawTemplate extends Manifest {

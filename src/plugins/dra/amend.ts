@@ -4,12 +4,12 @@ import { addAmounts } from '../../api/quantity.js';
 import { keyOf } from '../../api/refs.js';
 import type { Cluster } from '../../cache/cluster.js';
 import { podIndex, type Amendments } from '../../cache/extensions.js';
+import { DEVICES, gpusOf, readGpus } from '../../cache/gpus.js';
 import type { Node } from '../../cache/node.js';
 import type { ResourceClaim } from '../../cache/objects.js';
 import { byAge, isFinished, type Pod } from '../../cache/pod.js';
+import { gpuConfig } from '../../config/gpu.js';
 import type { Config } from '../../config/schema.js';
-import { gpuConfig } from '../../queue/config.js';
-import { DEVICES, gpusOf, readGpus } from '../../queue/gpus.js';
 import { currentSlices, deviceClasses, slices, slicesByNode } from './watches.js';
 
 /** Stands for any number of claims, where Berth cannot count them. */

@@ -1,16 +1,16 @@
 // Until its gang is whole, a member can only fail, and each failure holds kube-scheduler up for a write.
-import { slotsOf } from '../../cache/extensions.js';
+import { lookaheadOf } from '../../cache/gpus.js';
 import { DEEP, gateIf } from '../../queue/gated.js';
 import { gangsOf } from './gang.js';
 import { membershipOf } from './keys.js';
 
 /** A gang that has not started counts at its full size, however few of its pods have come. */
-export const gate = gateIf(({ pod }, { cluster, config, plugins }) => {
+export const gate = gateIf(({ pod }, { cluster, config }) => {
   const own = membershipOf(pod);
   if (!own) return false;
   const waiters = gangsOf(cluster)
     .all()
     .filter(({ key, bound, starters }) => key !== own.key && bound.length === 0 && starters[0]?.takesSlot)
     .reduce((sum, { size }) => sum + size, own.size);
-  return waiters >= Math.max(DEEP, slotsOf(plugins)?.lookahead(config) ?? 0);
+  return waiters >= Math.max(DEEP, lookaheadOf(config));
 });

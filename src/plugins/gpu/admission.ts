@@ -1,5 +1,5 @@
+import { gpuConfig } from '../../config/gpu.js';
 import type { PluginAdmission } from '../../framework/plugin.js';
-import { gpuConfig } from '../../queue/config.js';
 import { affinityQuotas, autoscale } from './autoscale.js';
 import { gate } from './gate.js';
 

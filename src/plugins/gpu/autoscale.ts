@@ -7,10 +7,10 @@ import { NodeInfo } from '../../cache/node-info.js';
 import type { Node } from '../../cache/node.js';
 import { identify } from '../../cache/objects.js';
 import type { Pod } from '../../cache/pod.js';
+import { gpuConfig } from '../../config/gpu.js';
 import { matchesNode, shortage, toleratesNode } from '../../fit/node-fit.js';
 import { withDefaults } from '../../framework/admission.js';
 import type { Mutation, View } from '../../framework/plugin.js';
-import { gpuConfig } from '../../queue/config.js';
 
 const JOB = `${PREFIX}gpu-job`;
 const LABELS = { [JOB]: 'true' };

@@ -1,9 +1,9 @@
 import { sample, type MetricSpec } from '../../api/metrics.js';
+import { gpuNodes } from '../../cache/gpus.js';
 import type { Pod } from '../../cache/pod.js';
 import { slotsTaken } from '../../fit/slots.js';
 import type { PluginMetrics } from '../../framework/plugin.js';
 import { isCapped } from '../../queue/caps.js';
-import { gpuNodes } from '../../queue/gpus.js';
 import { KeptRoom, reservedAgainst } from '../../queue/reservations.js';
 import { damaged } from './damage.js';
 import { freeSlots } from './report.js';

@@ -1,20 +1,20 @@
 import { PREFIX } from '../../api/keys.js';
+import { gpuNodes, gpusOf, KEYS } from '../../cache/gpus.js';
+import { gpuConfig } from '../../config/gpu.js';
 import { hasFreeSlot, openNodes } from '../../fit/slots.js';
 import { wait, type Plugin } from '../../framework/plugin.js';
-import { gpuConfig } from '../../queue/config.js';
-import { gpuNodes, gpuSlots, gpusOf, KEYS } from '../../queue/gpus.js';
+import { WEAK_POINTS } from '../../planner/ranking.js';
 import { gpuAdmission } from './admission.js';
 import { damagedClaims } from './damage.js';
 import { gpuMetrics } from './metrics.js';
+import { needsPacking, packingScore } from './packing.js';
 import { gpuReport } from './report.js';
-import { sizesDiffer, smallnessIn } from './sizes.js';
 
 /** One GPU job for each slot of a node, with the rest in the queue. */
 export const gpuPlugin: Plugin = {
   name: 'gpu',
   keys: KEYS,
   config: gpuConfig,
-  slots: gpuSlots,
 
   nodeData: [gpusOf],
 
@@ -33,19 +33,19 @@ export const gpuPlugin: Plugin = {
       key: '',
       allows: (info) => hasFreeSlot(info, view, pod),
       within: () => openNodes(view),
-      compareAllNodes: sizesDiffer(view.cluster),
+      compareAllNodes: needsPacking(view.cluster, view.cluster),
       prefer: pod.nominatedNode,
     };
   },
 
-  score(pod, { cluster }) {
-    const { size } = gpuNodes(cluster);
-    // At the extender's weight, 10 points outweigh all default scoring, and 2 lose to any stated preference.
-    const points = pod.needs.hasPreferences ? 2 : 10;
+  score(pod, view) {
+    const { cluster } = view;
     if (pod.takesSlot) {
-      const smallnessOf = smallnessIn(cluster);
-      return sizesDiffer(cluster) ? (node) => points * smallnessOf(node) : undefined;
+      const score = needsPacking(cluster, cluster) ? packingScore(pod, view) : undefined;
+      return score && ((node) => 10 * score(node));
     }
+    const { size } = gpuNodes(cluster);
+    const points = pod.needs.hasPreferences ? WEAK_POINTS : 10;
     if (size === 0 || size === cluster.nodes.size) return undefined;
     return (node) => (gpusOf(node) ? 0 : points);
   },

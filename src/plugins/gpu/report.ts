@@ -1,6 +1,7 @@
 import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { count, some } from '../../api/text.js';
+import { countClaimed, countGpus, gpuNodes, gpusOf } from '../../cache/gpus.js';
 import { groupBy } from '../../cache/indexes.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { compareText, type Pod } from '../../cache/pod.js';
@@ -9,7 +10,6 @@ import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps, type Named } from '../../framework/report.js';
 import { suitableNodes } from '../../planner/filter.js';
 import { planQuickly } from '../../planner/planner.js';
-import { countClaimed, countGpus, gpuNodes, gpusOf } from '../../queue/gpus.js';
 import { damaged, describeDamage } from './damage.js';
 
 /** A number is null where the caller may not read all that it depends on. */
@@ -35,7 +35,7 @@ export const gpuReport: PluginReport = {
           FREE: (node) => node.freeSlots,
           GPUS: (node) => node.gpus,
           IDLE: (node) => node.idleGpus,
-          HOLDERS: (node) => node.holders.map(keyOf).join(', '),
+          HOLDERS: (node) => some(node.holders.map(keyOf)),
         },
       },
       nodesOf(view, scope.gaps).sort((a, b) => compareText(a.name, b.name)),

@@ -1,16 +1,21 @@
 import { budgets } from '../../cache/budgets.js';
+import { ledgers } from '../../cache/ledger.js';
 import type { Plugin } from '../../framework/plugin.js';
 import { podGroupOf } from '../../planner/pod-group.js';
+import { pushedBelow } from './grounds.js';
+import { lendingReport, offGuaranteedGpus } from './lending.js';
 import { debtOf, forPreemptors } from './record.js';
 import { setOf } from './victims.js';
 import { findPreemptions, isLeftToBerth } from './waiters.js';
 
-/** Evicts pods of lower priority for a waiter, wherever kube-scheduler cannot do that itself. */
+/** Evicts pods for a waiter: by priority where kube-scheduler cannot do that itself, for a guarantee, and for `max-runtime`. */
 export const preemptionPlugin: Plugin = {
   name: 'preemption',
   keys: { preemptor: { place: 'condition' } },
   podData: [debtOf],
-  watches: [budgets],
+  watches: [budgets, ledgers],
+  preFilter: offGuaranteedGpus,
+  report: lendingReport,
   reservations: forPreemptors,
   postFilter: findPreemptions,
 
@@ -18,5 +23,6 @@ export const preemptionPlugin: Plugin = {
   vetoPreemption: (pod, victims, view) =>
     isLeftToBerth(podGroupOf(pod, view)) ||
     view.now < (debtOf(pod)?.until ?? 0) ||
+    pushedBelow(victims, pod, view) !== undefined ||
     victims.some((victim) => setOf(victim, view).some((other) => !victims.includes(other))),
 };

@@ -8,8 +8,10 @@ import type { Mark } from '../../framework/actions.js';
 import type { Reservation, View } from '../../framework/plugin.js';
 import { isLeaving } from '../../lifecycle/eviction.js';
 import { podGroupOf } from '../../planner/pod-group.js';
+import { isOwed } from '../../queue/guarantees.js';
 import { keyOfAssignments, storedAssignments } from '../../queue/reservations.js';
 import { PREEMPTOR_MS } from '../../queue/timing.js';
+import { isResting } from './grounds.js';
 import { z } from 'zod';
 
 const PREEMPTOR = `${PREFIX}preemptor`;
@@ -68,7 +70,11 @@ export function* forPreemptors(view: View): Iterable<Reservation> {
     if (assignments.some(({ pod, node }) => view.rejectedByScheduler(pod)?.(node))) continue;
     if (debt.nodes.some((node) => hasGotStuck(node, debt.since, view))) continue;
     // A pod that could preempt the waiter might as well take its room now.
-    const yieldsTo = (pod: Pod): boolean => pod.mayPreempt && pod.priority > waiter.priority;
+    const yieldsTo = (pod: Pod): boolean =>
+      pod.mayPreempt &&
+      pod.priority > waiter.priority &&
+      !isResting(pod, view) &&
+      (pod.namespace === waiter.namespace || !isOwed(waiter, view));
     yield { key: keyOfAssignments(assignments), assignments, isPromised: true, yieldsTo };
   }
 }
@@ -78,10 +84,11 @@ export function* forPreemptors(view: View): Iterable<Reservation> {
  * either. It gets another only if a victim is stuck on its node, or a pod that Berth could not keep out has the room.
  */
 export function mayEvictFor(pod: Pod, view: View): boolean {
+  if (isResting(pod, view)) return false;
   const debt = debtOf(pod);
   const last = view.cluster.pods.get(debt?.victim ?? '');
   // If the last victim is alive, the round was cut short.
-  if (!debt || (last && isAlive(last))) return pod.mayPreempt;
+  if (!debt || (last && isAlive(last))) return true;
   const isIntruder = ({ ours, priority, boundAt = 0 }: Pod): boolean =>
     (!ours || priority > pod.priority) && boundAt >= debt.since;
   const isThwarted = (node: string): boolean =>

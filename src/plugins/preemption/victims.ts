@@ -1,28 +1,23 @@
-// Whom to preempt: those of the lowest priority, and of them those that lose the least work.
-import { budgetsByNamespace, budgetsOf, findOverdraft, type Budget, type Overdraft } from '../../cache/budgets.js';
+// Whom to evict for a waiter: jobs past their `max-runtime`, then those on lent GPUs, then those of the lowest priority.
+// Of equals, those that lose the least work.
+import { budgets, budgetsByNamespace, budgetsOf, findOverdraft, type Budget } from '../../cache/budgets.js';
 import { groupBy } from '../../cache/indexes.js';
 import { NodeInfo } from '../../cache/node-info.js';
 import { byAge, hasData, type Pod } from '../../cache/pod.js';
-import { possibleVictims } from '../../cache/priorities.js';
 import { NOWHERE } from '../../cache/snapshot.js';
 import { attracts, bearsOn } from '../../fit/affinity.js';
 import type { View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
-import { whyProtected } from '../../lifecycle/eviction.js';
 import { suitableNodes } from '../../planner/filter.js';
 import { makeRoom, type Clearance, type VictimSet } from '../../planner/make-room.js';
 import type { PodGroup } from '../../planner/pod-group.js';
-import { gpuConfig } from '../../queue/config.js';
-import { termsOf } from '../../queue/terms.js';
+import { hasCap } from '../../queue/caps.js';
+import { gpusInSet, GROUNDS, pushedBelow, Rights, surplusOf, type Grounds } from './grounds.js';
 
 /** Choices to offer the evictor, which takes the first that its limits allow. */
 const MOST_CHOICES = 4;
-/** The searches that may be spent on getting round disruption budgets, for each choice. */
+/** The searches that may be spent on getting round disruption budgets and guarantees, for each choice. */
 const MOST_DETOURS = 16;
-
-export function isPreemptible(pod: Pod, view: View): boolean {
-  return whyProtected(pod) === undefined && (!pod.takesSlot || (pod.ours && gpuConfig(view.config).preemption));
-}
 
 /** The pod, with all that must go if it does. */
 export function setOf(victim: Pod, view: View): VictimSet {
@@ -38,112 +33,158 @@ export function setOf(victim: Pod, view: View): VictimSet {
   return [...pods].sort(byAge);
 }
 
-/** The highest priority among some pods, the time that they have run together, and when the first was made. */
-type Cost = readonly [priority: number, work: number, created?: number];
+/** Lower is cheaper, and an earlier number outweighs all later ones. */
+type Cost = readonly number[];
 
+/** Each set with the grounds for its eviction, cheapest first. */
+export type Candidates = ReadonlyMap<VictimSet, Grounds>;
+
+/** The highest priority among the pods, the time that they have run together, and how young the first is. */
 function costOf(pods: readonly Pod[], now: number): Cost {
   return [
     pods.reduce((highest, { priority }) => Math.max(highest, priority), -Infinity),
     pods.reduce((sum, { boundAt = now }) => sum + Math.max(1000, now - boundAt), 0),
-    pods[0]?.created,
+    -(pods[0]?.created ?? 0),
   ];
 }
 
 function cheapestFirst<T>(items: readonly T[], cost: (item: T) => Cost): T[] {
+  const compare = (a: Cost, b: Cost): number => a.reduce((order, own, index) => order || own - (b[index] ?? 0), 0);
   return items
     .map((item) => ({ item, cost: cost(item) }))
-    .sort(({ cost: a }, { cost: b }) => a[0] - b[0] || a[1] - b[1] || (b[2] ?? 0) - (a[2] ?? 0))
+    .sort((a, b) => compare(a.cost, b.cost))
     .map(({ item }) => item);
 }
 
+const ORDERS: Record<Grounds, (sets: readonly VictimSet[], view: View) => VictimSet[]> = {
+  'max-runtime': (sets, { now }) => cheapestFirst(sets, ([pod]) => [pod?.boundAt ?? now]),
+  // Each is taken from the namespace that is furthest above its guarantee by then, and the smallest of its jobs first.
+  reclaim(sets, view) {
+    const taken = new Map<string, number>();
+    const surpluses = new Map<VictimSet, number>();
+    const smallestFirst = cheapestFirst(sets, (set) => [gpusInSet(set), ...costOf(set, view.now)]);
+    for (const set of smallestFirst) {
+      const namespace = set[0]?.namespace ?? '';
+      surpluses.set(set, surplusOf(namespace, view) - (taken.get(namespace) ?? 0));
+      taken.set(namespace, (taken.get(namespace) ?? 0) + gpusInSet(set));
+    }
+    return cheapestFirst(smallestFirst, (set) => [-(surpluses.get(set) ?? 0)]);
+  },
+  preemption: (sets, { now }) => cheapestFirst(sets, (set) => costOf(set, now)),
+};
+
 /**
- * The sets whose leaving could help the group, cheapest first. A set with one pod that may not be preempted is left
- * alone, and so is one that a member's affinity needs.
+ * The sets whose leaving could help the group. A set with one pod that may not be evicted is left alone, and so is one
+ * that a member's affinity needs.
  */
-export function* candidatesFor(waiter: Pod, { unplaced }: PodGroup, view: View): Work<VictimSet[]> {
+export function* candidatesFor(rights: Rights, { unplaced }: PodGroup, view: View): Work<Candidates> {
+  const { waiter } = rights;
+  const possible = new Set(rights.possibleVictims());
   const { cluster } = view;
   const samples = [...groupBy(unplaced, ({ needs }) => needs).values()].map(([sample]) => sample);
   const offersSlot = (info: NodeInfo): boolean =>
-    info.slots.size < info.node.slots || info.slotHolders().some(({ priority }) => priority < waiter.priority);
+    info.slots.size < info.node.slots || info.slotHolders().some((holder) => possible.has(holder));
   const usable = new Set(
     samples.flatMap((sample) =>
       suitableNodes(sample, view).flatMap((info) => (!sample.takesSlot || offersSlot(info) ? info.name : [])),
     ),
   );
-  const isCapped = termsOf(waiter.namespace, cluster).cap !== undefined;
+  const isCapped = hasCap(waiter.namespace, cluster);
   const couldHelp = (pod: Pod): boolean =>
     usable.has(view.nodeOf(pod) ?? NOWHERE) ||
     (isCapped && pod.takesSlot && pod.namespace === waiter.namespace) ||
     (pod.namespace === waiter.namespace && pod.volumeClaims.some((claim) => waiter.volumeClaims.includes(claim))) ||
     samples.some((sample) => bearsOn(pod, sample, cluster));
-  const mayGo = (pod: Pod): boolean =>
-    pod.priority < waiter.priority &&
-    isPreemptible(pod, view) &&
-    !samples.some((sample) => attracts(sample, pod, cluster));
-  const sets: VictimSet[] = [];
+  const isNeeded = (pod: Pod): boolean => samples.some((sample) => attracts(sample, pod, cluster));
+  const found: Record<Grounds, VictimSet[]> = { 'max-runtime': [], reclaim: [], preemption: [] };
   const seen = new Set<Pod>();
-  for (const pod of [...possibleVictims(waiter, cluster)]) {
+  for (const pod of possible) {
     const set = !seen.has(pod) && couldHelp(pod) ? setOf(pod, view) : [];
     for (const each of set) seen.add(each);
-    if (set.length > 0 && set.every(mayGo)) sets.push(set);
+    const mayGo = set.length > 0 && !set.some(isNeeded) && pushedBelow(set, waiter, rights.view) === undefined;
+    const grounds = mayGo ? rights.groundsFor(set) : undefined;
+    if (grounds) found[grounds].push(set);
     yield;
   }
-  return cheapestFirst(sets, (set) => costOf(set, view.now));
+  return new Map(
+    GROUNDS.flatMap((grounds) => ORDERS[grounds](found[grounds], rights.view).map((set) => [set, grounds])),
+  );
 }
 
 /**
  * Ways to make room, the best first. Each spares the victims of those before it, in case one of the evictor's limits is
  * reached. If the budgets allow none, there is one that they refuse, so that the evictor can name the budget.
  */
-export function* choicesFor({ unplaced }: PodGroup, all: readonly VictimSet[], view: View): Work<Clearance[]> {
-  const ideal = yield* cheapest(unplaced, all, view);
+export function* choicesFor(
+  rights: Rights,
+  { unplaced }: PodGroup,
+  candidates: Candidates,
+  view: View,
+): Work<Clearance[]> {
+  const all = [...candidates.keys()];
+  const isByPriority = [...candidates.values()].every((grounds) => grounds === 'preemption');
+  const find = (sets: readonly VictimSet[]): Work<Clearance | undefined> =>
+    cheapest(unplaced, sets, view, isByPriority);
+  const budgetsIn = (namespace: string): Iterable<Budget> => budgetsByNamespace(view.cluster).get(namespace);
+  const guarantees: Limit = (victims) => {
+    const namespace = pushedBelow(victims, rights.waiter, rights.view);
+    return namespace === undefined ? undefined : (pod) => pod.takesSlot && pod.namespace === namespace;
+  };
+  const budgetsToo: Limit = (victims) => {
+    const budget = findOverdraft(victims, budgetsIn)?.budget;
+    return budget ? (pod) => budgetsOf(pod, budgetsIn(pod.namespace)).includes(budget) : guarantees(victims);
+  };
   const choices: Clearance[] = [];
-  for (let [sets, next] = [all, ideal]; next; next = yield* cheapest(unplaced, sets, view)) {
-    const choice = yield* withinBudgets(unplaced, sets, next, view);
-    if (!choice || choices.push(choice) === MOST_CHOICES) break;
+  for (let sets = all; choices.length < MOST_CHOICES;) {
+    const choice = yield* within(budgetsToo, sets, find);
+    if (!choice) break;
+    choices.push(choice);
     sets = sets.filter((set) => !choice.leaving.includes(set));
   }
-  return choices.length === 0 && ideal
-    ? [ideal]
-    : cheapestFirst(choices, ({ leaving }) => costOf(leaving.flat(), view.now));
+  const refused = choices.length === 0 && budgets(view.cluster).size > 0 && (yield* within(guarantees, all, find));
+  if (refused) return [refused];
+  return isByPriority ? cheapestFirst(choices, ({ leaving }) => costOf(leaving.flat(), view.now)) : choices;
 }
 
-/** The first choice if the budgets allow it, and otherwise the cheapest that is found and that they do allow. */
-function* withinBudgets(
-  pods: readonly Pod[],
+/** If the victims together pass a limit, a test for the pods that count towards it. */
+type Limit = (victims: readonly Pod[]) => ((pod: Pod) => boolean) | undefined;
+
+/** The cheapest way that is found and that stays within the limit. */
+function* within(
+  limit: Limit,
   all: readonly VictimSet[],
-  first: Clearance,
-  view: View,
+  find: (sets: readonly VictimSet[]) => Work<Clearance | undefined>,
 ): Work<Clearance | undefined> {
-  const budgetsIn = (namespace: string): Iterable<Budget> => budgetsByNamespace(view.cluster).get(namespace);
-  const overdraftOf = (sets: readonly VictimSet[]): Overdraft | undefined => findOverdraft(sets.flat(), budgetsIn);
-  if (!overdraftOf(first.leaving)) return first;
-  const open = [all.filter((set) => !overdraftOf([set]))];
-  for (let tries = 0, sets = open.pop(); sets && tries < MOST_DETOURS; tries++, sets = open.pop()) {
-    const found = yield* cheapest(pods, sets, view);
-    const overdraft = found && overdraftOf(found.leaving);
+  const open = [all];
+  for (let tries = 0, sets = open.pop(); sets && tries <= MOST_DETOURS; tries++, sets = open.pop()) {
+    const found = yield* find(sets);
     if (!found) continue;
-    if (!overdraft) return found;
-    const isCovered = (set: VictimSet): boolean =>
-      set.some((pod) => budgetsOf(pod, budgetsIn(pod.namespace)).includes(overdraft.budget));
-    const covered = found.leaving.filter(isCovered);
-    const affordable = covered.filter((_, index) => !overdraftOf(covered.slice(0, index + 1)));
-    // First spend the budget on the cheapest of these victims. If that fails, spare only the dearest of them.
+    const counts = limit(found.leaving.flat());
+    if (!counts) return found;
+    if (tries === 0) sets = sets.filter((set) => !limit(set));
+    const covered = found.leaving.filter((set) => set.some(counts));
+    const affordable = covered.filter((_, index) => !limit(covered.slice(0, index + 1).flat()));
+    // First spend the allowance on the cheapest of these victims. If that fails, spare only the dearest of them.
     open.push(
       sets.filter((set) => set !== covered.at(-1)),
-      sets.filter((set) => affordable.includes(set) || !isCovered(set)),
+      sets.filter((set) => affordable.includes(set) || !set.some(counts)),
     );
   }
   return undefined;
 }
 
 /** One large gang may cost less than many lone jobs, or more. So both orders are tried: by cost, and by cost per pod. */
-function* cheapest(pods: readonly Pod[], sets: readonly VictimSet[], view: View): Work<Clearance | undefined> {
+function* cheapest(
+  pods: readonly Pod[],
+  sets: readonly VictimSet[],
+  view: View,
+  isByPriority: boolean,
+): Work<Clearance | undefined> {
   const perPod = (set: VictimSet): Cost => {
-    const [priority, work] = costOf(set, view.now);
+    const [priority = 0, work = 0] = costOf(set, view.now);
     return [priority, work / set.length];
   };
-  const isMixed = pods.length > 1 && sets.some(({ length }) => length > 1);
+  const isMixed = isByPriority && pods.length > 1 && sets.some(({ length }) => length > 1);
   const found: Clearance[] = [];
   for (const order of isMixed ? [sets, cheapestFirst(sets, perPod)] : [sets]) {
     const clearance = yield* makeRoom(pods, order, view, { forEviction: true });

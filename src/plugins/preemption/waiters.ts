@@ -1,5 +1,7 @@
 // Which waiters have pods evicted for them, as findings for the evictor.
+import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
+import { Cluster } from '../../cache/cluster.js';
 import { podIndex } from '../../cache/extensions.js';
 import { hasData, isAlive, isParked, isQueueGated, isUnschedulable, isWaiting, type Pod } from '../../cache/pod.js';
 import { hasPossibleVictim } from '../../cache/priorities.js';
@@ -9,18 +11,25 @@ import { shortage } from '../../fit/node-fit.js';
 import { fitsNoEmptyNode } from '../../fit/slots.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
-import { afterTerminations, isClearingFor } from '../../lifecycle/eviction.js';
+import { afterTerminations, isClearingFor, whyProtected } from '../../lifecycle/eviction.js';
 import { isSureOf, preFilter } from '../../planner/filter.js';
-import { FailedSearches, stampOf, unfitFor } from '../../planner/hints.js';
+import { stampOf, unfitFor } from '../../planner/hints.js';
 import type { Clearance } from '../../planner/make-room.js';
 import { podGroupOf, type PodGroup } from '../../planner/pod-group.js';
 import { signature } from '../../planner/signature.js';
-import { groupsOutsideQueue, queueEntries, takesSlots, WhatIfQueue } from '../../queue/order.js';
+import { guaranteedNamespaces, isOwed } from '../../queue/guarantees.js';
+import { groupsOutsideQueue, takesSlots } from '../../queue/order.js';
 import { inStoredOrder, nodesToStore } from '../../queue/reservations.js';
+import { maxRuntimeOf } from '../../queue/run-times.js';
+import { decider, planInTurn, schedule } from '../../queue/schedule.js';
+import { Searches, type Decision } from '../../queue/searches.js';
+import { isExpedited, termsOf } from '../../queue/terms.js';
+import { Rights, timeLimitedNamespaces, type Grounds } from './grounds.js';
 import { debtOf, mayEvictFor, recordDebt } from './record.js';
-import { candidatesFor, choicesFor, isPreemptible } from './victims.js';
+import { candidatesFor, choicesFor, type Candidates } from './victims.js';
 
-const failedGroups = new FailedSearches();
+/** It only spares searches. A remedy plans afresh. */
+const searchesOf = new WeakMap<Cluster, Searches>();
 const nominees = podIndex((pod) => (isWaiting(pod) && pod.nominatedNode !== undefined ? '' : undefined));
 const followedPods = podIndex((pod) => (hasData(pod) && pod.nodeName !== undefined && isAlive(pod) ? '' : undefined));
 
@@ -32,55 +41,60 @@ export function isLeftToBerth(group: PodGroup): boolean {
 export function* findPreemptions(base: View): Work<Finding[]> {
   const { cluster } = base;
   const top = cluster.stalled.items.find(({ mayPreempt }) => mayPreempt);
-  if (!top || !hasPossibleVictim(top, cluster)) return [];
-  // Room that is being vacated already needs no eviction.
-  const view = afterPreemptions(base);
-  const queue = new WhatIfQueue(view);
+  const hasTerms = guaranteedNamespaces(cluster).size + timeLimitedNamespaces(cluster).size > 0;
+  if (cluster.stalled.items.length === 0 || (!hasTerms && !(top && hasPossibleVictim(top, cluster)))) return [];
   const findings: Finding[] = [];
-  /** For lone waiters of each kind, whether kube-scheduler has refused the first. One that it has not cannot evict yet. */
-  const kinds = new Map<string, boolean>();
-  for (const group of entriesWithVictims(view)) {
+  // Room that is being vacated already needs no eviction.
+  for (const decision of decisionsWithVictims(afterPreemptions(base))) {
     yield;
-    const pod = inStoredOrder(group).find(debtOf) ?? inStoredOrder(group)[0];
-    if (!pod || (pod.takesSlot && fitsNoEmptyNode(pod, view))) continue;
-    // The next of a kind gets its turn when the first is served.
-    const kind = signature(pod, base);
-    if (kinds.has(kind) && (kinds.get(kind) || !isUnschedulable(pod))) continue;
-    // The search for one pod is short, and waiters of a kind share it.
-    const stamp = group.members.length > 1 ? yield* stampOf(group.members, base) : undefined;
-    const search = queue.serve(group);
-    if (yield* stamp === undefined ? search : failedGroups.run(group.unplaced, stamp, base, search)) continue;
-    if (!mayEvictFor(pod, base)) continue;
-    kinds.set(kind, isUnschedulable(pod));
+    const members = decision?.kind === 'wait' ? inStoredOrder(decision.group) : [];
+    const pod = members.find(debtOf) ?? members[0];
+    if (!pod || !mayEvictFor(pod, base)) continue;
+    const owed = isOwed(pod, base);
+    const holder = owed
+      ? 'GPUs that its namespace is guaranteed'
+      : `${pod.takesSlot ? 'a GPU slot' : 'room'} that a job ${hasPossibleVictim(pod, cluster) ? 'of lower priority' : 'past its max-runtime'} holds`;
     findings.push({
       key: `preempt/${pod.uid}`,
       reason: 'preemption',
       pod,
-      message: `${keyOf(pod)} waits for ${pod.takesSlot ? 'a GPU slot' : 'room'} that a job of lower priority holds`,
-      stamp: stamp ?? (yield* stampOf([pod], base)),
+      message: `${keyOf(pod)} waits for ${holder}`,
+      stamp: `${owed} ${yield* stampOf(members, base)}`,
       remedy: (now) => remedyFor(pod.uid, now),
     });
   }
   return findings;
 }
 
-/** The entries of the queue that outrank some running pod, and then the other waiters that kube-scheduler cannot help. */
-function* entriesWithVictims(view: View): Iterable<PodGroup> {
+/** The queue's decisions, as far as its entries could have a victim, and then those for other waiters that kube-scheduler cannot help. */
+function* decisionsWithVictims(view: View): Iterable<Decision | undefined> {
   const { cluster } = view;
+  const searches = searchesOf.get(cluster) ?? new Searches('lasting');
+  searchesOf.set(cluster, searches);
+  const decide = decider(searches, view, { mayGo: ({ deletesAt }) => deletesAt !== undefined });
   const outranksAny = (pod: Pod): boolean => hasPossibleVictim({ ...pod, mayPreempt: true }, cluster);
-  for (const group of queueEntries(view)) {
-    if (!outranksAny(group.lead)) break;
-    yield group;
-  }
+  const anyMayOverrun = [...timeLimitedNamespaces(cluster)].some(({ name }) => cluster.slotsHeldBy(name) > 0);
+  const hasGrounds = (pod: Pod): boolean => anyMayOverrun || outranksAny(pod) || isOwed(pod, view);
+  const skip = (pod: Pod): 'line' | undefined =>
+    (pod.takesSlot && fitsNoEmptyNode(pod, view)) || !(hasGrounds(pod) || isExpedited(pod, cluster))
+      ? 'line'
+      : undefined;
+  yield* schedule(view, { evenIfFull: true, skip, decide });
 
   const lowestInSet = [...followedPods(cluster).get('')].reduce(
     (lowest, pod) =>
       pod.priority < lowest && view.plugins.some((plugin) => plugin.preemptedWith?.(pod, view)) ? pod.priority : lowest,
     Infinity,
   );
+  const waiting = new Set<string>();
   for (const group of groupsOutsideQueue(view)) {
     if (!outranksAny(group.lead)) break;
-    if (isLeftToBerth(group) || group.lead.priority > lowestInSet) yield group;
+    const kind = signature(group.lead, view);
+    if (waiting.has(kind) || !(isLeftToBerth(group) || group.lead.priority > lowestInSet)) continue;
+    const decision = yield* decide(group);
+    if (decision.kind === 'wait') waiting.add(kind);
+    else for (const { pod, node } of decision.assignments) view.assume(pod, node);
+    yield decision;
   }
 }
 
@@ -118,25 +132,32 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
     return {};
   const view = afterPreemptions(base, pod);
   const group = podGroupOf(pod, view);
-  const unfit = unfitFor(group.unplaced, base, (other) => other.priority < pod.priority && isPreemptible(other, base));
-  const queue = new WhatIfQueue(view);
-  yield* queue.serveAhead(group);
-  if (yield* queue.serve(group)) return {};
+  const mayGo = (other: Pod): boolean =>
+    other.priority < pod.priority ||
+    (other.takesSlot && (isOwed(pod, base) || maxRuntimeOf(other, base.cluster) !== undefined));
+  const unfit = unfitFor(group.unplaced, base, (other) => mayGo(other) && whyProtected(other) === undefined);
+  if ((yield* planInTurn(group, view)).kind === 'placement') return {};
+  const rights = new Rights(pod, group, afterTerminations(base), view);
   const isRefused = refusedUnseen(pod, base);
-  const candidates = (yield* candidatesFor(pod, group, view)).filter(
-    (set) => !set.every(({ nodeName = '' }) => isRefused(nodeName)),
-  );
+  const offered = [...(yield* candidatesFor(rights, group, view))];
+  const candidates = new Map(offered.filter(([set]) => !set.every(({ nodeName = '' }) => isRefused(nodeName))));
   // For any other pod kube-scheduler goes first. Berth steps in if that has nominated no node, and a gang or pair may be why.
-  const mayStepIn = pod.nominatedNode === undefined && candidates.some(({ length }) => length > 1);
-  const choices = isLeftToBerth(group) || mayStepIn ? yield* choicesFor(group, candidates, view) : [];
-  if (choices.length === 0) return { unfit };
+  const mayStepIn = pod.nominatedNode === undefined && [...candidates.keys()].some(({ length }) => length > 1);
+  const choices = isLeftToBerth(group) || mayStepIn ? yield* choicesFor(rights, group, candidates, view) : [];
+  if (choices.length === 0) return { unfit, recheckAt: rights.ripensAt < Infinity ? rights.ripensAt : undefined };
   // kube-scheduler must have tried the pod, since it may know of an obstacle that Berth does not.
   if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };
   if (!isUnschedulable(pod) || isClearingFor(pod, base.nodeInfo(pod.nominatedNode ?? NOWHERE), base.now)) return {};
-  return { evictions: choices.map((choice) => evictionFor(pod, group, choice, base)) };
+  return { evictions: choices.map((choice) => evictionFor(pod, group, choice, candidates, base)) };
 }
 
-function evictionFor(pod: Pod, group: PodGroup, { leaving, assignments }: Clearance, view: View): Eviction {
+function evictionFor(
+  pod: Pod,
+  group: PodGroup,
+  { leaving, assignments }: Clearance,
+  candidates: Candidates,
+  view: View,
+): Eviction {
   const victims = leaving.flat();
   const who = victims.every(({ namespace }) => namespace === pod.namespace) ? keyOf(pod) : 'a job in another namespace';
   const what =
@@ -145,9 +166,21 @@ function evictionFor(pod: Pod, group: PodGroup, { leaving, assignments }: Cleara
       : victims[0]?.takesSlot
         ? 'its GPU slot'
         : 'its room';
+  const grounds = new Set(leaving.flatMap((set) => candidates.get(set) ?? []));
+  const words: Record<Grounds, string> = {
+    'max-runtime': `it has run for its namespace's ${PREFIX}max-runtime, and ${who} waits for ${what}`,
+    reclaim: `its namespace holds more GPUs than it is guaranteed, and ${who}, within its own guarantee, needs ${what}`,
+    preemption: `${who}, of higher priority, needs ${what}`,
+  };
+  const whyEach = new Map(
+    leaving.flatMap((set) => set.map(({ uid }) => [uid, words[candidates.get(set) ?? 'preemption']])),
+  );
+  const [reason = 'preemption'] = grounds;
+  const overdue = leaving.flatMap((set) => (candidates.get(set) === 'max-runtime' ? set : []));
+  const rests = new Map(overdue.map((victim) => [victim, termsOf(victim.namespace, view.cluster).maxRuntimeMs ?? 0]));
   const record = [recordDebt(pod, victims, nodesToStore(group, assignments), view.now)];
   // kube-scheduler would make this preemption at once, for the resources that one pod lacks on one node. So does Berth.
   const info = assignments.length === 1 ? view.nodeInfo(assignments[0]?.node ?? NOWHERE) : undefined;
   const unlimited = !!info && !!shortage(pod.needs, info) && victims.every(({ nodeName }) => nodeName === info.name);
-  return { victims, atOnce: true, unlimited, why: `${who}, of higher priority, needs ${what}`, record };
+  return { victims, atOnce: true, unlimited, reason, why: words[reason], whyEach, rests, record };
 }

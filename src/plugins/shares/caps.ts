@@ -1,21 +1,22 @@
 import { PREFIX } from '../../api/keys.js';
 import type { Pod } from '../../cache/pod.js';
 import { wait, type Filter, type View, type Wait } from '../../framework/plugin.js';
-import { roomUnderCap, takersWith } from '../../queue/caps.js';
-import { termsOf } from '../../queue/terms.js';
+import { amountOf, capInTheWay, capsOf, takersWith } from '../../queue/caps.js';
 
-/** Keeps plans within `gpu-max-slots`. */
+/** Keeps plans within `gpu-max` and `gpu-max-slots`. */
 export function underCap(pod: Pod, view: View): Wait | Filter | undefined {
   if (!pod.takesSlot || pod.nodeName !== undefined) return undefined;
   const { namespace } = pod;
-  const { cap } = termsOf(namespace, view.cluster);
-  if (cap === undefined) return undefined;
+  const caps = capsOf(namespace, view.cluster);
+  if (!caps[0]) return undefined;
   const takers = takersWith(pod, view);
-  if (takers.size > cap)
-    return wait(`it needs more GPU slots than its namespace's ${PREFIX}gpu-max-slots of ${cap}`, 'room');
-  const isOpen = (now: View): boolean => takers.size <= roomUnderCap(namespace, now, takers);
-  const reason = `room under its namespace's gpu-max-slots of ${cap}`;
-  if (isOpen(view)) return { kind: 'nodes', reason, key: '', routine: true, allows: () => true };
+  const tooLow = caps.find((cap) => amountOf(takers, cap) > cap.most);
+  if (tooLow)
+    return wait(`it needs more ${tooLow.unit}s than its namespace's ${PREFIX}${tooLow.key} of ${tooLow.most}`, 'room');
+  const reached = capInTheWay(namespace, takers, view);
+  const { key, most } = reached ?? caps[0];
+  const reason = `room under its namespace's ${key} of ${most}`;
+  if (!reached) return { kind: 'nodes', reason, key: '', routine: true, allows: () => true };
   return {
     kind: 'nodes',
     reason,
@@ -23,6 +24,6 @@ export function underCap(pod: Pod, view: View): Wait | Filter | undefined {
     allowsNone: true,
     allows: () => false,
     within: () => [],
-    isStillValid: (now) => !isOpen(now),
+    isStillValid: (now) => capInTheWay(namespace, takers, now) !== undefined,
   };
 }

@@ -1,7 +1,7 @@
 // Makes the pod of a task, from a PodTemplate or from the workload's own.
 import { PREFIX } from '../../api/keys.js';
 import type { Labels, Manifest, RawService, Template } from '../../api/manifest.js';
-import { slotsOf } from '../../cache/extensions.js';
+import { NO_SLOT } from '../../cache/gpus.js';
 import type { Action } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import { findTemplate, podFrom, previewOf } from '../../lifecycle/workloads.js';
@@ -30,7 +30,7 @@ type Next = (pod: Template) => Action[];
 export function withTaskPod(order: TaskOrder, view: View, next: Next): Action[] {
   const { kind, task, namespace, own, blocked } = order;
   const { source } = task;
-  const noSlot = slotsOf(view.plugins)?.optOut;
+
   if (source.kind === 'template') {
     const template = findTemplate(namespace, source.name, view.cluster);
     if (typeof template === 'string') return [];
@@ -38,7 +38,7 @@ export function withTaskPod(order: TaskOrder, view: View, next: Next): Action[] 
     if (obstacle !== undefined) return blocked(obstacle);
     // A device that only admission adds must not queue the task behind its own replica.
     const exempt = kind === 'run-after-ready' && !previewOf(template, view).takesSlot;
-    return next(asTask(template, exempt ? noSlot : undefined, order, view));
+    return next(asTask(template, exempt ? NO_SLOT : undefined, order, view));
   }
   const mayHarm = kind === 'run-after-ready' && task.volumes?.length !== 0;
   const initContainers = task.initContainers ?? (mayHarm ? harmlessInitContainers(own) : undefined);
@@ -47,7 +47,7 @@ export function withTaskPod(order: TaskOrder, view: View, next: Next): Action[] 
   const obstacle = ephemeralFault(own, task) ?? (inUse && `${inUse}; "volumes: []" in the task drops its claims`);
   if (obstacle !== undefined) return blocked(obstacle);
   return withAll('LimitRange', order, (ranges) => {
-    const pod = asTask(withoutDevices(copy, ranges, view), noSlot, order, view);
+    const pod = asTask(withoutDevices(copy, ranges, view), NO_SLOT, order, view);
     return withKeptLabels(pod, order, view, (labelled) => next(mendReferences(labelled, own)));
   });
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { formatDuration } from '../api/duration.js';
-import { count, duration, flag } from '../config/fields.js';
-import { configSection } from '../config/schema.js';
+import { count, duration, flag } from './fields.js';
+import { configSection } from './schema.js';
 
 const resource = z
   .string({ error: 'expected a resource name with a domain, such as nvidia.com/gpu or nvidia.com/mig-*' })
@@ -47,10 +47,12 @@ const SHAPE = {
   reserveAfter: z
     .union([off, duration('10m', 1000)], { error: 'expected a duration from 1s to 168h, or off' })
     .prefault('10m'),
+  reclaimAfter: duration('10m'),
   autoscale: flag(false),
 };
 
 export const gpuConfig = configSection('gpu', SHAPE, (values) => ({
   ...values,
+  reclaimAfter: formatDuration(values.reclaimAfter),
   reserveAfter: values.reserveAfter === Infinity ? 'off' : formatDuration(values.reserveAfter),
 }));

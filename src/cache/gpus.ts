@@ -2,13 +2,13 @@
 import { parseBoolean, PREFIX, type Keys } from '../api/keys.js';
 import type { Labels } from '../api/manifest.js';
 import type { Amounts } from '../api/quantity.js';
-import type { Cluster } from '../cache/cluster.js';
-import { nodeData, nodeIndex, type Slots } from '../cache/extensions.js';
-import type { Needs } from '../cache/needs.js';
-import type { Node } from '../cache/node.js';
+import { gpuConfig } from '../config/gpu.js';
 import type { Config } from '../config/schema.js';
-import { gpuConfig } from './config.js';
-import { termsOf } from './terms.js';
+import type { Cluster } from './cluster.js';
+import { nodeData, nodeIndex, type PodSource } from './extensions.js';
+import type { Needs } from './needs.js';
+import type { Node } from './node.js';
+import type { Pod } from './pod.js';
 
 export const KEYS: Keys = {
   'gpu-job': { place: 'label', anyScheduler: true },
@@ -19,7 +19,7 @@ export const KEYS: Keys = {
 const patterns = new WeakMap<Config, RegExp>();
 
 /** Only an extended resource, whose name has a domain, can be a device, whatever the wildcard. */
-function isDevice(resource: string, config: Config): boolean {
+export function isDevice(resource: string, config: Config): boolean {
   let pattern = patterns.get(config);
   if (!pattern) {
     const sources = gpuConfig(config).resources.map((name) => name.replaceAll('.', '\\.').replaceAll('*', '.*'));
@@ -69,20 +69,33 @@ export function gpuNodes(cluster: Cluster): ReadonlySet<Node> {
 /** An autoscaler skips gated pods, so this is how many nodes it can add in one round. */
 const VISIBLE_WAITERS = 100;
 
-export const gpuSlots: Slots = {
-  id: 'gpu',
-  noun: 'GPU',
-  takes({ raw, keys, needs, config }) {
-    const stated = keys.read('gpu-job', parseBoolean, '"true" or "false"');
-    const isDaemon = raw.metadata.ownerReferences?.some(({ controller, kind }) => controller && kind === 'DaemonSet');
-    return !isDaemon && (stated ?? countGpus(needs.requests, config) > 0);
-  },
-  optOut: { [`${PREFIX}gpu-job`]: 'false' },
-  isResource: isDevice,
-  count: (node) => gpusOf(node)?.slots ?? 0,
-  capOf: (namespace, cluster) => termsOf(namespace, cluster).cap,
-  lookahead: (config) => Math.max(gpuConfig(config).queueLookahead, gpuConfig(config).autoscale ? VISIBLE_WAITERS : 0),
-};
+/** How many entries at the head of the queue have their gate lifted before a slot is free. */
+export function lookaheadOf(config: Config): number {
+  const { queueLookahead, autoscale } = gpuConfig(config);
+  return Math.max(queueLookahead, autoscale ? VISIBLE_WAITERS : 0);
+}
+
+/** A pod with these labels takes no slot, whatever it requests. */
+export const NO_SLOT: Labels = { [`${PREFIX}gpu-job`]: 'false' };
+
+export function isGpuJob({ raw, keys, needs, config }: PodSource): boolean {
+  const stated = keys.read('gpu-job', parseBoolean, '"true" or "false"');
+  const isDaemon = raw.metadata.ownerReferences?.some(({ controller, kind }) => controller && kind === 'DaemonSet');
+  return !isDaemon && (stated ?? countGpus(needs.requests, config) > 0);
+}
+
+/** A job that asks for no GPU counts as one. A GPU that pods share is in the requests of only one of them. */
+export function gpusOfJob(
+  { takesSlot, sharedSlot, needs }: Pick<Pod, 'takesSlot' | 'sharedSlot' | 'needs'>,
+  config: Config,
+): number {
+  return takesSlot ? Math.max(countGpus(needs.requests, config) + countClaimed(needs), Number(!sharedSlot)) : 0;
+}
+
+/** The GPUs that jobs can use on the node. One that advertises none has one for each slot. */
+export function capacityOf(node: Node): number {
+  return node.slots > 0 ? gpusOf(node)?.devices || node.slots : 0;
+}
 
 /** After the name of a DRA driver, this makes the name of a resource that nothing else can have. */
 export const DEVICES = ' devices';

@@ -1,18 +1,18 @@
 // Whose turn it is among namespaces that hold equal shares, as all do when a single slot comes free. This is start-time
-// fair queuing: each start moves its namespace back by one over its weight, and one that was idle saves up nothing.
+// fair queuing: each start moves its namespace back by its GPUs over its weight, and one that was idle saves up nothing.
 // The turns are those on record, moved on by the bound pods that are newer. So every process works out the same.
 import { z } from 'zod';
-import { PREFIX } from '../../api/keys.js';
-import type { RawLease } from '../../api/manifest.js';
-import { RecordFormat, type RecordOf } from '../../api/records.js';
-import { Cluster } from '../../cache/cluster.js';
-import { watch } from '../../cache/extensions.js';
-import { groupBy, SortedList } from '../../cache/indexes.js';
-import { identify, type Versioned } from '../../cache/objects.js';
-import { byAge, compareText, type Pod } from '../../cache/pod.js';
-import { act, NOTHING, type Plan } from '../../framework/actions.js';
-import type { Future, View } from '../../framework/plugin.js';
-import { isFair, termsOf } from '../../queue/terms.js';
+import { PREFIX } from '../api/keys.js';
+import type { RawLease } from '../api/manifest.js';
+import { RecordFormat, type RecordOf } from '../api/records.js';
+import { Cluster } from '../cache/cluster.js';
+import { watch } from '../cache/extensions.js';
+import { groupBy, SortedList } from '../cache/indexes.js';
+import { identify, type Versioned } from '../cache/objects.js';
+import { byAge, compareText, type Pod } from '../cache/pod.js';
+import { act, NOTHING, type Plan } from '../framework/actions.js';
+import type { Future, View } from '../framework/plugin.js';
+import { isFair, termsOf } from './terms.js';
 
 const LABEL = `${PREFIX}turns`;
 /** Keeps the record within the size of an annotation. */
@@ -56,14 +56,14 @@ function leaseName({ config }: View): string {
 }
 
 /** Moves the namespace back for one start. Once a namespace that was behind has had its turn, nobody owes that much any more. */
-function take(behind: Map<string, number>, namespace: string, cluster: Cluster): void {
+function take(behind: Map<string, number>, { namespace, gpus }: Pod, cluster: Cluster): void {
   const lag = behind.get(namespace) ?? 0;
   for (const [other, own] of lag > 0 ? behind : []) {
     if (own > lag) behind.set(other, own - lag);
     else behind.delete(other);
   }
   behind.delete(namespace);
-  behind.set(namespace, 1 / termsOf(namespace, cluster).weight);
+  behind.set(namespace, gpus / termsOf(namespace, cluster).weight);
 }
 
 /** The namespace that is least behind goes first, and of equals the one whose last turn was earlier. */
@@ -85,17 +85,13 @@ function currentTurns(view: View): Turns {
   const behind = new Map(stored.behind);
   for (const second of groupBy(uncounted, ({ boundAt }) => boundAt).values()) {
     // Bindings are dated to the second. Within one, they are taken to have come in turn.
-    const lines = [...groupBy(second.sort(byAge), ({ namespace }) => namespace)].map(([namespace, { length }]) => ({
-      namespace,
-      length,
-    }));
-    for (let left = second.length; left > 0; left--) {
+    const lines = groupBy(second.sort(byAge), ({ namespace }) => namespace);
+    while (lines.size > 0) {
       const compare = byTurn(behind);
-      const next = lines
-        .filter(({ length }) => length > 0)
-        .reduce((a, b) => (compare(b.namespace, a.namespace) < 0 ? b : a));
-      next.length--;
-      take(behind, next.namespace, cluster);
+      const [namespace, pods] = [...lines].reduce((a, b) => (compare(b[0], a[0]) < 0 ? b : a));
+      take(behind, pods[0], cluster);
+      pods.shift();
+      if (pods.length === 0) lines.delete(namespace);
     }
   }
   const at = recent.at(-1)?.boundAt ?? stored.at;
@@ -117,7 +113,7 @@ export function turnsIn(view: View): ReadonlyMap<string, number> {
     counted: 0,
   };
   if (!future) return behind;
-  for (const { namespace } of future.starts.slice(counted)) take(behind, namespace, cluster);
+  for (const pod of future.starts.slice(counted)) take(behind, pod, cluster);
   futures.set(future, { behind, counted: future.starts.length });
   return behind;
 }

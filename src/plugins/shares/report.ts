@@ -1,0 +1,170 @@
+import { PREFIX } from '../../api/keys.js';
+import { count } from '../../api/text.js';
+import { keysOf } from '../../cache/extensions.js';
+import { groupBy } from '../../cache/indexes.js';
+import { compareText, isWaiting, type Pod } from '../../cache/pod.js';
+import { publishedFigures } from '../../cache/published-queue.js';
+import { namespaceProblems } from '../../cache/stray-keys.js';
+import type { PluginReport, View } from '../../framework/plugin.js';
+import { cause, section, type Cause, type Gaps } from '../../framework/report.js';
+import { amountOf, cappedBy, capsOf, takersWith, type Cap } from '../../queue/caps.js';
+import { guaranteedNamespaces, guaranteeOf, promisedInAll, usableCapacity } from '../../queue/guarantees.js';
+import { isFair, termsOf } from '../../queue/terms.js';
+import { divide } from './division.js';
+
+/** Amounts are in GPUs, unless their name says slots. */
+interface ShareStatus {
+  readonly namespace: string;
+  readonly weight: number;
+  readonly maxSlots: number | null;
+  readonly maxGpus: number | null;
+  /** As far as the cluster can honour it. */
+  readonly guarantee: number;
+  readonly held: number;
+  readonly heldSlots: number;
+  /** How many of its pods wait. */
+  readonly waiting: number;
+  readonly waitingGpus: number;
+  /** What it would hold if the GPUs were dealt out afresh. Null unless the order is fair. */
+  readonly share: number | null;
+}
+
+function rowOf(namespace: string, waiters: readonly Pod[], view: View): ShareStatus {
+  const { weight, maxSlots = null, maxGpus = null } = termsOf(namespace, view.cluster);
+  return {
+    namespace,
+    weight,
+    maxSlots,
+    maxGpus,
+    guarantee: guaranteeOf(namespace, view),
+    held: view.gpusHeldBy(namespace),
+    heldSlots: view.slotsHeldBy(namespace),
+    waiting: waiters.length,
+    waitingGpus: waiters.reduce((sum, { gpus }) => sum + gpus, 0),
+    share: null,
+  };
+}
+
+/** Of the namespaces that hold GPUs, want some or are guaranteed some. */
+export function sharesOf(view: View): ShareStatus[] {
+  return view.memo('shares', () => {
+    const { cluster } = view;
+    const waiters = cluster.waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined);
+    const waiting = groupBy(waiters, ({ namespace }) => namespace);
+    const names = new Set([
+      ...waiting.keys(),
+      ...[...cluster.slotHolders.entries()].map(([name]) => name),
+      ...[...guaranteedNamespaces(cluster)].map(({ name }) => name),
+    ]);
+    const rows = [...names].sort(compareText).map((name) => rowOf(name, waiting.get(name) ?? [], view));
+    if (!isFair(view)) return rows;
+    const shares = divide(
+      rows.map((row) => ({ ...row, gpus: row.held + row.waitingGpus, slots: row.heldSlots + row.waiting })),
+      view,
+    );
+    return rows.map((row, index) => ({ ...row, share: shares[index] ?? 0 }));
+  });
+}
+
+function shareStatusOf(namespace: string, view: View): ShareStatus {
+  return sharesOf(view).find((row) => row.namespace === namespace) ?? rowOf(namespace, [], view);
+}
+
+function seesAll(gaps: Gaps): boolean {
+  return !gaps.has('Pod') && !gaps.has('Node');
+}
+
+/** A tenant sees neither the other namespaces nor which of its claims are for GPUs, so Berth tells it. */
+function asPublished(row: ShareStatus, { cluster }: View): ShareStatus {
+  const written = termsOf(row.namespace, cluster).guarantee;
+  const {
+    held = row.held,
+    heldSlots = row.heldSlots,
+    guarantee = written,
+    share = null,
+  } = publishedFigures(row.namespace, cluster) ?? {};
+  return { ...row, held, heldSlots, guarantee, share };
+}
+
+function causesOf(row: ShareStatus, cap: Cap | undefined): Cause[] {
+  const { weight, held, guarantee, share } = row;
+  if (cap) {
+    const fix = `wait for one of the namespace's jobs to end, or have its label ${PREFIX}${cap.key} raised`;
+    return [
+      cause('capped', `Its namespace holds ${count(heldUnder(cap, row), cap.unit)}, and may hold ${cap.most}`, fix),
+    ];
+  }
+  const terms = [
+    ...(guarantee > 0 ? [`it is guaranteed ${guarantee}`] : []),
+    ...(share === null ? [] : [`its weight of ${weight} gives it a share of ${share}`]),
+  ];
+  return terms.length > 0
+    ? [cause('share', `Its namespace holds ${count(held, 'GPU')}, and ${terms.join(', and ')}`)]
+    : [];
+}
+
+function heldUnder({ unit }: Cap, { held, heldSlots }: ShareStatus): number {
+  return unit === 'GPU' ? held : heldSlots;
+}
+
+/** The warning for guarantees that add up to more than the cluster has, if they do. */
+export function overbooking(view: View): string[] {
+  const [promised, { gpus }] = [promisedInAll(view), usableCapacity(view.cluster, view.cluster)];
+  const message = `The labels ${PREFIX}gpu-guarantee add up to ${promised} GPUs, and the usable nodes have ${gpus}, so each guarantee shrinks in proportion`;
+  return promised > gpus ? [message] : [];
+}
+
+export const sharesReport: PluginReport = {
+  status: (view, scope) =>
+    section<ShareStatus>(
+      {
+        field: 'shares',
+        order: 22,
+        title: 'Shares',
+        columns: {
+          NAMESPACE: (row) => row.namespace,
+          WEIGHT: (row) => row.weight,
+          SHARE: (row) => row.share,
+          GUARANTEE: (row) => row.guarantee || null,
+          MAX: ({ maxGpus, maxSlots }) =>
+            [maxGpus ?? [], maxSlots === null ? [] : count(maxSlots, 'slot')].flat().join(', ') || null,
+          HELD: (row) => row.held,
+          WAITING: (row) => row.waitingGpus,
+        },
+      },
+      sharesOf(view).map((row) => (seesAll(scope.gaps) ? row : asPublished(row, view))),
+      scope,
+      [
+        ...[...view.cluster.namespaces.values()]
+          .filter(({ name }) => name === (scope.namespace ?? name))
+          .flatMap((each) => [
+            ...namespaceProblems(each, keysOf(view.plugins)),
+            ...termsOf(each.name, view.cluster).problems,
+          ]),
+        ...(seesAll(scope.gaps) ? overbooking(view) : []),
+      ],
+    ),
+
+  obstacles(pod, view, causes) {
+    if (!pod.ours || !pod.takesSlot) return [...causes];
+    const cap = cappedBy(pod, view);
+    return [...causesOf(shareStatusOf(pod.namespace, view), cap), ...(cap ? [] : causes)];
+  },
+
+  explain(pod, view, gaps) {
+    const mayQueue = pod.ours && isWaiting(pod) && (pod.takesSlot || pod.resourceClaims.length > 0);
+    if (seesAll(gaps) || !mayQueue || !publishedFigures(pod.namespace, view.cluster)) return [];
+    const own = asPublished(shareStatusOf(pod.namespace, view), view);
+    const isReached = (cap: Cap): boolean =>
+      heldUnder(cap, own) + Math.max(1, amountOf(takersWith(pod, view), cap)) > cap.most;
+    return causesOf(own, capsOf(pod.namespace, view.cluster).find(isReached));
+  },
+
+  publish: (view) =>
+    sharesOf(view)
+      .filter(({ waiting }) => waiting > 0)
+      .map(({ namespace, held, heldSlots, guarantee, share }) => [
+        namespace,
+        { held, heldSlots, ...(guarantee > 0 && { guarantee }), ...(share !== null && { share }) },
+      ]),
+};

@@ -1,0 +1,66 @@
+// The one pass over the queue. Placement acts on its decisions, and preemption on those that say "wait". `explain` and
+// `check` run it in a what-if, and the estimates and `berth simulate` in a loop with a clock.
+import type { Pod } from '../cache/pod.js';
+import { fitsNoEmptyNode, openNodes } from '../fit/slots.js';
+import type { View } from '../framework/plugin.js';
+import { first, type Work } from '../framework/work.js';
+import { plan, SHORTLIST, type Outcome, type PlanOptions } from '../planner/planner.js';
+import type { PodGroup } from '../planner/pod-group.js';
+import { signature } from '../planner/signature.js';
+import { queueEntries, takesSlots } from './order.js';
+import { Searches, type Decision } from './searches.js';
+
+export interface Scope extends PlanOptions {
+  /** Only the entries ahead of this group. */
+  readonly until?: PodGroup;
+  /** Goes on when no slot is free, to learn who waits. */
+  readonly evenIfFull?: boolean;
+  /** Pods to pass over: this one alone, or the rest of its line too. By default, the lines that no empty node fits. */
+  readonly skip?: (pod: Pod) => 'pod' | 'line' | undefined;
+  /** For a caller that keeps its `Searches` from one pass to the next. Undefined passes over the entry. */
+  readonly decide?: (group: PodGroup) => Work<Decision | undefined>;
+}
+
+/**
+ * A decision for each entry, in the queue's order, with `undefined` wherever the pass may be paused. A caller may place
+ * the pods of a "start" itself before it takes the next decision. If it does not, they are assumed in the view.
+ */
+export function* schedule(view: View, scope: Scope = {}): Generator<Decision | undefined, void, void> {
+  const {
+    until,
+    evenIfFull,
+    skip = (pod) => (pod.takesSlot && fitsNoEmptyNode(pod, view) ? 'line' : undefined),
+  } = scope;
+  const isOver = (): boolean => !evenIfFull && !first(openNodes(view));
+  if (isOver()) return;
+  const decide = scope.decide ?? decider(new Searches('pass'), view, scope);
+  const dropped = new Set<string>();
+  const isSkipped = (pod: Pod): boolean => {
+    const extent = skip(pod);
+    if (extent === 'line') dropped.add(signature(pod));
+    return extent !== undefined;
+  };
+  // 1. Take the next entry. Who that is depends on who has started so far.
+  for (const group of queueEntries(view, { until, dropped }, isSkipped)) {
+    // 2. Plan it, beside the room that is reserved for others.
+    const decision = yield* decide(group);
+    yield decision;
+    // 3. If it waits, so does every pod like it.
+    if (decision?.kind === 'wait' && decision.answer.isForLine) dropped.add(signature(group.lead));
+    if (decision?.kind !== 'start') continue;
+    // 4. If it starts, its room is gone for those behind it.
+    for (const { pod, node } of decision.assignments) if (view.nodeOf(pod) === undefined) view.assume(pod, node);
+    if (isOver()) return;
+  }
+}
+
+export function decider(searches: Searches, view: View, options: PlanOptions): (group: PodGroup) => Work<Decision> {
+  return (group) => searches.decide(group, view, options);
+}
+
+/** Where the group would go, once those ahead of it in the queue have been served. It assumes those in the view. */
+export function* planInTurn(group: PodGroup, view: View): Work<Outcome> {
+  const ahead = takesSlots(group) ? schedule(view, { until: group, shortlist: SHORTLIST }) : undefined;
+  while (ahead?.next().done === false) yield;
+  return yield* plan(group.unplaced, view);
+}

@@ -1,0 +1,187 @@
+// A cluster in memory with a clock of its own. The queue, the plugins and the evictor's limits are the real ones. This
+// stands in only for the API server, and for a kube-scheduler that takes no time.
+
+import { SIGNATURE } from '../api/hooks.js';
+import type { Labels, RawCondition, RawPod } from '../api/manifest.js';
+import type { Identity } from '../api/refs.js';
+import { Cluster } from '../cache/cluster.js';
+import { LEDGER_LABEL, ledgerName, ledgerRecord } from '../cache/ledger.js';
+import { slimNamespace } from '../cache/objects.js';
+import type { Pod } from '../cache/pod.js';
+import { Slimmer } from '../cache/slim.js';
+import { Table } from '../cache/table.js';
+import type { Config } from '../config/schema.js';
+import { charge, EMPTY_LEDGER, spentLimit, startCooldowns } from '../controller/limits.js';
+import { NOTHING, type Action } from '../framework/actions.js';
+import type { Eviction, Finding, Plugin, Remedy, View } from '../framework/plugin.js';
+import { viewOf, type Basis } from '../framework/view.js';
+import { finish } from '../framework/work.js';
+import { SHORTLIST } from '../planner/planner.js';
+import { decider, schedule } from '../queue/schedule.js';
+import { Searches } from '../queue/searches.js';
+import type { Site } from './jobs.js';
+
+/** Every waiting pod counts as tried by kube-scheduler, since Berth evicts only for such a pod. */
+const TRIED: RawCondition = { type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message: SIGNATURE };
+/** Before an eviction that a limit has refused is tried again, as in the evictor. */
+const LIMITED_MS = 5000;
+
+export interface Observer {
+  bound(pod: Pod, node: string): void;
+  /** The pods are gone already. */
+  evicted(victims: readonly Pod[], reason: string): void;
+}
+
+export class Playback implements Basis {
+  readonly cluster = new Cluster();
+  /** When time alone may next change a decision. */
+  recheckAt = Infinity;
+  private readonly slimmer: Slimmer;
+  private readonly manifests = new Map<string, RawPod>();
+  private readonly searches = new Searches('lasting');
+  /** By the keys of the findings that had no cure. */
+  private incurable = new Map<string, Remedy & Pick<Finding, 'stamp'>>();
+  private ledger = EMPTY_LEDGER;
+
+  constructor(
+    readonly config: Config,
+    readonly plugins: readonly Plugin[],
+    public now: number,
+    private readonly observer: Observer,
+  ) {
+    this.slimmer = new Slimmer(config, plugins);
+    this.slimmer.attachTo(this.cluster);
+  }
+
+  get view(): View {
+    return viewOf(this, this.now);
+  }
+
+  addSite({ nodes, namespaces }: Site): void {
+    for (const node of nodes) this.cluster.nodes.set(this.slimmer.node(node));
+    for (const namespace of namespaces) this.cluster.namespaces.set(slimNamespace(namespace));
+  }
+
+  /** The manifest needs a UID. */
+  submit({ metadata, spec }: RawPod): Pod {
+    return this.put({
+      metadata: { creationTimestamp: new Date(this.now).toISOString(), ...metadata },
+      spec: { ...spec, schedulerName: this.config.schedulerName },
+      status: { conditions: [TRIED] },
+    });
+  }
+
+  remove(uid: string): void {
+    const pod = this.cluster.pods.get(uid);
+    if (pod) this.cluster.pods.remove(pod);
+    this.manifests.delete(uid);
+  }
+
+  /** Does all that Berth would do at this moment. */
+  settle(): void {
+    do {
+      this.recheckAt = Infinity;
+      this.place();
+    } while (this.evict() || this.reconcile());
+  }
+
+  private place(): void {
+    if (this.cluster.waitingForSlot.items.length === 0) return;
+    const { view } = this;
+    for (const decision of schedule(view, { decide: decider(this.searches, view, { shortlist: SHORTLIST }) }))
+      for (const { pod, node } of decision?.kind === 'start' ? decision.assignments : []) this.bind(pod, node);
+  }
+
+  private bind({ uid }: Pod, nodeName: string): void {
+    const raw = this.manifests.get(uid);
+    if (!raw) return;
+    const time = new Date(this.now).toISOString();
+    const conditions = ['PodScheduled', 'Ready'].map((type) => ({ type, status: 'True', lastTransitionTime: time }));
+    const status = { phase: 'Running', startTime: time, conditions: withConditions(raw, conditions) };
+    this.observer.bound(this.put({ ...raw, spec: { ...raw.spec, nodeName }, status }), nodeName);
+  }
+
+  /** Whether it has made an eviction. It makes one at a time, like the evictor. */
+  private evict(): boolean {
+    const { view, now, config, incurable } = this;
+    this.incurable = new Map();
+    for (const finding of this.plugins.flatMap((plugin) =>
+      plugin.postFilter ? finish(plugin.postFilter(view)) : [],
+    )) {
+      const last = incurable.get(finding.key);
+      const stands =
+        last && last.stamp === finding.stamp && now < (last.recheckAt ?? Infinity) && last.unfit?.holds(view, now);
+      const remedy = stands ? last : finish(finding.remedy(view));
+      this.incurable.set(finding.key, { ...remedy, stamp: finding.stamp });
+      this.wakeAt(remedy.recheckAt);
+      const { evictions = [] } = config.evictor.dryRun ? {} : remedy;
+      const eviction = evictions.find((each) => each.unlimited || !spentLimit(this.ledger, each, config.evictor, now));
+      if (eviction) {
+        this.carryOut(eviction, finding);
+        return true;
+      }
+      if (evictions.length > 0) this.wakeAt(now + LIMITED_MS);
+    }
+    return false;
+  }
+
+  private carryOut(eviction: Eviction, finding: Finding): void {
+    const { victims, unlimited, record = [] } = eviction;
+    const { config, now } = this;
+    for (const action of record) this.perform(action);
+    this.ledger = startCooldowns(
+      charge(this.ledger, unlimited ? [] : victims, undefined, config.evictor, now),
+      eviction,
+      now,
+    );
+    this.store(ledgerName(config), { [LEDGER_LABEL]: 'evictions' }, ledgerRecord.write(this.ledger));
+    for (const { uid } of victims) this.remove(uid);
+    this.observer.evicted(victims, eviction.reason ?? finding.reason);
+  }
+
+  /** Whether a plugin has changed a pod, which can change who starts. */
+  private reconcile(): boolean {
+    let hasMarked = false;
+    for (const plugin of this.plugins) {
+      const { actions, recheckAt } = plugin.reconcileAll ? finish(plugin.reconcileAll(this.view)) : NOTHING;
+      this.wakeAt(recheckAt);
+      for (const action of actions) this.perform(action);
+      hasMarked ||= actions.some(({ kind }) => kind === 'mark');
+    }
+    return hasMarked;
+  }
+
+  private wakeAt(time = Infinity): void {
+    if (time > this.now) this.recheckAt = Math.min(this.recheckAt, time);
+  }
+
+  /** Only records bear on the queue. */
+  private perform(action: Action): void {
+    if (action.kind === 'store') this.store(action.name, action.labels, action.annotations);
+    const raw = action.kind === 'mark' && this.manifests.get(action.target.uid);
+    if (!raw) return;
+    const entries = Object.entries({ ...raw.metadata.annotations, ...action.annotations });
+    const annotations = Object.fromEntries(entries.flatMap(([key, value]) => (value === null ? [] : [[key, value]])));
+    const conditions = withConditions(raw, action.conditions ?? []);
+    this.put({ ...raw, metadata: { ...raw.metadata, annotations }, status: { ...raw.status, conditions } });
+  }
+
+  private store(name: string, labels: Labels, annotations: Labels): void {
+    const raw = { metadata: { name, uid: name, namespace: this.config.namespace, labels, annotations } };
+    for (const source of this.plugins.flatMap(({ watches = [] }) => watches)) {
+      const object = source.kind === 'Lease' && (source.labelSelector ?? '') in labels && source.slim(raw as never);
+      if (object) (source(this.cluster) as Table<Identity>).set(object as Identity);
+    }
+  }
+
+  private put(raw: RawPod): Pod {
+    const pod = this.slimmer.pod(raw);
+    this.manifests.set(pod.uid, raw);
+    this.cluster.pods.set(pod);
+    return this.cluster.pods.get(pod.uid) ?? pod;
+  }
+}
+
+function withConditions({ status }: RawPod, changed: readonly RawCondition[]): RawCondition[] {
+  return [...(status?.conditions ?? []).filter(({ type }) => !changed.some((each) => each.type === type)), ...changed];
+}
