@@ -3,28 +3,30 @@ import type { Labels } from './manifest.js';
 
 /** What Berth stores in annotations has its own prefix, apart from the keys that users write. */
 const RECORD_PREFIX = 'record.berth.scheduler/';
-const VERSION = 1;
 
-/** The format of something that Berth stores in the cluster: JSON with a version. */
+/** The format of one kind of record that Berth stores in the cluster: JSON with that kind's own version, `v`. */
 export class RecordFormat<T extends object> {
   readonly annotation: string;
+  private readonly versions: readonly z.ZodType<T>[];
 
-  constructor(
-    name: string,
-    private readonly schema: z.ZodType<T>,
-  ) {
+  /**
+   * `earlier` has a schema for each earlier version, from version 1 on, which transforms it into today's shape.
+   * A new optional field needs no new version if an older release may safely drop it.
+   */
+  constructor(name: string, schema: z.ZodType<T>, earlier: readonly z.ZodType<NoInfer<T>>[] = []) {
     this.annotation = RECORD_PREFIX + name;
+    this.versions = [...earlier, schema];
   }
 
   encode(value: T): string {
-    return JSON.stringify({ v: VERSION, ...value });
+    return JSON.stringify({ v: this.versions.length, ...value });
   }
 
   /** Undefined if the text is damaged or from a later release. */
   decode(text: string | undefined): T | undefined {
     try {
       const value = JSON.parse(text ?? '') as { v?: unknown };
-      return value.v === VERSION ? this.schema.parse(value) : undefined;
+      return this.versions.find((_schema, index) => value.v === index + 1)?.parse(value);
     } catch {
       return undefined;
     }

@@ -1,12 +1,14 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { z } from 'zod';
 import { policiesRecord } from '../../src/admission/policies.js';
 import { derivedName } from '../../src/api/names.js';
 import { parseQuantity } from '../../src/api/quantity.js';
-import { claimRecord, heldRecord, wakeRecord } from '../../src/api/records.js';
+import { claimRecord, heldRecord, RecordFormat, wakeRecord } from '../../src/api/records.js';
 import { addedRecord, noGpuRecord, unreachableRecord } from '../../src/api/review.js';
 import { configRecord } from '../../src/config/published.js';
 import { ledgerRecord } from '../../src/cache/ledger.js';
+import { reservationRecord } from '../../src/plugins/backfill/record.js';
 import { moveRecord } from '../../src/plugins/colocation/keys.js';
 import { roomRecord } from '../../src/plugins/defragment/record.js';
 import { preemptedRecord } from '../../src/plugins/preemption/record.js';
@@ -70,6 +72,9 @@ describe('a bad key names its fix', () => {
 describe('stored formats, version 1', () => {
   test.each([
     ['match', matchRecord, '{"v":1,"uid":"u","name":"n","role":"client","node":"w","done":true}'],
+    ['match', matchRecord, '{"v":1,"uid":"u","name":"n","role":"server","disrupted":true}'],
+    ['reservation', reservationRecord, '{"v":1,"nodes":["n"],"due":3,"awaited":2,"since":1,"round":0}'],
+    ['run', runRecord, '{"v":1,"state":"starting","progress":"pulling","withdrawn":true}'],
     ['held', heldRecord, '{"v":1,"node":"n"}'],
     ['wake', wakeRecord, '{"v":1,"nonce":"x","node":"n"}'],
     ['preempted', preemptedRecord, '{"v":1,"node":"n","victim":"u"}'],
@@ -99,6 +104,15 @@ describe('stored formats, version 1', () => {
   test('a claim keeps its name', () => {
     expect(derivedName('node.example.com', 'gpu', 'node.example.com')).toBe('node-example-com-gpu-0b3adeaa64');
   });
+});
+
+test('a kind of record that has a new version reads its earlier ones, and leaves the other kinds as they are', () => {
+  const first = z.object({ node: z.string() }).transform(({ node }) => ({ nodes: [node] }));
+  const format = new RecordFormat('example', z.object({ nodes: z.array(z.string()) }), [first]);
+  expect(format.encode(format.decode('{"v":1,"node":"n"}'))).toBe('{"v":2,"nodes":["n"]}');
+  expect(format.decode('{"v":2,"nodes":["n"]}')).toEqual({ nodes: ['n'] });
+  for (const v of [0, 1, '2', 3]) expect(format.decode(JSON.stringify({ v, nodes: ['n'] }))).toBeUndefined();
+  expect(heldRecord.encode({ node: 'n' })).toBe('{"v":1,"node":"n"}');
 });
 
 test('the indexes follow from the objects, whatever the order of events', () => {
