@@ -55,13 +55,24 @@ export const heldRecord = new RecordFormat('held', z.object({ node: z.string() }
 /** Changes to wake a pod, or to make a Binding that is still under way fail. `node` is Berth's own nomination. */
 export const wakeRecord = new RecordFormat('wake', z.object({ nonce: z.string(), node: z.string().optional() }));
 
-/** On the Lease that guards a node's slots. */
+/** On the Lease that guards a node's slots or a namespace's caps. */
 export const claimRecord = new RecordFormat(
   'claim',
   z.object({
     nonce: z.string(),
     holders: z.array(
-      z.object({ uid: z.string(), name: z.string(), namespace: z.string(), sharedSlot: z.string().optional() }),
+      z.object({
+        uid: z.string(),
+        name: z.string(),
+        namespace: z.string(),
+        sharedSlot: z.string().optional(),
+        gpus: z.number().optional(),
+      }),
     ),
+    /**
+     * Set once bound pods have been dropped from `holders`: a cache that has reached this resourceVersion shows them all.
+     * `lease` is the Lease's UID. A copy that was restored into another cluster has a new UID, and the version is void.
+     */
+    unlisted: z.object({ version: z.string(), lease: z.string() }).optional(),
   }),
 );

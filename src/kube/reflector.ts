@@ -15,6 +15,8 @@ export interface Sink<Raw, Slim> {
   remove(object: Slim): void;
   /** Gets everything that exists, after a list. */
   replace(objects: Slim[]): void;
+  /** Told after each list and event that the sink has every change up to this resourceVersion. */
+  readonly reached?: (version: string) => void;
   /** Makes the kind optional. It is called when the cluster does not serve the kind. */
   readonly unavailable?: (() => void) | undefined;
 }
@@ -120,7 +122,7 @@ export class Reflector<Raw, Slim> {
     };
     const version = await this.api.listPages(this.source.path, this.source.query ?? {}, keep, signal);
     this.sink.replace(objects);
-    this.version = version;
+    this.reach(version);
     this.confirmedAt = Date.now();
   }
 
@@ -170,7 +172,12 @@ export class Reflector<Raw, Slim> {
       if (type === 'DELETED') this.sink.remove(slim);
       else this.sink.set(slim);
     }
-    this.version = object.metadata.resourceVersion;
+    this.reach(object.metadata.resourceVersion);
+  }
+
+  private reach(version: string): void {
+    this.version = version;
+    this.sink.reached?.(version);
   }
 }
 

@@ -38,8 +38,9 @@ export function feedsOf(cluster: Cluster, slimmer: Slimmer, plugins: readonly Ca
     const [known, node] = [cluster.nodes.get(raw.metadata.name ?? ''), slimmer.node(raw)];
     return known && JSON.stringify(known) === JSON.stringify(node) ? known : node;
   };
+  const pods = feed('Pod', 'namespaced', cluster.pods, slimPod);
   return [
-    feed('Pod', 'namespaced', cluster.pods, slimPod),
+    { ...pods, sink: { ...pods.sink, reached: (version) => (cluster.podsVersion = version) } },
     feed('Node', 'cluster', cluster.nodes, slimNode),
     feed('Namespace', 'cluster', cluster.namespaces, slimNamespace),
     feed('PersistentVolumeClaim', 'namespaced', cluster.volumeClaims, slimVolumeClaim),

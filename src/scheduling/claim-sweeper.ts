@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { errorFields } from '../api/failures.js';
 import { covers } from '../cache/objects.js';
 import { isFinished } from '../cache/pod.js';
@@ -29,25 +30,24 @@ export class ClaimSweeper {
   }
 
   private async sweep(): Promise<void> {
-    const due = [...this.findSuspects()];
-    const work = async (): Promise<void> => {
-      for (let next = due.pop(); next && mayReconcile(this.runtime); next = due.pop()) {
-        const [node, suspects] = next;
-        await this.claims.release(node, suspects).catch((error: unknown) => {
-          if (!isLostRace(error)) this.runtime.log.warn({ node, ...errorFields(error) }, 'cannot release a claim');
-        });
-      }
-    };
-    await Promise.all(Array.from({ length: AT_ONCE }, work));
+    await pLimit(AT_ONCE).map(this.findSuspects(), async ([node, suspects]) => {
+      if (!mayReconcile(this.runtime)) return;
+      await this.claims.release(node, suspects).catch((error: unknown) => {
+        if (!isLostRace(error)) this.runtime.log.warn({ node, ...errorFields(error) }, 'cannot release a claim');
+      });
+    });
   }
 
+  /** By the subject of each claim that is due for a release, the holders to check. */
   private findSuspects(): Map<string, Set<string>> {
     const { cluster } = this.runtime;
     const due = new Map<string, Set<string>>();
     const suspected = new Map<string, number>();
     const now = this.runtime.now();
-    for (const { node, holders = [], version } of mayReconcile(this.runtime) ? cluster.claims.values() : []) {
-      for (const { uid } of holders) {
+    for (const claim of mayReconcile(this.runtime) ? cluster.claims.values() : []) {
+      const { node, holders, version } = claim;
+      if (holders?.length === 0 && !this.claims.mayHaveUnlisted(claim)) due.set(node, new Set());
+      for (const { uid } of holders ?? []) {
         const pod = cluster.pods.get(uid);
         const phase = this.store.get(uid)?.state.phase;
         const isComing = phase && phase.name !== 'Nominated' && covers(node, nodeOf(phase));

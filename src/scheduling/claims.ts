@@ -20,15 +20,20 @@ import {
   type Claim,
   type Holder,
 } from '../cache/objects.js';
-import { slotKeyOf } from '../cache/pod.js';
+import type { Pod } from '../cache/pod.js';
+import type { Config } from '../config/schema.js';
 import { hasCode, type Api } from '../kube/api.js';
 import type { Leases } from '../kube/leases.js';
 import { isStranded } from '../lifecycle/eviction.js';
+import { CacheWait } from './cache-wait.js';
+import { Tally, type Usage } from './tally.js';
+import { CLAIM_WAIT_MS } from './timing.js';
 
 export interface ClaimStore {
   readonly api: Pick<Api, 'find' | 'patch'>;
   readonly leases: Leases;
   readonly cluster: Cluster;
+  readonly config: Config;
 }
 
 interface Request {
@@ -38,137 +43,220 @@ interface Request {
   reject(error: unknown): void;
 }
 
-/** A claim for more would outgrow its annotation. A higher cap rests on the cache alone. */
-const HIGHEST_GUARDED_CAP = 1000;
+/** With the longest names this many take 60 kB, of the 256 kB that an object's annotations may have. */
+export const MOST_LISTED = 128;
 
 export function isLostRace(error: unknown): boolean {
   return hasCode(error, 404, 409);
 }
 
-/** The Leases that guard the nodes' slots. A namespace with a cap is guarded as if it were one more node. */
+/**
+ * The Leases that guard the slots of each node and the caps of each namespace. The node or namespace is the claim's
+ * subject. A full claim stops listing its oldest bound pods, and says which version of the pods shows them bound.
+ */
 export class Claims {
-  /** For each node whose claim is being written, the pods that have come since. They share the next write. */
+  /** For each subject whose claim is being written, the pods that have come since. They share the next write. */
   private readonly batches = new Map<string, Request[]>();
   /** What this process last wrote, which the watch may not have shown yet. */
   private readonly written = new LRUCache<string, Claim>({ max: 1000 });
+  private readonly cacheWait: CacheWait;
 
   constructor(
     private readonly store: ClaimStore,
-    private readonly slots: Pick<Slots, 'id' | 'noun'> & Partial<Pick<Slots, 'capOf'>>,
-  ) {}
-
-  /** Adds the pod to its claims, with writes that begin after this call. A lost race is a 409 or a 404. */
-  async add(holder: Holder, node: string, reread: boolean): Promise<void> {
-    if (this.capOf(holder.namespace) <= HIGHEST_GUARDED_CAP)
-      await this.addTo(subjectFor(holder.namespace), holder, reread);
-    await this.addTo(node, holder, reread);
+    private readonly slots: Pick<Slots, 'id' | 'noun'> & Partial<Pick<Slots, 'capOf' | 'gpuCapOf' | 'gpusAskedBy'>>,
+    private readonly mostListed = MOST_LISTED,
+  ) {
+    this.cacheWait = new CacheWait(store.cluster);
   }
 
-  /** Removes the suspects that can no longer run on the node. One that is still unbound is fenced first. */
-  async release(node: string, suspects: ReadonlySet<string>): Promise<void> {
-    const read = await this.read(node);
+  /** Adds the pod to its claims, with writes that begin after this call. A lost race is a 409 or a 404. */
+  async add(pod: Pod, node: string, reread: boolean): Promise<void> {
+    const namespace = subjectFor(pod.namespace);
+    const { slots, gpus } = this.limitOf(namespace);
+    if (Math.min(slots, gpus) < Infinity) await this.addTo(namespace, this.holderOf(pod), reread);
+    await this.addTo(node, this.holderOf(pod), reread);
+  }
+
+  /** Removes the suspects that can no longer run under the claim. A suspect that is still unbound is fenced first. */
+  async release(subject: string, suspects: ReadonlySet<string>): Promise<void> {
+    const read = await this.read(subject);
     if (!read?.holders) return;
     const staying: Holder[] = [];
     for (const holder of read.holders)
-      if (!suspects.has(holder.uid) || !(await this.ensureGone(holder, node))) staying.push(holder);
-    if (staying.length === 0)
+      if (!suspects.has(holder.uid) || !(await this.ensureGone(holder, subject))) staying.push(holder);
+    if (staying.length === 0 && !this.mayHaveUnlisted(read))
       await this.store.leases.remove(read.name, { uid: read.uid, resourceVersion: read.version });
-    else if (staying.length < read.holders.length) await this.write(node, read, staying);
+    else if (staying.length < read.holders.length) await this.write(subject, read, staying, read.unlistedAt);
   }
 
-  private addTo(node: string, { uid, namespace, name, sharedSlot }: Holder, reread: boolean): Promise<void> {
+  /** Whether a pod that the claim has stopped listing may still run. The Lease must stay until none does. */
+  mayHaveUnlisted(claim: Claim): boolean {
+    return claim.unlistedAt !== undefined && (!this.seesUnlisted(claim) || this.boundUnder(claim.node).length > 0);
+  }
+
+  private addTo(subject: string, holder: Holder, reread: boolean): Promise<void> {
     return new Promise((resolve, reject) => {
-      const request = { holder: { uid, namespace, name, sharedSlot }, reread, resolve, reject };
-      const next = this.batches.get(node);
+      const request = { holder, reread, resolve, reject };
+      const next = this.batches.get(subject);
       if (next) next.push(request);
-      else void this.drain(node, [request]);
+      else void this.drain(subject, [request]);
     });
   }
 
-  private capOf(namespace: string): number {
-    return this.slots.capOf?.(namespace, this.store.cluster) ?? Infinity;
-  }
-
-  private async drain(node: string, first: Request[]): Promise<void> {
-    for (let batch = first; batch.length > 0; batch = this.batches.get(node) ?? []) {
-      const requests = batch;
-      this.batches.set(node, []);
-      await this.addAll(node, requests).catch((error: unknown) => {
+  private async drain(subject: string, first: Request[]): Promise<void> {
+    for (let batch = first; batch.length > 0;) {
+      const [requests, later] = [batch, [] as Request[]];
+      this.batches.set(subject, later);
+      const postponed = await this.addAll(subject, requests).catch((error: unknown) => {
         for (const request of requests) request.reject(error);
+        return [];
       });
+      batch = [...postponed, ...later];
     }
-    this.batches.delete(node);
+    this.batches.delete(subject);
   }
 
-  private async addAll(node: string, requests: readonly Request[]): Promise<void> {
-    const read = requests.some(({ reread }) => reread) ? await this.read(node) : this.latest(node);
-    if (read && !read.holders) throw new Refusal(damageOf(node, read));
-    const holders = new Map(
-      read?.holders?.filter(({ uid }) => !this.store.cluster.hasLeft(uid, node)).map((each) => [each.uid, each]),
-    );
-    const whose = namespaceOfSubject(node) === undefined ? `node ${node}` : 'its namespace';
-    const taken = (): Refusal => new Refusal(`the ${this.slots.noun} slots of ${whose} are taken`);
-    const admitted = requests.filter((request) => {
-      const fits = this.fits(request.holder, holders, node);
-      if (fits) holders.set(request.holder.uid, request.holder);
-      else request.reject(taken());
-      return fits;
-    });
-    if (admitted.length === 0) return;
-    await this.write(node, read, [...holders.values()]);
-    // Another scheduler may have put a pod there meanwhile.
-    for (const request of admitted) {
-      if (this.fits(request.holder, holders, node)) request.resolve();
-      else request.reject(taken());
+  /** Answers the requests with one write. Returns those for which the list has no place yet. */
+  private async addAll(subject: string, requests: readonly Request[]): Promise<Request[]> {
+    const read = requests.some(({ reread }) => reread) ? await this.read(subject) : this.latest(subject);
+    if (read && !read.holders) throw new Refusal(damageOf(subject, read));
+    const whose = namespaceOfSubject(subject) === undefined ? `node ${subject}` : 'its namespace';
+    const hasPlace = (uid: string, unbound: ReadonlySet<string>): boolean =>
+      unbound.size < this.mostListed || unbound.has(uid);
+    const isReady = (): boolean => {
+      const unbound = this.unboundIn(read);
+      return this.seesUnlisted(read) && requests.some(({ holder }) => hasPlace(holder.uid, unbound));
+    };
+    await this.cacheWait.until(isReady, CLAIM_WAIT_MS);
+    if (!isReady()) throw new Refusal(`Berth has not yet seen the earlier Bindings of ${whose}`);
+
+    const [listed, unbound] = [this.listedIn(read), this.unboundIn(read)];
+    const refuse = (request: Request, tally: Tally): boolean => {
+      const [usage, limit] = [tally.with(request.holder), this.limitOf(subject)];
+      const spent = usage.slots > limit.slots ? `${this.slots.noun} slots` : usage.gpus > limit.gpus && 'GPUs';
+      if (spent) request.reject(new Refusal(`the ${spent} of ${whose} are taken`));
+      return !!spent;
+    };
+    const before = this.tally(subject, listed.values());
+    const [admitted, postponed]: [Request[], Request[]] = [[], []];
+    for (const request of requests) {
+      const { holder } = request;
+      if (!hasPlace(holder.uid, unbound)) postponed.push(request);
+      else if (!refuse(request, before)) {
+        admitted.push(request);
+        before.add(holder);
+        listed.set(holder.uid, holder);
+        unbound.add(holder.uid);
+      }
     }
+    if (admitted.length === 0) return postponed;
+
+    let unlistedAt = read?.unlistedAt;
+    for (const uid of listed.keys()) {
+      const pod = this.store.cluster.pods.get(uid);
+      if (listed.size <= this.mostListed || pod?.nodeName === undefined) continue;
+      listed.delete(uid);
+      if (unlistedAt === undefined || isAsNew(pod.version, unlistedAt)) unlistedAt = pod.version;
+    }
+    await this.write(subject, read, [...listed.values()], unlistedAt);
+    // Another scheduler may have bound a pod during the write.
+    const after = this.tally(subject, listed.values());
+    for (const request of admitted) if (!refuse(request, after)) request.resolve();
+    return postponed;
   }
 
-  /** Whether the pod fits beside the claimed holders and the observed ones, each slot counted once. */
-  private fits(holder: Holder, claimed: ReadonlyMap<string, Holder>, node: string): boolean {
+  private limitOf(subject: string): Usage {
     const { cluster } = this.store;
-    const namespace = namespaceOfSubject(node);
-    const [pods, limit] =
-      namespace === undefined
-        ? [[...cluster.podsOn(node)], cluster.nodes.get(node)?.slots ?? 0]
-        : [[...cluster.slotHolders.get(namespace)].map(({ pod }) => pod), this.capOf(namespace)];
-    const observed = pods.filter((pod) => pod.takesSlot && pod.nodeName !== undefined);
-    const byUid = new Map([...claimed.values(), ...observed, holder].map((each) => [each.uid, slotKeyOf(each)]));
-    // A stranded pod keeps its node's slot, in case the node returns, but not its place under the cap.
-    if (namespace !== undefined)
-      for (const pod of observed) if (isStranded(pod, cluster, Date.now())) byUid.delete(pod.uid);
-    return new Set(byUid.values()).size <= limit;
+    const namespace = namespaceOfSubject(subject);
+    if (namespace === undefined) return { slots: cluster.nodes.get(subject)?.slots ?? 0, gpus: Infinity };
+    return {
+      slots: this.slots.capOf?.(namespace, cluster) ?? Infinity,
+      gpus: this.slots.gpuCapOf?.(namespace, cluster) ?? Infinity,
+    };
   }
 
-  /** A copy that is out of date only fails its precondition. */
-  private latest(node: string): Claim | undefined {
+  private holderOf(pod: Pod): Holder {
+    const { uid, name, namespace, sharedSlot } = pod;
+    return { uid, name, namespace, sharedSlot, gpus: this.slots.gpusAskedBy?.(pod, this.store.config) };
+  }
+
+  /** Counts the bound pods of the cache together with the listed ones. */
+  private tally(subject: string, listed: Iterable<Holder>): Tally {
+    const { cluster } = this.store;
+    const holders = new Map<string, Holder>();
+    for (const holder of listed) {
+      // A claim of an earlier release does not say how many GPUs its holders ask for.
+      const pod = holder.gpus === undefined ? cluster.pods.get(holder.uid) : undefined;
+      holders.set(holder.uid, pod ? { ...holder, gpus: this.holderOf(pod).gpus } : holder);
+    }
+    for (const pod of this.boundUnder(subject)) {
+      // A stranded pod keeps its node's slot, in case the node returns, but not its place under the cap.
+      if (subject !== pod.nodeName && isStranded(pod, cluster, Date.now())) holders.delete(pod.uid);
+      else holders.set(pod.uid, this.holderOf(pod));
+    }
+    return new Tally(holders.values());
+  }
+
+  private boundUnder(subject: string): Pod[] {
+    const { cluster } = this.store;
+    const namespace = namespaceOfSubject(subject);
+    const pods =
+      namespace === undefined
+        ? [...cluster.podsOn(subject)]
+        : [...cluster.slotHolders.get(namespace)].map(({ pod }) => pod);
+    return pods.filter((pod) => pod.takesSlot && pod.nodeName !== undefined);
+  }
+
+  /** By UID, oldest first, without the pods that have left for good. */
+  private listedIn(claim: Claim | undefined): Map<string, Holder> {
+    const staying = claim?.holders?.filter(({ uid }) => !this.store.cluster.hasLeft(uid, claim.node));
+    return new Map(staying?.map((holder) => [holder.uid, holder]));
+  }
+
+  /** The UIDs of the holders that the cache does not show bound, which therefore must stay listed. */
+  private unboundIn(claim: Claim | undefined): Set<string> {
+    const { pods } = this.store.cluster;
+    return new Set([...this.listedIn(claim).keys()].filter((uid) => pods.get(uid)?.nodeName === undefined));
+  }
+
+  private seesUnlisted(claim: Claim | undefined): boolean {
+    return claim?.unlistedAt === undefined || isAsNew(this.store.cluster.podsVersion, claim.unlistedAt);
+  }
+
+  /** The newest copy of the claim that this process has. If that is out of date, the write fails its precondition. */
+  private latest(subject: string): Claim | undefined {
     const { claims } = this.store.cluster;
-    const name = claimName(node, this.slots.id);
-    const [cached, own] = [claims.get(name), this.written.get(node)];
+    const name = claimName(subject, this.slots.id);
+    const [cached, own] = [claims.get(name), this.written.get(subject)];
     const seen = cached ?? claims.lastSeen(name);
     return own && !(seen && isAsNew(seen.version, own.version)) ? own : cached;
   }
 
-  private async read(node: string): Promise<Claim | undefined> {
-    const lease = await this.store.leases.read(claimName(node, this.slots.id));
-    this.written.delete(node);
+  private async read(subject: string): Promise<Claim | undefined> {
+    const lease = await this.store.leases.read(claimName(subject, this.slots.id));
+    this.written.delete(subject);
     return lease && slimClaim(lease);
   }
 
-  private async write(node: string, read: Claim | undefined, holders: Holder[]): Promise<void> {
+  private async write(subject: string, read: Claim | undefined, holders: Holder[], unlistedAt?: string): Promise<void> {
+    const unlisted = read && unlistedAt !== undefined ? { version: unlistedAt, lease: read.uid } : undefined;
     // A write that changed nothing would keep its version, and a release that had read it earlier would still succeed.
-    const annotations = { [CLAIM_NODE]: node, ...claimRecord.write({ nonce: randomUUID(), holders }) };
+    const annotations = { [CLAIM_NODE]: subject, ...claimRecord.write({ nonce: randomUUID(), holders, unlisted }) };
     const base = read && { uid: read.uid, resourceVersion: read.version };
     const content = { labels: { [CLAIM_LABEL]: this.slots.id }, annotations };
-    this.written.set(node, slimClaim(await this.store.leases.swap(claimName(node, this.slots.id), base, content)));
+    this.written.set(
+      subject,
+      slimClaim(await this.store.leases.swap(claimName(subject, this.slots.id), base, content)),
+    );
   }
 
-  private async ensureGone({ uid, namespace, name }: Holder, node: string): Promise<boolean> {
+  private async ensureGone({ uid, namespace, name }: Holder, subject: string): Promise<boolean> {
     const { api } = this.store;
     const ref = { kind: 'Pod', namespace, name } as const;
-    // Absent from the cache is not gone.
+    // The API server is asked, since the cache may not have shown the pod yet.
     const pod = await api.find<RawPod>(pathOf(ref));
     if (pod?.metadata.uid !== uid || pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return true;
-    if (pod.spec.nodeName) return !covers(node, pod.spec.nodeName);
+    if (pod.spec.nodeName) return !covers(subject, pod.spec.nodeName);
     // A Binding may be on its way. It names the pod's present version, so this write makes it fail.
     const annotations = wakeRecord.write({ nonce: randomUUID() });
     await api.patch(pathOf(ref, 'status'), {

@@ -79,7 +79,9 @@ export const BINDING_TRIES = 10;
  * A throttled call is repeated for `throttledMs`. Any other gets `tries`, with a pause that begins at `firstMs` and doubles.
  */
 export const REPEAT = { throttledMs: 60_000, tries: 4, firstMs: 50 };
-/** Long enough for most binds to end. */
+/** For the cache to show the Bindings that a full claim depends on. It outlasts two sweeps, which free what was never bound. */
+export const CLAIM_WAIT_MS = 2000;
+/** Between two looks for claims to release. Long enough for most binds to end. */
 export const CLAIM_SWEEP_MS = 750;
 /** For a waiting job to take a finished one's place in its claim. That is one write, where a release costs four requests. */
 export const SUCCESSOR_MS = 5000;

@@ -4,6 +4,7 @@ import { readRecord } from '../support/records.js';
 import { Api } from '../../src/kube/api.js';
 import { loadCredentials } from '../../src/kube/credentials.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
+import { MOST_LISTED } from '../../src/scheduling/claims.js';
 import { claiming, claimTemplate, deviceClass, gangJob, HAS_DRA, resourceSlice } from '../support/gangs.js';
 import { FaultProxy, STARTING, type Injection } from '../support/fault-proxy.js';
 import {
@@ -256,6 +257,29 @@ describe('no slot leaks', () => {
     await c.scheduler.launch();
     await bound('first');
   });
+});
+
+test('gpu-max holds in a burst through two replicas, with more jobs than a claim lists', async () => {
+  const labels = berth({ 'gpu-slots': 'auto' });
+  await c.addNodes(nodes('wide', 3, { gpus: 120, labels }));
+  await c.addScheduler(await c.addBerth());
+  const allowed = MOST_LISTED + 7;
+  await c.patch('Namespace', c.namespace, { metadata: { labels: berth({ 'gpu-max': `${2 * allowed + 1}` }) } });
+  const running = () => c.pods().filter(({ spec }) => spec.nodeName);
+  c.onPod(() => expect(running().length).toBeLessThanOrEqual(allowed));
+  await c.createAll(Array.from({ length: allowed + 5 }, (_, n) => pod(`job-${n}`, { gpus: 2 })));
+  await until('the cap is reached', () => running().length === allowed, 60_000);
+  await throughout('no more start', () => running().length === allowed, 500);
+
+  const claims = async () =>
+    (await c.list('Lease', { [CLAIM_LABEL]: 'gpu' }, BERTH_NAMESPACE))
+      .filter(({ metadata }) => metadata.name.startsWith(`namespace--${c.namespace}-`))
+      .map(({ metadata }) => readRecord('claim', metadata.annotations));
+  const [{ holders, unlisted }] = await claims();
+  expect(holders.length).toBeLessThanOrEqual(MOST_LISTED);
+  expect(unlisted).toBeDefined();
+  await Promise.all(c.pods().map(({ metadata }) => deleteAtOnce(metadata.name)));
+  await until("the namespace's claim is gone", async () => (await claims()).length === 0, 20_000);
 });
 
 describe('after a 429 with Retry-After', () => {

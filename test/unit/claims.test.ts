@@ -1,20 +1,28 @@
-import { expect, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import fc from 'fast-check';
 import { ApiError } from '../../src/kube/api.js';
 import { Leases } from '../../src/kube/leases.js';
 import { Refusal } from '../../src/api/hooks.js';
-import { claimName, slimClaim } from '../../src/cache/objects.js';
+import { CLAIM_NODE, claimName, slimClaim, slimNamespace, subjectFor } from '../../src/cache/objects.js';
 import { pathOf } from '../../src/api/refs.js';
 import { bindGuarded } from '../../src/scheduling/binding.js';
-import { Claims } from '../../src/scheduling/claims.js';
+import { gpuSlots } from '../../src/queue/gpus.js';
+import { Claims, MOST_LISTED } from '../../src/scheduling/claims.js';
+import { Tally } from '../../src/scheduling/tally.js';
+import { CLAIM_WAIT_MS } from '../../src/scheduling/timing.js';
 import { berth } from '../support/manifests.js';
 import { MemoryApi } from '../support/memory-api.js';
+import { readRecord, record } from '../support/records.js';
 import { World } from '../support/world.js';
 
 const JOBS = ['a', 'b', 'c'];
+/** The GPUs that each job asks for. */
+const SIZES = { a: 2, b: 1, c: 0, last: 1 };
 const pathOfJob = (name) => pathOf({ kind: 'Pod', namespace: 'test', name });
-const LEASE = pathOf({ kind: 'Lease', namespace: 'kube-system', name: claimName('gpu', 'gpu') });
+const NAMESPACE = subjectFor('test');
+const leaseOf = (subject) => pathOf({ kind: 'Lease', namespace: 'kube-system', name: claimName(subject, 'gpu') });
 const settle = () => new Promise(setImmediate);
+jest.useFakeTimers({ doNotFake: ['setImmediate', 'nextTick'] });
 
 /** Two Berth processes with caches that lag, and a network that delivers their requests in any order. */
 class Race {
@@ -24,10 +32,12 @@ class Race {
   readonly processes;
 
   constructor(
-    readonly slots,
+    { slots = 9999, caps = {}, mostListed = MOST_LISTED, jobs = SIZES },
     tamper = (_method, _path, body) => body,
   ) {
-    for (const name of [...JOBS, 'last']) this.server.put(pathOfJob(name), new World().rawPod(name, { gpus: 1 }));
+    const maker = new World();
+    for (const [name, gpus] of Object.entries(jobs))
+      this.server.put(pathOfJob(name), maker.rawPod(name, { gpus, labels: berth({ 'gpu-job': 'true' }) }));
     const request = (method, path, body) =>
       new Promise((resolve, reject) =>
         this.inFlight.push({ method, path, body: tamper(method, path, body), resolve, reject }),
@@ -40,10 +50,9 @@ class Race {
     };
     this.processes = [0, 1].map(() => {
       const world = new World().addNodes({ name: 'gpu', gpus: 8, labels: berth({ 'gpu-slots': String(slots) }) });
-      const claims = new Claims(
-        { api, cluster: world.cluster, leases: new Leases(api, world.config) },
-        { id: 'gpu', noun: 'GPU' },
-      );
+      const { cluster, config } = world;
+      cluster.namespaces.set(slimNamespace({ metadata: { name: 'test', uid: 'test', labels: berth(caps) } }));
+      const claims = new Claims({ api, cluster, config, leases: new Leases(api, config) }, gpuSlots, mostListed);
       const process = {
         world,
         seen: 0,
@@ -60,11 +69,18 @@ class Race {
     );
   }
 
+  get gpusHeld() {
+    const asked = this.running.map(({ spec }) => Number(spec.containers[0].resources?.limits?.['nvidia.com/gpu'] ?? 0));
+    return asked.reduce((sum, gpus) => sum + Math.max(gpus, 1), 0);
+  }
+
   watch(process, count) {
     const { cluster, slimmer } = process.world;
     for (const { path, object, deleted } of this.server.log.slice(process.seen, process.seen + count)) {
-      const [table, slim] = path === LEASE ? [cluster.claims, slimClaim(object)] : [cluster.pods, slimmer.pod(object)];
+      const isPod = path.includes('/pods/');
+      const [table, slim] = isPod ? [cluster.pods, slimmer.pod(object)] : [cluster.claims, slimClaim(object)];
       table[deleted ? 'remove' : 'set'](slim);
+      if (isPod && !deleted) cluster.podsVersion = slim.version;
       process.seen++;
     }
   }
@@ -98,15 +114,21 @@ class Race {
     const process = this.processes[side];
     const pod = this.server.objects.get(pathOfJob(job));
     if (kind === 'bind') this.bind(process, job);
-    else if (kind === 'release') this.start(process.store.claims.release('gpu', new Set(JOBS)));
+    else if (kind === 'release')
+      for (const subject of ['gpu', NAMESPACE]) this.start(process.store.claims.release(subject, new Set(JOBS)));
     else if (kind === 'deliver') this.deliver(index, fate);
     else if (kind === 'watch') this.watch(process, index);
     else if (kind === 'delete') this.server.remove(pathOfJob(job));
     else if (pod?.spec.nodeName) this.server.put(pathOfJob(job), { ...pod, status: { phase: 'Succeeded' } });
   }
 
-  async drain() {
-    for (await settle(); this.inFlight.length > 0; await settle()) this.deliver(0, 'answered');
+  /** Answers every request. A wait for the cache runs out, unless the watches are live. */
+  async drain({ watching = false } = {}) {
+    for (await settle(); this.inFlight.length > 0 || jest.getTimerCount() > 0; await settle()) {
+      if (this.inFlight.length === 0) jest.advanceTimersByTime(CLAIM_WAIT_MS);
+      while (this.inFlight.length > 0) this.deliver(0, 'answered');
+      if (watching) for (const process of this.processes) this.watch(process, Infinity);
+    }
   }
 }
 
@@ -124,23 +146,47 @@ const steps = fc.array(
   { minLength: 40, maxLength: 90 },
 );
 
-function safeAndLive(tamper?) {
-  return fc.asyncProperty(fc.constantFrom(1, 1, 2), steps, async (slots, sequence) => {
-    const race = new Race(slots, tamper);
+const NODES = fc.constantFrom({ slots: 1 }, { slots: 1 }, { slots: 2 });
+/** Claims that list one pod. With a head start, a job runs that the claim has left out and only one process has seen. */
+const FULL = fc.record({
+  slots: fc.constantFrom(2, 9),
+  caps: fc.constantFrom({ 'gpu-max-slots': '2' }, { 'gpu-max': '3' }, { 'gpu-max': '2' }),
+  mostListed: fc.constant(1),
+  headStart: fc.boolean(),
+});
+
+function safeAndLive(setups, tamper?) {
+  return fc.asyncProperty(setups, steps, async (setup, sequence) => {
+    const race = new Race(setup, tamper);
+    const { slots, caps = {} } = setup;
+    const check = () => {
+      if (race.running.length > slots) throw new Error('the node is double-booked');
+      if (race.running.length > caps['gpu-max-slots'] || race.gpusHeld > caps['gpu-max'])
+        throw new Error('the namespace is double-booked');
+    };
+    for (const step of setup.headStart ? ['bind b', 'bind c', 'finish c', 'release c'] : []) {
+      const [kind, job] = step.split(' ');
+      race.step({ kind, side: 0, job });
+      await race.drain();
+      race.watch(race.processes[0], Infinity);
+    }
     for (const step of sequence) {
       race.step(step);
       await settle();
-      if (race.running.length > slots) throw new Error('the node is double-booked');
+      check();
     }
     await race.drain();
-    if (race.running.length > slots) throw new Error('the node is double-booked');
+    check();
 
     // No slot has leaked: with every job over or fenced, one release empties the claim and the next job is bound.
     const [process] = race.processes;
     for (const job of JOBS) race.step({ kind: 'finish', side: 0, job });
-    race.step({ kind: 'release', side: 0, job: 'a' });
-    await race.drain();
-    expect(race.server.objects.has(LEASE)).toBe(false);
+    if (setup.mostListed) race.watch(process, Infinity);
+    for (const subject of ['gpu', NAMESPACE]) {
+      race.start(process.store.claims.release(subject, new Set(JOBS)));
+      await race.drain();
+    }
+    expect([...race.server.objects.keys()].filter((path) => path.includes('/leases/'))).toEqual([]);
     race.watch(process, Infinity);
     race.bind(process, 'last');
     await race.drain();
@@ -152,7 +198,10 @@ function safeAndLive(tamper?) {
 const RUNS = { seed: 7, numRuns: 600, endOnFailure: true };
 
 test('no interleaving of claims, binds, releases and lost replies double-books a node or leaks a slot', () =>
-  fc.assert(safeAndLive(), RUNS));
+  fc.assert(safeAndLive(NODES), RUNS));
+
+test('nor does any pass a limit in slots or GPUs when the claims are full', () =>
+  fc.assert(safeAndLive(FULL), { ...RUNS, numRuns: 200 }));
 
 test.each([
   [
@@ -165,6 +214,61 @@ test.each([
     (method, _path, body) => (method === 'DELETE' ? { preconditions: {} } : body),
   ],
 ])('the same search finds the double booking of %s', async (_name, tamper) => {
-  const result = await fc.check(safeAndLive(tamper), RUNS);
+  const result = await fc.check(safeAndLive(NODES, tamper), RUNS);
   expect(String(result.errorInstance)).toContain('double-booked');
+});
+
+test('the search finds the double booking of a full claim that does not say what it leaves out', async () => {
+  const tamper = (method, _path, body) =>
+    method === 'PUT' ? JSON.parse(JSON.stringify(body).replace('unlisted', 'ignored')) : body;
+  expect(String((await fc.check(safeAndLive(FULL, tamper), RUNS)).errorInstance)).toContain('double-booked');
+});
+
+test.each([
+  ['gpu-max-slots', '1100'],
+  ['gpu-max', '2200'],
+])('a %s of %s is reached and not passed by a burst of pods with the longest names', async (key, cap) => {
+  const names = Array.from({ length: 1150 }, (_, index) => `${index}`.padEnd(253, 'x'));
+  const race = new Race({ caps: { [key]: cap }, jobs: Object.fromEntries(names.map((name) => [name, 2])) });
+  // A pod that has lost too many races comes again, as it would through kube-scheduler.
+  for (let round = 0; round < 5; round++) {
+    const waiting = names.filter((name) => !race.server.objects.get(pathOfJob(name)).spec.nodeName);
+    waiting.forEach((name, index) => race.bind(race.processes[index % 2], name));
+    await race.drain({ watching: true });
+  }
+  expect([race.running.length, race.faults]).toEqual([1100, []]);
+  const claims = race.server.log.flatMap(({ object }) => readRecord('claim', object.metadata.annotations) ?? []);
+  expect(Math.max(...claims.map(({ holders }) => holders.length))).toBe(MOST_LISTED);
+});
+
+describe("a namespace's claim", () => {
+  async function boundBeside(claim) {
+    const race = new Race({ caps: { 'gpu-max': '3' } });
+    const annotations = { [CLAIM_NODE]: NAMESPACE, ...record('claim', { nonce: '', ...claim }) };
+    race.server.put(leaseOf(NAMESPACE), {
+      metadata: { name: claimName(NAMESPACE, 'gpu'), uid: 'own', annotations },
+      spec: {},
+    });
+    for (const job of ['b', 'c']) {
+      race.bind(race.processes[0], job);
+      await race.drain({ watching: true });
+    }
+    return race.running.map(({ metadata }) => metadata.name);
+  }
+
+  test('of an earlier release counts the GPUs of its holders', async () => {
+    expect(await boundBeside({ holders: [{ uid: 'a', name: 'a', namespace: 'test' }] })).toEqual(['b']);
+  });
+
+  test('is closed to a cache that is behind it, unless it was restored from another cluster', async () => {
+    expect(await boundBeside({ holders: [], unlisted: { version: '9999', lease: 'own' } })).toEqual([]);
+    expect(await boundBeside({ holders: [], unlisted: { version: '9999', lease: 'other' } })).toEqual(['b', 'c']);
+  });
+});
+
+test('pods that share a slot count as one job, with the GPUs that they ask for together', () => {
+  const [first, second] = [0, 4].map((gpus) => ({ uid: `${gpus}`, sharedSlot: 'shared', gpus }));
+  expect(new Tally([first]).with(first)).toEqual({ slots: 1, gpus: 1 });
+  expect(new Tally([first]).with(second)).toEqual({ slots: 1, gpus: 4 });
+  expect(new Tally([second, first]).with({ uid: 'alone', gpus: 0 })).toEqual({ slots: 2, gpus: 5 });
 });

@@ -84,6 +84,11 @@ describe('stored formats, version 1', () => {
     ['move', moveRecord, '{"v":1,"domain":"n","sequence":2}'],
     ['configured', configuredRecord, '{"v":1,"restarts":0}'],
     ['claim', claimRecord, '{"v":1,"nonce":"x","holders":[{"uid":"u","name":"n","namespace":"s"}]}'],
+    [
+      'claim',
+      claimRecord,
+      '{"v":1,"nonce":"x","holders":[{"uid":"u","name":"n","namespace":"s","gpus":2}],"unlisted":{"version":"7","lease":"l"}}',
+    ],
     ['run', runRecord, '{"v":1,"state":"failed","note":"timed out"}'],
     ['ledger', ledgerRecord, '{"v":1,"recent":[{"at":1,"node":"n","workload":"w"}],"rounds":{"w":{"at":1,"count":2}}}'],
     ['added', addedRecord, '{"v":1,"scheduler":"s","labels":{"a":"b"},"annotations":{"c":"d"},"antiAffinity":[{}]}'],
