@@ -1,6 +1,6 @@
 // The types of the pod fields that Berth reads. Other fields are kept, unchecked.
 import { z } from 'zod';
-import type { RawPod } from '../api/manifest.js';
+import type { PreferredPodTerm, RawPod } from '../api/manifest.js';
 
 const text = z.string().optional();
 const number = z.number().optional();
@@ -28,7 +28,7 @@ const podAffinity = z
         topologyKey: z.string(),
       }),
     ),
-    preferredDuringSchedulingIgnoredDuringExecution: list(z.unknown()),
+    preferredDuringSchedulingIgnoredDuringExecution: list(z.custom<PreferredPodTerm>()),
   })
   .optional();
 
@@ -107,7 +107,7 @@ export const podSchema: z.ZodType<RawPod> = z.looseObject({
       z.looseObject({
         name: z.string(),
         persistentVolumeClaim: z.looseObject({ claimName: z.string() }).optional(),
-        ephemeral: z.unknown().optional(),
+        ephemeral: z.custom<object>().optional(),
         emptyDir: z.looseObject({ medium: text }).optional(),
       }),
     ),

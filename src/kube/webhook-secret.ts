@@ -1,28 +1,13 @@
 // Keeps the webhook's certificate in a Secret, and its CA in the registration, so that no manifest has to hold either.
 // Every replica does this. Both writes carry the version that was read, so all end up with the same certificate.
 import { errorFields } from '../api/failures.js';
-import type { Manifest } from '../api/manifest.js';
+import type { RawRegistration, RawSecret } from '../api/manifest.js';
 import type { Log } from '../telemetry/log.js';
 import { hasCode, type Api } from './api.js';
 import { pause } from './reflector.js';
 
 const INTERVAL_MS = 5000;
 const RETRY_MS = 1000;
-
-interface RawSecret extends Manifest {
-  readonly data?: Readonly<Record<string, string>>;
-}
-
-interface RawRegistration extends Manifest {
-  readonly webhooks: readonly {
-    readonly name: string;
-    readonly clientConfig: {
-      readonly url?: string;
-      readonly service?: { readonly name: string; readonly namespace: string };
-      readonly caBundle?: string;
-    };
-  }[];
-}
 
 const decoded = (text = ''): string => Buffer.from(text, 'base64').toString();
 const encoded = (text: string): string => Buffer.from(text).toString('base64');

@@ -45,9 +45,8 @@ const AT_ONCE: Script = { runMs: 0, exitCode: 0 };
 
 export function boundPod({ metadata, spec, status }: RawPod): BoundPod | undefined {
   if (!spec.nodeName) return undefined;
-  const { restartPolicy = 'Always' } = spec;
-  const { deletionGracePeriodSeconds = 0 } = metadata as { deletionGracePeriodSeconds?: number };
-  const { terminationGracePeriodSeconds = 30 } = spec as { terminationGracePeriodSeconds?: number };
+  const { restartPolicy = 'Always', terminationGracePeriodSeconds = 30 } = spec;
+  const { deletionGracePeriodSeconds = 0 } = metadata;
   return {
     uid: metadata.uid ?? '',
     namespace: metadata.namespace ?? '',
@@ -75,11 +74,7 @@ export function isFinished(pod: BoundPod): boolean {
   return pod.phase === 'Succeeded' || pod.phase === 'Failed';
 }
 
-function boundContainer(
-  container: Container & { image?: string },
-  role: BoundContainer['role'],
-  restartPolicy: string,
-): BoundContainer {
+function boundContainer(container: Container, role: BoundContainer['role'], restartPolicy: string): BoundContainer {
   const command = [...(container.command ?? []), ...(container.args ?? [])].join(' ');
   const [trap = '', handler, code] = /trap '(exit (\d+))?' TERM/.exec(command) ?? [];
   const isDeaf = trap !== '' && handler === undefined;
