@@ -10,7 +10,7 @@ import { AS_IT_IS, BODY_LIMIT_MIB, parseReview, reviewReply, type Review, type V
 
 /** Calls that may be open at once. A Job's controller creates up to 500 pods in one batch. */
 export const MOST_CALLS = 512;
-/** Those of them that are with the reviewer. */
+/** Calls that may be with the main thread's reviewer at once. */
 const MOST_REVIEWS = 16;
 
 export type Result = 'ok' | 'invalid' | 'overloaded' | 'error';

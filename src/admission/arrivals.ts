@@ -1,11 +1,9 @@
+import { WEBHOOK } from '../api/timing.js';
 import type { Cluster } from '../cache/cluster.js';
-
-/** A pod that has not appeared by then was refused after the webhook had seen it. */
-const EXPIRY_MS = 5000;
 
 /**
  * Counts the pods that take a slot and were admitted, until the watch shows them. In a burst that is most of the
- * queue. A pod has no UID at admission, so any new one is taken for the oldest.
+ * queue. A pod has no UID at admission, so each new pod in the watch is taken to be the one admitted first.
  */
 export class Arrivals {
   private readonly admitted: number[] = [];
@@ -22,7 +20,7 @@ export class Arrivals {
   }
 
   unseen(now: number): number {
-    while ((this.admitted[0] ?? now) < now - EXPIRY_MS) this.admitted.shift();
+    while ((this.admitted[0] ?? now) < now - WEBHOOK.unseenPodMs) this.admitted.shift();
     return this.admitted.length;
   }
 }

@@ -42,7 +42,7 @@ const PROBED: Outcome = {
 
 /** Decides what the webhook adds to an object and says of it. It does no I/O. */
 export class Reviewer {
-  /** Apart from the cache's, whose shared parts would be pushed out by pods that are never created. */
+  /** Not the cache's slimmer: pods that are never created would push out the parts that it shares between real pods. */
   private readonly slimmer: Slimmer;
   private readonly arrivals: Arrivals;
   /** The labels that mark a pod as made by Berth. */

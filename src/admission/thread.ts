@@ -3,7 +3,7 @@ import { Server } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { parentPort, workerData } from 'node:worker_threads';
 import { messageOf, UserError } from '../api/errors.js';
-import { TIMEOUT_SECONDS } from '../api/review.js';
+import { WEBHOOK } from '../api/timing.js';
 import { close, listen, type Address } from '../extender/listen.js';
 import { admissionApp, MOST_CALLS, type Result } from './app.js';
 import { readCertificate, type Certificate, type CertificateFiles } from './certificate.js';
@@ -11,7 +11,7 @@ import type { Review, Verdict } from './wire.js';
 
 export interface ThreadData {
   readonly address: Address;
-  /** Without them, the certificate comes in a message. */
+  /** Without files, the certificate comes in a message. */
   readonly files: CertificateFiles | undefined;
 }
 
@@ -28,11 +28,6 @@ export type ToThread =
   | { readonly type: 'certificate'; readonly certificate: Certificate }
   | { readonly type: 'stop' };
 
-const RELOAD_MS = 1000;
-const REPORT_MS = 100;
-/** For a handshake, and for a request to arrive. The API server has given up long before. */
-const PATIENCE_MS = 5000;
-
 const post = (message: FromThread): void => parentPort?.postMessage(message);
 
 async function run({ address, files }: ThreadData): Promise<void> {
@@ -48,11 +43,12 @@ async function run({ address, files }: ThreadData): Promise<void> {
     if (calls.push(call) > 1) return;
     setTimeout(() => {
       post({ type: 'calls', calls: calls.splice(0) });
-    }, REPORT_MS);
+    }, WEBHOOK.reportMs);
   });
 
   let certificate = files && readCertificate(files);
-  const timeouts = { handshakeTimeout: PATIENCE_MS, requestTimeout: PATIENCE_MS, connectionsCheckingInterval: 1000 };
+  const { arrivalMs, checkMs } = WEBHOOK;
+  const timeouts = { handshakeTimeout: arrivalMs, requestTimeout: arrivalMs, connectionsCheckingInterval: checkMs };
   const server = await listen(app, address, { ...certificate, ...timeouts });
   if (!(server instanceof Server)) throw new Error('the server does not use TLS');
   server.maxConnections = 2 * MOST_CALLS;
@@ -74,11 +70,11 @@ async function run({ address, files }: ThreadData): Promise<void> {
     } catch (error) {
       if (fault !== messageOf(error)) post({ type: 'bad-certificate', message: (fault = messageOf(error)) });
     }
-  }, RELOAD_MS);
+  }, WEBHOOK.reloadMs);
 
   parentPort?.on('message', (message: ToThread) => {
     if (message.type === 'stop') {
-      void close(server, TIMEOUT_SECONDS * 1000).then(() => process.exit());
+      void close(server, WEBHOOK.timeoutSeconds * 1000).then(() => process.exit());
     } else if (message.type === 'certificate') {
       if (message.certificate.cert !== certificate?.cert) use(message.certificate);
     } else {

@@ -2,15 +2,13 @@
 import { Worker } from 'node:worker_threads';
 import { UserError } from '../api/errors.js';
 import { errorFields } from '../api/failures.js';
+import { WEBHOOK } from '../api/timing.js';
 import type { Log } from '../telemetry/log.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { certificateOf } from './certificate.js';
 import { Reviewer, type Surroundings } from './reviewer.js';
 import type { FromThread, ThreadData, ToThread } from './thread.js';
 import type { Review, Verdict } from './wire.js';
-
-/** The longest that reviews run without a break. One that has begun is finished. */
-const SLICE_MS = 4;
 
 export interface WebhookRuntime extends Surroundings {
   readonly log: Log;
@@ -23,7 +21,7 @@ export class Webhook {
   private readonly thread: Worker;
   private readonly ended: Promise<unknown>;
   private pausedAt = 0;
-  /** Whether it has a certificate and its thread runs. */
+  /** Whether the webhook has a certificate and its thread runs. */
   serving = false;
   /** The port, once it is open. Rejects if the address or the certificate is bad. */
   readonly listening: Promise<number>;
@@ -66,8 +64,8 @@ export class Webhook {
     const { log, metrics } = this.runtime;
     if (message.type === 'review') {
       if (this.queue.push(message) > 1) return;
-      // One that comes alone does not wait for the rest of this turn of the event loop.
-      if (performance.now() > this.pausedAt + 2 * SLICE_MS) this.work();
+      // A review that comes alone does not wait for the rest of this turn of the event loop.
+      if (performance.now() > this.pausedAt + 2 * WEBHOOK.sliceMs) this.work();
       else setImmediate(this.work);
     } else if (message.type === 'calls') {
       for (const [result, seconds] of message.calls) {
@@ -83,10 +81,10 @@ export class Webhook {
     }
   }
 
-  /** Runs for half as long as everything else just has, so that placement keeps most of a busy thread. */
+  /** Reviews for half as long as the thread has just spent on other work, so that placement keeps most of a busy thread. */
   private readonly work = (): void => {
     const now = performance.now();
-    const deadline = now + Math.min(SLICE_MS, (now - this.pausedAt) / 2);
+    const deadline = now + Math.min(WEBHOOK.sliceMs, (now - this.pausedAt) / 2);
     for (let next = this.queue.shift(); next; next = performance.now() < deadline ? this.queue.shift() : undefined) {
       this.post({ type: 'verdict', id: next.id, verdict: this.decide(JSON.parse(next.json) as Review) });
     }

@@ -1,6 +1,7 @@
-// Every time and count that scheduling goes by, each with its reason. `placement.offerTimeout` is in the config.
+// Every fixed timeout, pause and period, each with its reason. Those that a user can set are in the config, and those that
+// decide the order of the queue are in queue/timing.ts.
 
-// Calls. Filter calls are serial, so whatever one waits for holds up every pod behind it.
+// kube-scheduler's calls. Filter calls are serial, so a call that waits holds up every pod behind it.
 
 /** For Berth's own watch to show the pod that kube-scheduler asks about. */
 export const CATCH_UP_MS = 200;
@@ -8,7 +9,7 @@ export const CATCH_UP_MS = 200;
 export const CHOICE_MS = 200;
 /** The longest that a repeated rejection is held, to leave the CPU to other pods. */
 export const GIVE_WAY_MS = 20;
-/** Only a pod this young is worth waiting for a reconciler. Its age is known to the second. */
+/** A filter call waits for a reconciler only if its pod is this young. A pod's age is known to the second. */
 export const YOUNG_MS = 2500;
 /** For planning the queue ahead of the pod. After this the pod is parked, and woken when its turn has come. */
 export const QUEUE_AHEAD_MS = 40;
@@ -16,7 +17,7 @@ export const QUEUE_AHEAD_MS = 40;
 export const PLENTY_MS = 1000;
 /** For judging the nodes of one preempt call. The rest are vetoed. */
 export const PREEMPT_MS = 60;
-/** A gap in the view that a preempt call sits out. It is within kube-scheduler's timeout for a call. */
+/** The longest that a preempt call waits for a stale cache to recover. It is within kube-scheduler's timeout for a call. */
 export const GAP_MS = 8000;
 /** For kube-scheduler to take in a nomination that its watch brings at the same time as Berth's. */
 export const NOMINATION_LAG_MS = 2;
@@ -29,11 +30,11 @@ export const IN_USE_MS = 300_000;
 
 // Nominated
 
-/** kube-scheduler retries most parked pods by itself, and a write would make their Binding start again. */
+/** Before Berth wakes a parked pod. kube-scheduler retries most by itself, and a write would make their Binding start again. */
 export const HEAD_START_MS = 100;
-/** The leader stands in when no kube-scheduler calls it, as after a restart. The replica in use goes first. */
+/** Before a leader that no kube-scheduler calls wakes a parked pod. The replica that is called gets to do so first. */
 export const STAND_IN_MS = 1500;
-/** A nomination can be lost to a rejection that was already under way, or come before kube-scheduler sees the room. */
+/** The pause before each try at waking a pod. A nomination can be lost to a rejection that was already under way, or come before kube-scheduler sees the room. */
 export const WAKE_DELAYS_MS: readonly number[] = [0, 20, 150, 600];
 /** A retry without a nomination may first have to wait out a second of backoff. */
 export const PLAIN_RETRY_MS = 1500;
@@ -62,9 +63,9 @@ export const WAVE = { leastBacklog: 100, msPerPod: 1, longestMs: 500, mostCalls:
 export const VOLUME_MS = 660_000;
 /** The timeout of the bind call in the generated KubeSchedulerConfiguration. */
 export const PERMIT_MS = 168 * 3_600_000;
-/** Most members of a group arrive within milliseconds, and are not worth a write that says so. */
+/** Before a pod's status says that it waits for its group. Most members arrive within milliseconds, and are not worth that write. */
 export const QUIET_MS = 1000;
-/** Each member beyond this many adds PER_MEMBER_MS to that. */
+/** Each member beyond this many adds PER_MEMBER_MS to QUIET_MS. */
 export const SMALL_GROUP = 20;
 /** So does each pod in kube-scheduler's queue, behind which a member may be, up to this many. */
 export const LONG_BACKLOG = 200;
@@ -96,7 +97,7 @@ export const LONGEST_PAUSE_MS = 300_000;
 /** After this many refused nodes, only those that kube-scheduler itself offers are trusted. */
 export const MOST_REFUSALS = 3;
 
-// The background
+// Placement in the background
 
 /** A slice of the walk through the queue. It starts again at the head each time, so that the order holds. */
 export const WALK_MS = 4;
@@ -106,3 +107,136 @@ export const PARKED_SWEEP_MS = 1000;
 export const ORPHAN_MS = 900;
 /** For kube-scheduler to see that a nomination is gone, and to report an attempt that it had begun before. */
 export const SETTLE_MS = 300;
+
+// Berth's calls to the API server
+
+export const API = {
+  /** For one request, its reply's body included. The API server's own limit is 60 s, which would hold a bind too long. */
+  requestMs: 15_000,
+  /** For one page of a list, which the API server may take all of its own 60 s to serve. */
+  pageMs: 60_000,
+  /** Idle connections are dropped before the API server's 90 s, so that no request races the server's close. */
+  idleMs: 60_000,
+  /** Credentials are read again this often, since a kubelet replaces a token's file before the token expires. */
+  credentialsMs: 60_000,
+  /** For a kubeconfig's credential plugin. Long enough for a person to log in with a browser. */
+  loginMs: 300_000,
+  /** The longest Retry-After that is obeyed. The API server asks for about half of this at most, but a proxy may ask for anything. */
+  longestRetryAfterMs: 60_000,
+};
+export const WATCH = {
+  /** The longest that a watch's events keep the event loop, which kube-scheduler's calls need too. */
+  sliceMs: 5,
+  /** A server that is shutting down ends each watch at once. After a watch as short as this, the next waits `restMs`. */
+  shortMs: 500,
+  restMs: 200,
+  /** The pause after a failed watch doubles from the first to the longest, which is short since no pod is placed meanwhile. */
+  firstRetryMs: 50,
+  longestRetryMs: 3000,
+  /** The server is asked to end a watch after a third of `cache.staleAfter`. One that outlasts twice that and this slack is dead. */
+  slackMs: 1000,
+  /** The length of a watch outside `berth serve`, where no config sets it. It bounds how long a dead connection goes unnoticed. */
+  onlookerSeconds: 30,
+  /** A tenant may read its own Namespace but not watch it, so `berth ui` reads the Namespace this often. */
+  namespacePollMs: 3000,
+};
+/** The longest pause between two looks at the election's Lease. A standby looks more often, to take over soon after a release. */
+export const ELECTION = { leaderMs: 3000, standbyMs: 1000 };
+/** The API server keeps an Event for an hour. An Event that still applies is written again before then. */
+export const EVENT_RENEW_MS = 45 * 60_000;
+
+// Berth's servers
+
+export const SERVER = {
+  /** Go's client reuses a connection for 90 s, and must never find it closed. */
+  keepAliveMs: 120_000,
+  /** TCP probes begin after this much silence. They end the held binds of a kube-scheduler whose machine has vanished. */
+  tcpProbeMs: 30_000,
+  /** Large bodies are read one at a time, so a sender that stalls is cut off after this long. */
+  largeBodyMs: 30_000,
+  /** A server that is stopping closes its idle connections this often, since Node closes only those that are idle at first. */
+  drainMs: 20,
+};
+export const WEBHOOK = {
+  /** After this long the API server creates the object without Berth's answer. Every new pod may wait so long if Berth hangs. */
+  timeoutSeconds: 2,
+  /** For a handshake, and for a request to arrive, checked every `checkMs`. The API server has given up long before. */
+  arrivalMs: 5000,
+  checkMs: 1000,
+  /** The longest that reviews keep the main thread from placement. A review that has begun is finished. */
+  sliceMs: 4,
+  /** The webhook's thread gathers metrics for this long, so that a flood of calls is no flood of messages. */
+  reportMs: 100,
+  /** An admitted pod that the watch has not shown by then was refused after the webhook had seen it. */
+  unseenPodMs: 5000,
+  /** Between two reads of the certificate's files. It is also the pause after a failed read of its Secret. */
+  reloadMs: 1000,
+  /** Between two checks that cost API requests: of the Secret and the registration, and of the way to the webhook. */
+  recheckMs: 5000,
+};
+
+// Reconcilers and the evictor
+
+export const BACKGROUND = {
+  /** The longest that background work keeps the event loop, which kube-scheduler's calls need too. */
+  sliceMs: 2,
+  /** A pass rests this many times as long as it ran, up to `longestRestMs`, so that it takes only a share of the process. */
+  restFactor: 3,
+  longestRestMs: 2000,
+  /** Before a pass that threw runs again, so that a lasting fault is no hot loop. */
+  retryMs: 1000,
+};
+export const RECONCILE = {
+  /** Every object is reconciled this often, in case an event was missed. */
+  sweepMs: 60_000,
+  /** The least time between two runs of `reconcileAll`, which every change asks for and which reads the whole queue. */
+  restMs: 500,
+  /** The pause after a failure doubles from the first to the longest. Most failures are conflicts, which are over at once. */
+  firstRetryMs: 50,
+  longestRetryMs: 5000,
+  /** For this long after a slot was taken, writes that only describe the queue give way to placement. */
+  busyMs: 1000,
+};
+export const EVICTOR = {
+  /** The window of the limits `evictor.max*PerMinute`. */
+  windowMs: 60_000,
+  /** The plugins are asked for faults this often even if nothing changes, since some cures come with time alone. */
+  sweepMs: 10_000,
+  /** The least time between two passes, so that a burst of changes shares one pass. */
+  restMs: 50,
+  /** Before a fault is judged again, so that the cache shows what the last attempt wrote. */
+  recheckMs: 250,
+  /** Each refusal in a row adds a step to the pause before the next attempt. No watch says when a budget or limit allows one. */
+  retryStepMs: 1000,
+  longestRetryMs: 5000,
+  /** After a search for an eviction that can wait, the next such search waits this many times as long as that one took. */
+  balanceRestFactor: 10,
+};
+
+// The sandbox
+
+export const SANDBOX = {
+  /** For a program to become ready, or a whole collection to be deleted, on a small and busy machine. */
+  slowMs: 120_000,
+  /** For any other condition. A wait that runs out is a failure, so it errs on the long side. */
+  waitMs: 60_000,
+  /** The pause between two looks at a condition grows from the first to the longest, since most come true at once. */
+  firstPollMs: 5,
+  longestPollMs: 100,
+  /** For one health check, which is then made again. */
+  probeMs: 5000,
+  /** From SIGTERM to SIGKILL. */
+  stopMs: 10_000,
+  /** An install says this often that it is still working. */
+  progressMs: 10_000,
+};
+export const SIMULATED_KUBELET = {
+  /** From an exit to what follows it: a restart, the stop of the sidecars or the phase. A real kubelet takes a second or more. */
+  lagMs: 20,
+  /** Before a container that failed by itself runs again. A real kubelet's 10 s would slow the tests. */
+  restartMs: 1000,
+  /** After a failed write of a pod's status. */
+  retryMs: 250,
+};
+/** setTimeout fires at once when given more than this, which is 24 days. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;

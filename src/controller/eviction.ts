@@ -73,7 +73,7 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
 
   if (!(await attempt.stillWanted())) return 'outdated';
   await executor.perform(attempt.eviction.record ?? [], allowed);
-  // Written first and by compare-and-swap, so that neither a crash nor a second leader gets round a limit.
+  // The ledger is written before the eviction and by compare-and-swap, so that neither a crash nor a second leader gets round a limit.
   const charged = charge(ledger, unlimited ? [] : victims, attempt.onset, config.evictor, runtime.now());
   const annotations = ledgerRecord.write(startCooldowns(charged, attempt.eviction, runtime.now()));
   await leases.swap(name, lease?.metadata, { labels: { [LEDGER_LABEL]: 'evictions' }, annotations });
@@ -90,7 +90,7 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
     }
     return 'evicted';
   } finally {
-    // Those that were evicted are told so, whatever became of the rest.
+    // Each evicted pod gets its Event, even if a later victim's eviction failed.
     await executor.perform(notices);
   }
 }

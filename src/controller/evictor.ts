@@ -1,6 +1,7 @@
 import { messageOf } from '../api/errors.js';
 import { errorFields } from '../api/failures.js';
 import { keyOf } from '../api/refs.js';
+import { EVICTOR } from '../api/timing.js';
 import { isAlive, type Pod } from '../cache/pod.js';
 import { warn } from '../framework/actions.js';
 import type { Eviction, Finding, Remedy, View } from '../framework/plugin.js';
@@ -12,12 +13,6 @@ import type { Onset } from './limits.js';
 import { mayEvict, type Runtime } from './runtime.js';
 import { Pass, type RunInSlices } from './timers.js';
 
-const SWEEP_MS = 10_000;
-const RECHECK_MS = 250;
-const LONGEST_RETRY_MS = 5000;
-/** After a finding that can wait, the next such waits this many times as long as it took. */
-const BALANCE_REST_FACTOR = 10;
-
 /** The extension point that a finding comes from. Only a violation has a grace, and counts against its workload. */
 type Origin = 'violations' | 'postFilter' | 'balance';
 
@@ -28,7 +23,7 @@ interface Case extends Onset {
   notBefore: number;
   judgedAt: number;
   refusals: number;
-  /** Set when it was found to have no cure. It is judged again only when this says that something has changed. */
+  /** Set when the fault was found to have no cure: the state in which it was judged. Only a change to that has it judged again. */
   incurable: { readonly revision: number; readonly finding: Finding; readonly unfit: Remedy['unfit'] } | undefined;
   outcome: Outcome | 'error' | undefined;
   /** In a dry run, the pods that would be gone by now. */
@@ -51,7 +46,7 @@ export class Evictor {
     private readonly runtime: Runtime,
     private readonly executor: Executor,
   ) {
-    this.pass = new Pass('evictor', (inSlices) => this.run(inSlices), runtime.timers, 50);
+    this.pass = new Pass('evictor', (inSlices) => this.run(inSlices), runtime.timers, EVICTOR.restMs);
     runtime.cluster.subscribe(() => {
       this.revision++;
       this.pass.request();
@@ -65,7 +60,7 @@ export class Evictor {
 
   /** Call often. */
   tick(): void {
-    if (this.watching === mayEvict(this.runtime) && performance.now() < this.sweptAt + SWEEP_MS) return;
+    if (this.watching === mayEvict(this.runtime) && performance.now() < this.sweptAt + EVICTOR.sweepMs) return;
     this.sweptAt = performance.now();
     this.revision++;
     this.pass.request();
@@ -111,7 +106,7 @@ export class Evictor {
     return this.unseen.size > 0;
   }
 
-  /** What the plugins find now, each with its case. Those that can wait come last, the longest unjudged first. */
+  /** What the plugins find now, each with its case. Findings of `balance` come last, the longest unjudged first. */
   private *find(): Work<[Finding, Case][]> {
     const { runtime } = this;
     const view = viewOf(runtime, runtime.now());
@@ -173,22 +168,25 @@ export class Evictor {
       outcome = isOutdated(error) ? 'outdated' : 'error';
       if (outcome === 'error') {
         runtime.log.warn({ pod: keyOf(finding.pod), ...errorFields(error) }, 'cannot evict');
-        // An admission policy's refusal, say, is for the pod's owner to read. But it names the victim.
+        // The error, such as an admission policy's refusal, names the victim, so another namespace must not read it.
         const words = isForeign ? "it is in another namespace, and Berth's log has the cause" : messageOf(error);
         await this.executor.perform([warn(finding.pod, 'EvictionBlocked', `An eviction failed: ${words}`)]);
       }
     }
-    // An eviction counts for each pod. Anything else counts once, however often it is tried.
+    // `attempt` counts each evicted pod. Any other outcome counts once, however often it is repeated.
     if (outcome && outcome !== known.outcome && outcome !== 'evicted' && outcome !== 'outdated') {
       runtime.metrics.evictions.inc({ reason: finding.reason, result: outcome });
     }
     const refused = outcome !== undefined && outcome !== 'evicted' && outcome !== 'outdated';
     if (known.origin === 'balance')
-      this.balanceAt = runtime.now() + Math.min((runtime.now() - known.judgedAt) * BALANCE_REST_FACTOR, SWEEP_MS);
+      this.balanceAt =
+        runtime.now() + Math.min((runtime.now() - known.judgedAt) * EVICTOR.balanceRestFactor, EVICTOR.sweepMs);
     known.outcome = outcome;
     known.refusals = refused ? known.refusals + 1 : 0;
     known.incurable = outcome === undefined ? { revision, finding, unfit } : undefined;
-    known.notBefore = runtime.now() + (refused ? Math.min(1000 * known.refusals, LONGEST_RETRY_MS) : RECHECK_MS);
+    known.notBefore =
+      runtime.now() +
+      (refused ? Math.min(EVICTOR.retryStepMs * known.refusals, EVICTOR.longestRetryMs) : EVICTOR.recheckMs);
     if (outcome !== undefined) this.pass.request(known.notBefore - runtime.now());
   }
 

@@ -24,7 +24,7 @@ export function isOutdated(error: unknown): boolean {
 /** Carries out what the plugins plan. */
 export class Executor {
   private readonly events: Events;
-  /** The last version of each object that a write of ours replaced. A write against it could only fail. */
+  /** By UID, the last resourceVersion that this process has overwritten. Another write at that version could only fail. */
   private readonly replaced = new LRUCache<string, string>({ max: 5000 });
 
   constructor(private readonly runtime: Runtime) {

@@ -1,4 +1,5 @@
 // The evictor's limits, as pure functions of its ledger.
+import { EVICTOR } from '../api/timing.js';
 import type { Config } from '../config/schema.js';
 import { cooldownKeyOf, isCoolingDown, type Ledger } from '../cache/ledger.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
@@ -8,12 +9,11 @@ type Limits = Config['evictor'];
 
 export const EMPTY_LEDGER: Ledger = { recent: [], rounds: {} };
 
-const MINUTE = 60_000;
 /** Keeps the ledger within the size of an annotation. */
 const MOST_ENTRIES = 500;
 const MOST_COOLDOWNS = 2000;
 
-/** When a violation was first seen. `inherited` means that it may be older than this process's watch on it. */
+/** When a violation was first seen. `inherited` means that it was there when this process began to lead, so it may be older. */
 export interface Onset {
   readonly since: number;
   readonly inherited: boolean;
@@ -27,8 +27,8 @@ export function givenUp(ledger: Ledger, victims: readonly Pod[], limits: Limits,
 }
 
 /**
- * The config key of a limit that forbids the eviction. Victims go together, so they may overshoot one that is not used
- * up. A move that only makes room may not, unless it has begun.
+ * The config key of a limit that forbids the eviction. Victims that go together may overshoot a limit that is not used up
+ * yet. An eviction with a cooldown, which only defragments, must fit whole, unless it resumes one that was cut short.
  */
 export function spentLimit(
   ledger: Ledger,
@@ -37,7 +37,7 @@ export function spentLimit(
   now: number,
 ): string | undefined {
   const coming = cooldown && !cooldown.resumed ? victims.map((victim) => entryOf(victim, now)) : undefined;
-  const recent = [...ledger.recent.filter(({ at }) => at > now - MINUTE), ...(coming ?? [])];
+  const recent = [...ledger.recent.filter(({ at }) => at > now - EVICTOR.windowMs), ...(coming ?? [])];
   const passes = ({ length }: readonly unknown[], limit: number): boolean => length + (coming ? 0 : 1) > limit;
   if (passes(recent, Math.min(limits.maxPerMinute, MOST_ENTRIES))) return 'evictor.maxPerMinute';
   for (const victim of victims) {
@@ -53,7 +53,7 @@ function entryOf(victim: Pod, at: number): Ledger['recent'][number] {
   return { at, node: victim.nodeName ?? '', workload: workloadOf(victim) };
 }
 
-/** The ledger after these evictions. A preemption has no onset, and is not held against its victim. */
+/** The ledger after these evictions. Only a violation has an `onset`, and counts towards giving up on the victim's workload. */
 export function charge(
   ledger: Ledger,
   victims: readonly Pod[],
@@ -75,7 +75,7 @@ export function charge(
   const added = victims.map((victim) => entryOf(victim, now));
   return {
     ...ledger,
-    recent: [...ledger.recent.filter(({ at }) => at > now - MINUTE), ...added].slice(-MOST_ENTRIES),
+    recent: [...ledger.recent.filter(({ at }) => at > now - EVICTOR.windowMs), ...added].slice(-MOST_ENTRIES),
     rounds: Object.fromEntries(
       [...rounds].sort((a, b) => b[1].count - a[1].count || b[1].at - a[1].at).slice(0, MOST_ENTRIES),
     ),

@@ -1,4 +1,5 @@
 import { errorFields } from '../api/failures.js';
+import { RECONCILE } from '../api/timing.js';
 import type { Change } from '../cache/cluster.js';
 import type { Reconciler } from '../framework/plugin.js';
 import { viewOf } from '../framework/view.js';
@@ -7,10 +8,6 @@ import { isOutdated, type Executor } from './executor.js';
 import { mayReconcile, type Runtime } from './runtime.js';
 import { Pass, type RunInSlices } from './timers.js';
 import { WorkQueue } from './work-queue.js';
-
-const SWEEP_MS = 60_000;
-/** Between two runs of `reconcileAll`. */
-const REST_MS = 500;
 
 /** Runs the plugins' reconcilers while this replica leads and its view is fresh. */
 export class Reconcilers {
@@ -26,7 +23,7 @@ export class Reconcilers {
   ) {
     this.all = runtime.plugins.flatMap(({ reconcilers = [] }) => reconcilers);
     this.sweeper = new Pass('reconcilers', (inSlices) => inSlices(this.sweep()), runtime.timers);
-    this.whole = new Pass('reconcile-all', (inSlices) => this.reconcileAll(inSlices), runtime.timers, REST_MS);
+    this.whole = new Pass('reconcile-all', (inSlices) => this.reconcileAll(inSlices), runtime.timers, RECONCILE.restMs);
     this.queue = new WorkQueue(runtime.timers, (key, error) => {
       runtime.log[isOutdated(error) ? 'debug' : 'warn']({ key, ...errorFields(error) }, 'reconcile failed');
     });
@@ -39,7 +36,7 @@ export class Reconcilers {
 
   /** Call often. It makes up for whatever was passed over while this replica could not act. */
   tick(): void {
-    if (!this.isActive() || performance.now() < this.sweptAt + SWEEP_MS) return;
+    if (!this.isActive() || performance.now() < this.sweptAt + RECONCILE.sweepMs) return;
     this.sweptAt = performance.now();
     this.sweeper.request();
     this.whole.request();
@@ -51,7 +48,7 @@ export class Reconcilers {
       if (!plugin.reconcileAll || !this.isActive()) continue;
       const { actions, recheckAt } = await inSlices(plugin.reconcileAll(viewOf(runtime, runtime.now())));
       if (recheckAt !== undefined) this.whole.request(recheckAt - runtime.now());
-      // A write that came too late means a change, which brings the next run.
+      // An outdated write means that an object has changed, and that change asks for the next run.
       await this.executor
         .perform(actions, () => this.isActive())
         .catch((error: unknown) => {

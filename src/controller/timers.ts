@@ -1,16 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorFields } from '../api/failures.js';
+import { BACKGROUND, LONGEST_TIMER_MS } from '../api/timing.js';
 import type { Work } from '../framework/work.js';
 import type { Log } from '../telemetry/log.js';
-
-/** setTimeout fires at once when given more than 24 days. */
-const LONGEST_DELAY_MS = 2 ** 31 - 1;
-/** The longest that background work keeps the event loop, which kube-scheduler's calls need too. */
-const SLICE_MS = 2;
-/** Background work rests this many times as long as it ran, so that it can take only a share of the process. */
-const REST_FACTOR = 3;
-const LONGEST_REST_MS = 2000;
-const RETRY_MS = 1000;
 
 /** The process's timer queue. Each key has at most one task. */
 export class Timers {
@@ -37,7 +29,7 @@ export class Timers {
     };
     this.pending.set(
       key,
-      setTimeout(() => void run(), Math.min(Math.max(0, Math.ceil(delayMs)), LONGEST_DELAY_MS)).unref(),
+      setTimeout(() => void run(), Math.min(Math.max(0, Math.ceil(delayMs)), LONGEST_TIMER_MS)).unref(),
     );
   }
 
@@ -64,7 +56,7 @@ export class Pass {
     private readonly leastRestMs = 0,
   ) {}
 
-  /** A pass forgets all requests made before it, so it must ask again for the later ones that it still wants. */
+  /** Asks for a pass within this time. A pass clears every earlier request, so it must repeat those that are not due yet. */
   request(afterMs = 0): void {
     const due = Math.max(performance.now() + afterMs, this.restUntil);
     if (due >= this.due) return;
@@ -81,11 +73,12 @@ export class Pass {
     try {
       await this.pass((work) => this.inSlices(work));
     } catch (error) {
-      this.request(RETRY_MS);
+      this.request(BACKGROUND.retryMs);
       throw error;
     } finally {
       this.restUntil =
-        performance.now() + Math.max(this.leastRestMs, Math.min(this.busy.total * REST_FACTOR, LONGEST_REST_MS));
+        performance.now() +
+        Math.max(this.leastRestMs, Math.min(this.busy.total * BACKGROUND.restFactor, BACKGROUND.longestRestMs));
       this.running = false;
       if (this.due !== Infinity) this.arm();
     }
@@ -94,13 +87,13 @@ export class Pass {
   private async inSlices<T>(work: Work<T>): Promise<T> {
     const { busy } = this;
     for (;;) {
-      if (busy.unrested >= SLICE_MS) {
-        await sleep(SLICE_MS, undefined, { ref: false });
+      if (busy.unrested >= BACKGROUND.sliceMs) {
+        await sleep(BACKGROUND.sliceMs, undefined, { ref: false });
         busy.unrested = 0;
       }
       const started = performance.now();
       let step = work.next();
-      while (!step.done && performance.now() - started + busy.unrested < SLICE_MS) step = work.next();
+      while (!step.done && performance.now() - started + busy.unrested < BACKGROUND.sliceMs) step = work.next();
       const spent = performance.now() - started;
       busy.total += spent;
       busy.unrested += spent;

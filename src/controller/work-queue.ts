@@ -1,9 +1,9 @@
+import { BACKGROUND, RECONCILE } from '../api/timing.js';
 import type { Timers } from './timers.js';
 
 const WORKERS = 32;
-const BATCH_MS = 2;
 
-/** Resolves to the time in which the key wants another turn, if it does. Undefined means that there was nothing to do. */
+/** Resolves to the delay after which the task wants to run again, if it does. No promise means that it had nothing to do. */
 type Task = () => Promise<number | undefined> | undefined;
 
 /** Runs each key when asked, never twice at once, and again with backoff after a failure. */
@@ -31,7 +31,7 @@ export class WorkQueue {
     setImmediate(() => {
       this.scheduled = false;
       // In slices, so that kube-scheduler's calls are answered during a sweep.
-      const end = performance.now() + BATCH_MS;
+      const end = performance.now() + BACKGROUND.sliceMs;
       for (const [key, work] of this.ready) {
         if (this.running.size >= WORKERS || performance.now() > end) break;
         this.ready.delete(key);
@@ -55,7 +55,7 @@ export class WorkQueue {
     } catch (error) {
       const failures = this.failures.get(key) ?? 0;
       this.failures.set(key, failures + 1);
-      delay = Math.min(50 * 2 ** failures, 5000);
+      delay = Math.min(RECONCILE.firstRetryMs * 2 ** failures, RECONCILE.longestRetryMs);
       this.failed(key, error);
     }
     this.running.delete(key);

@@ -4,12 +4,12 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import express from 'express';
 import pLimit from 'p-limit';
 import { messageOf } from '../api/errors.js';
+import { SERVER } from '../api/timing.js';
 import { BadRequest, BIND_LIMIT_KIB, BODY_LIMIT_MIB, tooLarge } from './limits.js';
 
 /** Above this a body is large. kube-scheduler's usual call, a pod and a sample of node names, is under 50 kB. */
 const SMALL_BYTES = 256 * 2 ** 10;
 export const MAX_WAITING = 64;
-const TURN_MS = 30_000;
 
 type Middleware = (request: IncomingMessage, response: ServerResponse, next: (error?: unknown) => void) => void;
 
@@ -19,7 +19,7 @@ export function bindBody(): Middleware {
 
 /**
  * For the calls that carry a pod and nodes. Large bodies, and those of unknown length, are read and answered one at a
- * time; the others among them stay unread in their sockets. A small call waits for none of them.
+ * time, while the other large bodies stay unread in their sockets. A small body never waits.
  */
 export function podBody(limitMib = BODY_LIMIT_MIB): Middleware {
   const read = bytes(limitMib * 2 ** 20, () => tooLarge('the request', limitMib, 'MiB'));
@@ -33,7 +33,7 @@ export function podBody(limitMib = BODY_LIMIT_MIB): Middleware {
       inTurn(async () => {
         if (request.socket.destroyed) return;
         const over = new AbortController();
-        const cutOff = setTimeout(() => request.socket.destroy(), TURN_MS);
+        const cutOff = setTimeout(() => request.socket.destroy(), SERVER.largeBodyMs);
         // A response that is queued behind another on its connection is not told when that closes.
         const closes = [response, request.socket].map((each) => once(each, 'close', { signal: over.signal }));
         read(request, response, next);

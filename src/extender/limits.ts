@@ -4,14 +4,14 @@ import { ExpectedError } from '../api/failures.js';
 /** A full Node with its list of images is about 15 kB and 500 values. */
 export const BODY_LIMIT_MIB = 64;
 export const MAX_VALUES = 3_000_000;
-/** Those outside whole nodes and victims, which are all on the heap at once. */
+/** JSON values outside whole nodes and victims, which are all on the heap at once. */
 export const MAX_OTHER_VALUES = 300_000;
 /** A bind is four names, and its request may stay open for minutes. */
 export const BIND_LIMIT_KIB = 16;
-/** Of any one list or map, and so of the nodes. Kubernetes supports 5,000 nodes. */
+/** The entries of any one list or map, and so the nodes of a call. Kubernetes supports 5,000 nodes. */
 export const MAX_ENTRIES = 50_000;
 export const MAX_DEPTH = 100;
-/** Of one pod or node. */
+/** The JSON values of one pod or node. */
 export const MAX_OBJECT_VALUES = 100_000;
 
 export class BadRequest extends ExpectedError {
@@ -27,7 +27,7 @@ export function tooLarge(what: string, limit: number, unit: string): BadRequest 
   return new BadRequest(`${what} is larger than the limit of ${limit.toLocaleString('en-US')} ${unit}`, 413);
 }
 
-/** For one pod or node, once it is parsed. */
+/** Throws if a parsed pod or node is too large or too deep. */
 export function checkObject(what: string, object: unknown): void {
   let values = 0;
   const count = (value: unknown, depth: number): void => {

@@ -4,9 +4,7 @@ import http, { type RequestListener, type Server } from 'node:http';
 import https from 'node:https';
 import { BlockList, isIP } from 'node:net';
 import { messageOf, UserError } from '../api/errors.js';
-
-/** Go's client reuses a connection for 90 s, and must never find it closed. */
-const KEEP_ALIVE_MS = 120_000;
+import { SERVER } from '../api/timing.js';
 
 export interface Address {
   readonly flag: string;
@@ -60,8 +58,7 @@ export async function listen(
   tls?: https.ServerOptions,
 ): Promise<Server> {
   try {
-    // TCP keep-alive ends the held binds of a kube-scheduler whose machine has vanished.
-    const options = { keepAlive: true, keepAliveInitialDelay: 30_000, keepAliveTimeout: KEEP_ALIVE_MS };
+    const options = { keepAlive: true, keepAliveInitialDelay: SERVER.tcpProbeMs, keepAliveTimeout: SERVER.keepAliveMs };
     const server = tls ? https.createServer({ ...options, ...tls }, app) : http.createServer(options, app);
     await once(server.listen({ port, host, backlog: 4096 }), 'listening');
     return server;
@@ -73,12 +70,12 @@ export async function listen(
   }
 }
 
-/** Lets the calls that are under way end, for a while. */
+/** Stops the server. Calls that are under way get `graceMs` to end. */
 export async function close(server: Server, graceMs: number): Promise<void> {
   const closed = once(server.close(), 'close');
   const idle = setInterval(() => {
     server.closeIdleConnections();
-  }, 20);
+  }, SERVER.drainMs);
   const cutOff = setTimeout(() => {
     server.closeAllConnections();
   }, graceMs);

@@ -1,11 +1,12 @@
 import type { IncomingMessage } from 'node:http';
+import { text } from 'node:stream/consumers';
 import { messageOf } from '../api/errors.js';
 import { ExpectedError } from '../api/failures.js';
+import { API } from '../api/timing.js';
 import type { Credentials } from './credentials.js';
 import { Pauses } from './pauses.js';
 import { Transport, type Call } from './transport.js';
 
-const TIMEOUT_MS = 15_000;
 const PAGE_SIZE = 500;
 
 export type Query = Readonly<Record<string, string | undefined>>;
@@ -63,10 +64,10 @@ export class Api {
   }
 
   async request<T>(method: string, path: string, body?: unknown, options: CallOptions = {}): Promise<T> {
-    const text = body === undefined ? undefined : JSON.stringify(body);
-    const response = await this.open({ method, path, body: text, timeoutMs: TIMEOUT_MS, ...options });
+    const json = body === undefined ? undefined : JSON.stringify(body);
+    const response = await this.open({ method, path, body: json, timeoutMs: API.requestMs, ...options });
     try {
-      return JSON.parse(await readAll(response)) as T;
+      return JSON.parse(await text(response)) as T;
     } catch (error) {
       throw new ApiError(0, `the API server's reply was cut short: ${messageOf(error)}`);
     }
@@ -103,7 +104,7 @@ export class Api {
   async listPages(path: string, query: Query, take: (items: unknown[]) => void, signal?: AbortSignal): Promise<string> {
     for (let token: string | undefined; ;) {
       const url = withQuery(path, { ...query, limit: String(PAGE_SIZE), continue: token });
-      const page = await this.request<Page<unknown>>('GET', url, undefined, { timeoutMs: 60_000, signal });
+      const page = await this.request<Page<unknown>>('GET', url, undefined, { timeoutMs: API.pageMs, signal });
       take(page.items ?? []);
       token = page.metadata.continue;
       if (!token) return page.metadata.resourceVersion;
@@ -130,7 +131,7 @@ export class Api {
     const code = response.statusCode ?? 0;
     this.observe?.(call.method, call.path, code);
     if (code < 300) return response;
-    const status = statusOf(await readAll(response).catch(() => ''));
+    const status = statusOf(await text(response).catch(() => ''));
     const causes = status.details?.causes ?? [];
     const error = new ApiError(
       code,
@@ -154,20 +155,10 @@ export function withQuery(path: string, query: Query): string {
   return entries.length === 0 ? path : `${path}?${new URLSearchParams(entries).toString()}`;
 }
 
-function statusOf(text: string): Status {
+function statusOf(body: string): Status {
   try {
-    return (JSON.parse(text) as Status | null) ?? {};
+    return (JSON.parse(body) as Status | null) ?? {};
   } catch {
-    return { message: text.slice(0, 200).trim() };
+    return { message: body.slice(0, 200).trim() };
   }
-}
-
-function readAll(response: IncomingMessage): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    response.on('data', (chunk: Buffer) => chunks.push(chunk));
-    response.on('error', reject).on('end', () => {
-      resolve(Buffer.concat(chunks).toString());
-    });
-  });
 }

@@ -1,6 +1,7 @@
 import { errorFields } from '../api/failures.js';
 import { PREFIX } from '../api/keys.js';
 import type { Labels, RawLease } from '../api/manifest.js';
+import { ELECTION } from '../api/timing.js';
 import type { Log } from '../telemetry/log.js';
 import { hasCode } from './api.js';
 import type { Leases } from './leases.js';
@@ -37,7 +38,7 @@ export class Election {
         if (hasCode(error, 409)) this.leadsUntil = 0;
         else this.log.warn({ lease: this.candidacy.lease, ...errorFields(error) }, 'cannot take or renew the Lease');
       });
-      await pause(Math.min(this.candidacy.duration / 5, this.leading ? 3000 : 1000), signal);
+      await pause(Math.min(this.candidacy.duration / 5, this.leading ? ELECTION.leaderMs : ELECTION.standbyMs), signal);
     }
     if (!this.leading) return;
     this.leadsUntil = 0;
@@ -57,7 +58,7 @@ export class Election {
     if (taken) this.leadsUntil = 0;
     if (taken && started - (this.seen?.at ?? started) < leaseDurationSeconds * 1000) return;
     this.seen = { lease: await this.write(lease, identity), at: started };
-    // Stop well before a rival may start.
+    // This process stops acting as the leader well before a rival may take the Lease.
     this.leadsUntil = started + duration * 0.8;
   }
 

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { RawEvent } from '../api/manifest.js';
 import { KINDS, pathOf, type Identity, type Ref } from '../api/refs.js';
+import { EVENT_RENEW_MS } from '../api/timing.js';
 import type { Api } from './api.js';
 
 export interface EventContent {
@@ -10,15 +11,12 @@ export interface EventContent {
   readonly message: string;
 }
 
-/** The API server keeps an Event for an hour. One that still applies is written again before then. */
-export const RENEW_MS = 45 * 60_000;
-
 export class Events {
-  private readonly written = new LRUCache<string, true>({ max: 10_000, ttl: RENEW_MS });
+  private readonly written = new LRUCache<string, true>({ max: 10_000, ttl: EVENT_RENEW_MS });
 
   constructor(private readonly api: Api) {}
 
-  /** Unless the same was written lately. */
+  /** Creates the Event, unless this process has lately created the same. */
   async write(content: EventContent): Promise<void> {
     const key = `${content.target.uid} ${content.reason} ${content.message}`;
     if (this.written.has(key)) return;
@@ -46,7 +44,7 @@ export class Events {
     });
   }
 
-  /** Oldest first. Without a name, all of the namespace. */
+  /** The object's Events, oldest first. Without a name, all Events of the namespace. */
   async about({ kind, namespace, name }: Ref): Promise<RawEvent[]> {
     const fieldSelector = name && `involvedObject.kind=${kind},involvedObject.name=${name}`;
     const events = await this.api.list<RawEvent>(pathOf({ kind: 'Event', namespace }), { fieldSelector });

@@ -6,9 +6,7 @@ import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
 import { z } from 'zod';
 import { messageOf, UserError } from '../api/errors.js';
-
-/** Long enough for a person to log in with a browser. */
-const TIMEOUT_MS = 300_000;
+import { API } from '../api/timing.js';
 
 export const execSchema = z.object({
   apiVersion: z.string(),
@@ -72,12 +70,12 @@ export class ExecPlugin {
         KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
       },
       stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
-      signal: AbortSignal.timeout(TIMEOUT_MS),
+      signal: AbortSignal.timeout(API.loginMs),
       killSignal: 'SIGKILL',
     });
     const [printed] = await Promise.all([text(child.stdout), once(child, 'close')]).catch((error: unknown) => {
       const { code } = error as NodeJS.ErrnoException;
-      if (code === 'ABORT_ERR') throw this.fault(`did not end within ${TIMEOUT_MS / 1000}s`);
+      if (code === 'ABORT_ERR') throw this.fault(`did not end within ${API.loginMs / 1000}s`);
       throw this.fault(
         code === 'ENOENT' ? `was not found. ${installHint ?? ''}`.trim() : `cannot run: ${messageOf(error)}`,
       );

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { UserError } from '../api/errors.js';
 import type { Manifest, RawLease } from '../api/manifest.js';
 import { KINDS, pathOf, type Kind } from '../api/refs.js';
+import { WATCH } from '../api/timing.js';
 import { Cluster } from '../cache/cluster.js';
 import type { CacheExtension } from '../cache/extensions.js';
 import { slimNamespace } from '../cache/objects.js';
@@ -15,16 +16,13 @@ import { ELECTION_LABEL } from './election.js';
 import { faultOf, pause, Reflector } from './reflector.js';
 import { feedsOf, type Feed } from './sources.js';
 
-/** The chart's usual namespace, and the config's default. */
+/** Where Berth is looked for: the chart's usual namespace, and the config's default. */
 const LIKELY_HOMES = ['berth-system', 'kube-system'];
-const WATCH_SECONDS = 30;
-/** A tenant's own Namespace may be read, but not watched. */
-const POLL_MS = 3000;
-/** As in CronJob, Job, pod. The bound also ends a circle of owners. */
+/** The longest chain of owners that is followed. The bound also ends a circle of owners. */
 const MOST_OWNERS = 3;
 
 export interface Scope {
-  /** What is read when the whole cluster may not be. */
+  /** The namespace that is read if the caller may not read the whole cluster. */
   readonly namespace: string;
   readonly berthNamespace: string;
   readonly schedulerName: string;
@@ -55,7 +53,7 @@ export async function readElections(
   const homes = home === undefined ? LIKELY_HOMES : [home];
   const found = (await Promise.all(homes.map(list))).flatMap((leases) => leases ?? []);
   if (found.length > 0) return found;
-  // A pod that lacks its schedulerName still has a question for the usual Berth.
+  // The default name is tried too, since the pod in question may lack its schedulerName.
   for (const name of new Set([schedulerName, 'berth'])) {
     for (const namespace of [own, undefined]) {
       const path = withQuery(pathOf({ kind: 'Lease', namespace }), { ...queueLeaseQuery(name), limit: '1' });
@@ -132,16 +130,16 @@ export class Listing {
     return this.cluster.pods.get(pod.uid) ?? pod;
   }
 
-  /** Keeps it current, by watches, until the signal is aborted. */
+  /** Keeps the listing current, by watches, until the signal is aborted. */
   async follow(signal: AbortSignal): Promise<void> {
     const log = createLog('silent');
     this.reflectors = this.sources.map(
       ({ path, feed }) =>
-        new Reflector(this.api, { path, query: feed.query, watchSeconds: WATCH_SECONDS }, feed.sink, log),
+        new Reflector(this.api, { path, query: feed.query, watchSeconds: WATCH.onlookerSeconds }, feed.sink, log),
     );
     const poll = async (): Promise<void> => {
       for (;;) {
-        await pause(POLL_MS, signal);
+        await pause(WATCH.namespacePollMs, signal);
         if (signal.aborted) return;
         // An outage shows as the fault of the watches.
         await this.readOwnNamespace().catch((error: unknown) => {

@@ -1,9 +1,7 @@
 // Obeys Retry-After. Nothing is queued: callers have their own retries, and a write must never be sent late.
 import { LRUCache } from 'lru-cache';
+import { API } from '../api/timing.js';
 import type { Call } from './transport.js';
-
-/** The API server asks for at most about half of this, but a proxy before it may ask for anything. */
-export const LONGEST_PAUSE_MS = 60_000;
 
 /** The kinds of call that are paused, each with the answer that paused it. */
 export class Pauses {
@@ -22,7 +20,7 @@ export class Pauses {
     const ms = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now();
     if (!(ms > 0)) return 0;
     const key = byBudget ? resourceOf(call) : laneOf(call);
-    const until = Math.max(this.now() + Math.min(ms, LONGEST_PAUSE_MS), this.answers.get(key)?.until ?? 0);
+    const until = Math.max(this.now() + Math.min(ms, API.longestRetryAfterMs), this.answers.get(key)?.until ?? 0);
     this.answers.set(key, { error, until });
     return until;
   }
@@ -32,7 +30,7 @@ function resourceOf({ path }: Call): string {
   return path.split('?', 1)[0] ?? path;
 }
 
-/** Calls that pause together. A flood of writes must cost neither the view of the cluster nor the leadership. */
+/** Names the kind of calls that pause together. A flood of writes must cost neither the view of the cluster nor the leadership. */
 function laneOf(call: Call): string {
   if (call.urgent) return call.path.includes('watch=true') ? `watch ${resourceOf(call)}` : 'election';
   return call.method === 'POST' && resourceOf(call).endsWith('/eviction') ? 'evictions' : 'others';

@@ -1,11 +1,10 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../api/errors.js';
 import { errorFields } from '../api/failures.js';
+import { WATCH } from '../api/timing.js';
 import type { Log } from '../telemetry/log.js';
 import { ApiError, hasCode, withQuery, type Api, type Query } from './api.js';
 
-/** How long the events of a watch may keep the event loop. */
-const SLICE_MS = 5;
 /** Where a reflector puts what it sees. */
 export interface Sink<Raw, Slim> {
   /** Keeps only the fields that are needed. Undefined leaves the object out. */
@@ -33,12 +32,11 @@ interface WatchEvent {
   readonly object: { readonly metadata: { readonly resourceVersion: string }; code?: number; message?: string };
 }
 
-const LONGEST_PAUSE_MS = 3000;
-
 /** Lists one kind of object, then watches it, through any failure, until it is stopped. */
 export class Reflector<Raw, Slim> {
   private version: string | undefined;
-  private connected = false;
+  /** Whether the last list is complete and the watch that follows it has not failed. */
+  live = false;
   private failures = 0;
   /** Set while an optional kind is known not to be served. Aborting it has the API server asked again at once. */
   private absence: AbortController | undefined;
@@ -55,11 +53,6 @@ export class Reflector<Raw, Slim> {
     private readonly onFailure?: () => void,
   ) {}
 
-  /** Whether the last list is complete and the watch that follows it has not failed. */
-  get live(): boolean {
-    return this.connected;
-  }
-
   get age(): number {
     return Date.now() - this.confirmedAt;
   }
@@ -71,28 +64,27 @@ export class Reflector<Raw, Slim> {
       try {
         if (this.version === undefined) await this.list(signal);
         await this.watch(signal);
-        // A server that is shutting down ends each watch at once.
-        if (performance.now() - started < 500) await pause(200, signal);
+        if (performance.now() - started < WATCH.shortMs) await pause(WATCH.restMs, signal);
       } catch (error) {
         if (stopped()) break;
         if (this.sink.unavailable && hasCode(error, 404)) await this.doWithout(signal);
         else await pause(this.fail(error), signal);
       }
     }
-    this.connected = false;
+    this.live = false;
   }
 
   /** Stops trusting that the kind is not served, until the API server has said so again. */
   doubtAbsence(): void {
     if (!this.absence) return;
-    this.connected = false;
+    this.live = false;
     this.absence.abort();
   }
 
   /** Only a 404 says that a kind is not served. A server that is starting answers 403 until it has read its roles. */
   private async doWithout(signal: AbortSignal): Promise<void> {
     this.sink.unavailable?.();
-    [this.version, this.connected, this.error] = [undefined, true, undefined];
+    [this.version, this.live, this.error] = [undefined, true, undefined];
     this.confirm();
     const absence = (this.absence = new AbortController());
     const stop = absence.abort.bind(absence);
@@ -102,14 +94,15 @@ export class Reflector<Raw, Slim> {
     this.absence = undefined;
   }
 
+  /** Returns how long to pause before the next attempt. */
   private fail(error: unknown): number {
-    this.connected = false;
+    this.live = false;
     this.onFailure?.();
     this.error = error;
     // 504 here means that our version is ahead of the server's, as after a restore of etcd.
     if (hasCode(error, 410, 504)) this.version = undefined;
     this.log[hasCode(error, 410) ? 'info' : 'warn']({ path: this.source.path, ...errorFields(error) }, 'watch ended');
-    return Math.min(50 * 2 ** this.failures++, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
+    return Math.min(WATCH.firstRetryMs * 2 ** this.failures++, WATCH.longestRetryMs) * (0.5 + Math.random() / 2);
   }
 
   private async list(signal: AbortSignal): Promise<void> {
@@ -137,11 +130,11 @@ export class Reflector<Raw, Slim> {
         resourceVersion: this.version,
         timeoutSeconds: String(watchSeconds),
       }),
-      timeoutMs: watchSeconds * 2000 + 1000,
+      timeoutMs: watchSeconds * 2000 + WATCH.slackMs,
       urgent: true,
       signal,
     });
-    this.connected = true;
+    this.live = true;
     this.error = undefined;
     let rest = '';
     let busyMs = 0;
@@ -153,7 +146,7 @@ export class Reflector<Raw, Slim> {
       this.confirm();
       // In a burst Node hands over megabytes of chunks in one turn, and calls would wait for all of them.
       busyMs += performance.now() - started;
-      if (busyMs < SLICE_MS) continue;
+      if (busyMs < WATCH.sliceMs) continue;
       busyMs = 0;
       await nextTurn();
     }
@@ -181,7 +174,7 @@ export class Reflector<Raw, Slim> {
   }
 }
 
-/** Why the first of these that is down is down. */
+/** The error of the first reflector whose watch is down, if any is. */
 export function faultOf(reflectors: readonly { readonly error: unknown }[]): string | undefined {
   const error = reflectors.find((reflector) => reflector.error !== undefined)?.error;
   return error === undefined ? undefined : messageOf(error);

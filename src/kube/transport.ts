@@ -1,9 +1,9 @@
 import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { urlToHttpOptions } from 'node:url';
+import { API } from '../api/timing.js';
 import type { Credentials } from './credentials.js';
 
-const REFRESH_MS = 60_000;
 const MAX_SOCKETS = 32;
 
 export interface Call {
@@ -26,7 +26,10 @@ interface Session {
   readonly urgent: http.Agent;
 }
 
-/** Keep-alive HTTP on the client library's credentials. The library itself opens a connection per call. */
+/**
+ * Keep-alive HTTP to the API server. The client library would open a connection for each call, and undici costs 26 MB of
+ * memory and 110 ms at each start more than Node's own client.
+ */
 export class Transport {
   private session: Promise<Session> | undefined;
   private last: Session | undefined;
@@ -95,7 +98,7 @@ export class Transport {
 
   private current(): Promise<Session> {
     if (this.session && performance.now() < this.expires) return this.session;
-    // Every call shares this attempt, however long it takes.
+    // Every call waits for this one attempt to get credentials, however long it takes.
     this.expires = Infinity;
     this.session = this.open().catch((error: unknown) => {
       this.expires = 0;
@@ -104,7 +107,7 @@ export class Transport {
     return this.session;
   }
 
-  /** Tokens rotate often and certificates rarely; connections are replaced only for the second. */
+  /** Tokens rotate often and certificates rarely; only new certificates need new connections. */
   private async open(): Promise<Session> {
     const options = await this.credentials.resolve();
     const identity = JSON.stringify([options.ca, options.cert]);
@@ -112,7 +115,7 @@ export class Transport {
       this.last?.identity === identity
         ? this.last
         : { pooled: keepAlive(options, MAX_SOCKETS), urgent: keepAlive(await this.credentials.resolve(), Infinity) };
-    this.expires = performance.now() + Math.min(REFRESH_MS, (options.expires ?? Infinity) - Date.now());
+    this.expires = performance.now() + Math.min(API.credentialsMs, (options.expires ?? Infinity) - Date.now());
     this.last = { ...agents, identity, headers: options.headers, auth: options.auth };
     return this.last;
   }
@@ -120,8 +123,7 @@ export class Transport {
 
 function keepAlive(options: RequestOptions, maxSockets: number): http.Agent {
   const agent = options.agent as http.Agent & { options: http.AgentOptions };
-  // Idle connections are dropped before the API server's 90 s, so that no request races its close.
-  Object.assign(agent.options, { keepAlive: true, timeout: 60_000 });
-  // An agent serves one server. Node would name its pool by the text of the certificates, several times for each call.
+  Object.assign(agent.options, { keepAlive: true, timeout: API.idleMs });
+  // The agent has one pool, so any name will do. Node would build it from the certificates' text, several times for each call.
   return Object.assign(agent, { keepAlive: true, maxSockets, getName: () => 'api' });
 }

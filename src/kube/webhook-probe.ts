@@ -2,11 +2,10 @@
 import type { Manifest } from '../api/manifest.js';
 import { pathOf } from '../api/refs.js';
 import { PROBE } from '../api/review.js';
+import { WEBHOOK } from '../api/timing.js';
 import type { Log } from '../telemetry/log.js';
 import { hasCode, withQuery, type Api } from './api.js';
 import { pause } from './reflector.js';
-
-const INTERVAL_MS = 5000;
 
 export class WebhookProbe {
   /** Why the webhook is not reached. One failure is not enough, since a replica may just be starting or stopping. */
@@ -25,7 +24,7 @@ export class WebhookProbe {
       const fault = last && cause;
       if (fault && !this.fault) this.log.warn({ error: fault }, 'the API server cannot reach the webhook');
       [this.fault, last] = [fault, cause];
-      await pause(INTERVAL_MS, signal);
+      await pause(WEBHOOK.recheckMs, signal);
     }
   }
 

@@ -2,12 +2,10 @@
 // Every replica does this. Both writes carry the version that was read, so all end up with the same certificate.
 import { errorFields } from '../api/failures.js';
 import type { RawRegistration, RawSecret } from '../api/manifest.js';
+import { WEBHOOK } from '../api/timing.js';
 import type { Log } from '../telemetry/log.js';
 import { hasCode, type Api } from './api.js';
 import { pause } from './reflector.js';
-
-const INTERVAL_MS = 5000;
-const RETRY_MS = 1000;
 
 const decoded = (text = ''): string => Buffer.from(text, 'base64').toString();
 const encoded = (text: string): string => Buffer.from(text).toString('base64');
@@ -30,10 +28,10 @@ export class WebhookSecret {
     while (!signal.aborted) {
       try {
         await this.align(signal);
-        await pause(INTERVAL_MS, signal);
+        await pause(WEBHOOK.recheckMs, signal);
       } catch (error) {
         if (!hasCode(error, 409)) this.log.warn(errorFields(error), "cannot keep the webhook's certificate");
-        await pause(RETRY_MS, signal);
+        await pause(WEBHOOK.reloadMs, signal);
       }
     }
   }

@@ -3,6 +3,7 @@ import { accessSync, constants, mkdirSync, renameSync, rmSync, statSync } from '
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { messageOf, UserError } from '../api/errors.js';
+import { SANDBOX } from '../api/timing.js';
 import { Workspace } from './workspace.js';
 
 /** Where to look for programs, and whom to tell about the wait. */
@@ -102,7 +103,7 @@ function runner(workspace: Workspace, search: Search): Run {
     const started = performance.now();
     const ticker = setInterval(() => {
       search.progress(`  still working (${Math.round((performance.now() - started) / 1000)}s)`);
-    }, 10_000);
+    }, SANDBOX.progressMs);
     try {
       const [code] = (await once(child, 'close')) as [number | null];
       if (code !== 0) throw new Error(`${command} failed:\n${recent.slice(-15).join('\n')}`);

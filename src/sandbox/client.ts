@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { parseAllDocuments } from 'yaml';
 import { withQuery, type Api } from '../kube/api.js';
 import type { Labels, Manifest, Metadata } from '../api/manifest.js';
+import { SANDBOX } from '../api/timing.js';
 
 /** An object of any kind, as a user writes it. */
 export interface KubeObject {
@@ -69,7 +70,7 @@ export class Client {
   /** Without a name, every object of the kind. What they own goes too, which for a Job is not the API's default. */
   async delete(address: Address, options: object = {}): Promise<void> {
     const body = { propagationPolicy: 'Background', ...options };
-    await this.api.request('DELETE', await this.path(address), body, { timeoutMs: 120_000 });
+    await this.api.request('DELETE', await this.path(address), body, { timeoutMs: SANDBOX.slowMs });
   }
 
   async path({ kind, name, namespace }: Address): Promise<string> {

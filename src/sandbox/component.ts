@@ -3,11 +3,9 @@ import { once } from 'node:events';
 import { closeSync, existsSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, UserError } from '../api/errors.js';
+import { SANDBOX } from '../api/timing.js';
 import { waitFor } from './wait.js';
 import { isAlive, type Workspace } from './workspace.js';
-
-const START_TIMEOUT_MS = 120_000;
-const STOP_TIMEOUT_MS = 10_000;
 
 export interface Program {
   readonly name: string;
@@ -62,7 +60,7 @@ export class Component {
       if (!this.running) throw new Error(`it ended with ${this.child?.signalCode ?? `code ${this.exitCode ?? 0}`}`);
     };
     try {
-      await waitFor('it is ready', () => this.program.ready(), { timeoutMs: START_TIMEOUT_MS, guard });
+      await waitFor('it is ready', () => this.program.ready(), { timeoutMs: SANDBOX.slowMs, guard });
     } catch (error) {
       throw new UserError(`${this.name} did not start: ${messageOf(error)}\n${this.tail(15)}`);
     }
@@ -86,7 +84,7 @@ export class Component {
   /** SIGTERM, then SIGKILL if that is ignored. */
   async stop(): Promise<void> {
     const { child } = this;
-    const timer = setTimeout(() => child?.kill('SIGKILL'), STOP_TIMEOUT_MS);
+    const timer = setTimeout(() => child?.kill('SIGKILL'), SANDBOX.stopMs);
     this.resume();
     await this.end('SIGTERM');
     clearTimeout(timer);

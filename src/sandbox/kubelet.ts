@@ -3,6 +3,7 @@ import { Reflector } from '../kube/reflector.js';
 import { messageOf } from '../api/errors.js';
 import type { Manifest, RawNode, RawPod } from '../api/manifest.js';
 import { keyOf, pathOf } from '../api/refs.js';
+import { LONGEST_TIMER_MS, SIMULATED_KUBELET, WATCH } from '../api/timing.js';
 import { createLog } from '../telemetry/log.js';
 import { boundPod, isFinished, type BoundPod } from './bound-pod.js';
 import { readyCondition } from './nodes.js';
@@ -11,8 +12,6 @@ import { SimulatedPod } from './simulated-pod.js';
 import { waitFor } from './wait.js';
 
 const WRITERS = 16;
-const RETRY_MS = 250;
-const LONGEST_TIMER_MS = 3_600_000;
 const UNREACHABLE = 'node.kubernetes.io/unreachable';
 const STARTED = (): boolean => true;
 
@@ -50,7 +49,7 @@ export class Kubelet {
     const log = createLog('silent');
     const nodes = new Reflector<RawNode, string>(
       this.api,
-      { path: pathOf({ kind: 'Node' }), watchSeconds: 60 },
+      { path: pathOf({ kind: 'Node' }), watchSeconds: WATCH.onlookerSeconds },
       {
         slim: (node) => node.metadata.name,
         set: (name) => {
@@ -71,7 +70,11 @@ export class Kubelet {
     );
     const pods = new Reflector<RawPod, BoundPod>(
       this.api,
-      { path: pathOf({ kind: 'Pod' }), query: { fieldSelector: 'spec.nodeName!=' }, watchSeconds: 60 },
+      {
+        path: pathOf({ kind: 'Pod' }),
+        query: { fieldSelector: 'spec.nodeName!=' },
+        watchSeconds: WATCH.onlookerSeconds,
+      },
       {
         slim: boundPod,
         set: (pod) => {
@@ -197,7 +200,7 @@ export class Kubelet {
       if (!entry?.life || !entry.written || (uid ?? entry.pod.uid) !== entry.pod.uid) return undefined;
       return possible(entry.life) ? [entry, entry.life] : undefined;
     };
-    const [entry, life] = await waitFor(`pod ${key} has started`, started, { timeoutMs: 30_000 });
+    const [entry, life] = await waitFor(`pod ${key} has started`, started);
     change(life);
     this.enqueue(entry);
     await waitFor(`the status of pod ${key} is written`, () => {
@@ -254,7 +257,7 @@ export class Kubelet {
         entry.error = undefined;
       } catch (error) {
         entry.error = error;
-        wakeAt = Date.now() + RETRY_MS;
+        wakeAt = Date.now() + SIMULATED_KUBELET.retryMs;
       }
       entry.busy = false;
       if (this.entries.get(keyOf(entry.pod)) !== entry) continue;

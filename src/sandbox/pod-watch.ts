@@ -2,6 +2,7 @@ import type { Api } from '../kube/api.js';
 import { Reflector } from '../kube/reflector.js';
 import type { Labels, Metadata, RawCondition, RawPod } from '../api/manifest.js';
 import { pathOf } from '../api/refs.js';
+import { WATCH } from '../api/timing.js';
 import { createLog } from '../telemetry/log.js';
 import { waitFor } from './wait.js';
 
@@ -37,7 +38,7 @@ export class PodWatch {
   async start(): Promise<void> {
     const reflector = new Reflector<LivePod, LivePod>(
       this.api,
-      { path: pathOf({ kind: 'Pod' }), watchSeconds: 60 },
+      { path: pathOf({ kind: 'Pod' }), watchSeconds: WATCH.onlookerSeconds },
       {
         slim: (pod) => {
           Reflect.deleteProperty(pod.metadata, 'managedFields');

@@ -1,4 +1,5 @@
 import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
 import { createServer } from 'node:net';
 
 export const LOOPBACK = '127.0.0.1';
@@ -11,20 +12,10 @@ export async function freePort(): Promise<number> {
     const port = randomInt(12_000, 30_000);
     if (handedOut.has(port)) continue;
     handedOut.add(port);
-    if (await canListen(port)) return port;
+    const server = createServer().listen(port, LOOPBACK);
+    const isFree = await once(server, 'listening').then(Boolean, () => false);
+    await once(server.close(), 'close');
+    if (isFree) return port;
   }
   throw new Error(`found no free port on ${LOOPBACK}`);
-}
-
-function canListen(port: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const server = createServer().on('error', () => {
-      resolve(false);
-    });
-    server.listen(port, LOOPBACK, () => {
-      server.close(() => {
-        resolve(true);
-      });
-    });
-  });
 }

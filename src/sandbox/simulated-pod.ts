@@ -1,10 +1,6 @@
+import { SIMULATED_KUBELET } from '../api/timing.js';
 import type { BoundPod } from './bound-pod.js';
 import { SimulatedContainer, timestamp } from './simulated-container.js';
-
-/** From an exit to what follows it: a restart, the stop of the sidecars or the phase. A real kubelet takes a second or more. */
-export const LAG_MS = 20;
-/** Before a container that failed by itself runs again. */
-const RESTART_BACKOFF_MS = 1000;
 
 /** Whether this time has come. If not, the pod is looked at again then. */
 type Reached = (time: number) => boolean;
@@ -60,7 +56,11 @@ export class SimulatedPod {
 
   /** One container exits. Its restart policy decides whether it runs again. */
   exit(container: SimulatedContainer, code: number, now: number): void {
-    container.exit(now, code, container.restartsAfter(code) && !this.stop && !this.over ? now + LAG_MS : undefined);
+    container.exit(
+      now,
+      code,
+      container.restartsAfter(code) && !this.stop && !this.over ? now + SIMULATED_KUBELET.lagMs : undefined,
+    );
   }
 
   /** Under the policy Never, the API server refuses a start after an exit, so there the exit is not shown. */
@@ -152,8 +152,8 @@ export class SimulatedPod {
         container.probePassed = this.ready ?? reached(startedAt + readyDelayMs);
         if (script && startedAt + script.runMs <= cutOff && reached(startedAt + script.runMs)) {
           const restarts = container.restartsAfter(script.exitCode) && !this.stop;
-          container.exit(now, script.exitCode, restarts ? now + RESTART_BACKOFF_MS : undefined);
-          if (restarts) reached(now + RESTART_BACKOFF_MS);
+          container.exit(now, script.exitCode, restarts ? now + SIMULATED_KUBELET.restartMs : undefined);
+          if (restarts) reached(now + SIMULATED_KUBELET.restartMs);
         }
       }
       if (role === 'init' && container.result !== 0) return;
@@ -169,7 +169,7 @@ export class SimulatedPod {
     const graceEnd = Math.min(this.stop?.graceEnd ?? Infinity, now + (pod.graceMs ?? pod.terminationGraceMs));
     const slowest = Math.max(0, ...this.containers.filter(({ running }) => running).map(({ spec }) => spec.stopMs));
     // After a deadline, the pod first shows as not Ready.
-    const at = Math.max(Math.min(since + slowest, graceEnd), since + (this.expired ? LAG_MS : 0));
+    const at = Math.max(Math.min(since + slowest, graceEnd), since + (this.expired ? SIMULATED_KUBELET.lagMs : 0));
     this.stop = { at, graceEnd, since };
     for (const container of this.containers) container.restartAt = undefined;
     if (!reached(at)) return;
@@ -179,9 +179,9 @@ export class SimulatedPod {
 
   /** First the sidecars stop, then the phase follows. */
   private windDown(now: number, reached: Reached): void {
-    if (!reached((this.nextStepAt ??= now + LAG_MS))) return;
+    if (!reached((this.nextStepAt ??= now + SIMULATED_KUBELET.lagMs))) return;
     this.ended = !this.containers.some(({ running }) => running);
     for (const container of this.containers) container.exit(now, container.spec.stopCode);
-    reached((this.nextStepAt = now + LAG_MS));
+    reached((this.nextStepAt = now + SIMULATED_KUBELET.lagMs));
   }
 }

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { messageOf } from '../api/errors.js';
+import { SANDBOX } from '../api/timing.js';
 
 export type Truthy<T> = Exclude<T, false | 0 | '' | null | undefined>;
 
@@ -13,10 +15,10 @@ export interface WaitOptions {
 export async function waitFor<T>(
   description: string,
   check: () => T | Promise<T>,
-  { timeoutMs = 60_000, guard }: WaitOptions = {},
+  { timeoutMs = SANDBOX.waitMs, guard }: WaitOptions = {},
 ): Promise<Truthy<T>> {
   const deadline = performance.now() + timeoutMs;
-  for (let delay = 5; ; delay = Math.min(delay * 1.5, 100)) {
+  for (let delay = SANDBOX.firstPollMs; ; delay = Math.min(delay * 1.5, SANDBOX.longestPollMs)) {
     guard?.();
     let cause = '';
     try {
@@ -31,12 +33,6 @@ export async function waitFor<T>(
 }
 
 /** Like Promise.all over a map, but a long list does not queue up behind the connection pool and time out. */
-export async function inParallel<T, R>(items: readonly T[], work: (item: T) => Promise<R>, width = 24): Promise<R[]> {
-  const results: R[] = [];
-  const entries = items.entries();
-  const worker = async (): Promise<void> => {
-    for (const [index, item] of entries) results[index] = await work(item);
-  };
-  await Promise.all(Array.from({ length: width }, worker));
-  return results;
+export function inParallel<T, R>(items: readonly T[], work: (item: T) => Promise<R>, width = 24): Promise<R[]> {
+  return pLimit(width).map(items, (item) => work(item));
 }

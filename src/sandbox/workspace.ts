@@ -6,7 +6,8 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { Writable } from 'node:stream';
 
-// No handler runs after SIGKILL or a crash, but the kernel always closes our end of this script's input.
+// Kills the process groups and removes the folders named on its input, once that input ends. The kernel ends it even after a
+// SIGKILL or a crash of this process, when no handler runs, and so no library's clean-up either.
 const REAPER = `
 trap '' INT TERM HUP
 while IFS= read -r line; do

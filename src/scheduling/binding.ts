@@ -7,7 +7,7 @@ import { hasCode, type Api } from '../kube/api.js';
 import { isLostRace, type Claims } from './claims.js';
 import { once } from './repeat.js';
 import type { Event } from './state.js';
-import { BINDING_TRIES } from './timing.js';
+import { BINDING_TRIES } from '../api/timing.js';
 
 export interface Binder {
   readonly api: Pick<Api, 'find' | 'create'>;

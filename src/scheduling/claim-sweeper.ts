@@ -6,7 +6,7 @@ import { mayReconcile, type Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
 import { isLostRace, type Claims } from './claims.js';
 import { nodeOf, type Store } from './store.js';
-import { CLAIM_SWEEP_MS, SUCCESSOR_MS } from './timing.js';
+import { CLAIM_SWEEP_MS, SUCCESSOR_MS } from '../api/timing.js';
 
 const AT_ONCE = 8;
 

@@ -27,7 +27,7 @@ import type { Leases } from '../kube/leases.js';
 import { isStranded } from '../lifecycle/eviction.js';
 import { CacheWait } from './cache-wait.js';
 import { Tally, type Usage } from './tally.js';
-import { CLAIM_WAIT_MS } from './timing.js';
+import { CLAIM_WAIT_MS } from '../api/timing.js';
 
 export interface ClaimStore {
   readonly api: Pick<Api, 'find' | 'patch'>;

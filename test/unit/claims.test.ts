@@ -9,7 +9,7 @@ import { bindGuarded } from '../../src/scheduling/binding.js';
 import { gpuSlots } from '../../src/queue/gpus.js';
 import { Claims, MOST_LISTED } from '../../src/scheduling/claims.js';
 import { Tally } from '../../src/scheduling/tally.js';
-import { CLAIM_WAIT_MS } from '../../src/scheduling/timing.js';
+import { CLAIM_WAIT_MS } from '../../src/api/timing.js';
 import { berth } from '../support/manifests.js';
 import { MemoryApi } from '../support/memory-api.js';
 import { readRecord, record } from '../support/records.js';

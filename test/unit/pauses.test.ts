@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { LONGEST_PAUSE_MS, Pauses } from '../../src/kube/pauses.js';
+import { API } from '../../src/api/timing.js';
+import { Pauses } from '../../src/kube/pauses.js';
 
 const CALLS = {
   binding: { method: 'POST', path: '/api/v1/namespaces/n/pods/a/binding' },
@@ -28,8 +29,8 @@ test.each([
 test.each([
   [['2'], 2000],
   [['5', '1'], 5000],
-  [['86400'], LONGEST_PAUSE_MS],
-  [['Fri, 01 Jan 2999 00:00:00 GMT'], LONGEST_PAUSE_MS],
+  [['86400'], API.longestRetryAfterMs],
+  [['Fri, 01 Jan 2999 00:00:00 GMT'], API.longestRetryAfterMs],
   [['Mon, 01 Jan 2001 00:00:00 GMT'], 0],
   [['0'], 0],
   [['soon'], 0],
