@@ -7,10 +7,12 @@ import { Agent, request } from 'node:https';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { createSecureContext } from 'node:tls';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { MOST_CALLS } from '../../src/admission/app.js';
+import { inParallel } from '../../src/sandbox/wait.js';
 import { certify } from '../support/certificates.js';
 import { pod } from '../support/manifests.js';
 import { MAIN, run } from '../support/tools.js';
@@ -105,9 +107,9 @@ describe('the webhook', () => {
     if (body === undefined) sent.flushHeaders();
     else sent.end(body);
     return new Promise((resolve, reject) => {
-      sent.on('error', reject).on('response', async (response) => {
+      sent.on('error', reject).on('response', (response) => {
         const subject = response.socket.getPeerCertificate().subject?.CN;
-        resolve({ status: response.statusCode, subject, ...JSON.parse((await response.toArray()).join('')) });
+        json(response).then((reply) => resolve({ status: response.statusCode, subject, ...reply }), reject);
       });
     });
   }
@@ -163,11 +165,14 @@ describe('the webhook', () => {
   });
 
   test('turns calls away while too many are open, and the other ports go on', async () => {
-    const crowd = new Agent({ secureContext: createSecureContext({ ca: ca.cert }) });
-    const open = Array.from({ length: MOST_CALLS + 1 }, () => call(undefined, { agent: crowd }));
+    const secureContext = createSecureContext({ ca: ca.cert });
+    const crowd = Array.from({ length: MOST_CALLS + 1 }, () => new Agent({ secureContext, keepAlive: true }));
+    // The server ends a call whose body is 5 s late, and this many handshakes can take longer. So they are made first.
+    await inParallel(crowd, (each) => call('{}', { agent: each }), 8);
+    const open = crowd.map((each) => call(undefined, { agent: each }));
     expect(await Promise.any(open)).toMatchObject({ status: 429 });
     expect((await fetch(`http://127.0.0.1:${ports.metricsPort}/healthz`)).status).toBe(200);
-    crowd.destroy();
+    for (const each of crowd) each.destroy();
     await until('it answers again', async () => (await call(review(pod('a')))).status === 200);
   });
 
