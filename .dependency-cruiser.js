@@ -9,7 +9,7 @@ const confined = (library, folder) => ({
   name: `${library}-stays-in-${folder}`,
   severity: 'error',
   from: { pathNot: `^src/${folder}/` },
-  to: { path: `node_modules/${library}/` },
+  to: { path: `node_modules/${library}/`, dependencyTypesNot: ['type-only'] },
 });
 
 const PURE = ['api', 'config', 'cache', 'fit', 'framework', 'lifecycle', 'planner', 'queue'];

@@ -41,6 +41,8 @@ export class Cluster {
   revision = 0;
   /** Grows with every change to a node, other than a heartbeat. */
   nodeRevision = 0;
+  /** Every change to a pod up to this resourceVersion is in the cache. */
+  podsVersion = '';
   /** The nodes that may take a pod which they would not before. */
   readonly freed = new EventLog<string>();
   /** The pods that came to a node or left one, for affinities. Undefined stands for a change of topology. */

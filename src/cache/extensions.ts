@@ -122,6 +122,10 @@ export interface Slots {
   count(node: Node): number;
   /** The most that the namespace may hold at once, if it has a cap. A claim guards that too. */
   capOf(namespace: string, cluster: Cluster): number | undefined;
+  /** The same for a cap in GPUs. */
+  gpuCapOf(namespace: string, cluster: Cluster): number | undefined;
+  /** It may be 0. */
+  gpusAskedBy(pod: Pod, config: Config): number;
   /** How many entries at the head of the queue have their gate lifted before a slot is free. */
   lookahead(config: Config): number;
 }

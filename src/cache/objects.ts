@@ -9,7 +9,7 @@ export interface Versioned extends Identity {
   readonly version: string;
 }
 
-/** Versions are decimal counters on every API server that is backed by etcd. No promise rests on this comparison. */
+/** Versions are decimal counters on every API server that is backed by etcd. Compare only those of one kind. */
 export function isAsNew(version: string, other: string): boolean {
   return version.length === other.length ? version >= other : version.length > other.length;
 }
@@ -141,6 +141,8 @@ export interface Claim extends Versioned {
   readonly node: string;
   /** Undefined if the node or the record cannot be read, which closes the node. */
   readonly holders: readonly Holder[] | undefined;
+  /** The version of the pods from which on the cache shows the bound pods that `holders` leaves out. */
+  readonly unlistedAt?: string | undefined;
 }
 
 /** No node has two dots in a row in its name. */
@@ -177,5 +179,7 @@ export function damageOf(node: string, { name, namespace }: Claim): string {
 export function slimClaim(raw: RawLease): Claim {
   const { annotations } = raw.metadata;
   const node = annotations?.[CLAIM_NODE] ?? '';
-  return { ...identify('Lease', raw), node, holders: node ? claimRecord.read(annotations)?.holders : undefined };
+  const { holders, unlisted } = (node ? claimRecord.read(annotations) : undefined) ?? {};
+  const unlistedAt = unlisted?.lease === raw.metadata.uid ? unlisted?.version : undefined;
+  return { ...identify('Lease', raw), node, holders, unlistedAt };
 }

@@ -2,7 +2,8 @@
 import { UserError } from '../api/errors.js';
 import { PREFIX } from '../api/keys.js';
 import type { Labels, Requirement } from '../api/manifest.js';
-import { ADOPT, ADOPTIONS, pathFor, PROBE, TIMEOUT_SECONDS, type Adoption } from '../api/review.js';
+import { ADOPT, ADOPTIONS, pathFor, PROBE, type Adoption } from '../api/review.js';
+import { WEBHOOK } from '../api/timing.js';
 import type { Policy } from './policies.js';
 import type { Config } from './schema.js';
 
@@ -57,7 +58,7 @@ export function webhooks({ schedulerName, namespace, selected, ...registrant }: 
     clientConfig: registrant.clientConfig(path),
     admissionReviewVersions: ['v1'],
     failurePolicy: 'Ignore',
-    timeoutSeconds: TIMEOUT_SECONDS,
+    timeoutSeconds: WEBHOOK.timeoutSeconds,
     // A real call counts towards the depth of the queue for a moment.
     sideEffects: 'NoneOnDryRun',
     namespaceSelector: {

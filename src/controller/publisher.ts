@@ -1,6 +1,7 @@
 // Tells tenants about the queue: their places and estimates on a Lease, and in an Event why a gated pod waits.
 // It works only after a change to the cluster, and writes only what differs, so a quiet cluster causes no writes.
 import { errorFields } from '../api/failures.js';
+import { EVENT_RENEW_MS } from '../api/timing.js';
 import { backlogOf } from '../cache/backlog.js';
 import type { Change } from '../cache/cluster.js';
 import { hasData, isQueueGated } from '../cache/pod.js';
@@ -10,7 +11,7 @@ import type { Notice } from '../framework/actions.js';
 import type { View } from '../framework/plugin.js';
 import { viewOf } from '../framework/view.js';
 import type { Work } from '../framework/work.js';
-import { Events, RENEW_MS } from '../kube/events.js';
+import { Events } from '../kube/events.js';
 import { estimateStarts } from '../queue/estimates.js';
 import { gatedNotices } from '../queue/gated.js';
 import { placesIn } from '../queue/places.js';
@@ -100,7 +101,7 @@ export class Publisher {
   private plan(notices: readonly Notice[]): void {
     const now = this.runtime.now();
     const gated = new Set(notices.map(({ target }) => target.uid));
-    this.told = new Map([...this.told].filter(([uid, { at }]) => gated.has(uid) && now < at + RENEW_MS));
+    this.told = new Map([...this.told].filter(([uid, { at }]) => gated.has(uid) && now < at + EVENT_RENEW_MS));
     this.backlog = notices.filter(({ target, message }) => this.told.get(target.uid)?.message !== message).reverse();
     this.tellNext();
   }

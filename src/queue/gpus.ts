@@ -81,6 +81,8 @@ export const gpuSlots: Slots = {
   isResource: isDevice,
   count: (node) => gpusOf(node)?.slots ?? 0,
   capOf: (namespace, cluster) => termsOf(namespace, cluster).cap,
+  gpuCapOf: (namespace, cluster) => termsOf(namespace, cluster).gpuCap,
+  gpusAskedBy: ({ needs }, config) => countGpus(needs.requests, config) + countClaimed(needs),
   lookahead: (config) => Math.max(gpuConfig(config).queueLookahead, gpuConfig(config).autoscale ? VISIBLE_WAITERS : 0),
 };
 

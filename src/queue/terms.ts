@@ -8,12 +8,14 @@ import { gpuConfig } from './config.js';
 
 export const KEYS: Keys = {
   'gpu-weight': { place: 'namespace label' },
+  'gpu-max': { place: 'namespace label' },
   'gpu-max-slots': { place: 'namespace label' },
 };
 
 export interface Terms {
   readonly weight: number;
   readonly cap: number | undefined;
+  readonly gpuCap?: number | undefined;
   /** Each names a bad label and its fix. */
   readonly problems: readonly string[];
 }
@@ -30,7 +32,8 @@ function read({ name, labels }: Namespace): Terms {
     return undefined;
   };
   const weight = number('gpu-weight', /^(?=.*[1-9])\d{1,6}(\.\d{1,6})?$/, 'a number above 0, such as 3 or 0.5') ?? 1;
-  return { weight, cap: number('gpu-max-slots', /^\d{1,9}$/, 'a whole number'), problems };
+  const gpuCap = number('gpu-max', /^\d{1,9}$/, 'a whole number');
+  return { weight, gpuCap, cap: number('gpu-max-slots', /^\d{1,9}$/, 'a whole number'), problems };
 }
 
 export function termsOf(name: string, cluster: Cluster): Terms {

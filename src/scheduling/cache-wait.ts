@@ -1,5 +1,5 @@
 import type { Cluster } from '../cache/cluster.js';
-import { CATCH_UP_MS } from './timing.js';
+import { CATCH_UP_MS } from '../api/timing.js';
 
 /** Lets a call wait a moment for Berth's own watch, which kube-scheduler can be ahead of. */
 export class CacheWait {

@@ -10,7 +10,7 @@ import { needsWaking } from './nomination.js';
 import type { Queue } from './queue.js';
 import { INITIAL, type Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
-import { QUEUE_AHEAD_MS } from './timing.js';
+import { QUEUE_AHEAD_MS } from '../api/timing.js';
 
 export interface Result {
   readonly decision: Decision;

@@ -20,7 +20,7 @@ import {
   PERMIT_MS,
   SILENCE_FACTOR,
   WRITE_RETRY_MS,
-} from './timing.js';
+} from '../api/timing.js';
 
 const PENDING: Phase = { name: 'Pending' };
 const UNSCHEDULABLE: Phase = { name: 'Unschedulable' };

@@ -10,7 +10,7 @@ import {
   REWRITE_MS,
   SILENCE_FACTOR,
   WAKE_DELAYS_MS,
-} from './timing.js';
+} from '../api/timing.js';
 
 /** Any other waiting pod is in kube-scheduler's active queue, and comes without being asked. */
 export function needsWaking({ rejectedAt }: State, pod: Pod): boolean {

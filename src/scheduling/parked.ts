@@ -13,7 +13,7 @@ import { takesSlots } from '../queue/order.js';
 import type { Answer } from './answers.js';
 import type { Queue } from './queue.js';
 import type { Entry, Store } from './store.js';
-import { PARKED_SWEEP_MS } from './timing.js';
+import { PARKED_SWEEP_MS } from '../api/timing.js';
 import type { Writer } from './writer.js';
 
 export class Parked {

@@ -12,7 +12,7 @@ import { faultOf, permitOf } from '../planner/filter.js';
 import { DryRuns } from './dry-runs.js';
 import type { Event, Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
-import { LONG_BACKLOG, PER_MEMBER_MS, PERMIT_SWEEP_MS, QUIET_MS, SMALL_GROUP } from './timing.js';
+import { LONG_BACKLOG, PER_MEMBER_MS, PERMIT_SWEEP_MS, QUIET_MS, SMALL_GROUP } from '../api/timing.js';
 import type { Writer } from './writer.js';
 
 /** Its bind call has yet to come. */

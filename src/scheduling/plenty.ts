@@ -12,7 +12,7 @@ import type { View } from '../framework/plugin.js';
 import { preFilter } from '../planner/filter.js';
 import { QUICK } from '../planner/planner.js';
 import { keyOfFilters } from '../planner/question.js';
-import { PLENTY_MS } from './timing.js';
+import { PLENTY_MS } from '../api/timing.js';
 
 /** Jobs that fit the same nodes. They are sure of one until the cluster reaches this revision. */
 interface Kind {

@@ -19,7 +19,7 @@ import type { Answer } from './answers.js';
 import { Plenty } from './plenty.js';
 import type { Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
-import { HEAD_START_MS, PER_MEMBER_MS, SILENCE_FACTOR, STAND_IN_MS, WALK_MS } from './timing.js';
+import { HEAD_START_MS, PER_MEMBER_MS, SILENCE_FACTOR, STAND_IN_MS, WALK_MS } from '../api/timing.js';
 import type { Writer } from './writer.js';
 
 export type Asked = Question | Extract<Blocker, { kind: 'member' }>;

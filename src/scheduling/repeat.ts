@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode } from '../kube/api.js';
-import { REPEAT } from './timing.js';
+import { REPEAT } from '../api/timing.js';
 
 /** Makes a call, and may make it again. */
 export type Repeater = <T>(call: () => Promise<T>) => Promise<T>;

@@ -39,7 +39,7 @@ import {
   PREEMPT_MS,
   VOLUME_MS,
   YOUNG_MS,
-} from './timing.js';
+} from '../api/timing.js';
 import { sparingJobs } from './victims.js';
 import { Waves } from './waves.js';
 import { Writer } from './writer.js';

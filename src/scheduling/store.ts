@@ -11,7 +11,7 @@ import { viewOf } from '../framework/view.js';
 import { Answers, type Answer } from './answers.js';
 import { rejectedNodes, transition } from './machine.js';
 import { INITIAL, type Effect, type Event, type Phase, type Plan, type State } from './state.js';
-import { IN_USE_MS } from './timing.js';
+import { IN_USE_MS } from '../api/timing.js';
 import { Turns } from './turns.js';
 import type { Writer } from './writer.js';
 

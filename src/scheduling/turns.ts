@@ -3,7 +3,7 @@
 import type { Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import type { Plan } from './state.js';
-import { STARTING_AT_ONCE, TURN_MS } from './timing.js';
+import { STARTING_AT_ONCE, TURN_MS } from '../api/timing.js';
 
 interface Turn {
   readonly pods: Map<string, Pod>;

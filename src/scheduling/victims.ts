@@ -4,7 +4,7 @@ import type { Pod } from '../cache/pod.js';
 import { Executor, isOutdated } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { isOfJob, untrack } from '../lifecycle/job-tracking.js';
-import { REPEAT } from './timing.js';
+import { REPEAT } from '../api/timing.js';
 
 /** The candidates to answer with. Only real victims may be hidden from their Jobs, so if any has a Job, Berth makes the choice. */
 export async function sparingJobs(

@@ -1,6 +1,6 @@
 // Writes that reach the API server together cost it, etcd and Berth less CPU time than the same writes one by one.
 // So in a backlog, which waits for that CPU time, bind calls are gathered for a moment and go on as one wave.
-import { WAVE } from './timing.js';
+import { WAVE } from '../api/timing.js';
 
 export class Waves {
   private gathered: (() => void)[] = [];

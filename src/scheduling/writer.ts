@@ -8,7 +8,7 @@ import { isOutdated, type Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { WorkQueue } from '../controller/work-queue.js';
 import { publishWait, retractWait } from '../lifecycle/held.js';
-import { REWRITE_MS } from './timing.js';
+import { REWRITE_MS } from '../api/timing.js';
 
 /** Writes to waiting pods, a few at a time. It never retries: whoever still wants a write asks for it again. */
 export class Writer {

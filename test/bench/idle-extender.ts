@@ -8,7 +8,7 @@ import { loadCredentials } from '../../src/kube/credentials.js';
 import { Leases } from '../../src/kube/leases.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import { postBinding } from '../../src/scheduling/binding.js';
-import { GROUPS_WAITING, NOMINATION_LAG_MS } from '../../src/scheduling/timing.js';
+import { GROUPS_WAITING, NOMINATION_LAG_MS } from '../../src/api/timing.js';
 import { Waves } from '../../src/scheduling/waves.js';
 
 const [port, kubeconfig, mode, jobs] = process.argv.slice(2);

@@ -2,7 +2,7 @@
 import { jest } from '@jest/globals';
 import { Executor } from '../../src/controller/executor.js';
 import { Scheduler } from '../../src/scheduling/scheduler.js';
-import { GIVE_WAY_MS } from '../../src/scheduling/timing.js';
+import { GIVE_WAY_MS } from '../../src/api/timing.js';
 import { probed } from './probe.js';
 import { runtimeOf } from './runtime.js';
 import { World, type PodState } from './world.js';

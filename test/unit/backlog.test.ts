@@ -2,7 +2,7 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { QUICK } from '../../src/planner/planner.js';
 import { Plenty } from '../../src/scheduling/plenty.js';
-import { CATCH_UP_MS, GROUPS_WAITING, WALK_MS } from '../../src/scheduling/timing.js';
+import { CATCH_UP_MS, GROUPS_WAITING, WALK_MS } from '../../src/api/timing.js';
 import { berth, nodes, requiredTerm } from '../support/manifests.js';
 import { startScheduler as start } from '../support/scheduler.js';
 

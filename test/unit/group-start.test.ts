@@ -2,7 +2,7 @@
 import { afterEach, beforeEach, describe, expect, jest, test } from '@jest/globals';
 import { ApiError } from '../../src/kube/api.js';
 import { DryRuns } from '../../src/scheduling/dry-runs.js';
-import { STARTING_AT_ONCE, TURN_MS } from '../../src/scheduling/timing.js';
+import { STARTING_AT_ONCE, TURN_MS } from '../../src/api/timing.js';
 import { Turns } from '../../src/scheduling/turns.js';
 import { runtimeOf } from '../support/runtime.js';
 import { World } from '../support/world.js';

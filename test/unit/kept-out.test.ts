@@ -1,6 +1,6 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { wakeRecord } from '../../src/api/records.js';
-import { SETTLE_MS } from '../../src/scheduling/timing.js';
+import { SETTLE_MS } from '../../src/api/timing.js';
 import { startScheduler } from '../support/scheduler.js';
 
 afterEach(() => void jest.useRealTimers());

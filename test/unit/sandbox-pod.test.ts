@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
 import type { RawPod } from '../../src/api/manifest.js';
 import { boundPod } from '../../src/sandbox/bound-pod.js';
-import { LAG_MS, SimulatedPod } from '../../src/sandbox/simulated-pod.js';
+import { SIMULATED_KUBELET } from '../../src/api/timing.js';
+import { SimulatedPod } from '../../src/sandbox/simulated-pod.js';
 import { pod, type PodOptions } from '../support/manifests.js';
 
 function bound(options: PodOptions, metadata: object = {}) {
@@ -14,14 +15,20 @@ const deleted = (grace: number) => ({ deletionTimestamp: '2030-01-01T00:00:00Z',
 const init = (name: string, script: string) => ({ name, command: ['sh', '-c', script] });
 
 test.each<[string, PodOptions, object, number, object]>([
-  ['exits after a fraction of a second', { seconds: 0.25 }, {}, 250 + LAG_MS, { phase: 'Succeeded' }],
-  ['fails with its exit code', { seconds: 2, exitCode: 7 }, {}, 2000 + LAG_MS, { phase: 'Failed' }],
-  ['reads args too', { container: { command: ['sleep'], args: ['3'] } }, {}, 3000 + LAG_MS, { phase: 'Succeeded' }],
+  ['exits after a fraction of a second', { seconds: 0.25 }, {}, 250 + SIMULATED_KUBELET.lagMs, { phase: 'Succeeded' }],
+  ['fails with its exit code', { seconds: 2, exitCode: 7 }, {}, 2000 + SIMULATED_KUBELET.lagMs, { phase: 'Failed' }],
+  [
+    'reads args too',
+    { container: { command: ['sleep'], args: ['3'] } },
+    {},
+    3000 + SIMULATED_KUBELET.lagMs,
+    { phase: 'Succeeded' },
+  ],
   [
     'meets its deadline first',
     { seconds: 9, spec: { activeDeadlineSeconds: 1 } },
     {},
-    1000 + LAG_MS,
+    1000 + SIMULATED_KUBELET.lagMs,
     { reason: 'DeadlineExceeded' },
   ],
   [
@@ -49,7 +56,7 @@ test.each<[string, PodOptions, object, number, object]>([
     'meets its deadline while stuck in an init container',
     { spec: { activeDeadlineSeconds: 2, initContainers: [init('a', 'sleep infinity')] } },
     {},
-    2000 + LAG_MS,
+    2000 + SIMULATED_KUBELET.lagMs,
     { phase: 'Failed', containerStatuses: [{ state: { waiting: { reason: 'PodInitializing' } } }] },
   ],
   ['stops after its preStop sleep', { stopAfter: 5 }, deleted(30), 5000, { phase: 'Failed' }],

@@ -2,7 +2,7 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
 import { Evictor } from '../../src/controller/evictor.js';
-import { GIVE_WAY_MS } from '../../src/scheduling/timing.js';
+import { GIVE_WAY_MS } from '../../src/api/timing.js';
 import { ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { member as inGang } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';

@@ -1,5 +1,5 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
-import { WAVE } from '../../src/scheduling/timing.js';
+import { WAVE } from '../../src/api/timing.js';
 import { nodes } from '../support/manifests.js';
 import { startScheduler } from '../support/scheduler.js';
 

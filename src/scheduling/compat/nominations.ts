@@ -7,7 +7,7 @@ import { misfitOf } from '../../fit/fit.js';
 import type { Work } from '../../framework/work.js';
 import { isClearingFor } from '../../lifecycle/eviction.js';
 import type { Store } from '../store.js';
-import { ORPHAN_MS, SETTLE_MS } from '../timing.js';
+import { ORPHAN_MS, SETTLE_MS } from '../../api/timing.js';
 import type { Writer } from '../writer.js';
 
 export class Nominations {

@@ -7,7 +7,7 @@ import { isParked, isUnschedulable, isWaiting } from '../../cache/pod.js';
 import type { Runtime } from '../../controller/runtime.js';
 import type { CacheWait } from '../cache-wait.js';
 import type { Entry, Store } from '../store.js';
-import { GIVE_WAY_MS, WAVE } from '../timing.js';
+import { GIVE_WAY_MS, WAVE } from '../../api/timing.js';
 
 /** After this many attempts, kube-scheduler's backoff for a pod has doubled to its default limit. */
 const SETTLED_ATTEMPTS = 5;

@@ -4,7 +4,7 @@ import type { Needs } from '../../cache/needs.js';
 import type { Pod } from '../../cache/pod.js';
 import { hasPossibleVictim } from '../../cache/priorities.js';
 import { nodeMisfit } from '../../fit/node-fit.js';
-import { MISFITS_MS } from '../timing.js';
+import { MISFITS_MS } from '../../api/timing.js';
 
 /** kube-scheduler looks at every node up to this many, and at a sample above it. */
 const SAMPLE_FLOOR = 100;
