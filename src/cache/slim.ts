@@ -161,7 +161,7 @@ export class Slimmer {
       notReadySince: ready && !ready.met ? ready.since : undefined,
       recoveredAt: ready?.met && ready.since > timeOf(metadata.creationTimestamp) ? ready.since : undefined,
       slots: 0,
-      claimName: claimName(metadata.name ?? '', 'gpu'),
+      claimName: claimName(metadata.name ?? ''),
       data: this.share(readData(this.nodeData, { raw, allocatable, config: this.config, problems })),
       problems: orNone(problems),
     };

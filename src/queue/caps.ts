@@ -88,13 +88,13 @@ export function capInTheWay(namespace: string, takers: Takers, view: View): Cap 
 function uncountedIn(namespace: string, view: View): { claimed: Takers | undefined; stranded: Takers } {
   const { cluster } = view;
   const subject = subjectFor(namespace);
-  const { holders } = cluster.claims.get(claimName(subject, 'gpu')) ?? { holders: [] };
+  const { holders } = cluster.claims.get(claimName(subject)) ?? { holders: [] };
   const unseen = holders?.filter(({ uid }) => cluster.nodeOf(uid) === undefined && !cluster.hasLeft(uid, subject));
   const stranded = [...terminatingHolders(cluster).get(namespace)].filter(
     (pod) => view.nodeOf(pod) === pod.nodeName && isStranded(pod, cluster, view.now),
   );
   return {
-    claimed: unseen && new Map(unseen.map(({ uid }) => [uid, cluster.pods.get(uid)?.gpus ?? 1])),
+    claimed: unseen && new Map(unseen.map(({ uid, gpus }) => [uid, gpus ?? 1])),
     stranded: takersOf(stranded, view),
   };
 }

@@ -2,12 +2,12 @@ import { messageOf } from '../api/errors.js';
 import { Refusal, type BindRequest } from '../api/hooks.js';
 import type { Labels, RawPod } from '../api/manifest.js';
 import { pathOf } from '../api/refs.js';
+import { BINDING_TRIES } from '../api/timing.js';
 import type { Pod } from '../cache/pod.js';
 import { hasCode, type Api } from '../kube/api.js';
 import { isLostRace, type Claims } from './claims.js';
 import { once } from './repeat.js';
 import type { Event } from './state.js';
-import { BINDING_TRIES } from './timing.js';
 
 export interface Binder {
   readonly api: Pick<Api, 'find' | 'create'>;

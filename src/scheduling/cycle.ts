@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Refusal } from '../api/hooks.js';
+import { QUEUE_AHEAD_MS } from '../api/timing.js';
 import { hasData, takesOwnSlot } from '../cache/pod.js';
 import { finish } from '../framework/work.js';
 import { faultOf } from '../planner/filter.js';
@@ -11,7 +12,6 @@ import { needsWaking } from './nomination.js';
 import type { Queue } from './queue.js';
 import { INITIAL, type Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
-import { QUEUE_AHEAD_MS } from './timing.js';
 
 export interface Result {
   readonly decision: FilterAnswer;

@@ -1,5 +1,14 @@
 // A pure function from a waiting pod's state and an event to its next state and effects.
 import { HELD } from '../api/keys.js';
+import {
+  BINDING_MS,
+  FIRST_BACKOFF_MS,
+  LONGEST_PAUSE_MS,
+  MOST_REFUSALS,
+  PERMIT_MS,
+  SILENCE_FACTOR,
+  WRITE_RETRY_MS,
+} from '../api/timing.js';
 import { isQueueGated } from '../cache/pod.js';
 import { advanceNomination, needsWaking } from './nomination.js';
 import {
@@ -12,15 +21,6 @@ import {
   type State,
   type Step,
 } from './state.js';
-import {
-  BINDING_MS,
-  FIRST_BACKOFF_MS,
-  LONGEST_PAUSE_MS,
-  MOST_REFUSALS,
-  PERMIT_MS,
-  SILENCE_FACTOR,
-  WRITE_RETRY_MS,
-} from './timing.js';
 
 const PENDING: Phase = { name: 'Pending' };
 const UNSCHEDULABLE: Phase = { name: 'Unschedulable' };

@@ -1,7 +1,5 @@
 // The state Nominated: getting kube-scheduler to bring a pod to the node that is kept for it. Berth hears nothing
 // when a built-in filter refuses, so every step has a deadline.
-import { isParked, isQueueGated, isUnschedulable, type Pod } from '../cache/pod.js';
-import type { Context, Effect, Nominated, State, Step } from './state.js';
 import {
   DEVICES_MS,
   FIRST_REFUSAL_MS,
@@ -10,7 +8,9 @@ import {
   REWRITE_MS,
   SILENCE_FACTOR,
   WAKE_DELAYS_MS,
-} from './timing.js';
+} from '../api/timing.js';
+import { isParked, isQueueGated, isUnschedulable, type Pod } from '../cache/pod.js';
+import type { Context, Effect, Nominated, State, Step } from './state.js';
 
 /** Any other waiting pod is in kube-scheduler's active queue, and comes without being asked. */
 export function needsWaking({ rejectedAt }: State, pod: Pod): boolean {

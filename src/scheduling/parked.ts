@@ -1,5 +1,6 @@
 // Looks after the pods that kube-scheduler has parked, or that have the queue gate. It would leave them for up to five
 // minutes, and their messages as they were.
+import { PARKED_SWEEP_MS } from '../api/timing.js';
 import type { Change } from '../cache/cluster.js';
 import { hasData, hasOtherGate, isParked, isQueueGated } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
@@ -13,7 +14,6 @@ import { takesSlots } from '../queue/order.js';
 import type { Answer } from '../queue/searches.js';
 import type { Queue } from './queue.js';
 import type { Entry, Store } from './store.js';
-import { PARKED_SWEEP_MS } from './timing.js';
 import type { Writer } from './writer.js';
 
 export class Parked {

@@ -1,6 +1,7 @@
 // Sees plans through. A bind call stays open until every member of its plan has come and the plugins permit it.
 // Meanwhile kube-scheduler counts the pod's resources as used, and goes on with other pods.
 import { HELD } from '../api/keys.js';
+import { LONG_BACKLOG, PER_MEMBER_MS, PERMIT_SWEEP_MS, QUIET_MS, SMALL_GROUP } from '../api/timing.js';
 import { backlogOf } from '../cache/backlog.js';
 import type { Assignment } from '../cache/cluster.js';
 import type { Pod } from '../cache/pod.js';
@@ -12,7 +13,6 @@ import { faultOf, permitOf } from '../planner/filter.js';
 import { DryRuns } from './dry-runs.js';
 import type { Event, Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
-import { LONG_BACKLOG, PER_MEMBER_MS, PERMIT_SWEEP_MS, QUIET_MS, SMALL_GROUP } from './timing.js';
 import type { Writer } from './writer.js';
 
 /** Its bind call has yet to come. */

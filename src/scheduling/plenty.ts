@@ -1,5 +1,6 @@
 // While slots are plentiful, the order of the queue decides nothing. A job that more free nodes fit than there are
 // waiters will find one whoever goes first, so no node has to be planned and kept for it.
+import { PLENTY_MS } from '../api/timing.js';
 import type { Cluster } from '../cache/cluster.js';
 import { idOf } from '../cache/indexes.js';
 import { weightOf } from '../cache/needs.js';
@@ -12,7 +13,6 @@ import { preFilter } from '../planner/filter.js';
 import { QUICK } from '../planner/planner.js';
 import { keyOfFilters } from '../planner/question.js';
 import { hasCap } from '../queue/caps.js';
-import { PLENTY_MS } from './timing.js';
 
 /** Jobs that fit the same nodes. They are sure of one until the cluster reaches this revision. */
 interface Kind {

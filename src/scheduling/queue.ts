@@ -1,5 +1,6 @@
 // Acts on the queue's decisions, for the pods that kube-scheduler is not asking about now.
 
+import { HEAD_START_MS, PER_MEMBER_MS, SILENCE_FACTOR, STAND_IN_MS, WALK_MS } from '../api/timing.js';
 import type { Assignment } from '../cache/cluster.js';
 import { hasOtherGate, isStalled, mayQueue, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
@@ -19,7 +20,6 @@ import { keyOfAsked, LARGE_GROUP, Searches, type Answer, type Asked, type Decisi
 import { Plenty } from './plenty.js';
 import type { Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
-import { HEAD_START_MS, PER_MEMBER_MS, SILENCE_FACTOR, STAND_IN_MS, WALK_MS } from './timing.js';
 import type { Writer } from './writer.js';
 
 export class Queue {

@@ -2,6 +2,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal, type BindRequest, type FilterResult, type Hooks, type Preemption } from '../api/hooks.js';
 import type { RawPod } from '../api/manifest.js';
 import { keyOf, pathOf } from '../api/refs.js';
+import {
+  CHOICE_MS,
+  GAP_MS,
+  GROUPS_WAITING,
+  NOMINATION_LAG_MS,
+  PARKED_SWEEP_MS,
+  PREEMPT_MS,
+  VOLUME_MS,
+  YOUNG_MS,
+} from '../api/timing.js';
 import { backlogOf } from '../cache/backlog.js';
 import type { Assignment } from '../cache/cluster.js';
 import { isAsNew } from '../cache/objects.js';
@@ -15,7 +25,6 @@ import { bindingAnnotations, preFilter, scorerOf } from '../planner/filter.js';
 import { reasonOf } from '../planner/pod-group.js';
 import { WEAK_POINTS } from '../planner/ranking.js';
 import { allowsPreemption, sortRejected } from '../queue/decision.js';
-import { termsOf } from '../queue/terms.js';
 import { bindGuarded, failureOf, postBinding, type Binder } from './binding.js';
 import { CacheWait } from './cache-wait.js';
 import { ClaimSweeper } from './claim-sweeper.js';
@@ -31,16 +40,6 @@ import { Queue } from './queue.js';
 import { once, whilePassing } from './repeat.js';
 import type { Plan } from './state.js';
 import { nodeOf, planOf, Store, type Entry } from './store.js';
-import {
-  CHOICE_MS,
-  GAP_MS,
-  GROUPS_WAITING,
-  NOMINATION_LAG_MS,
-  PARKED_SWEEP_MS,
-  PREEMPT_MS,
-  VOLUME_MS,
-  YOUNG_MS,
-} from './timing.js';
 import { sparingJobs } from './victims.js';
 import { Waves } from './waves.js';
 import { Writer } from './writer.js';
@@ -70,11 +69,7 @@ export class Scheduler implements Hooks {
   ) {
     const writer = (this.writer = new Writer(runtime, executor));
     const store = (this.store = new Store(runtime, writer));
-    const claims = new Claims(runtime, {
-      id: 'gpu',
-      noun: 'GPU',
-      capOf: (namespace, cluster) => termsOf(namespace, cluster).maxSlots,
-    });
+    const claims = new Claims(runtime);
     this.queue = new Queue(runtime, store, writer);
     this.cycle = new Cycle(store, this.queue);
     this.parked = new Parked(runtime, store, this.queue, writer);

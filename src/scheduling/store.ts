@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { Refusal } from '../api/hooks.js';
 import { keyOf } from '../api/refs.js';
+import { IN_USE_MS } from '../api/timing.js';
 import type { Needs } from '../cache/needs.js';
 import { isAsNew } from '../cache/objects.js';
 import { isWaiting, type Pod } from '../cache/pod.js';
@@ -12,7 +13,6 @@ import type { Answer } from '../queue/searches.js';
 import { Answers } from './answers.js';
 import { rejectedNodes, transition } from './machine.js';
 import { INITIAL, type Effect, type Event, type Phase, type Plan, type State } from './state.js';
-import { IN_USE_MS } from './timing.js';
 import { Turns } from './turns.js';
 import type { Writer } from './writer.js';
 

@@ -1,9 +1,9 @@
 // When many slots come free at once, so do many groups. If all their gates were lifted together, they would share the
 // API server's time, and each would start only when the last does. So they take turns.
+import { STARTING_AT_ONCE, TURN_MS } from '../api/timing.js';
 import type { Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import type { Plan } from './state.js';
-import { STARTING_AT_ONCE, TURN_MS } from './timing.js';
 
 interface Turn {
   readonly pods: Map<string, Pod>;

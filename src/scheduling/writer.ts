@@ -3,12 +3,12 @@ import { LRUCache } from 'lru-cache';
 import { errorFields } from '../api/failures.js';
 import { wakeRecord } from '../api/records.js';
 import { keyOf, pathOf } from '../api/refs.js';
+import { REWRITE_MS } from '../api/timing.js';
 import type { Pod } from '../cache/pod.js';
 import { isOutdated, type Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { WorkQueue } from '../controller/work-queue.js';
 import { publishWait, retractWait } from '../lifecycle/held.js';
-import { REWRITE_MS } from './timing.js';
 
 /** Writes to waiting pods, a few at a time. It never retries: whoever still wants a write asks for it again. */
 export class Writer {

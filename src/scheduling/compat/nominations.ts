@@ -1,5 +1,6 @@
 // The built-in filters count a nominated pod against its node. So a nomination of Berth's must not outlive its purpose,
 // and the pods that it kept out must get another try.
+import { ORPHAN_MS, SETTLE_MS } from '../../api/timing.js';
 import { isParked, isUnschedulable, isWaiting, ownNominationOf, type Pod } from '../../cache/pod.js';
 import type { Runtime } from '../../controller/runtime.js';
 import { Pass } from '../../controller/timers.js';
@@ -7,7 +8,6 @@ import { misfitOf } from '../../fit/fit.js';
 import type { Work } from '../../framework/work.js';
 import { isClearingFor } from '../../lifecycle/eviction.js';
 import type { Store } from '../store.js';
-import { ORPHAN_MS, SETTLE_MS } from '../timing.js';
 import type { Writer } from '../writer.js';
 
 export class Nominations {

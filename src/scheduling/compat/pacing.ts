@@ -1,13 +1,13 @@
 // kube-scheduler retries parked pods as fast as it is answered. That takes CPU time from the Binding of the pod before,
 // and a new pod has to wait for the attempt that is under way. So a rejection that is no news is held for a moment.
 import type { FilterResult } from '../../api/hooks.js';
+import { GIVE_WAY_MS, WAVE } from '../../api/timing.js';
 import { backlogOf } from '../../cache/backlog.js';
 import { podIndex } from '../../cache/extensions.js';
 import { isParked, isUnschedulable, isWaiting } from '../../cache/pod.js';
 import type { Runtime } from '../../controller/runtime.js';
 import type { CacheWait } from '../cache-wait.js';
 import type { Entry, Store } from '../store.js';
-import { GIVE_WAY_MS, WAVE } from '../timing.js';
 
 /** After this many attempts, kube-scheduler's backoff for a pod has doubled to its default limit. */
 const SETTLED_ATTEMPTS = 5;

@@ -1,10 +1,10 @@
 import { LRUCache } from 'lru-cache';
+import { MISFITS_MS } from '../../api/timing.js';
 import type { Cluster } from '../../cache/cluster.js';
 import type { Needs } from '../../cache/needs.js';
 import type { Pod } from '../../cache/pod.js';
 import { hasPossibleVictim } from '../../cache/priorities.js';
 import { nodeMisfit } from '../../fit/node-fit.js';
-import { MISFITS_MS } from '../timing.js';
 
 /** kube-scheduler looks at every node up to this many, and at a sample above it. */
 const SAMPLE_FLOOR = 100;
