@@ -1,18 +1,22 @@
 // `berth check`: first each manifest alone, then all of them together in a rehearsal.
 import { UserError } from '../api/errors.js';
 import type { Manifest, RawPod, RawPodTemplate } from '../api/manifest.js';
+import { ADOPT } from '../api/review.js';
 import type { Pod } from '../cache/pod.js';
 import { Slimmer } from '../cache/slim.js';
 import type { View, Wait } from '../framework/plugin.js';
 import { advice, cause, type Gaps, type Warning } from '../framework/report.js';
 import { viewOf, type Basis } from '../framework/view.js';
 import { draftOf, warningsOf } from '../report/warnings.js';
+import { asAdopted } from './adoption.js';
 import { lineageOf, type Controller, type Lineage } from './controllers.js';
 import type { Parsed } from './documents.js';
 import { locate } from './locate.js';
 import { mistake, withFix, type Mistake } from './mistake.js';
 import { Outcomes, type Outcome } from './outcomes.js';
+import { refusalsOf } from './refusals.js';
 import { Rehearsal, type Admit } from './rehearsal.js';
+import { stuckRollouts } from './rollouts.js';
 import { addSurroundings } from './surroundings.js';
 import { readWorkload, type Workload } from './workloads.js';
 
@@ -37,6 +41,8 @@ export interface Live {
   readonly claimTemplates: readonly Manifest[];
   /** Says why not, if the API server would not create the pod. */
   admit(pod: RawPod): Promise<{ readonly pod: RawPod; readonly refusal?: Warning }>;
+  /** Says why not, if the API server would not take the workload itself. */
+  refusalOf(workload: Workload): Promise<Mistake | undefined>;
 }
 
 export interface Manifests extends Parsed {
@@ -78,24 +84,32 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
 
   const view = viewOf(basis, now);
   const starters = new Map<Workload, { readonly lineage: Lineage; readonly raw: RawPod }>();
-  const daemons = new Map<Workload, Lineage>();
+  const lineages = new Map<Workload, Lineage>();
   for (const [index, workload] of workloads.entries()) {
     const draft = draftOf(workload.kind, workload.object, workload.namespace, basis);
     if (!draft) continue;
     const starts = workload.kind !== 'PodTemplate' && workload.kind !== 'DaemonSet';
     const lineage = lineageOf(controllerOf(workload, `workload-${index}`), draft.raw, now);
     const shared = { ...draft.raw, ...lineage.shared };
-    const raw = starts ? await admit(shared, workload) : shared;
+    const written = live ? shared : asAdopted(shared, adoptionOf(workload, manifests), basis.config);
+    const raw = starts ? await admit(written, workload) : shared;
     const pod = slimmer.pod(raw);
     for (const found of [...warningsOf({ ...draft, raw, pod }, view), ...passesQueue(pod, view)]) note(workload, found);
+    const refusals = refusalsOf(workload);
+    const refusal = refusals.length > 0 || faulty.has(workload) ? undefined : await live?.refusalOf(workload);
+    findings.push(...refusals, ...(refusal ? [refusal] : []));
+    if (refusals.length > 0 || refusal) faulty.add(workload);
+    if (workload.kind !== 'PodTemplate' && !faulty.has(workload)) lineages.set(workload, lineage);
     if (starts && !faulty.has(workload) && (live ?? pod.ours)) starters.set(workload, { lineage, raw });
-    if (workload.kind === 'DaemonSet' && !faulty.has(workload)) daemons.set(workload, lineage);
   }
-  if ([...starters.keys()].reduce((sum, { count }) => sum + count, 0) > MOST_PODS)
+  if ([...lineages.keys()].reduce((sum, { count }) => sum + count, 0) > MOST_PODS)
     throw new UserError(
       `these manifests make more than ${MOST_PODS} pods at once, which is the limit; check fewer at a time`,
     );
 
+  for (const [workload, found] of stuckRollouts(lineages, slimmer, basis.cluster)) note(workload, found);
+
+  const daemons = new Map([...lineages].filter(([{ kind }]) => kind === 'DaemonSet'));
   const rehearsal = new Rehearsal(basis, slimmer, now, admit);
   if (!live) rehearsal.withoutOptionalKinds();
   for (const raw of live?.claimTemplates ?? [])
@@ -140,6 +154,11 @@ function controllerOf({ kind, namespace, name, object }: Workload, uid: string):
   return { ...object, kind, metadata: { ...object.metadata, namespace, name, uid } };
 }
 
+function adoptionOf({ namespace }: Workload, { entries }: Manifests): string | undefined {
+  const own = entries.findLast(({ object }) => object.kind === 'Namespace' && object.metadata.name === namespace);
+  return own?.object.metadata.labels?.[ADOPT];
+}
+
 /** Only advice, since the chart's values cannot be read from here. */
 function closedNamespace({ namespace }: Workload, { config }: View): Warning[] {
   if (!namespace.startsWith('kube-') && namespace !== config.namespace) return [];
@@ -177,7 +196,7 @@ function* waitsOf(rehearsal: Rehearsal, live: Live | undefined): Iterable<[Workl
         live ? words : `is not in these manifests, in namespace ${namespace}; add it, or check its file with them`,
       );
     const more = origin.oneByOne
-      ? 'set podManagementPolicy: Parallel'
+      ? 'set podManagementPolicy: Parallel, for which a StatefulSet that exists must be created again'
       : origin.countField && `raise ${origin.countField}`;
     const fixes = until ? [more, until === 'pods' ? 'apply the other pods too' : 'ask for fewer'] : [];
     const fix = fixes.filter(Boolean).join(', or ') || 'correct it';

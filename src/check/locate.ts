@@ -42,6 +42,7 @@ export function fieldNamed(message: string, fields: readonly Field[]): Path | un
 
 export function locate({ code, message }: Cause, { object, path, template }: Workload): Path {
   const spec = [...path, 'spec'];
+  if (code === 'rollout') return ['spec', 'strategy'];
   if (code === 'other-scheduler') return [...spec, 'schedulerName'];
   const gates = (template.spec.schedulingGates ?? []).map(({ name }, index) => ({
     path: [...spec, 'schedulingGates', index],

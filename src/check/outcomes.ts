@@ -5,15 +5,15 @@ import { workloadOf, type Pod } from '../cache/pod.js';
 import { publishedQueues } from '../cache/published-queue.js';
 import type { Cause, Gaps, Named } from '../framework/report.js';
 import { signature } from '../planner/signature.js';
+import { startOf, type Start } from '../report/no-estimate.js';
 import { queuePlace } from '../report/obstacles.js';
-import { placeOf, type QueuePlace } from '../report/places.js';
 import { canJudge, seesAllNodesAndPods } from '../report/sight.js';
 import type { Parsed } from './documents.js';
 import { kindOf, place, whyUnplaced, type Fate } from './forecast.js';
 import type { Rehearsal } from './rehearsal.js';
 import type { Workload } from './workloads.js';
 
-export interface Outcome extends Named, QueuePlace {
+export interface Outcome extends Named, Start {
   readonly file: string;
   readonly line: number;
   readonly kind: string;
@@ -122,7 +122,7 @@ export class Outcomes {
           ...row,
           ...nothing,
           ...fate,
-          ...(fate.outcome === 'waits' && placeOf(first, view, this.gaps)),
+          ...(fate.outcome === 'waits' && startOf(first, view, this.gaps)),
         });
       } else {
         const evicted = [...new Set(set.flatMap(({ uid }) => victims.get(uid) ?? []))];

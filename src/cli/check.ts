@@ -56,7 +56,8 @@ async function checkLive(files: readonly Parsed[], session: Session, plugins: re
     listing.cluster.resourceClaims.available ? listAll<Manifest>('ResourceClaimTemplate') : [],
   ]);
   const dryRun = new DryRun(api, manifests.entries);
-  const live = { gaps: listing.gaps, waiting, claimTemplates, admit: dryRun.admit.bind(dryRun) };
+  const [admit, refusalOf] = [dryRun.admit.bind(dryRun), dryRun.refusalOf.bind(dryRun)];
+  const live = { gaps: listing.gaps, waiting, claimTemplates, admit, refusalOf };
   const report = await checkManifests(manifests, { cluster: listing.cluster, config, plugins }, Date.now(), live);
   return { ...report, notes: [...report.notes, ...dryRun.notes, ...notes] };
 }

@@ -4,6 +4,9 @@ import { readFamily } from '../kube/workloads.js';
 import { UserError } from '../api/errors.js';
 import type { RawPod } from '../api/manifest.js';
 import { KINDS, pathOf, type Kind } from '../api/refs.js';
+import { asAdopted } from '../check/adoption.js';
+import { ADOPT } from '../api/review.js';
+import type { PodEvent } from '../report/endings.js';
 import { explanationText, workloadText } from '../report/explain-text.js';
 import { explainWorkload, type Workload, type WorkloadExplanation } from '../report/explain-workload.js';
 import { explainGone, explainPod, type Explanation } from '../report/explain.js';
@@ -20,7 +23,7 @@ export async function explain(argument: string, options: AskOptions, plugins = P
   const { kind, name } = parseTarget(argument);
   await ask(options, plugins, async (session) => {
     const found = await (kind === 'Pod'
-      ? investigate(name, session, plugins)
+      ? investigate({ name }, session, plugins)
       : investigateWorkload(kind, name, session, plugins));
     if (options.output === 'json') print(toJson(found, 2));
     else print('summaries' in found ? workloadText(found, Date.now()) : explanationText(found, Date.now()));
@@ -45,18 +48,27 @@ async function investigateWorkload(
   ]);
   const members = pods.map((member) => ({ ...member, pod: listing.include(slimmer.pod(member.raw)) }));
   const view = viewOf({ cluster: listing.cluster, config, plugins }, Date.now());
-  const found = explainWorkload({ workload, children, members, events: events ?? [] }, view, listing.gaps);
+  const adoption = listing.cluster.namespaces.get(namespace)?.labels[ADOPT];
+  const admitted = (raw: RawPod): RawPod => asAdopted(raw, adoption, config);
+  const found = explainWorkload({ workload, children, members, events: events ?? [], admitted }, view, listing.gaps);
   return { ...found, notes: [...found.notes, ...notes, ...(events ? [] : [NO_EVENTS])] };
 }
 
-export async function investigate(name: string, session: Session, plugins: readonly Plugin[]): Promise<Explanation> {
+/** A `uid` asks for that pod, although another may have its name by now. */
+export async function investigate(
+  { name, uid }: { readonly name: string; readonly uid?: string | undefined },
+  session: Session,
+  plugins: readonly Plugin[],
+): Promise<Explanation> {
   const { api, namespace } = session;
   const ref = { kind: 'Pod', namespace, name } as const;
   const [raw, events] = await Promise.all([api.find<RawPod>(pathOf(ref)), ifAllowed(new Events(api).about(ref))]);
-  if (!raw) {
-    const gone = explainGone(ref, events ?? [], plugins);
-    if (gone) return gone;
-    throw new UserError(`there is no pod ${name} in namespace ${namespace}`);
+  const isAsked = (other: string | undefined): boolean => uid === undefined || other === uid;
+  if (!raw || !isAsked(raw.metadata.uid)) {
+    const left = (events ?? []).filter(({ involvedObject }: PodEvent) => isAsked(involvedObject?.uid));
+    if (left.length === 0) throw new UserError(`there is no pod ${name} in namespace ${namespace}`);
+    const { config, listing } = await session.look();
+    return explainGone(ref, left, viewOf({ cluster: listing.cluster, config, plugins }, Date.now()), listing.gaps);
   }
   const [{ config, listing, slimmer, notes }, { owners, hidden }] = await Promise.all([
     session.look(raw.spec.schedulerName),

@@ -2,7 +2,8 @@ import { keyOf } from '../api/refs.js';
 import type { Cause } from '../framework/report.js';
 import type { Explanation } from './explain.js';
 import type { Summary, WorkloadExplanation } from './explain-workload.js';
-import { startText, type QueuePlace } from './places.js';
+import type { Start } from './no-estimate.js';
+import { startText } from './places.js';
 import { noteLines, paragraphs } from './status.js';
 import { age, count, printable, some, table } from '../api/text.js';
 
@@ -29,10 +30,9 @@ export function causeLines(causes: readonly Cause[]): string[] {
   ]);
 }
 
-export function estimateLines({ position, estimatedStart }: QueuePlace, now: number): string[] {
-  if (position === null) return [];
-  const why = 'unknown, since deadlines and earlier runs do not tell when there is room for it';
-  return [`Estimated start: ${estimatedStart ? `${startText(estimatedStart, now)}, at ${estimatedStart}` : why}.`];
+export function estimateLines({ estimatedStart, noEstimate }: Start, now: number): string[] {
+  if (estimatedStart) return [`Estimated start: ${startText(estimatedStart, now)}, at ${estimatedStart}.`];
+  return noEstimate ? [`Estimated start: unknown. ${printable(noEstimate.message)}`, `  Fix: ${noEstimate.fix}`] : [];
 }
 
 export function explanationText(explanation: Explanation, now: number): string {

@@ -8,7 +8,9 @@ import type { View } from '../framework/plugin.js';
 import { cause, type Cause, type Gaps, type Named } from '../framework/report.js';
 import { podGroupOf } from '../planner/pod-group.js';
 import { whyWaiting } from '../queue/decision.js';
-import { explainPod, stateOf, type Explanation, type PodEvent } from './explain.js';
+import type { PodEvent } from './endings.js';
+import { explainPod, stateOf, type Explanation } from './explain.js';
+import { withWayToApply } from './fixes.js';
 import { mistakesOf, type Owner } from './mistakes.js';
 import { placeOf, type QueuePlace } from './places.js';
 import { canJudge } from './sight.js';
@@ -56,6 +58,8 @@ export interface WorkloadDossier {
   readonly members: readonly Member[];
   /** All of the namespace, oldest first. */
   readonly events: readonly PodEvent[];
+  /** What Berth's webhook would make of a pod of the workload. */
+  readonly admitted: (raw: RawPod) => RawPod;
 }
 
 export function explainWorkload(dossier: WorkloadDossier, view: View, gaps: Gaps): WorkloadExplanation {
@@ -96,7 +100,7 @@ export function explainWorkload(dossier: WorkloadDossier, view: View, gaps: Gaps
     kind: workload.kind,
     namespace: workload.metadata.namespace ?? '',
     name: workload.metadata.name ?? '',
-    causes: [...ownCauses(dossier, eventsOf), ...(members.length === 0 ? withoutPods(workload, view) : [])],
+    causes: [...ownCauses(dossier, eventsOf), ...(members.length === 0 ? withoutPods(dossier, view) : [])],
     summaries: sets.slice(0, MOST_SUMMARIES).flatMap((set) => {
       const [first, last] = [set[0], set.at(-1)];
       if (!first || !last) return [];
@@ -135,14 +139,15 @@ function ownCauses({ workload, children }: WorkloadDossier, eventsOf: (uid?: str
 }
 
 /** With no pod to judge, the template is judged. */
-function withoutPods(workload: Workload, view: View): Cause[] {
+function withoutPods({ workload, admitted }: WorkloadDossier, view: View): Cause[] {
   const { jobTemplate } = workload.spec;
   const template = (jobTemplate ?? workload).spec?.template;
   if (!template) return [];
-  const raw = { metadata: template.metadata ?? {}, spec: template.spec };
+  const raw = admitted({ ...template, metadata: { ...template.metadata, namespace: workload.metadata.namespace } });
   const job = jobTemplate && {
     kind: 'job template of',
     metadata: { ...jobTemplate.metadata, name: workload.metadata.name },
   };
-  return mistakesOf(new Slimmer(view.config, view.plugins).pod(raw), raw, job ? [job, workload] : [workload], view);
+  const [pod, owners] = [new Slimmer(view.config, view.plugins).pod(raw), job ? [job, workload] : [workload]];
+  return withWayToApply(mistakesOf(pod, raw, owners, view), pod, owners);
 }

@@ -2,31 +2,30 @@
 import { conditionsOf, DISRUPTION } from '../api/conditions.js';
 import { formatDuration } from '../api/duration.js';
 import { HELD, QUEUE_GATE } from '../api/keys.js';
-import type { RawEvent, RawPod } from '../api/manifest.js';
+import type { RawPod } from '../api/manifest.js';
 import { isAlive, isFinished, isQueueGated, type Pod } from '../cache/pod.js';
-import type { Plugin, View } from '../framework/plugin.js';
+import type { View } from '../framework/plugin.js';
 import { cause, type Cause, type Gaps, type Named } from '../framework/report.js';
 import { finish } from '../framework/work.js';
+import { endingAmong, endingWords, type PodEvent } from './endings.js';
+import { withWayToApply } from './fixes.js';
+import { causesOfNodeUnder } from './health.js';
+import { lastAnswerTo } from './last-answer.js';
 import { mistakesOf, type Owner } from './mistakes.js';
+import { startOf, type Start } from './no-estimate.js';
 import { obstaclesOf } from './obstacles.js';
-import { placeOf, publishedPlace, type QueuePlace } from './places.js';
+import { publishedPlace } from './places.js';
+import { blockedRollout } from './rollouts.js';
 import { canJudge, findingsOf } from './sight.js';
 
 const MOST_EVENTS = 5;
-/** The Events that tell why a pod that no longer exists was ended. */
-const ENDINGS = ['Evicted', 'Preempted'];
 
-export interface Explanation extends Named, QueuePlace {
+export interface Explanation extends Named, Start {
   readonly state: 'waiting' | 'held' | 'placed' | 'terminating' | 'succeeded' | 'failed' | 'gone';
   readonly node: string | null;
   readonly causes: readonly Cause[];
   readonly events: readonly { readonly time: string | null; readonly reason: string; readonly message: string }[];
   readonly notes: readonly string[];
-}
-
-export interface PodEvent extends RawEvent {
-  readonly involvedObject?: { readonly uid?: string };
-  readonly source?: { readonly component?: string };
 }
 
 /** What was read about the pod besides the view. Events are oldest first. */
@@ -37,43 +36,51 @@ export interface Dossier {
 }
 
 export function explainPod(pod: Pod, dossier: Dossier, view: View, gaps: Gaps): Explanation {
-  const { raw, owners, events } = dossier;
+  const { raw, owners } = dossier;
+  const events = dossier.events.filter(({ involvedObject }) => involvedObject?.uid === pod.uid);
   const state = stateOf(pod);
-  const situation = !isAlive(pod) ? endingOf(raw) : state === 'placed' ? [] : whyWaiting(pod, dossier, view, gaps);
+  const situation = !isAlive(pod)
+    ? endingOf(raw, events, view, gaps)
+    : state === 'placed'
+      ? []
+      : [...blockedRollout(pod, events, view.cluster), ...whyWaiting(pod, { ...dossier, events }, view, gaps)];
   const own = view.plugins.flatMap(({ report }) => report?.explain?.(pod, view, gaps) ?? []);
   const isReplaced = ({ code }: Cause): boolean =>
     ['held', 'ended'].includes(code) && own.some((other) => other.code === code);
+  // Which scheduler placed a pod is no cause of its end, unless that left a key without effect.
+  const isMoot = ({ code }: Cause): boolean => code === 'other-scheduler' && isFinished(pod) && pod.inert.length === 0;
+  const causes = [
+    ...mistakesOf(pod, raw, owners, view).filter((each) => !isMoot(each)),
+    ...situation.filter((each) => !isReplaced(each)),
+    ...own,
+    ...(isFinished(pod) ? [] : causesOfNodeUnder(pod, view)),
+  ];
   return {
     namespace: pod.namespace,
     name: pod.name,
     state,
     node: pod.nodeName ?? view.nodeOf(pod) ?? null,
-    ...(state === 'waiting' ? placeOf(pod, view, gaps) : { position: null }),
+    ...(state === 'waiting' ? startOf(pod, view, gaps) : { position: null }),
     causes: [
-      ...mistakesOf(pod, raw, owners, view),
-      ...situation.filter((each) => !isReplaced(each)),
-      ...own,
+      ...withWayToApply(causes, pod, owners),
       ...(isAlive(pod) ? (['violations', 'preemptions'] as const) : []).flatMap((kind) =>
         evictionsFor(kind, pod, view, gaps),
       ),
     ],
-    events: recent(events.filter(({ involvedObject }) => involvedObject?.uid === pod.uid)),
+    events: recent(events),
     notes: [],
   };
 }
 
-/** From the Events of the last pod of that name. Undefined if none is left. */
-export function explainGone(
-  { namespace, name }: Named,
-  all: readonly PodEvent[],
-  plugins: readonly Plugin[],
-): Explanation | undefined {
-  const last = all.at(-1);
-  if (!last) return undefined;
-  const own = all.filter(({ involvedObject }) => involvedObject?.uid === last.involvedObject?.uid);
-  const endings = [...ENDINGS, ...plugins.flatMap(({ report }) => report?.endings ?? [])];
-  const ending = own.findLast(({ reason = '' }) => endings.includes(reason));
-  const causes = [cause('ended', ending?.message ?? 'It was deleted, and no Event says that Berth did it')];
+/** From the Events of the last pod among them, of which there must be one. */
+export function explainGone({ namespace, name }: Named, all: readonly PodEvent[], view: View, gaps: Gaps): Explanation {
+  const own = all.filter(({ involvedObject }) => involvedObject?.uid === all.at(-1)?.involvedObject?.uid);
+  const ending = endingAmong(
+    own,
+    view.plugins.flatMap(({ report }) => report?.endings ?? []),
+  );
+  const words = ending && endingWords(ending, { cluster: view.cluster, gaps });
+  const causes = [cause('ended', words ?? 'It was deleted, and no Event says that Berth did it')];
   return { namespace, name, state: 'gone', node: null, position: null, causes, events: recent(own), notes: [] };
 }
 
@@ -91,7 +98,10 @@ export function stateOf(pod: Pod): Explanation['state'] {
   return pod.conditions[HELD]?.met ? 'held' : 'waiting';
 }
 
-function endingOf({ status }: RawPod): Cause[] {
+function endingOf({ status }: RawPod, events: readonly PodEvent[], { cluster }: View, gaps: Gaps): Cause[] {
+  // The condition says only that it was evicted, and the Event says why.
+  const told = endingAmong(events, []);
+  if (told) return [cause('ended', endingWords(told, { cluster, gaps }))];
   const ending = conditionsOf(status?.conditions)[DISRUPTION];
   if (ending?.met) return [cause('ended', `${ending.message} (${ending.reason})`)];
   if (status?.phase !== 'Failed') return [];
@@ -113,10 +123,10 @@ function whyWaiting(pod: Pod, { raw, events }: Dossier, view: View, gaps: Gaps):
   const judged = canJudge(pod, view, gaps);
   const obstacles = judged ? obstaclesOf(pod, view) : [];
   const place = judged ? [] : publishedPlace(pod, view, gaps);
-  const told = events.findLast(({ reason, involvedObject }) => reason === 'Gated' && involvedObject?.uid === pod.uid);
+  const told = events.findLast(({ reason }) => reason === 'Gated');
   if (!judged && isQueueGated(pod) && told?.message) return [cause('gated', told.message), ...place];
   if (obstacles.length > 0 || gates.length > 0) return [...gates, ...obstacles, ...place];
-  const said = conditionsOf(raw.status?.conditions).PodScheduled?.message;
+  const said = lastAnswerTo(conditionsOf(raw.status?.conditions));
   const words = said ? `kube-scheduler last said: ${said}` : 'kube-scheduler has not answered for it yet';
   if (!judged) return [cause('kube-scheduler', words), ...place];
   const fix = `if this lasts, check that a scheduler named "${raw.spec.schedulerName ?? ''}" is running`;

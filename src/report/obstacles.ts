@@ -1,8 +1,9 @@
 // What keeps a waiting pod off the nodes, by the plugins and the planner that `serve` itself uses.
 import { formatAmount } from '../api/quantity.js';
 import { keyOf } from '../api/refs.js';
-import { age, count, some } from '../api/text.js';
+import { age, compareNames, count, some } from '../api/text.js';
 import { slotsOf } from '../cache/extensions.js';
+import { groupBy, idOf } from '../cache/indexes.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import { misfitOf } from '../fit/fit.js';
@@ -25,25 +26,29 @@ export function obstaclesOf(pod: Pod, base: View, { alone = false } = {}): Cause
   const outcome = finish(pod.ours && !alone ? whatIfPlaced(standingOf(pod, base)) : plan(group.unplaced, view));
   if (outcome.kind === 'placement') return [];
   const blocker = blockerOf(outcome);
-  const partners: Cause[][] = [];
-  for (const partner of group.unplaced.slice(1)) {
-    if (partners.length === MOST_PARTNERS) break;
-    const causes = ownObstacles(partner, view);
-    if (causes.length > 0)
-      partners.push(
-        causes.map(({ message, fix }) => ({
-          code: 'partner',
-          message: `For ${partner.name}, which goes with it: ${message}`,
-          fix,
-        })),
-      );
-  }
+  const own = ownObstacles(pod, view);
   return [
     ...(verdict.contested || group.ties.length > 0 || blocker ? [cause('rule', reasonOf(standing, blocker))] : []),
     ...(alone ? [] : queuePlace(pod, base)),
-    ...ownObstacles(pod, view),
-    ...partners.flat(),
+    ...own,
+    ...partnerObstacles(group.unplaced, own, view),
   ];
+}
+
+/** What keeps the other members off the nodes. Those of a gang mostly share their causes, and each is told once. */
+function partnerObstacles(members: readonly Pod[], own: readonly Cause[], view: View): Cause[] {
+  const told = new Set(own.map(({ message }) => message));
+  // Members with the same needs and claims have the same obstacles, so the first of each kind is asked.
+  const kinds = groupBy(members, ({ needs, volumeClaims }) => `${idOf(needs)} ${volumeClaims.join()}`);
+  const found: Cause[][] = [];
+  for (const [partner] of [...kinds.values()].slice(1)) {
+    if (found.length === MOST_PARTNERS) break;
+    const causes = ownObstacles(partner, view).filter(({ message }) => told.size < told.add(message).size);
+    const lead = `For ${partner.name}, which goes with it: `;
+    if (causes.length > 0)
+      found.push(causes.map(({ message, fix }) => ({ code: 'partner', message: lead + message, fix })));
+  }
+  return found.flat();
 }
 
 function ownObstacles(pod: Pod, view: View): Cause[] {
@@ -66,7 +71,7 @@ export function queuePlace(pod: Pod, view: View): Cause[] {
   const queue = `the ${slotsOf(view.plugins)?.noun ?? ''} queue`;
   const place = `It is number ${index + 1} of ${names.length} in ${queue}, after ${age(view.now - pod.created)}`;
   if (index === 0) return [cause('queue', place)];
-  return [cause('queue', `${place}, behind ${some(ahead)}`, 'wait, or give it a higher priorityClassName')];
+  return [cause('queue', `${place}, behind ${some(ahead)}`, 'wait, or use a higher priorityClassName')];
 }
 
 /** Resources of which no single node has enough, although all together have or no node ever could. */
@@ -108,6 +113,6 @@ function refusals(pod: Pod, { filters }: Filters, view: View): Cause[] {
     byReason.set(found.reason, group);
   }
   return [...byReason].map(([reason, { fix, names }]) =>
-    cause('nodes', `${count(names.length, 'node')} (${some(names.sort())}): ${reason}`, fix),
+    cause('nodes', `${count(names.length, 'node')} (${some(names.sort(compareNames))}): ${reason}`, fix),
   );
 }

@@ -10,6 +10,8 @@ import { age } from '../api/text.js';
 /** Far more than a renewal takes, because the caller's clock is compared with another machine's. */
 const SILENCE_MS = 120_000;
 
+export const MAY_BE_DOWN = 'Berth may be down';
+
 export interface Settings {
   readonly config: Config;
   readonly notes: readonly string[];
@@ -47,7 +49,7 @@ export function runningSettings(
     // Nobody holds or renews a Lease of the published queue.
     !placesRecord.read(lease.metadata.annotations) &&
       (!holderIdentity || silence > SILENCE_MS) &&
-      `Berth may be down: its Lease in namespace ${config.namespace} was last renewed ${age(silence)} ago${holderIdentity ? '' : ' and has no holder'}.`,
+      `${MAY_BE_DOWN}: its Lease in namespace ${config.namespace} was last renewed ${age(silence)} ago${holderIdentity ? '' : ' and has no holder'}.`,
   ];
   return { config, notes: notes.filter((note) => note !== false) };
 }

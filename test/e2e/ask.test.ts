@@ -397,6 +397,56 @@ test('berth check foretells what then happens, and creates nothing', async () =>
   expect([c.pod('holder'), c.nodeOf('later')]).toEqual([undefined, undefined]);
 });
 
+test('check and explain give the fix for a rollout that hangs, and check asks the API server about workloads', async () => {
+  const affinity = { podAffinity: requiredTerm({ app: 'web' }), podAntiAffinity: requiredTerm({ app: 'cache' }) };
+  const cache = deployment('cache', {
+    annotations: berth({ 'required-during-execution': 'true' }),
+    spec: { affinity },
+  });
+  await c.createAll([deployment('web'), cache, statefulSet('db')]);
+  await until('they run', () => c.pods().filter(isServing).length === 3);
+  await c.kubectl('rollout', 'restart', 'deploy/cache');
+  await until('the new pod waits', () => c.pods().some(({ metadata }) => c.whyPending(metadata.name)));
+  const items = [
+    cache,
+    statefulSet('db', {}, { podManagementPolicy: 'Parallel' }),
+    statefulSet('new', {}, { podManagementPolicy: 'parallel' }),
+    statefulSet('sound'),
+  ];
+  const file = c.plane.workspace.write('workloads.json', { apiVersion: 'v1', kind: 'List', items });
+  const [explained, checked] = await Promise.all([
+    text('admin', 'explain', 'deploy/cache'),
+    c.cli('check', '-f', file, '-o', 'json'),
+  ]);
+  expect(explained).toMatch(/Fix: set maxSurge: 0/);
+  expect(
+    JSON.parse(checked.stdout)
+      .findings.map(({ message, fix }) => `${message} => ${fix}`)
+      .sort(),
+  ).toEqual([
+    expect.stringMatching(/^A rollout cannot go on.* => set maxSurge: 0/),
+    expect.stringMatching(/refuse the StatefulSet: spec.podManagementPolicy: Invalid value: "parallel"/),
+    expect.stringMatching(/refuse the StatefulSet: spec.* => delete the one that exists first/),
+  ]);
+  expect((await c.list('StatefulSet')).map(({ spec }) => spec.podManagementPolicy)).toEqual(['OrderedReady']);
+
+  await c.patch('Deployment', 'cache', { spec: { strategy: { rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } } } });
+  await c.kubectl('rollout', 'status', 'deploy/cache', '--timeout=30s');
+});
+
+test('a Job without pods is not blamed for its scheduler in a namespace that adopts them', async () => {
+  const options = { ...DEVICES, spec: { schedulerName: undefined } };
+  const adopting = await c.addNamespace(berth({ adopt: 'gpu' }));
+  for (const namespace of [adopting, c.namespace])
+    await c.create({ ...job('a', options, { suspend: true }), metadata: { name: 'a', namespace } });
+  const codesIn = async (namespace: string) =>
+    (await json<WorkloadExplanation>('admin', 'explain', 'job/a', '-n', namespace)).causes.map(({ code }) => code);
+  expect(await Promise.all([adopting, c.namespace].map(codesIn))).toEqual([
+    ['workload'],
+    ['workload', 'other-scheduler'],
+  ]);
+});
+
 describe('kubeconfigs', () => describeKubeconfigs(c));
 
 test('--help and --version load neither a kubeconfig nor the Kubernetes client', async () => {

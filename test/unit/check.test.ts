@@ -61,6 +61,14 @@ const group = (size: string) => ({
   annotations: berth({ 'colocate-size': size }),
 });
 
+/** It must be beside web, and apart from its own kind. */
+function cache(spec = {}, term = {}) {
+  const [apart] = requiredTerm({ app: 'cache' }).requiredDuringSchedulingIgnoredDuringExecution;
+  const podAntiAffinity = { requiredDuringSchedulingIgnoredDuringExecution: [{ ...apart, ...term }] };
+  const affinity = { podAffinity: requiredTerm({ app: 'web' }), podAntiAffinity };
+  return deployment('cache', { spec: { affinity, schedulerName: undefined } }, spec);
+}
+
 describe('without a cluster', () => {
   test.each<[string, object[], RegExp]>([
     [
@@ -193,11 +201,52 @@ describe('without a cluster', () => {
       ],
       /^error at "memory: 2GB".*expected a quantity/,
     ],
+    [
+      'a Job that restarts',
+      [job('a', { spec: { restartPolicy: undefined } })],
+      /refuse the Job.* => set restartPolicy/,
+    ],
+    ['no selector', [statefulSet('a', {}, { selector: undefined })], /^error .*spec.selector.* => add it/],
+    [
+      'a selector that misses',
+      [statefulSet('a', {}, { selector: { matchLabels: { app: 'b' } } })],
+      /^error at "selector:"/,
+    ],
+    [
+      'a StatefulSet that ends',
+      [statefulSet('a', { spec: { restartPolicy: 'Never' } })],
+      /^error at "restartPolicy: Never"/,
+    ],
+    [
+      'a StatefulSet with a deadline',
+      [statefulSet('a', { spec: { activeDeadlineSeconds: 9 } })],
+      /^error at "activeDeadlineSeconds: 9"/,
+    ],
+    [
+      'a rollout that would hang',
+      [deployment('web'), cache()],
+      /^warning .*beside Deployment web.* => set maxSurge: 0/,
+    ],
     ['a negative count', [job('a', {}, { parallelism: -1 })], /^error at "parallelism: -1"/],
     ['no template', [job('a', {}, { template: undefined })], /^error at "spec: {}".*spec.template.* => add it/],
     ['no containers', [pod('a', { spec: { containers: undefined } })], /^error at "spec:".*spec.containers/],
   ])('%s is one finding, with its line and its fix', async (_name, objects, expected) => {
     expect(await findings(yaml(...objects))).toEqual([expect.stringMatching(expected)]);
+  });
+
+  test.each([
+    ['no surge', [deployment('web'), cache({ strategy: { rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } } })]],
+    ['Recreate', [deployment('web'), cache({ strategy: { type: 'Recreate' } })]],
+    ['a spare place', [deployment('web', {}, { replicas: 2 }), cache()]],
+    ['enough replicas for one to go', [deployment('web', {}, { replicas: 4 }), cache({ replicas: 4 })]],
+    ['a term for its own revision', [deployment('web'), cache({}, { matchLabelKeys: ['pod-template-hash'] })]],
+  ])('a rollout with %s passes', async (_name, objects) => {
+    expect(await findings(yaml(...objects))).toEqual([]);
+  });
+
+  test('a namespace that adopts pods makes up for a missing schedulerName', async () => {
+    const adoptee = job('a', { ...group('1'), spec: { schedulerName: undefined } });
+    expect(await findings(yaml(adoptee, namespace({ adopt: 'gpu' })))).toEqual([]);
   });
 
   test('a warning does not fail the check, and an error does', async () => {
@@ -301,6 +350,7 @@ describe('with a cluster', () => {
       waiting: [],
       claimTemplates: [],
       admit: (raw) => Promise.resolve({ pod: raw }),
+      refusalOf: () => Promise.resolve(undefined),
       ...known,
     };
     const report = await checkManifests(read(yaml(...objects)), world, world.now, live);

@@ -10,7 +10,8 @@ import type { Gaps } from '../../src/framework/report.js';
 import { statusJson, statusOf, statusText } from '../../src/report/status.js';
 import { age, printable, table, toJson } from '../../src/api/text.js';
 import { PLUGINS } from '../../src/plugins/registry.js';
-import { berth, nodes } from '../support/manifests.js';
+import { member } from '../support/gangs.js';
+import { berth, nodes, requiredTerm } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';
 
 const ALL: Gaps = new Map();
@@ -190,7 +191,7 @@ describe('explain', () => {
       {
         code: 'misplaced-key',
         message: expect.stringContaining('run-once is on the Deployment web'),
-        fix: 'move it to spec.template.metadata.annotations',
+        fix: 'move it to spec.template.metadata.annotations. To change its pods, edit the template of Deployment web',
       },
     ]);
   });
@@ -255,6 +256,63 @@ describe('explain', () => {
     ]);
   });
 
+  test.each([
+    ['1 Berth: waiting for a, and 2 b. preemption: 0/3 nodes are available: 3 No victims.', 'waiting for a, and 2 b'],
+    ['1 Berth: a slot, 2 node(s) were unschedulable.', 'a slot. Other nodes: 2 node(s) were unschedulable'],
+    [
+      '1 Insufficient cpu, 2 Berth: a slot. no new claims to deallocate, preemption: x.',
+      'a slot. Other nodes: 1 Insufficient cpu',
+    ],
+    ['3 Insufficient nvidia.com/gpu. preemption: not eligible.', 'no node fits: 3 Insufficient nvidia.com/gpu'],
+  ])("puts Berth's cause first in %s", (reasons, expected) => {
+    const message = `0/3 nodes are available: ${reasons}`;
+    const status = { conditions: [{ type: 'PodScheduled', status: 'False', message }] };
+    const [cause] = explain(new World(), { gpus: 1, status }, { gaps: ONE_NAMESPACE }).causes;
+    expect(cause.message).toBe(`kube-scheduler last said: ${expected}`);
+  });
+
+  test.each([
+    [[], 'delete it and create it again'],
+    [['Job'], 'delete Job a and create it again'],
+    [['Job', 'CronJob'], 'later runs, edit the template of CronJob a'],
+    [['StatefulSet'], 'edit the template of StatefulSet a, and delete those that wait'],
+  ])('says how to change the priority or the requests of a pod that is owned by %j', (kinds, how) => {
+    const world = busyGpu();
+    world.addPod('earlier', { gpus: 1, age: 60 });
+    const owners = kinds.map((kind) => ({ kind, metadata: { name: 'a' } }));
+    const fixes = explain(world, { gpus: 1, cpu: 64 }, { owners }).causes.concat(
+      explain(world, { gpus: 1 }, { owners }).causes,
+    );
+    for (const change of ['priorityClassName', 'request less'])
+      expect(fixes.find(({ fix }) => fix?.includes(change)).fix).toContain(how);
+  });
+
+  test("tells a gang's causes once, and those of a member that differs besides", () => {
+    const world = new World().addNodes(nodes('gpu', 4, { gpus: 1, cpu: 4 }));
+    for (const n of [1, 2, 3, 4]) world.addPod(`busy-${n}`, { gpus: 1, cpu: 1, node: `gpu-${n}` });
+    for (const n of [1, 2]) world.addPod(`worker-${n}`, member('run', 4));
+    world.addPod('launcher', member('run', 4, { cpu: 4 }));
+    const { text } = explain(world, member('run', 4));
+    expect(text.match(/slots are held by/g)).toHaveLength(1);
+    expect(text).toMatch(/For launcher, which goes with it: Its containers together request 4 cpu/);
+    expect(text).not.toContain('For worker');
+  });
+
+  test('gives maxSurge: 0 to a rollout that its affinities block, without a view of the nodes', () => {
+    const world = new World();
+    const affinity = { podAffinity: requiredTerm({ app: 'web' }), podAntiAffinity: requiredTerm({ app: 'cache' }) };
+    const revision = (hash) => ({
+      labels: { app: 'cache', 'pod-template-hash': hash },
+      metadata: { ownerReferences: [{ kind: 'ReplicaSet', name: `cache-${hash}`, uid: hash, controller: true }] },
+      spec: { affinity },
+    });
+    world.addPod('web-1', { labels: { app: 'web' }, node: 'one' });
+    world.addPod('old', { ...revision('a'), node: 'one' });
+    expect(explain(world, revision('b'), { gaps: ONE_NAMESPACE }).text).toMatch(/beside Pod web-1.*\n.*maxSurge: 0/);
+    world.addPod('web-2', { labels: { app: 'web' }, node: 'two' });
+    expect(explain(world, revision('b'), { gaps: ONE_NAMESPACE }).codes).not.toContain('rollout');
+  });
+
   test('does not take the blame for a failure of the pod itself', () => {
     const status = { phase: 'Failed', containerStatuses: [{ name: 'main', state: { terminated: { exitCode: 2 } } }] };
     expect(explain(new World(), { node: 'n', status }).text).toContain(
@@ -265,8 +323,7 @@ describe('explain', () => {
   test('judges a pod that is gone by the Events of the last pod of that name', () => {
     const event = (uid: string, reason: string) => ({ metadata: {}, involvedObject: { uid }, reason, message: reason });
     const why = (...events: ReturnType<typeof event>[]) =>
-      explainGone({ namespace: 'test', name: 'db-0' }, events, PLUGINS)?.causes[0]?.message;
-    expect(why()).toBeUndefined();
+      explainGone({ namespace: 'test', name: 'db-0' }, events, new World().view, ALL).causes[0]?.message;
     expect(why(event('1', 'Evicted'), event('1', 'Killing'))).toBe('Evicted');
     expect(why(event('1', 'Evicted'), event('2', 'Scheduled'))).toContain('no Event says that Berth did it');
   });

@@ -1,0 +1,45 @@
+// Why an entry of the queue has no estimated start.
+import { keyOf } from '../api/refs.js';
+import { some } from '../api/text.js';
+import type { Pod } from '../cache/pod.js';
+import type { View } from '../framework/plugin.js';
+import type { Gaps } from '../framework/report.js';
+import { suitableNodes } from '../planner/filter.js';
+import { isService, RunTimes } from '../queue/run-times.js';
+import { placeOf, queueOf, type QueuePlace } from './places.js';
+import { seesAllNodesAndPods } from './sight.js';
+
+const DEADLINE = 'set activeDeadlineSeconds in the pod spec of GPU jobs; a pod that exists accepts it too';
+
+export interface Start extends QueuePlace {
+  /** Present if it has a position and no estimated start. */
+  readonly noEstimate?: { readonly message: string; readonly fix: string };
+}
+
+export function startOf(pod: Pod, view: View, gaps: Gaps): Start {
+  const place = placeOf(pod, view, gaps);
+  if (place.position === null || place.estimatedStart !== undefined) return place;
+  const [message, fix] = whyNoEstimate(pod, place.position, view, gaps);
+  return { ...place, noEstimate: { message, fix } };
+}
+
+function whyNoEstimate(pod: Pod, position: number, view: View, gaps: Gaps): [message: string, fix: string] {
+  if (!seesAllNodesAndPods(gaps))
+    return ['Berth has published none that still holds, as when jobs before it have no known end', DEADLINE];
+  const runTimes = new RunTimes(view);
+  const hasNoEnd = (other: Pod): boolean => runTimes.endOf(other, other.startedAt ?? view.now) === undefined;
+  const names = (pods: readonly Pod[]): string => some(pods.map(keyOf));
+  const holders = suitableNodes(pod, view).flatMap((info) => [...info.slotHolders()]);
+  const ahead = queueOf(view, gaps)
+    .slice(0, position - 1)
+    .flatMap(({ entry }) => entry.unplaced);
+  const unknown = [...holders, ...ahead].filter(hasNoEnd);
+  const jobs = unknown.filter((other) => !isService(other));
+  if (jobs.length > 0) return [`No deadline or earlier run tells the end of ${names(jobs)}`, DEADLINE];
+  if (unknown.length > 0)
+    return [`It waits behind pods that are not meant to end: ${names(unknown)}`, 'scale one down, or add a GPU node'];
+  return [
+    'No end that Berth foresees leaves room for it',
+    'remove its other causes or, if the queue is very long, ask again when it is nearer the head',
+  ];
+}
