@@ -5,12 +5,17 @@ import { isDeepStrictEqual } from 'node:util';
 import { messageOf, UserError } from '../api/errors.js';
 import { close, isLoopback, listen, parseAddress } from '../extender/listen.js';
 import { ApiError, hasCode } from '../kube/api.js';
+import { readElections } from '../kube/listing.js';
 import { pause } from '../kube/reflector.js';
 import { PLUGINS } from '../plugins/registry.js';
-import { gapNotes } from '../report/sight.js';
+import { EVICTIONS } from '../report/endings.js';
+import { MAY_BE_DOWN, runningSettings } from '../report/settings.js';
+import { gapNotes, seesAllNodesAndPods } from '../report/sight.js';
 import { uiApp, type Source } from '../ui/app.js';
-import { Evictions } from '../ui/evictions.js';
-import type { ExplainReply, Named } from '../ui/protocol.js';
+import { PodEvents } from '../ui/events.js';
+import { PAIR_FAILED } from '../ui/history.js';
+import type { ExplainReply, PodRef } from '../ui/protocol.js';
+import { BerthPulse, ServerPulse } from '../ui/pulse.js';
 import { ask, print, type AskOptions, type Session } from './asking.js';
 import { investigate } from './explain.js';
 
@@ -20,7 +25,8 @@ export interface UiOptions extends Omit<AskOptions, 'output'> {
 
 const RETRY_MS = 3000;
 /** How often Berth's Lease is read again, for its config and for signs that it is down. */
-const SETTINGS_MS = 5000;
+const LEASE_MS = 3000;
+const NO_PULSE = "You may not read Berth's own Lease, so the page may not notice if Berth stops.";
 
 export function ui(options: UiOptions): Promise<void> {
   const stopping = new AbortController();
@@ -39,7 +45,7 @@ export async function serveUi(options: UiOptions, signal: AbortSignal, announce:
     );
   await ask({ ...options, output: 'text' }, PLUGINS, async (session) => {
     const token = randomBytes(24).toString('base64url');
-    const source = new LiveSource(session);
+    const source = new LiveSource(session, options);
     const server = await listen(uiApp(source, token), address);
     const { address: host, family, port } = server.address() as AddressInfo;
     announce(`http://${family === 'IPv6' ? `[${host}]` : host}:${port}/?token=${token}`);
@@ -54,14 +60,17 @@ class LiveSource implements Source {
   read: Source['read'] = () => ({ kind: 'loading' });
   private seen: Awaited<ReturnType<Session['look']>> | undefined;
 
-  constructor(private readonly session: Session) {
+  constructor(
+    private readonly session: Session,
+    private readonly options: UiOptions,
+  ) {
     this.server = session.server.host;
   }
 
-  explain({ namespace, name }: Named): Promise<ExplainReply> {
+  explain({ namespace, ...pod }: PodRef): Promise<ExplainReply> {
     const { session, seen } = this;
     if (!seen) throw new UserError('the cluster has not been read yet');
-    return investigate(name, { ...session, namespace, look: () => Promise.resolve(seen) }, PLUGINS);
+    return investigate(pod, { ...session, namespace, look: () => Promise.resolve(seen) }, PLUGINS);
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -81,10 +90,26 @@ class LiveSource implements Source {
   /** Returns when Berth's config has changed, because pods and nodes must then be read anew. */
   private async follow(signal: AbortSignal): Promise<void> {
     const { api, namespace } = this.session;
-    const [seen, evictions] = await Promise.all([this.session.look(), Evictions.open(api, namespace)]);
+    const [seen, events] = await Promise.all([this.session.look(), PodEvents.open(api, namespace)]);
     const { config, listing } = seen;
     const { cluster, gaps } = listing;
-    this.seen = seen;
+    const [server, berth] = [new ServerPulse(), new BerthPulse()];
+    /** Whether the config is still the same. */
+    const readLease = async (): Promise<boolean> => {
+      const leases = await readElections(api, config.schedulerName, namespace, this.options.berthNamespace);
+      berth.observe(leases, config.schedulerName, Date.now());
+      const isGiven = this.options.config !== undefined;
+      const settings = isGiven ? undefined : runningSettings(leases, config.schedulerName, PLUGINS, Date.now());
+      const notes = [
+        // The pulse knows better.
+        ...(settings?.notes.filter((note) => !note.startsWith(MAY_BE_DOWN)) ?? []),
+        ...gapNotes(gaps, namespace),
+        ...(berth.runs === undefined ? [NO_PULSE] : []),
+      ];
+      this.seen = { ...seen, notes };
+      return !settings || isDeepStrictEqual(settings.config, config);
+    };
+    await readLease();
     this.read = () => ({
       kind: 'reading',
       cluster,
@@ -92,21 +117,24 @@ class LiveSource implements Source {
       plugins: PLUGINS,
       gaps,
       notes: this.seen?.notes ?? [],
-      evictions: evictions?.recent ?? null,
-      fault: listing.fault ?? evictions?.fault ?? null,
+      events: events?.all ?? null,
+      berthRuns: berth.runs,
+      fault: server.fault ?? listing.fault ?? events?.fault ?? null,
     });
     const outdated = new AbortController();
     const watching = AbortSignal.any([signal, outdated.signal]);
     setMaxListeners(0, watching);
-    const following = Promise.all([listing.follow(watching), evictions?.follow(watching)]);
+    const reasons = [...EVICTIONS, PAIR_FAILED, ...(seesAllNodesAndPods(gaps) ? [] : ['Gated'])];
+    const following = Promise.all([
+      listing.follow(watching),
+      events?.follow(reasons, watching),
+      server.run(api, watching),
+    ]);
     for (;;) {
-      await pause(SETTINGS_MS, watching);
+      await pause(LEASE_MS, watching);
       if (watching.aborted) break;
-      // An outage shows as the listing's fault.
-      const settings = await this.session.settings(config.schedulerName).catch(() => undefined);
-      if (!settings) continue;
-      this.seen = { ...seen, notes: [...settings.notes, ...gapNotes(gaps, namespace)] };
-      if (!isDeepStrictEqual(settings.config, config)) outdated.abort();
+      // An outage shows as the fault of the pulse.
+      if (!(await readLease().catch(() => true))) outdated.abort();
     }
     await following;
   }

@@ -7,7 +7,7 @@ import { messageOf, UserError } from '../api/errors.js';
 import { hasCode } from '../kube/api.js';
 import { guard } from './guard.js';
 import { pictureOf, podsOn, type Reading } from './picture.js';
-import type { ClusterReply, ExplainReply, Named, NoPicture } from './protocol.js';
+import type { ClusterReply, ExplainReply, NoPicture, PodRef } from './protocol.js';
 
 /** Where `npm run build` puts the bundle of ./page. */
 const BUNDLE = fileURLToPath(new URL('page', import.meta.url));
@@ -19,7 +19,7 @@ export interface Source {
   /** The API server's address. */
   readonly server: string;
   read(): Reading | NoPicture;
-  explain(pod: Named): Promise<ExplainReply>;
+  explain(pod: PodRef): Promise<ExplainReply>;
 }
 
 export function uiApp(source: Source, token: string, bundle = BUNDLE): RequestListener {
@@ -42,7 +42,8 @@ export function uiApp(source: Source, token: string, bundle = BUNDLE): RequestLi
       response.json(podsOn(nameIn(query, 'name'), reading));
     })
     .get('/api/explain', async ({ query }, response) => {
-      response.json(await source.explain({ namespace: nameIn(query, 'namespace'), name: nameIn(query, 'name') }));
+      const uid = query.uid ? nameIn(query, 'uid') : undefined;
+      response.json(await source.explain({ namespace: nameIn(query, 'namespace'), name: nameIn(query, 'name'), uid }));
     })
     .use(express.static(bundle, { cacheControl: false, index: false, redirect: false }))
     .use((_request, response) => response.status(404).type('text').send('There is no such page.'))

@@ -5,6 +5,20 @@ export interface Named {
   readonly name: string;
 }
 
+/** With a UID, that very pod, although another may have its name by now. */
+export interface PodRef extends Named {
+  readonly uid?: string | undefined;
+}
+
+export interface Advice {
+  readonly message: string;
+  readonly fix: string | null;
+}
+
+export interface Cause extends Advice {
+  readonly code: string;
+}
+
 export interface GpuNode {
   readonly name: string;
   readonly slots: number | null;
@@ -48,12 +62,15 @@ export interface Pair {
   readonly clientNode: string | null;
   readonly server: string | null;
   readonly serverNode: string | null;
+  /** The Event on one of its pods, if it has failed. `berth status` lists no such pair. */
+  readonly failure?: { readonly name: string; readonly uid: string; readonly message: string };
 }
 
 export interface Group extends Named {
   readonly state: string;
   readonly members: number;
   readonly placed: number;
+  readonly pods: readonly string[];
   readonly nodes: readonly string[];
 }
 
@@ -102,11 +119,18 @@ export interface Status {
 export interface NodeSummary {
   readonly name: string;
   readonly os: string;
-  readonly state: 'ready' | 'cordoned' | 'not ready';
+  readonly state: 'ready' | 'cordoned' | 'not ready' | 'unhealthy';
   /** Null if the caller may not list all pods. */
   readonly pods: number | null;
   /** How much of its CPU the pods request, in percent. */
   readonly cpu: number | null;
+}
+
+export interface PodSummary extends Named {
+  readonly state: string;
+  readonly node: string | null;
+  /** The name of its controller or, in a StatefulSet, of its revision. */
+  readonly owner: string | null;
 }
 
 /** One of Berth's pods that has no node, and is not in the queue for slots. */
@@ -116,6 +140,7 @@ export interface WaitingPod extends Named {
 }
 
 export interface Eviction extends Named {
+  readonly uid: string;
   readonly time: string;
   /** The component that reported it. */
   readonly by: string;
@@ -125,11 +150,17 @@ export interface Eviction extends Named {
 export interface Picture {
   readonly kind: 'picture';
   readonly status: Status;
+  /** The first entry of the queue that has no estimate, and why. */
+  readonly noEstimate: (Named & Advice) | null;
   /** Null if the caller may not list them. */
   readonly nodes: readonly NodeSummary[] | null;
+  /** All of Berth's. */
+  readonly pods: readonly PodSummary[];
   readonly waiting: readonly WaitingPod[];
   /** Newest first. Null if the caller may not list Events. */
   readonly evictions: readonly Eviction[] | null;
+  /** Why nothing is being scheduled, if so. */
+  readonly outage: string | null;
   /** Why it has stopped following the cluster, if it has. */
   readonly fault: string | null;
 }
@@ -143,6 +174,8 @@ export type ClusterReply = (Picture | NoPicture) & { readonly server: string };
 
 /** The answer of `api/node`. */
 export interface NodeReply {
+  /** Why it is unhealthy. */
+  readonly causes: readonly Cause[];
   readonly pods: readonly (Named & { readonly phase: string })[];
 }
 
@@ -150,7 +183,8 @@ export interface NodeReply {
 export interface ExplainReply extends Named, Pick<QueueEntry, 'position' | 'estimatedStart'> {
   readonly state: string;
   readonly node: string | null;
-  readonly causes: readonly { readonly code: string; readonly message: string; readonly fix: string | null }[];
+  readonly causes: readonly Cause[];
+  readonly noEstimate?: Advice;
   readonly events: readonly { readonly time: string | null; readonly reason: string; readonly message: string }[];
   readonly notes: readonly string[];
 }

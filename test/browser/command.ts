@@ -10,6 +10,7 @@ export function startCommand(...args: string[]) {
   let text = '';
   child.stdout.setEncoding('utf8').on('data', (chunk) => (text += chunk));
   const printed = (pattern) => until(`berth ${args[0]} prints ${pattern}`, () => pattern.exec(text)?.[0], 100_000);
-  const stop = () => (child.kill('SIGINT'), exit);
-  return { printed, stop, url: () => printed(/http:\/\/127\.0\.0\.1:\d+\/\?token=[\w-]{32}/) };
+  const signal = (name) => child.kill(name);
+  const stop = () => (signal('SIGCONT'), signal('SIGINT'), exit);
+  return { printed, signal, stop, url: () => printed(/http:\/\/127\.0\.0\.1:\d+\/\?token=[\w-]{32}/) };
 }

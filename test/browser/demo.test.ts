@@ -88,7 +88,7 @@ test('berth ui shows a tenant what its own rights allow, and says when the clust
   await shows(page.getByLabel('Notes'), /You may not list .*nodes/);
   await shows(page.locator('.totals a').first(), 'Nodes unknown');
   await shows(page.locator('#evictions tbody a'), /^train-/);
-  await page.getByRole('link', { name: 'hotfix' }).click();
+  await page.locator('#pods').getByRole('link', { name: 'hotfix' }).click();
   await shows(page.getByRole('dialog'), /placed on gpu-/);
   await page.keyboard.press('Escape');
   await shell('kubectl label node gpu-1 berth.scheduler/gpu-slots=0 --overwrite');

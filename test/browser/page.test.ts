@@ -1,7 +1,8 @@
 import { afterEach, describe, expect, test } from '@jest/globals';
 import axe from 'axe-core';
 import { begin, ENABLED, replica, scattered } from '../support/fragments.js';
-import { berth } from '../support/manifests.js';
+import { member } from '../support/gangs.js';
+import { berth, nodes } from '../support/manifests.js';
 import { serveWorld } from '../support/ui.js';
 import { until } from '../support/until.js';
 import { shows, useBrowser } from './harness.js';
@@ -20,18 +21,27 @@ const queued = (page) => page.locator('#queue .who a');
 const nodeNames = (page) => page.locator('.card h3 a');
 const link = (page, name) => page.getByRole('link', { name, exact: true }).first();
 const focused = (page) => page.locator(':focus');
-const eviction = (fields = {}) => ({
-  namespace: 'vision',
-  name: 'train-z',
-  time: new Date().toISOString(),
-  by: 'berth',
-  message: 'Evicted by Berth',
-  ...fields,
+const eviction = ({ name = 'train-z', message = 'Evicted by Berth' } = {}) => ({
+  metadata: {},
+  involvedObject: { namespace: 'vision', name, uid: 'evicted' },
+  reason: 'Evicted',
+  lastTimestamp: new Date().toISOString(),
+  source: { component: 'berth' },
+  message,
 });
+const PHONE = { viewport: { width: 390, height: 800 }, hasTouch: true };
+
+/** Whether the whole element is in the window, and nothing cuts it off or covers it. */
+const isInSight = (locator) =>
+  locator.evaluate((element) =>
+    [...element.getClientRects()].every(({ left, right, top, height }) =>
+      [left + 1, right - 1].every((x) => element.contains(document.elementFromPoint(x, top + height / 2))),
+    ),
+  );
 
 test('shows nodes, the queue and each list, and follows a change', async () => {
   const world = busyWorld();
-  const page = await show(world, { evictions: [eviction()] });
+  const page = await show(world, { events: [eviction()] });
   await shows(page.getByRole('status'), 'Live');
   await shows(
     page.locator('.card', { hasText: 'gpu-4' }),
@@ -62,7 +72,7 @@ test('shows gangs, shares, and a reservation on the timeline and on its nodes', 
     'speech holds 0 slots share 1.3 at weight 1 · 2 waiting',
     'vision holds 2 slots share 2.5 at weight 2 · 1 waiting',
   );
-  await shows(page.locator('#reservations tbody tr'), 'speech asr-0 1 of 2 slots gpu-2, gpu-1 in 12m');
+  await shows(page.locator('#reservations tbody tr'), 'speech asr-0 1 of 2 slots gpu-1, gpu-2 in 12m');
   await shows(page.locator('.entry:has(.due) .who > div'), /^asr-0\s?with 1 more\s?1 of 2 slots kept$/);
   const [axis, due] = await Promise.all(['.future:has(.due)', '.due'].map((each) => page.locator(each).boundingBox()));
   await shows(page.locator('.axis .future'), 'in 1h');
@@ -172,11 +182,140 @@ describe('says so when it is', () => {
   });
 });
 
+test('any pod of Berth is found by its name or its namespace, and opened', async () => {
+  const world = emptyWorld().addNodes({ name: 'plain' }, { name: 'gpu', gpus: 8, labels: berth({ 'gpu-slots': '8' }) });
+  for (let n = 1; n <= 52; n++) addPod(world, `team-${n % 6}/web-${n}x`, { node: 'plain' });
+  for (let n = 1; n <= 8; n++) addPod(world, `ml/train-${n}`, { node: 'gpu', gpus: 1 });
+  const page = await show(world);
+  const found = page.locator('#pods td:nth-child(2) a');
+  await shows(page.locator('#pods .count'), '60');
+  for (const { name } of world.cluster.pods.values()) {
+    await page.getByRole('searchbox').fill(name);
+    await shows(found, name);
+  }
+  await shows(page.locator('.taken a').first(), 'train-8');
+  await page.getByRole('searchbox').fill('');
+  await page.getByLabel('Namespace', { exact: true }).selectOption('team-5');
+  await shows(found, ...[5, 11, 17, 23, 29, 35, 41, 47].map((n) => `web-${n}x`));
+  await found.last().click();
+  await shows(page.getByRole('dialog'), /^Pod team-5\/web-47x Close placed on plain/);
+});
+
+test('an unknown estimate has its cause and its fix, in the queue and in the panel', async () => {
+  const world = emptyWorld().addNodes({ name: 'gpu', gpus: 1 });
+  addPod(world, 'ml/open-ended', { gpus: 1, node: 'gpu' });
+  addPod(world, 'ml/next', { gpus: 1 });
+  const page = await show(world);
+  const why = /tells the end of ml\/open-ended Fix: set activeDeadlineSeconds/;
+  await shows(page.locator('.why-unknown'), why);
+  await link(page, 'unknown').click();
+  await shows(page.getByRole('dialog'), why);
+  addPod(world, 'ml/open-ended', { gpus: 1, node: 'gpu', spec: { activeDeadlineSeconds: 600 } });
+  await shows(page.getByRole('dialog'), /Estimated start: in 10m/);
+  await shows(page.locator('.why-unknown'));
+});
+
+test.each([{}, PHONE])('the last page of 121 waiters shows row 121, with %j', async (options) => {
+  const world = emptyWorld().addNodes({ name: 'gpu', gpus: 1 });
+  addPod(world, 'ml/holder', { gpus: 1, node: 'gpu', spec: { activeDeadlineSeconds: 60 } });
+  for (let n = 1; n <= 121; n++) addPod(world, `ml/wait-${n}`, { gpus: 1, age: 200 - n });
+  const page = await show(world, {}, options);
+  const last = page.locator('#queue').getByLabel('Last page');
+  await last.evaluate((button) => button.scrollIntoView({ block: 'center' }));
+  await last.click();
+  await shows(queued(page), 'wait-121');
+  expect(await isInSight(queued(page))).toBe(true);
+});
+
+test.each([{}, PHONE])("a long namespace leaves the pod's name and its reason in sight, with %j", async (options) => {
+  const world = emptyWorld().addNodes(nodes('gpu', 6, { gpus: 1 }));
+  for (let n = 1; n <= 7; n++)
+    addPod(world, `${'n'.repeat(63)}/job-${n}`, { gpus: 1, node: n < 7 ? `gpu-${n}` : undefined });
+  const page = await show(world, {}, options);
+  await shows(page.locator('.timeline .who .words'), 'waiting for a free GPU slot');
+  for (const each of [page.locator('.taken a').first(), page.locator('.timeline .who .words')]) {
+    await each.evaluate((element) => scrollBy(0, element.getBoundingClientRect().top - innerHeight / 2));
+    expect(await isInSight(each)).toBe(true);
+  }
+});
+
+test('selecting text leaves the panel open, and a click beside it closes it', async () => {
+  const page = await show(busyWorld());
+  await link(page, 'huge').click();
+  const { x, y } = await page.locator('.causes .words').first().boundingBox();
+  await page.mouse.move(x + 40, y + 9);
+  await page.mouse.down();
+  for (const to of [x + 200, 100]) await page.mouse.move(to, y + 9, { steps: 4 });
+  await page.mouse.up();
+  expect(await page.evaluate('getSelection().toString()')).not.toBe('');
+  expect(page.url()).toContain('pod=');
+  await page.mouse.click(100, y);
+  await shows(page.getByRole('dialog'));
+});
+
+test('Back undoes a search, and the hash keeps its section through a panel and a new visit', async () => {
+  const page = await show(busyWorld(), { events: [eviction()] });
+  await page.getByRole('searchbox').pressSequentially('train');
+  await page.locator('.totals a[href="#evictions"]').click();
+  await page.locator('#evictions tbody a').click();
+  await page.keyboard.press('Escape');
+  await until('the URL has the view', () => page.url().endsWith('&q=train#evictions'));
+  const again = await open(page.url());
+  await until('the section is in sight', () => isInSight(again.locator('#evictions h2')));
+  await page.goBack();
+  await shows(page.getByRole('dialog'), /^Pod vision\/train-z/);
+  await page.goBack();
+  expect(await isInSight(page.locator('#evictions h2'))).toBe(true);
+  await page.goBack();
+  await shows(queued(page), 'train-c');
+  await page.goBack();
+  await shows(queued(page), 'finetune', 'train-c', 'frames-3', 'frames-4');
+});
+
+test('nodes sort by their numbers, also for a tenant and in a list', async () => {
+  const world = emptyWorld();
+  for (const n of [10, 2, 1]) addPod(world, `ml/run-${n}`, member('run', 3, { node: `gpu-${n}` }));
+  const page = await show(world, { gaps: new Map([['Node', 'everywhere']]) });
+  await shows(nodeNames(page), 'gpu-1', 'gpu-2', 'gpu-10');
+  await shows(page.locator('#gangs tbody tr'), /gpu-1, gpu-2, gpu-10/);
+});
+
+test('on a phone each square of the map can be tapped', async () => {
+  const page = await show(largeWorld(200), {}, PHONE);
+  const map = page.locator('.overview svg');
+  const [, , columns, rows] = (await map.getAttribute('viewBox')).split(' ').map(Number);
+  const size = (await map.boundingBox()).width / columns;
+  expect(size).toBeGreaterThanOrEqual(24);
+  await page.locator('.overview > div').evaluate((box) => box.scrollTo(0, box.scrollHeight));
+  await map.tap({ position: { x: size / 2, y: (rows - 0.5) * size } });
+  await shows(page.getByRole('dialog'), new RegExp(`^Node gpu-${(rows - 1) * columns + 1} `));
+});
+
+test('the rows of gangs, groups and tasks lead to their pods', async () => {
+  const world = sharedWorld();
+  const page = await show(world);
+  const panel = page.getByRole('dialog');
+  const task = page.locator('#tasks td:nth-child(3) a');
+  const ownerReferences = [{ kind: 'Job', name: await task.innerText(), uid: 'job', controller: true }];
+  addPod(world, 'shop/configure', { metadata: { ownerReferences } });
+  for (const [row, ...members] of [
+    [link(page, 'asr'), 'asr-0 waiting', 'asr-1 waiting'],
+    [link(page, 'front'), 'cache on linux-1 placed', 'web on linux-1 placed'],
+    [task, 'configure waiting'],
+  ]) {
+    await page.keyboard.press('Escape');
+    await row.click();
+    await shows(panel.getByRole('listitem'), ...members);
+  }
+  await panel.getByRole('link', { name: 'configure' }).click();
+  await shows(panel, /^Pod shop\/configure/);
+});
+
 test('text from the cluster stays text', async () => {
   const markup = '<b id="mine">bold</b><img src="x">';
   const world = emptyWorld();
   addPod(world, 'shop/odd', { annotations: berth({ 'start-timeout': markup }) });
-  const page = await show(world, { notes: [markup], evictions: [eviction({ message: `${markup}\u202e` })] });
+  const page = await show(world, { notes: [markup], events: [eviction({ message: `${markup}\u202e` })] });
   await shows(page.locator('#evictions td:last-child'), `${markup}\\u202e`);
   await link(page, 'odd').click();
   await shows(page.getByRole('dialog'), /<b id=.*bold<\/b>/);
@@ -191,7 +330,7 @@ test.each([
 ])('in %s colours at %i pixels, nothing overflows and axe finds no fault', async (colorScheme, width) => {
   const world = sharedWorld();
   addPod(world, `${'n'.repeat(63)}/${'p'.repeat(253)}`, { gpus: 1 });
-  const state = { notes: ['A note.'], evictions: [eviction({ name: 'e'.repeat(253) })] };
+  const state = { notes: ['A note.'], events: [eviction({ name: 'e'.repeat(253) })] };
   const page = await show(world, state, { colorScheme, viewport: { width, height: 800 } });
   const faults = async () => {
     await page.evaluate(axe.source);

@@ -18,7 +18,7 @@ export async function serveWorld(world: World, initial: Partial<Reading> | NoPic
     server: 'cluster.example.com:6443',
     read() {
       const { cluster, config, plugins } = world;
-      const whole = { gaps: new Map(), notes: [], evictions: [], fault: null };
+      const whole = { gaps: new Map(), notes: [], events: [], berthRuns: true, fault: null };
       return { kind: 'reading', cluster, config, plugins, ...whole, ...ui.state } as Reading | NoPicture;
     },
     async explain({ namespace, name }) {

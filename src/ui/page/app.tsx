@@ -1,9 +1,11 @@
 import type { VNode } from 'preact';
+import { useLayoutEffect } from 'preact/hooks';
 import { printable } from '../../api/text.js';
 import type { ClusterReply, Picture } from '../protocol.js';
 import { Detail } from './detail.js';
+import { HealthContext, healthOf, Problem } from './health.js';
 import { Nodes } from './nodes.js';
-import { usePoll, type Polled } from './poll.js';
+import { usePoll } from './poll.js';
 import { Queue } from './queue.js';
 import { param, useRoute } from './route.js';
 import { Shares } from './shares.js';
@@ -11,39 +13,15 @@ import { Tables } from './tables.js';
 import { Filters, Totals } from './toolbar.js';
 
 const PAUSE_MS = 1000;
-/** A very large cluster takes the server long to draw. Past this age, the page no longer calls its picture live. */
-const LIVE_MS = 5000;
-
-interface Health {
-  readonly tone: '' | 'good' | 'warn' | 'bad';
-  readonly label: string;
-  readonly problem?: string;
-}
-
-function healthOf({ value, error, asOf }: Polled<ClusterReply>): Health {
-  const time = new Date(asOf).toLocaleTimeString();
-  if (error !== undefined) {
-    return value?.kind === 'picture'
-      ? { tone: 'bad', label: 'Out of date', problem: `${error} This is how things stood at ${time}.` }
-      : { tone: 'bad', label: 'Not connected', problem: error };
-  }
-  if (!value || value.kind === 'loading') return { tone: '', label: 'Loading' };
-  if (value.kind !== 'picture') {
-    const label = value.kind === 'forbidden' ? 'Forbidden' : 'Not connected';
-    return { tone: 'bad', label, problem: `berth ui keeps trying, but ${value.message}` };
-  }
-  if (value.fault !== null)
-    return { tone: 'bad', label: 'Out of date', problem: `The cluster is not being followed: ${value.fault}` };
-  return Date.now() - asOf > LIVE_MS ? { tone: 'warn', label: `As of ${time}` } : { tone: 'good', label: 'Live' };
-}
 
 export function App(): VNode {
   useRoute();
   const polled = usePoll<ClusterReply>('cluster', {}, PAUSE_MS);
-  const { tone, label, problem } = healthOf(polled);
+  const health = healthOf(polled);
+  const { tone, label, problem } = health;
   const picture = polled.value?.kind === 'picture' ? polled.value : undefined;
   return (
-    <>
+    <HealthContext.Provider value={health}>
       <header class="top">
         <div class="masthead">
           <h1>
@@ -56,22 +34,20 @@ export function App(): VNode {
           </span>
           {picture && <Filters picture={picture} />}
         </div>
-        {problem !== undefined && (
-          <p class="banner bad" role="alert">
-            <b>{label}.</b> {printable(problem)}
-          </p>
-        )}
+        <Problem />
       </header>
       <main>
         {picture && <Cluster picture={picture} now={polled.asOf} />}
         {!picture && problem === undefined && <p class="empty">Reading the cluster…</p>}
       </main>
-      {picture && <Detail queue={picture.status.queue} />}
-    </>
+      {picture && <Detail picture={picture} />}
+    </HealthContext.Provider>
   );
 }
 
 function Cluster({ picture, now }: { picture: Picture; now: number }): VNode {
+  // The browser looked for the address's section before there was one.
+  useLayoutEffect(() => document.getElementById(location.hash.slice(1))?.scrollIntoView(), []);
   return (
     <>
       {picture.status.notes.length > 0 && (
@@ -83,7 +59,7 @@ function Cluster({ picture, now }: { picture: Picture; now: number }): VNode {
       )}
       <Totals picture={picture} />
       <Nodes picture={picture} />
-      <Queue status={picture.status} now={now} />
+      <Queue picture={picture} now={now} />
       <Shares shares={picture.status.shares} />
       <Tables picture={picture} now={now} />
     </>

@@ -3,7 +3,8 @@ import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { count, printable } from '../../api/text.js';
 import type { GpuNode, Named, NodeSummary, Picture } from '../protocol.js';
-import { inNamespace, searched } from './filter.js';
+import { inNamespace, searched, soughtFirst } from './filter.js';
+import { useHealth } from './health.js';
 import { listed, NodeLink, percent, PodLink, State, tint } from './parts.js';
 import { filterBy, go, param } from './route.js';
 import { Section } from './section.js';
@@ -11,6 +12,8 @@ import { Section } from './section.js';
 const PAGE_SIZE = 12;
 /** A card names this many holders. The node's own panel has them all. */
 const MOST_HOLDERS = 4;
+/** On a narrow or touch screen, each square gets this much of the window's width, which a finger can hit. */
+const TAP_PIXELS = 35;
 
 /** A caller who may not list nodes knows only the names of those that its GPU jobs are on. */
 interface Tile extends Partial<NodeSummary> {
@@ -25,7 +28,7 @@ const SHADES = {
   kept: 'Reserved',
   full: 'No free slot',
   plain: 'No GPU',
-  down: 'Cordoned or not ready',
+  down: 'Cordoned or unhealthy',
   unknown: '',
 };
 type Shade = keyof typeof SHADES;
@@ -111,7 +114,8 @@ export function Nodes({ picture }: { picture: Picture }): VNode {
 
 /** One path for each shade, so 5,000 nodes are five elements. The keyboard reaches the same nodes by their cards. */
 function Overview({ tiles }: { tiles: readonly Tile[] }): VNode {
-  const columns = Math.max(60, Math.ceil(Math.sqrt(tiles.length * 8)));
+  const isTapped = matchMedia('(width < 45em), (pointer: coarse)').matches;
+  const columns = isTapped ? Math.floor(innerWidth / TAP_PIXELS) : Math.max(60, Math.ceil(Math.sqrt(tiles.length * 8)));
   const paths = useMemo(() => {
     const byShade = new Map<Shade, string>();
     tiles.forEach((tile, index) => {
@@ -122,13 +126,16 @@ function Overview({ tiles }: { tiles: readonly Tile[] }): VNode {
     return [...byShade];
   }, [tiles, columns]);
   const nameAt = ({ currentTarget, clientX, clientY }: MouseEvent): string => {
-    const { left, top, width } = (currentTarget as Element).getBoundingClientRect();
+    const { left, top, width } = ((currentTarget as Element).firstChild as Element).getBoundingClientRect();
+    // The scroll bar is no square.
+    if (clientX >= left + width) return '';
     const cell = (offset: number): number => Math.floor((offset * columns) / width);
     return tiles[cell(clientY - top) * columns + cell(clientX - left)]?.name ?? '';
   };
   return (
     <figure class="overview">
       <div
+        tabIndex={isTapped ? 0 : undefined}
         onMouseMove={(event) => (event.currentTarget.title = nameAt(event))}
         onClick={(event) => {
           if (nameAt(event)) go({ node: nameAt(event) });
@@ -183,17 +190,20 @@ function Card({ name, os, state = 'ready', pods = null, cpu = null, gpu, keptFor
 
 function Slots({ holders, slots, freeSlots, gpus, idleGpus }: GpuNode): VNode {
   const closed = slots === null || freeSlots === null ? 0 : slots - freeSlots - holders.length;
+  const isLive = useHealth().problem === undefined;
   const lackGpus = !!gpus && idleGpus === freeSlots;
   return (
     <ul class="slots" aria-label="GPU slots">
-      {holders.slice(0, MOST_HOLDERS).map(({ namespace, name }) => (
-        <li key={`${namespace}/${name}`} class="taken" style={tint(namespace)} title={`${namespace}/${name}`}>
-          <span>{namespace}/</span>
-          <PodLink namespace={namespace} name={name} />
-        </li>
-      ))}
+      {soughtFirst(holders)
+        .slice(0, MOST_HOLDERS)
+        .map(({ namespace, name }) => (
+          <li key={`${namespace}/${name}`} class="taken" style={tint(namespace)} title={`${namespace}/${name}`}>
+            <span>{namespace}</span>/
+            <PodLink namespace={namespace} name={name} />
+          </li>
+        ))}
       {holders.length > MOST_HOLDERS && <li>{count(holders.length - MOST_HOLDERS, 'more holder')}</li>}
-      {!!freeSlots && <li class="open">{count(freeSlots, 'free slot')}</li>}
+      {!!freeSlots && <li class={isLive ? 'open' : ''}>{count(freeSlots, isLive ? 'free slot' : 'empty slot')}</li>}
       {closed > 0 && <li>{lackGpus ? `${count(closed, 'slot')} without a GPU` : count(closed, 'closed slot')}</li>}
       {slots === 0 && <li>no slots</li>}
     </ul>

@@ -1,8 +1,13 @@
 // The small pieces that every section uses.
 import type { ComponentChildren, VNode } from 'preact';
 import { age, printable } from '../../api/text.js';
-import type { Named } from '../protocol.js';
+import type { Advice, Named, PodRef } from '../protocol.js';
+import { useHealth } from './health.js';
 import { go, hrefWith, type Changes } from './route.js';
+
+interface Parent {
+  readonly children: ComponentChildren;
+}
 
 export const MINUTE = 60_000;
 /** Far apart, and none of them the red of a fault. */
@@ -34,7 +39,7 @@ export function roughly(left: number): string {
   return `in ${age(left < MINUTE ? left : Math.round(left / MINUTE) * MINUTE)}`;
 }
 
-export function Link({ to, children }: { to: Changes; children: ComponentChildren }): VNode {
+export function Link({ to, children }: Parent & { to: Changes }): VNode {
   const follow = (event: MouseEvent): void => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
@@ -47,12 +52,20 @@ export function Link({ to, children }: { to: Changes; children: ComponentChildre
   );
 }
 
-export function PodLink({ namespace, name }: Named): VNode {
-  return <Link to={{ pod: `${namespace}/${name}`, node: '' }}>{name}</Link>;
+/** The panel shows one subject, so a link to one closes the others. */
+export const NO_SUBJECT = { pod: '', uid: '', node: '', of: '' };
+
+export function PodLink({ namespace, name, uid = '', children = name }: PodRef & Partial<Parent>): VNode {
+  return <Link to={{ ...NO_SUBJECT, pod: `${namespace}/${name}`, uid }}>{children}</Link>;
 }
 
 export function NodeLink({ name }: { name: string }): VNode {
-  return <Link to={{ node: name, pod: '' }}>{name}</Link>;
+  return <Link to={{ ...NO_SUBJECT, node: name }}>{name}</Link>;
+}
+
+/** To the pods of a gang, a group or a controller. */
+export function MembersLink({ kind, namespace, name }: Named & { kind: 'gang' | 'group' | 'owner' }): VNode {
+  return <Link to={{ ...NO_SUBJECT, of: `${kind}/${namespace}/${name}` }}>{name}</Link>;
 }
 
 export function Namespace({ name }: { name: string }): VNode {
@@ -66,11 +79,31 @@ export function Namespace({ name }: { name: string }): VNode {
 const TONES: Readonly<Record<string, readonly string[]>> = {
   good: ['running', 'together', 'succeeded', 'placed', 'Running'],
   warn: ['waiting', 'starting', 'moving', 'short', 'partial', 'held', 'cordoned', 'Pending'],
-  bad: ['split', 'too-large', 'failed', 'blocked', 'not ready'],
+  bad: ['split', 'too-large', 'failed', 'blocked', 'not ready', 'unhealthy'],
 };
 
 export function State({ state }: { state: string }): VNode {
+  if (useHealth().stale) return <span class="badge">was {state}</span>;
   return <span class={`badge ${Object.keys(TONES).find((tone) => TONES[tone]?.includes(state)) ?? ''}`}>{state}</span>;
+}
+
+export function Fix({ fix }: Pick<Advice, 'fix'>): VNode | null {
+  if (fix === null) return null;
+  return (
+    <p>
+      <b>Fix:</b> <Words text={fix} />
+    </p>
+  );
+}
+
+/** How long until an estimated time. An estimate is void while the page is out of date or Berth is down. */
+export function useTimeLeft(time: string | null | undefined, now: number): number | undefined {
+  return useHealth().problem === undefined && time ? Date.parse(time) - now : undefined;
+}
+
+export function Estimate({ time, now }: { time: string | null | undefined; now: number }): VNode {
+  const left = useTimeLeft(time, now);
+  return <>{left === undefined ? 'unknown' : roughly(left)}</>;
 }
 
 /** Free text from the cluster. Characters that would reorder or hide it are shown as escapes. */

@@ -1,10 +1,11 @@
 // The queue as a timeline: the wait so far to the left of now, and the estimated start to the right.
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { age, count, printable } from '../../api/text.js';
-import type { QueueEntry, Reservation, Status } from '../protocol.js';
+import { age, count } from '../../api/text.js';
+import type { Picture, QueueEntry, Reservation } from '../protocol.js';
 import { hasPod, matching } from './filter.js';
-import { Age, MINUTE, Namespace, number, percent, PodLink, roughly, tint } from './parts.js';
+import { useHealth } from './health.js';
+import { Age, Fix, MINUTE, Namespace, number, percent, PodLink, roughly, tint, useTimeLeft, Words } from './parts.js';
 import { param } from './route.js';
 import { Section } from './section.js';
 
@@ -24,8 +25,9 @@ function spanOf(lengths: readonly number[]): number {
   return SPANS.find((span) => span >= longest) ?? Math.ceil(longest / DAY) * DAY;
 }
 
-export function Queue({ status, now }: { status: Status; now: number }): VNode {
+export function Queue({ picture: { status, noEstimate }, now }: { picture: Picture; now: number }): VNode {
   const { queue, reservations } = status;
+  const isLive = useHealth().problem === undefined;
   const rows = useMemo(() => matching(queue), [queue, param('q'), param('namespace')]);
   return (
     <Section
@@ -68,6 +70,13 @@ export function Queue({ status, now }: { status: Status; now: number }): VNode {
               <span class="start">Estimated start</span>
               {kept.some((each) => each?.due) && <span class="latest">Reserved to start by</span>}
             </p>
+            {isLive && noEstimate && page.some(({ estimatedStart }) => !estimatedStart) && (
+              <div class="why-unknown">
+                <b>Why unknown?</b> For <PodLink {...noEstimate} />, the first without an estimate:{' '}
+                <Words text={noEstimate.message} />
+                <Fix {...noEstimate} />
+              </div>
+            )}
           </>
         );
       }}
@@ -83,7 +92,7 @@ interface EntryProps {
 
 function Entry({ entry, kept, axis: { now, past, future } }: EntryProps): VNode {
   const { position, namespace, name, priority, gated, since, estimatedStart, message } = entry;
-  const left = estimatedStart ? Date.parse(estimatedStart) - now : undefined;
+  const left = useTimeLeft(estimatedStart, now);
   return (
     <li class="entry" style={tint(namespace)}>
       <span class="position">{position === null ? '–' : number(position)}</span>
@@ -95,8 +104,8 @@ function Entry({ entry, kept, axis: { now, past, future } }: EntryProps): VNode 
           {priority !== 0 && <span class="badge">priority {number(priority)}</span>}
           {gated && <span class="badge">gated</span>}
         </div>
-        <p title={printable(message ?? '')}>
-          <Namespace name={namespace} /> {printable(message ?? '')}
+        <p>
+          <Namespace name={namespace} /> <Words text={message} />
         </p>
       </div>
       <span class="past">
@@ -107,7 +116,13 @@ function Entry({ entry, kept, axis: { now, past, future } }: EntryProps): VNode 
         {kept?.due && <span class="due" style={{ left: percent(Date.parse(kept.due) - now, future) }} />}
       </span>
       <div class="when">
-        {left === undefined ? <span class="unknown">unknown</span> : <b>{roughly(left)}</b>}
+        {left === undefined ? (
+          <PodLink namespace={namespace} name={name}>
+            unknown
+          </PodLink>
+        ) : (
+          <b>{roughly(left)}</b>
+        )}
         <p>
           waited <Age time={since} now={now} />
         </p>

@@ -10,6 +10,8 @@ const WRITE_DELAY_MS = 150;
 
 let query = new URLSearchParams(location.search);
 let pendingWrite: number | undefined;
+/** The keys that the last step changed, if it was a filter. */
+let filtering = '';
 
 export function param(key: string): string {
   return query.get(key) ?? '';
@@ -21,7 +23,7 @@ export function hrefWith(changes: Changes): string {
     if (value === '') next.delete(key);
     else next.set(key, value);
   }
-  return `?${next.toString()}`;
+  return `?${next.toString()}${location.hash}`;
 }
 
 /** Makes a step that Back undoes. */
@@ -31,11 +33,15 @@ export function go(changes: Changes): void {
   show(location.search);
 }
 
-/** Takes every list back to its first page. */
+/** Takes every list back to its first page. Changes in a row to one filter, as in typing, are one step. */
 export function filterBy(changes: Changes): void {
   const pages = [...query.keys()].filter((key) => key.endsWith(PAGE_SUFFIX)).map((key) => [key, ''] as const);
-  show(hrefWith({ ...Object.fromEntries(pages), ...changes }));
-  pendingWrite = setTimeout(write, WRITE_DELAY_MS);
+  const [all, keys] = [{ ...Object.fromEntries(pages), ...changes }, Object.keys(changes).join()];
+  if (keys === filtering) {
+    show(new URL(hrefWith(all), location.href).search);
+    pendingWrite = setTimeout(write, WRITE_DELAY_MS);
+  } else go(all);
+  filtering = keys;
 }
 
 export function pageKey(list: string): string {
@@ -57,15 +63,19 @@ export function useRoute(): void {
 }
 
 function write(): void {
-  history.replaceState(null, '', hrefWith({}));
+  if (pendingWrite !== undefined) history.replaceState(null, '', hrefWith({}));
+  pendingWrite = undefined;
 }
 
 function show(search: string): void {
   clearTimeout(pendingWrite);
+  [pendingWrite, filtering] = [undefined, ''];
   query = new URLSearchParams(search);
   dispatchEvent(new Event('route'));
 }
 
+// A link to a section keeps the query that the address has.
+addEventListener('click', write, { capture: true });
 addEventListener('popstate', () => {
   show(location.search);
 });

@@ -1,5 +1,6 @@
 // A titled list that draws one page of its rows, so that its cost does not grow with the cluster.
 import type { ComponentChildren, VNode } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { number } from './parts.js';
 import { go, pageKey, param } from './route.js';
 
@@ -22,12 +23,19 @@ export function Section<Row>(props: SectionProps<Row>): VNode {
   const last = Math.max(1, Math.ceil(rows.length / pageSize));
   const page = Math.min(last, Math.max(1, Number.parseInt(param(pageKey(id))) || 1));
   const [start, end] = [(page - 1) * pageSize, Math.min(rows.length, page * pageSize)];
+  const [section, isTurning] = [useRef<HTMLElement>(null), useRef(false)];
+  // A shorter page would leave the section above the window.
+  useLayoutEffect(() => {
+    if (isTurning.current) section.current?.scrollIntoView({ block: 'nearest' });
+    isTurning.current = false;
+  }, [page]);
   // A disabled button would drop the keyboard's focus.
   const turn = (label: string, sign: string, to: number): VNode => (
     <button
       aria-label={label}
       aria-disabled={to === page}
       onClick={() => {
+        isTurning.current = to !== page;
         if (to !== page) go({ [pageKey(id)]: to === 1 ? '' : String(to) });
       }}
     >
@@ -35,7 +43,7 @@ export function Section<Row>(props: SectionProps<Row>): VNode {
     </button>
   );
   return (
-    <section id={id} aria-labelledby={`${id}-title`} tabIndex={-1}>
+    <section ref={section} id={id} aria-labelledby={`${id}-title`} tabIndex={-1}>
       <header>
         <h2 id={`${id}-title`}>{title}</h2>
         {total > 0 && (

@@ -1,10 +1,10 @@
 // The lists below the queue.
 import type { ComponentChildren, VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { count } from '../../api/text.js';
-import type { Picture } from '../protocol.js';
+import { compareNames, count } from '../../api/text.js';
+import type { Pair, Picture, PodRef } from '../protocol.js';
 import { matching } from './filter.js';
-import { Age, Namespace, NodeLink, PodLink, roughly, State, Words } from './parts.js';
+import { Age, Estimate, MembersLink, Namespace, NodeLink, PodLink, State, Words } from './parts.js';
 import { param } from './route.js';
 import { Section } from './section.js';
 
@@ -52,39 +52,56 @@ function Table<Row extends { readonly namespace: string }>({ rows, nameOf, colum
   );
 }
 
-function member(namespace: string, name: string | null, node: string | null): ComponentChildren {
+function member({ namespace, failure }: Pair, name: string | null, node: string | null): ComponentChildren {
   if (name === null) return 'none yet';
   return (
     <>
-      <PodLink namespace={namespace} name={name} />
+      <PodLink namespace={namespace} name={name} uid={failure?.name === name ? failure.uid : ''} />
       {node !== null && <p>on {nodeList([node])}</p>}
     </>
   );
 }
 
 function nodeList(nodes: readonly string[]): ComponentChildren {
-  const links = nodes.slice(0, MOST_NODES).map((name, index) => [index > 0 && ', ', <NodeLink name={name} />]);
+  const links = nodes
+    .toSorted(compareNames)
+    .slice(0, MOST_NODES)
+    .map((name, index) => [index > 0 && ', ', <NodeLink name={name} />]);
   return [links, nodes.length > MOST_NODES && ` and ${nodes.length - MOST_NODES} more`];
 }
 
 const state = (row: { readonly state: string }): VNode => <State state={row.state} />;
 const words = (row: { readonly message: string | null }): VNode => <Words text={row.message} />;
 const byName = (row: { readonly name: string }): string => row.name;
-const pod = (row: { readonly namespace: string; readonly name: string }): VNode => <PodLink {...row} />;
+const pod = (row: PodRef): VNode => <PodLink {...row} />;
 
-export function Tables({ picture: { status, waiting, evictions }, now }: { picture: Picture; now: number }): VNode {
+export function Tables({
+  picture: { status, pods, waiting, evictions },
+  now,
+}: {
+  picture: Picture;
+  now: number;
+}): VNode {
   return (
     <div class="tables">
+      <Table
+        id="pods"
+        title="All of Berth's pods"
+        rows={pods}
+        empty="No pod names Berth as its scheduler."
+        nameOf={byName}
+        columns={{ Pod: pod, Node: ({ node }) => nodeList(node === null ? [] : [node]), State: state }}
+      />
       <Table
         id="pairs"
         title="Pairs"
         rows={status.pairs}
         empty="No client has a server, or waits for one."
-        nameOf={({ client, server }) => client ?? server ?? ''}
+        nameOf={({ client, server, failure }) => [client ?? server, failure?.uid].join()}
         columns={{
-          Client: (pair) => member(pair.namespace, pair.client, pair.clientNode),
-          Server: (pair) => member(pair.namespace, pair.server, pair.serverNode),
-          State: state,
+          Client: (pair) => member(pair, pair.client, pair.clientNode),
+          Server: (pair) => member(pair, pair.server, pair.serverNode),
+          State: (pair) => [state(pair), pair.failure && <p>{words(pair.failure)}</p>],
         }}
       />
       <Table
@@ -94,7 +111,7 @@ export function Tables({ picture: { status, waiting, evictions }, now }: { pictu
         empty="No pods are co-located."
         nameOf={byName}
         columns={{
-          Group: byName,
+          Group: (group) => <MembersLink {...group} kind="group" />,
           Placed: ({ placed, members }) => `${placed} of ${members}`,
           Nodes: ({ nodes }) => nodeList(nodes),
           State: state,
@@ -107,7 +124,7 @@ export function Tables({ picture: { status, waiting, evictions }, now }: { pictu
         empty="No pods start as a gang."
         nameOf={byName}
         columns={{
-          Gang: byName,
+          Gang: (gang) => <MembersLink {...gang} kind="gang" />,
           Placed: ({ placed, size, members }) => [
             `${placed} of ${size}`,
             members < size && <p>has {count(members, 'pod')}</p>,
@@ -126,7 +143,7 @@ export function Tables({ picture: { status, waiting, evictions }, now }: { pictu
           For: pod,
           Kept: ({ keptSlots, slots }) => `${keptSlots} of ${count(slots, 'slot')}`,
           Nodes: ({ nodes }) => nodeList(nodes),
-          Due: ({ due }) => (due === null ? 'unknown' : roughly(Date.parse(due) - now)),
+          Due: ({ due }) => <Estimate time={due} now={now} />,
         }}
       />
       <Table
@@ -137,10 +154,17 @@ export function Tables({ picture: { status, waiting, evictions }, now }: { pictu
         nameOf={({ job }) => job}
         columns={{
           For: ({ kind, namespace, owner }) => [
-            kind === 'run-once' ? owner : pod({ namespace, name: owner }),
+            kind === 'run-once' ? (
+              <MembersLink kind="owner" namespace={namespace} name={owner} />
+            ) : (
+              pod({ namespace, name: owner })
+            ),
             <p>{kind}</p>,
           ],
-          Job: (task) => [task.job, <p>{words(task)}</p>],
+          Job: (task) => [
+            <MembersLink kind="owner" namespace={task.namespace} name={task.job} />,
+            <p>{words(task)}</p>,
+          ],
           State: state,
         }}
       />
@@ -182,7 +206,7 @@ export function Tables({ picture: { status, waiting, evictions }, now }: { pictu
         title="Recent evictions"
         rows={evictions ?? []}
         empty={evictions ? 'No Event tells of an eviction.' : 'You may not list events.'}
-        nameOf={({ name, time }) => `${name} ${time}`}
+        nameOf={({ uid }) => uid}
         columns={{
           Pod: (eviction) => [
             pod(eviction),

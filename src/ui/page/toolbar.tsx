@@ -3,13 +3,13 @@ import type { VNode } from 'preact';
 import { useEffect, useMemo, useRef } from 'preact/hooks';
 import type { Picture } from '../protocol.js';
 import { isFiltered } from './filter.js';
+import { useHealth } from './health.js';
 import { number } from './parts.js';
 import { filterBy, param } from './route.js';
 
-function namespacesOf({ status, waiting, evictions }: Picture): Set<string> {
+function namespacesOf({ status, pods, evictions }: Picture): Set<string> {
   // Every namespace that holds a slot has a share.
-  const { shares, queue, pairs, groups, gangs, tasks, moves, violations } = status;
-  const lists = [shares, queue, pairs, groups, gangs, tasks, moves, violations, waiting, evictions ?? []];
+  const lists = [pods, status.shares, status.pairs, evictions ?? []];
   return new Set(lists.flatMap((rows) => rows.map(({ namespace }) => namespace)));
 }
 
@@ -57,19 +57,18 @@ export function Filters({ picture }: { picture: Picture }): VNode {
   );
 }
 
-export function Totals({ picture: { status, nodes, waiting, evictions } }: { picture: Picture }): VNode {
+export function Totals({ picture: { status, nodes, waiting, evictions, outage } }: { picture: Picture }): VNode {
   const { gpuNodes, queue, reservations, violations } = status;
   const kept = reservations.reduce((all, { keptSlots }) => all + keptSlots, 0);
   const sum = (field: 'slots' | 'freeSlots'): number => gpuNodes.reduce((all, node) => all + (node[field] ?? 0), 0);
   // Without every node and every pod, a total would be a guess.
   const whole = nodes?.every(({ pods }) => pods !== null);
+  const unhealthy = nodes?.filter(({ state }) => state === 'not ready' || state === 'unhealthy').length;
+  const isStale = useHealth().stale;
+  const free = outage === null ? `${number(sum('freeSlots'))} of ${number(sum('slots'))}` : 'none usable';
   const totals = [
-    ['nodes', 'Nodes', nodes && number(nodes.length)],
-    [
-      'nodes',
-      kept > 0 ? `Slots free (${number(kept)} reserved)` : 'GPU slots free',
-      whole && `${number(sum('freeSlots'))} of ${number(sum('slots'))}`,
-    ],
+    ['nodes', unhealthy ? `Nodes (${number(unhealthy)} unhealthy)` : 'Nodes', nodes && number(nodes.length)],
+    ['nodes', kept > 0 ? `Slots free (${number(kept)} reserved)` : 'GPU slots free', whole && free],
     ['queue', 'In the GPU queue', number(queue.length)],
     ['waiting', 'Other waiting pods', number(waiting.length)],
     ['violations', 'In the wrong place', whole && number(violations.length)],
@@ -79,7 +78,7 @@ export function Totals({ picture: { status, nodes, waiting, evictions } }: { pic
     <nav class="totals" aria-label="Totals">
       {totals.map(([id, label, value]) => (
         <a href={`#${id}`}>
-          {label} <b>{value || 'unknown'}</b>
+          {label} <b>{(!isStale && value) || 'unknown'}</b>
         </a>
       ))}
     </nav>
