@@ -60,3 +60,6 @@ export function count(amount: number, noun: string): string {
 export function timestamp(ms: number): string {
   return new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
 }
+
+/** Puts gpu-2 before gpu-10. */
+export const compareNames: (a: string, b: string) => number = new Intl.Collator('en', { numeric: true }).compare;

@@ -11,6 +11,8 @@ export interface Node {
   readonly allocatable: Amounts;
   readonly os: string;
   readonly notReadySince: number | undefined;
+  /** Its conditions that tell of a fault, such as DiskPressure. For Ready, the reason why it is not. */
+  readonly troubles: readonly string[];
   /** When it turned Ready, if it is Ready now and has not always been. */
   readonly recoveredAt: number | undefined;
   /** How many pods that take a slot may run here at once. */

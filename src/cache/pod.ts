@@ -48,6 +48,8 @@ export interface Pod extends Identity {
   readonly wake: RecordOf<typeof wakeRecord> | undefined;
   /** Why it must never be evicted, if so. */
   readonly immunity: string | undefined;
+  /** Someone has evicted it through the Eviction API. */
+  readonly evicted: boolean;
   /** Empty for a bound pod that no plugin follows. */
   readonly conditions: Conditions;
   readonly ip: string | undefined;

@@ -29,6 +29,7 @@ const NONE: readonly never[] = [];
 const NO_CONDITIONS: Conditions = {};
 const SYSTEM_PRIORITY = 2_000_000_000;
 const DEFAULT_GRACE_SECONDS = 30;
+const NODE_FAULTS = ['DiskPressure', 'MemoryPressure', 'PIDPressure', 'NetworkUnavailable'];
 
 const OPT_OUTS: readonly (readonly [key: string, optsOut: (value: string) => boolean])[] = [
   ['descheduler.alpha.kubernetes.io/prefer-no-eviction', () => true],
@@ -131,6 +132,7 @@ export class Slimmer {
       heldNode: conditions[HELD]?.met && !spec.nodeName && !metadata.deletionTimestamp ? held?.node : undefined,
       wake,
       immunity: noEvict ? `it is marked ${PREFIX}no-evict` : immunityOf(raw, owner?.kind),
+      evicted: status.conditions?.some(({ reason }) => reason === 'EvictionByEvictionAPI') ?? false,
       conditions,
       ip: followed ? status.podIP : undefined,
       restarts: (status.containerStatuses ?? NONE).reduce((sum, { restartCount = 0 }) => sum + restartCount, 0),
@@ -147,7 +149,8 @@ export class Slimmer {
     const { metadata, spec = {}, status = {} } = raw;
     const labels = metadata.labels ?? {};
     const allocatable = this.share(parseAmounts(status.allocatable));
-    const ready = conditionsOf(status.conditions).Ready;
+    const { Ready: ready, ...others } = conditionsOf(status.conditions);
+    const unready = ready?.met ? NONE : [ready ? ready.reason || 'NotReady' : 'NoReadyCondition'];
     const taints = (spec.taints ?? NONE).map(({ key, value, effect }) => ({ key, value, effect }));
     const problems = strayKeys('node', { labels, annotationKeys: Object.keys(metadata.annotations ?? {}) }, this.keys);
     const node = {
@@ -159,6 +162,7 @@ export class Slimmer {
       allocatable,
       os: systemOfNode(raw),
       notReadySince: ready && !ready.met ? ready.since : undefined,
+      troubles: orNone([...unready, ...NODE_FAULTS.filter((type) => others[type]?.met)]),
       recoveredAt: ready?.met && ready.since > timeOf(metadata.creationTimestamp) ? ready.since : undefined,
       slots: 0,
       claimName: claimName(metadata.name ?? '', this.slots?.id ?? ''),

@@ -4,6 +4,7 @@ import { backfillPlugin } from './backfill/plugin.js';
 import { colocationPlugin } from './colocation/plugin.js';
 import { defragmentPlugin } from './defragment/plugin.js';
 import { draPlugin } from './dra/plugin.js';
+import { drainsPlugin } from './drains/plugin.js';
 import { gangPlugin } from './gang/plugin.js';
 import { gpuPlugin } from './gpu/plugin.js';
 import { jobsPlugin } from './jobs/plugin.js';
@@ -34,4 +35,5 @@ export const PLUGINS: readonly Plugin[] = [
   defragmentPlugin,
   rolloutsPlugin,
   jobsPlugin,
+  drainsPlugin,
 ];

@@ -5,6 +5,7 @@ import { hasOtherGate, isQueueGated, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { section, type Named, type Scope, type Section } from '../framework/report.js';
 import { whyWaiting } from '../queue/decision.js';
+import { lastAnswerTo } from './last-answer.js';
 import { queueOf, startText, type QueuePlace } from './places.js';
 import { canJudge, findingsOf } from './sight.js';
 
@@ -72,7 +73,7 @@ function queueSection(view: View, scope: Scope): Section {
     message,
   });
   const queued = queueOf(view, gaps).map(({ entry: { lead, unplaced }, place }) => {
-    const message = canJudge(lead, view, gaps) ? whyWaiting(lead, view) : lead.conditions.PodScheduled?.message;
+    const message = canJudge(lead, view, gaps) ? whyWaiting(lead, view) : lastAnswerTo(lead.conditions);
     return entry(lead, unplaced, message ?? null, place);
   });
   // These have no place until their owner lifts the gate, but whoever looks for them looks here.

@@ -55,7 +55,11 @@ export class World {
   setNodeReady(name: string, ready: boolean, secondsAgo = 0) {
     const since = this.now - secondsAgo * 1000;
     const times = { notReadySince: ready ? undefined : since, recoveredAt: ready ? since : undefined };
-    this.cluster.nodes.set({ ...this.cluster.nodes.get(name)!, ...times });
+    this.cluster.nodes.set({
+      ...this.cluster.nodes.get(name)!,
+      ...times,
+      troubles: ready ? [] : ['NodeStatusUnknown'],
+    });
     return this;
   }
 

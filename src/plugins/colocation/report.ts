@@ -10,6 +10,7 @@ interface GroupStatus extends Named {
   readonly members: number;
   readonly placed: number;
   readonly nodes: readonly string[];
+  readonly pods: readonly string[];
 }
 
 export function groupsSection(view: View, scope: Scope): Section {
@@ -50,5 +51,6 @@ function statusOf(group: Group, gaps: Gaps): GroupStatus | undefined {
     members: members.length,
     placed: bound.length,
     nodes,
+    pods: members.map((member) => member.name),
   };
 }

@@ -15,6 +15,7 @@ interface GangStatus extends Named {
   readonly members: number;
   readonly placed: number;
   readonly nodes: readonly string[];
+  readonly pods: readonly string[];
 }
 
 function stateOf(gang: Gang, view: View, seesNodes = true): GangStatus['state'] {
@@ -54,6 +55,7 @@ export const gangReport: PluginReport = {
           size: gang.size,
           members: gang.bound.length + gang.waiting.length,
           placed: gang.bound.length,
+          pods: [...gang.bound, ...gang.waiting].map(({ name }) => name),
           nodes: [...new Set(gang.bound.flatMap(({ nodeName }) => nodeName ?? []))].sort(compareText),
         }))
         .sort((a, b) => compareText(a.namespace, b.namespace) || compareText(a.name, b.name)),

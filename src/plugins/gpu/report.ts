@@ -1,9 +1,9 @@
 import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
-import { count, some } from '../../api/text.js';
+import { compareNames, count, some } from '../../api/text.js';
 import { groupBy } from '../../cache/indexes.js';
 import type { NodeInfo } from '../../cache/node-info.js';
-import { compareText, type Pod } from '../../cache/pod.js';
+import type { Pod } from '../../cache/pod.js';
 import { hasFreeSlot, slotsTaken } from '../../fit/slots.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps, type Named } from '../../framework/report.js';
@@ -38,7 +38,7 @@ export const gpuReport: PluginReport = {
           HOLDERS: (node) => node.holders.map(keyOf).join(', '),
         },
       },
-      nodesOf(view, scope.gaps).sort((a, b) => compareText(a.name, b.name)),
+      nodesOf(view, scope.gaps).sort((a, b) => compareNames(a.name, b.name)),
       scope,
       [...damaged(view.cluster).map((claim) => describeDamage(claim, view.cluster).message), ...badLabels(view)],
     ),
@@ -48,11 +48,11 @@ export const gpuReport: PluginReport = {
 
 /**
  * The slots that a job could take now. Each needs an idle GPU, where the node advertises its GPUs. A node that is
- * cordoned or not Ready has none.
+ * cordoned or unhealthy has none.
  */
 export function freeSlots(info: NodeInfo, view: View): number {
-  const { cordoned, notReadySince, slots } = info.node;
-  if (cordoned || notReadySince !== undefined) return 0;
+  const { cordoned, troubles, slots } = info.node;
+  if (cordoned || troubles.length > 0) return 0;
   const taken = slotsTaken(info, view);
   // A job that has only claimed its slot yet will use a GPU too.
   const gpus = devicesOf(info) > 0 ? idleGpus(info, view) - (taken - info.slots.size) : Infinity;
