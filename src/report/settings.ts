@@ -1,14 +1,16 @@
 // Which config to reason with, when the caller names none.
-import { readPublishedConfig } from '../config/published.js';
-import { configSchema, type Config, type Configurable } from '../config/schema.js';
 import { timeOf } from '../api/conditions.js';
 import type { RawLease } from '../api/manifest.js';
-import { placesRecord } from '../cache/published-queue.js';
 import { unreachableRecord } from '../api/review.js';
 import { age } from '../api/text.js';
+import { placesRecord } from '../cache/published-queue.js';
+import { readPublishedConfig } from '../config/published.js';
+import { configSchema, type Config, type Configurable } from '../config/schema.js';
 
 /** Far more than a renewal takes, because the caller's clock is compared with another machine's. */
 const SILENCE_MS = 120_000;
+
+export const MAY_BE_DOWN = 'Berth may be down';
 
 export interface Settings {
   readonly config: Config;
@@ -47,7 +49,7 @@ export function runningSettings(
     // Nobody holds or renews a Lease of the published queue.
     !placesRecord.read(lease.metadata.annotations) &&
       (!holderIdentity || silence > SILENCE_MS) &&
-      `Berth may be down: its Lease in namespace ${config.namespace} was last renewed ${age(silence)} ago${holderIdentity ? '' : ' and has no holder'}.`,
+      `${MAY_BE_DOWN}: its Lease in namespace ${config.namespace} was last renewed ${age(silence)} ago${holderIdentity ? '' : ' and has no holder'}.`,
   ];
   return { config, notes: notes.filter((note) => note !== false) };
 }

@@ -19,7 +19,7 @@ const JOBS = ['a', 'b', 'c'];
 const SIZES = { a: 2, b: 1, c: 0, last: 1 };
 const pathOfJob = (name) => pathOf({ kind: 'Pod', namespace: 'test', name });
 const NAMESPACE = subjectFor('test');
-const leaseOf = (subject) => pathOf({ kind: 'Lease', namespace: 'kube-system', name: claimName(subject, 'gpu') });
+const leaseOf = (subject) => pathOf({ kind: 'Lease', namespace: 'kube-system', name: claimName(subject) });
 const settle = () => new Promise(setImmediate);
 jest.useFakeTimers({ doNotFake: ['setImmediate', 'nextTick'] });
 
@@ -245,7 +245,7 @@ describe("a namespace's claim", () => {
     const race = new Race({ caps: { 'gpu-max': '3' } });
     const annotations = { [CLAIM_NODE]: NAMESPACE, ...record('claim', { nonce: '', ...claim }) };
     race.server.put(leaseOf(NAMESPACE), {
-      metadata: { name: claimName(NAMESPACE, 'gpu'), uid: 'own', annotations },
+      metadata: { name: claimName(NAMESPACE), uid: 'own', annotations },
       spec: {},
     });
     for (const job of ['b', 'c']) {

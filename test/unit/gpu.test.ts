@@ -60,7 +60,7 @@ describe('a slot', () => {
     const world = new World().addNodes({ name: 'gpu', gpus: 8 });
     world.cluster.claims.set({
       uid: 'lease',
-      name: claimName('gpu', 'gpu'),
+      name: claimName('gpu'),
       node: 'gpu',
       holders: holders?.map((uid) => ({ uid })),
     });
@@ -80,7 +80,7 @@ describe('a slot', () => {
     ['all its annotations', undefined],
     ['its node', record('claim', { nonce: '', holders: [] })],
   ])('whose claim has lost %s', (_name, annotations) => {
-    const lease = (kept) => slimClaim({ metadata: { name: claimName('gpu', 'gpu'), uid: 'lease', annotations: kept } });
+    const lease = (kept) => slimClaim({ metadata: { name: claimName('gpu'), uid: 'lease', annotations: kept } });
     const whole = {
       [CLAIM_NODE]: 'gpu',
       ...record('claim', { nonce: '', holders: [{ uid: 'u', name: 'u', namespace: 'test' }] }),

@@ -146,7 +146,7 @@ describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
     const world = cluster({ middle: standard.middle, waiter: standard.waiter });
     const holders = [{ namespace: 'test', name: 'waiter', uid: 'waiter' }];
     const annotations = { [CLAIM_NODE]: 'gpu-1', ...record('claim', { nonce: '', holders }) };
-    world.cluster.claims.set(slimClaim({ metadata: { name: claimName('gpu-1', 'gpu'), uid: 'claim', annotations } }));
+    world.cluster.claims.set(slimClaim({ metadata: { name: claimName('gpu-1'), uid: 'claim', annotations } }));
     expect(victims(world)).toEqual([]);
   });
 

@@ -88,7 +88,7 @@ test('a group is checked whole before its first Binding, although it was checked
   // A claim of another replica is no change to a pod or a node, so only the check of the whole finds it.
   const holders = [{ uid: 'rival', name: 'rival', namespace: 'test' }];
   const annotations = { [CLAIM_NODE]: node, ...record('claim', { nonce: '', holders }) };
-  world.cluster.claims.set(slimClaim({ metadata: { name: claimName(node, 'gpu'), uid: 'lease', annotations } }));
+  world.cluster.claims.set(slimClaim({ metadata: { name: claimName(node), uid: 'lease', annotations } }));
   await come('m-2');
   expect(outcomes).toEqual(Array(3).fill(expect.stringContaining(`node ${node} is no longer usable for m-0`)));
   expect(create.mock.calls.filter(([path]) => !path.includes('dryRun'))).toEqual([]);
