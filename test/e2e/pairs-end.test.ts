@@ -4,17 +4,21 @@ import {
   berth,
   conditionOf,
   deployment,
+  hasEnded,
+  isServing,
   job,
   nodes,
   pod,
   podTemplate,
+  priorityClass,
   throughout,
   until,
   useCluster,
+  type LivePod,
 } from '../support/harness.js';
 import type { PodOptions } from '../support/manifests.js';
 import { deny } from '../support/policy.js';
-import { member, pairsIn, PARTNER_FAILED, SLOW, using } from '../support/pairs.js';
+import { member, pairsIn, PARTNER_FAILED, peerOf, sharing, SLOW, using } from '../support/pairs.js';
 
 const c = useCluster({ config: { pair: { startTimeout: '2m', nodeLossTimeout: '2s' }, evictor: { grace: '1s' } } });
 const p = pairsIn(c);
@@ -269,7 +273,112 @@ test('each ending has the same result if Berth was down, and nothing runs again'
   expect(added).toEqual([]);
 });
 
-test('a Job counts the failure of a pair, and retries with a fresh one, for free after an eviction', async () => {
+/** A Job whose clients share a server. `clients` waits until so many run, and returns their names. */
+async function startShared(name: string, spec: object, client: PodOptions = {}, server: PodOptions = {}) {
+  const made = new Map<string, string>();
+  c.onPod(({ metadata }) => metadata.labels?.serves === name && made.set(metadata.uid, metadata.name));
+  await c.create(podTemplate(name, { os: 'windows', labels: { serves: name }, ...server }));
+  await c.create(job(name, sharing(name, client), { ...spec }));
+  const namesOf = (check: (each: LivePod) => unknown) =>
+    c
+      .pods({ app: name })
+      .filter((each) => !each.metadata.deletionTimestamp && check(each))
+      .map(({ metadata }) => metadata.name);
+  const some = (count: number, state: string, check: (each: LivePod) => unknown) =>
+    until(`${count} clients of ${name} ${state}`, () => namesOf(check).length === count && namesOf(check));
+  return {
+    made,
+    clients: (count: number) => some(count, 'run', isServing),
+    waiting: (count: number) =>
+      some(count, 'wait', (each) => each.status.phase === 'Pending' && !each.spec.nodeName && peerOf(each).name),
+  };
+}
+
+const SHARED_SERVERS = {
+  async 'it starts first, and outlasts retries and clients that take turns'() {
+    await c.addNodes({ name: 'turns', cpu: 2 });
+    const spec = { parallelism: 3, completions: 4 };
+    const { made, clients, waiting } = await startShared('turns', spec, { cpu: 1, on: 'turns' }, SLOW);
+    const all = await waiting(3);
+    await until('two clients have room', () => all.filter(p.heldOn).length === 2);
+    const server = p.serverOf(all[0]);
+    await c.kubelet.setReady(server, true);
+    const first = await clients(2);
+    const { pairs } = JSON.parse((await c.cli('status', '-o', 'json')).stdout);
+    const rows = pairs.filter((row: { server: string }) => row.server === server);
+    expect(rows.map((row: { state: string }) => row.state).sort()).toEqual(['running', 'running', 'starting']);
+
+    for (const name of first) await c.kubelet.finish(name);
+    await until('the first two have ended', () => first.every((name) => hasEnded(c.pod(name))));
+    const [third, fourth] = await clients(2);
+    await c.kubelet.finish(third);
+    // A success that the Job sees along with a failure would cancel the back-off, in which the server has no client.
+    await until('the Job has counted three', async () =>
+      JSON.stringify(await c.get('Job', 'turns')).includes('"succeeded":3'),
+    );
+    await c.kubelet.finish(fourth, 1);
+    await until('the fourth has ended', () => hasEnded(c.pod(fourth)));
+    expect((await c.cli('explain', server)).stdout).toContain('shared server of Job turns, and waits for its next');
+    await c.kubelet.finish((await clients(1))[0]);
+    expect(await p.jobIs('turns', 'Complete')).toMatchObject({ succeeded: 4, failed: 1 });
+    expect((await p.event(server, 'ServerStopped')).message).toBe('Its Job turns has succeeded');
+    await p.gone(server);
+    expect([...made.values()]).toEqual([server]);
+  },
+  async 'its failure fails the clients that run, and the others get the next'() {
+    await c.addNodes({ name: 'crash', cpu: 2 });
+    const spec = { parallelism: 3, completions: 3, backoffLimit: 2 };
+    const { made, clients, waiting } = await startShared('crash', spec, { cpu: 1, on: 'crash' });
+    const [first, [third]] = [await clients(2), await waiting(1)];
+    const server = p.serverOf(first[0]);
+    await c.kubelet.finish(server, 1);
+    await Promise.all(first.map((name) => p.expectFailed(name, 'ServerFailed', server)));
+    expect(await clients(1)).toEqual([third]);
+    const next = p.serverOf(third);
+    await c.kubelet.finish(third, 1);
+    await p.jobIs('crash', 'Failed');
+    await until('the second server is stopped, and kept for its logs', () => p.phaseOf(next) === 'Failed');
+    expect([...made.values()]).toEqual([server, next]);
+  },
+  async 'it outlasts a preempted client, and goes with a suspended or deleted Job'() {
+    await c.addNodes({ name: 'paused', cpu: 1 });
+    await c.create(priorityClass('urgent', 10));
+    const { made, clients } = await startShared('paused', { backoffLimit: 1 }, { cpu: 1, on: 'paused' });
+    const [victim] = await clients(1);
+    const server = p.serverOf(victim);
+    await c.create(pod('urgent', { cpu: 1, on: 'paused', spec: { priorityClassName: 'urgent' } }));
+    await p.gone(victim);
+    await until('the preemptor runs', () => isServing(c.pod('urgent')));
+    await c.delete('Pod', 'urgent');
+    expect(p.serverOf((await clients(1))[0])).toBe(server);
+
+    await c.patch('Job', 'paused', { spec: { suspend: true } });
+    await p.gone(server);
+    await c.patch('Job', 'paused', { spec: { suspend: false } });
+    const next = p.serverOf((await clients(1))[0]);
+    await c.delete('Job', 'paused', { propagationPolicy: 'Background' });
+    await p.gone(next);
+    expect(made.size).toBe(2);
+  },
+  async 'it fails with the clients if it never becomes Ready'() {
+    const annotations = berth({ 'start-timeout': '1s' });
+    const { made } = await startShared('deaf', { backoffLimit: 0 }, { annotations }, SLOW);
+    await p.jobIs('deaf', 'Failed');
+    const [client, server] = [c.pods({ app: 'deaf' })[0].metadata.name, [...made.values()][0]];
+    await p.expectFailed(client, 'StartTimeout', server);
+    await p.expectFailed(server, 'ClientFailed', client);
+  },
+  async 'it starts with a gang of clients'() {
+    const annotations = berth({ 'gang-size': '3' });
+    const { made } = await startShared('crew', { parallelism: 3, completions: 3 }, { annotations, seconds: 0 });
+    await p.jobIs('crew', 'Complete');
+    expect(made.size).toBe(1);
+    await p.gone([...made.values()][0]);
+  },
+};
+
+// Most of this is waiting for the Job controller's back-off, so the shared servers run beside it, and meet its kill -9.
+test('a Job retries a failed pair, for free after an eviction, and its clients can share a server', async () => {
   await c.addNodes({ name: 'linux' }, { name: 'windows', os: 'windows' });
   await c.createAll([podTemplate('server', { os: 'windows' }), podTemplate('slow', SLOW)]);
   const podFailurePolicy = { rules: [{ action: 'Ignore', onPodConditions: [{ type: 'DisruptionTarget' }] }] };
@@ -327,7 +436,8 @@ test('a Job counts the failure of a pair, and retries with a fresh one, for free
     await p.jobIs('owner', 'Failed');
     expect((await p.event('owner', 'ServerOwnedByJob')).message).toContain('berth.scheduler/server-template');
   };
-  await Promise.all([timesOut(), isEvicted(), neverFits(), deadlineRefused(), ownsServer()]);
+  const scenarios = [timesOut, isEvicted, neverFits, deadlineRefused, ownsServer, ...Object.values(SHARED_SERVERS)];
+  await Promise.all(scenarios.map((scenario) => scenario()));
   await until('no server is running or pending', () => p.servers().every(({ status }) => status?.phase === 'Failed'));
 });
 

@@ -5,6 +5,7 @@ import {
   conditionOf,
   cronJob,
   deployment,
+  isServing,
   job,
   nodes,
   pod,
@@ -14,7 +15,7 @@ import {
   useCluster,
 } from '../support/harness.js';
 import { deny } from '../support/policy.js';
-import { HELD, member, pairsIn, peerOf, SLOW, using } from '../support/pairs.js';
+import { HELD, member, pairsIn, peerOf, sharing, SLOW, using } from '../support/pairs.js';
 
 // Pairs need no DRA, so this cluster also shows Berth at work without that API.
 const flags = ['--feature-gates=DynamicResourceAllocation=false'];
@@ -96,9 +97,7 @@ test('a server and a task get their OS from a RuntimeClass or from the old label
 });
 
 describe('declaring a pair', () => {
-  beforeEach(() => c.addNodes(nodes('linux', 2), nodes('windows', 2, { os: 'windows' })));
-
-  test('each client pod gets one server from the template, and the Job reports for the pair', async () => {
+  async function byTemplate() {
     const made = new Map<string | undefined, string | undefined>();
     c.onPod(({ metadata }) => {
       if (metadata.labels?.tier) made.set(metadata.uid, metadata.ownerReferences?.[0]?.name);
@@ -127,9 +126,10 @@ describe('declaring a pair', () => {
     await p.jobIs('tonight', 'Complete');
     await until("the Jobs' servers are gone", () => p.servers().length === 2);
     expect([made.size, new Set(made.values()).size]).toEqual([13, 13]);
-  });
+  }
 
-  test('labelled pods are matched oldest first and for life, and a re-created one waits for a new partner', async () => {
+  /** A pod that is re-created waits for a new partner. */
+  async function byLabels() {
     const elsewhere = await c.addNamespace();
     const stranger = pod('stranger', member('db', 'server'));
     await c.create({ ...stranger, metadata: { ...stranger.metadata, namespace: elsewhere } });
@@ -154,6 +154,11 @@ describe('declaring a pair', () => {
     await p.says(third.metadata.name ?? '', 'waiting for a partner');
     expect(await c.get('Deployment', 'db')).toMatchObject({ metadata: { generation: 1 } });
     expect(c.pods({}, elsewhere)[0].spec.nodeName).toBeUndefined();
+  }
+
+  test('each client gets one server from its template, or by labels the oldest, for life', async () => {
+    await c.addNodes(nodes('linux', 2), nodes('windows', 2, { os: 'windows' }));
+    await Promise.all([byTemplate(), byLabels()]);
   });
 });
 
@@ -310,6 +315,19 @@ test('bad input holds back only its own pod, which says why and goes on once it 
       await c.patch('Pod', 'misnamed', { metadata: { annotations: berth({ 'main-container': 'main' }) } });
       await p.running('misnamed');
     },
+    async 'share-server outside a Job, and a shared server that fits no node'() {
+      await c.create(podTemplate('vast', { os: 'windows', cpu: 100 }));
+      await c.createAll([pod('loner', sharing('vast')), job('crowd', sharing('vast'), { parallelism: 2 })]);
+      await p.says('loner', 'share-server works only in the pod template of a Job');
+      const reasons = () => c.pods({ app: 'crowd' }).map(({ metadata }) => c.whyPending(metadata.name));
+      await until('one client waits with the server, and the other for both', () =>
+        ['room for both', "to get a node, together with the Job's first client"].every((words) =>
+          reasons().some((reason) => reason.includes(words)),
+        ),
+      );
+      await c.addNodes({ name: 'vast', os: 'windows', cpu: 100 });
+      await until('both clients run', () => c.pods({ app: 'crowd' }).filter(isServing).length === 2);
+    },
     async 'Pod Security'() {
       await createIn(guarded, podTemplate('server', { os: 'windows', spec: { hostNetwork: true } }));
       await createIn(guarded, pod('client', using('server')));
@@ -338,7 +356,7 @@ test('bad input holds back only its own pod, which says why and goes on once it 
       await runsIn(quota, 'patient');
     },
     async 'no limit on the wait for room'() {
-      await c.create(podTemplate('huge', { os: 'windows', cpu: 100 }));
+      await c.create(podTemplate('huge', { os: 'windows', cpu: 200 }));
       await c.create(pod('roomless', using('huge', { annotations: berth({ 'start-timeout': '1s' }) })));
       await p.says('roomless', 'room for both');
       await throughout('it waits', () => p.phaseOf('roomless') === 'Pending' && !p.heldOn('roomless'), 3000);

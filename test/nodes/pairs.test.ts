@@ -74,6 +74,25 @@ scenario(
   },
 );
 
+scenario("a Job's clients reach one server, which ends after the last of them", async (s) => {
+  const annotations = { ...CLIENT.annotations, ...berth({ 'share-server': 'true' }) };
+  const spec = { parallelism: 2, completions: 3, backoffLimit: 0 };
+  await s.create(podTemplate('server', SERVER), job('shared', { ...CLIENT, annotations }, spec));
+  const done: string[] = [];
+  while (done.length < spec.completions) {
+    const { metadata } = await until('another client has reached the server', () =>
+      s.pods({ app: 'shared' }).find((each) => isServing(each) && !done.includes(each.metadata.name)),
+    );
+    done.push(metadata.name);
+    await s.exit(metadata.name, 0);
+  }
+  const server = serverOf(s, done[0]!)!;
+  await gone(s, server);
+  expect(await Promise.all(done.map((name) => s.kubectl('logs', name)))).toEqual(done.map(() => `${server}\n`));
+  expect(done.map((name) => phaseOf(s, name))).toEqual(['Succeeded', 'Succeeded', 'Succeeded']);
+  expect(await s.events(server)).toContainEqual(expect.objectContaining({ message: 'Its Job shared has succeeded' }));
+});
+
 scenario('a client that is deleted stops its server', async (s) => {
   const server = await startPair(s);
   await s.delete('Pod', 'client');

@@ -13,6 +13,10 @@ export function using(template: string, options: PodOptions = {}): PodOptions {
   return { ...options, annotations: { ...berth({ 'server-template': template }), ...options.annotations } };
 }
 
+export function sharing(template: string, options: PodOptions = {}): PodOptions {
+  return using(template, { ...options, annotations: { ...berth({ 'share-server': 'true' }), ...options.annotations } });
+}
+
 export function member(pair: string, role: 'client' | 'server', options: PodOptions = {}): PodOptions {
   return { os: role === 'server' ? 'windows' : 'linux', ...options, labels: berth({ pair, role }) };
 }
@@ -97,7 +101,7 @@ export function pairsIn(c: Cluster) {
         const server = seen.get(peerOf(now).name);
         expect(isServing(server)).toBe(true);
         expect(peerOf(now).ip).toBe(server?.status?.podIP);
-        expect(peerOf(server).name).toBe(now.metadata.name);
+        expect(peerOf(server).name).toBe(annotations?.['berth.scheduler/share-server'] ? undefined : now.metadata.name);
         expect(now.spec.nodeName).not.toBe(server?.spec.nodeName);
       });
     },

@@ -25,10 +25,12 @@ export function partnerCause({ role, name }: Match, suffix: string, what: string
     : { reason: `Client${suffix}`, message: `Its client ${name} ${what}` };
 }
 
-export function ownFault(pod: Pod, { name, role }: Match): Fault | undefined {
+export function ownFault(pod: Pod, match: Match | undefined): Fault | undefined {
   const end = pairOf(pod)?.end;
   if (!end || end.kind === 'succeeded') return undefined;
-  const result = `which ends its pair with the ${role === 'client' ? 'server' : 'client'} ${name}`;
+  const result = match
+    ? `which ends its pair with the ${match.role === 'client' ? 'server' : 'client'} ${match.name}`
+    : 'which ends its clients too';
   return end.kind === 'restarted'
     ? { reason: OWN_RESTART, message: `A container restarted, ${result}`, at: end.at }
     : { reason: OWN_FAILURE, message: `Its ${end.detail ?? 'container failed'}, ${result}`, at: end.at };

@@ -7,6 +7,8 @@ import { matchOf, matchRecord, pairConfig, pairOf, PARTNER_FAILED } from './keys
 /** The API server cuts a condition's time to whole seconds. A timeout counted from one adds this, so it is never early. */
 export const WHOLE_SECOND_MS = 1000;
 
+export const START_TIMEOUT = 'StartTimeout';
+
 /** Kubernetes resets DisruptionTarget when it is two minutes old, unless the pod has ended or is being deleted. */
 const RENEW_DISRUPTION_MS = 60_000;
 

@@ -4,13 +4,13 @@ import { PREFIX } from '../../api/keys.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
-import { massNodeLossEnd } from '../../lifecycle/node-loss.js';
 import { PEER_IP } from '../../lifecycle/workloads.js';
 import { cameFirst, ownFault, partnerCause, partnerFault, serverRemoval, unsureUntil, type Fault } from './blame.js';
-import { fail, keepFailing, startTimeoutOf, stop, WHOLE_SECOND_MS, type Cause } from './failure.js';
+import { fail, keepFailing, START_TIMEOUT, startTimeoutOf, stop, WHOLE_SECOND_MS, type Cause } from './failure.js';
 import {
   byPartner,
   formOf,
+  isShared,
   matchOf,
   matchRecord,
   pairConfig,
@@ -20,11 +20,10 @@ import {
   type Match,
 } from './keys.js';
 import { unmatch } from './matching.js';
-import { hasSucceeded, isFailedByBerth } from './state.js';
+import { lostAt, patientUntil } from './node-loss.js';
+import { needsNextServer } from './shared.js';
+import { answersTo, failsByItself, hasSucceeded, isFailedByBerth } from './state.js';
 import { preventFalseSuccess } from './uncounted.js';
-
-/** Any node's return can end a mass loss, and it would cost more to wake every pair for each of them. */
-const MASS_LOSS_RECHECK_MS = 2000;
 
 export const fate: Reconciler = {
   name: 'pair-fate',
@@ -46,9 +45,10 @@ export const fate: Reconciler = {
     const failed = pod.conditions[PARTNER_FAILED];
     if (failed?.met) return keepFailing(pod, failed.message, last, view);
     if (last?.unreadable) return NOTHING;
-    if (last && matchOf(last)?.uid !== uid) return unanswered(pod, partner);
+    if (last && !answersTo(last, pod)) return unanswered(pod, partner);
     // Berth deletes a pod that it cannot fail in another way. To the partner, that is still a failure.
     const present = isFailedByBerth(last) ? last : partner?.deletesAt === undefined ? partner : undefined;
+    if (needsNextServer(pod, present, view)) return act(unmatch(pod));
     return match.role === 'client' ? clientFate(pod, match, present, view) : serverFate(pod, match, present, view);
   },
 };
@@ -88,12 +88,16 @@ function clientFate(client: Pod, match: Match, server: Pod | undefined, view: Vi
 
 function awaitStart(client: Pod, match: Match, server: Pod, view: View): Plan {
   const timeout = startTimeoutOf(client, view);
-  const deadline = (server.conditions.PodScheduled?.since ?? server.created) + WHOLE_SECOND_MS + timeout;
+  const { PodScheduled, Ready } = server.conditions;
+  // The clients of a shared server may take turns on few nodes, so only their wait for the server has a limit.
+  if (isShared(server) && Ready?.met) return NOTHING;
+  const waitingSince = isShared(server) ? Math.max(client.created, Ready?.since ?? 0) : 0;
+  const deadline = Math.max(PodScheduled?.since ?? server.created, waitingSince) + WHOLE_SECOND_MS + timeout;
   const recheckAt = Math.max(deadline, patientUntil(view));
   if (view.now < recheckAt) return { actions: noteNode(client, match, server), recheckAt };
-  const why = server.conditions.Ready?.met ? 'this pod got no node' : 'the server did not become Ready';
+  const why = Ready?.met ? 'this pod got no node' : 'the server did not become Ready';
   const message = `Not started within ${formatDuration(timeout)} of its server ${server.name}: ${why}`;
-  return act(...fail(client, { reason: 'StartTimeout', message }, view));
+  return act(...fail(client, { reason: START_TIMEOUT, message }, view));
 }
 
 /** For `serverRemoval`, should the server go during a long start. Once it is Ready, the client's Binding carries the note. */
@@ -143,30 +147,21 @@ function failFor(theirs: Fault | undefined, pod: Pod, match: Match, view: View):
   if (recheckAt !== undefined) return { actions: [], recheckAt };
   if (theirs && (!own || cameFirst(theirs, own))) return act(...fail(pod, theirs, view));
   if (!own) return undefined;
-  const failsByItself = pairOf(pod)?.windingDown && pairOf(pod)?.end?.kind === 'failed';
-  return failsByItself ? NOTHING : act(...fail(pod, own, view));
+  return failsByItself(pod) ? NOTHING : act(...fail(pod, own, view));
 }
 
 /** Fails the pod if its partner has lost its node. */
-function followNode(pod: Pod, match: Match, { nodeName }: Pod, view: View): Plan {
-  if (nodeName === undefined) return NOTHING;
-  const node = view.cluster.nodes.get(nodeName);
-  if (node && node.notReadySince === undefined) return NOTHING;
+function followNode(pod: Pod, match: Match, partner: Pod, view: View): Plan {
+  const recheckAt = lostAt(partner, view);
+  if (recheckAt === undefined || view.now < recheckAt) return { actions: [], recheckAt };
+  const { nodeName = '' } = partner;
   const timeout = pairConfig(view.config).nodeLossTimeout;
-  const recheckAt = Math.max(node?.notReadySince === undefined ? 0 : node.notReadySince + timeout, patientUntil(view));
-  if (view.now < recheckAt) return { actions: [], recheckAt };
   const lost = (what: string): Cause => ({ ...partnerCause(match, 'NodeLost', what), disrupted: true });
-  if (node)
+  if (view.cluster.nodes.get(nodeName))
     return act(
       ...fail(pod, lost(`is on node ${nodeName}, which has not been Ready for ${formatDuration(timeout)}`), view),
     );
   // Nodes come through a watch of their own, which may be behind.
   const actions = fail(pod, lost(`lost its node ${nodeName}`), view);
   return act({ kind: 'read', ref: { kind: 'Node', name: nodeName }, next: (found) => (found ? [] : actions) });
-}
-
-/** No timeout ends a pair during a mass loss of nodes. They come back one by one, so the last get their time afresh. */
-function patientUntil({ cluster, config, now }: View): number {
-  const end = massNodeLossEnd(cluster);
-  return end === Infinity ? now + MASS_LOSS_RECHECK_MS : end + WHOLE_SECOND_MS + pairConfig(config).nodeLossTimeout;
 }

@@ -14,6 +14,7 @@ import { PEER_IP, PEER_KEYS } from '../../lifecycle/workloads.js';
 import { progressOf } from './containers.js';
 
 export const SERVER_OF = `${PREFIX}server-of`;
+export const SHARE_SERVER = `${PREFIX}share-server`;
 export const PARTNER_FAILED = `${PREFIX}PartnerFailed`;
 export const SERVER_REFUSED = `${PREFIX}server-refused`;
 
@@ -23,6 +24,7 @@ export const KEYS: Keys = {
   role: { place: 'label' },
   'server-of': { place: 'label', made: true },
   'server-template': { place: 'annotation' },
+  'share-server': { place: 'annotation', onlyFor: 'the clients of a Job' },
   'start-timeout': { place: 'annotation' },
   'main-container': { place: 'annotation' },
   'keep-server': { place: 'annotation' },
@@ -40,7 +42,7 @@ export const pairConfig = configSection(
 );
 
 /**
- * On both pods of a pair. The client also notes its server's node, and that the server exited 0. `disrupted` says that
+ * On both pods of a pair, but not on a shared server, whose clients come and go. The client also notes its server's node, and that the server exited 0. `disrupted` says that
  * Berth failed this pod for no fault of the workload's.
  */
 export const matchRecord = new RecordFormat(
@@ -60,8 +62,8 @@ export type Role = Match['role'];
 
 /** How the pod declares its pair: by a template for its server, as a server that Berth made, or by labels. */
 export type Form =
-  | { readonly kind: 'template'; readonly role: 'client'; readonly template: string }
-  | { readonly kind: 'made'; readonly role: 'server' }
+  | { readonly kind: 'template'; readonly role: 'client'; readonly template: string; readonly shared: boolean }
+  | { readonly kind: 'made'; readonly role: 'server'; readonly shared: boolean }
   | { readonly kind: 'labels'; readonly role: Role; readonly name: string };
 
 const OBJECT_NAME = /^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$/;
@@ -83,6 +85,12 @@ export function formOf(pod: Pod): Form | undefined {
 
 export function matchOf(pod: Pod | undefined): Match | undefined {
   return pod && pairOf(pod)?.match;
+}
+
+/** It is a server that the clients of one Job share, or one of those clients. */
+export function isShared(pod: Pod | undefined): boolean {
+  const form = pod && formOf(pod);
+  return form !== undefined && form.kind !== 'labels' && form.shared;
 }
 
 /** The name under which a labelled pod is matched. */
@@ -117,18 +125,20 @@ function readForm(keys: KeyReader): Form | undefined {
   );
   const name = keys.read('pair', matching(/./), 'a name');
   const role = keys.read('role', parseRole, 'client or server');
+  const shared = keys.read('share-server', parseBoolean, '"true" or "false"') ?? false;
   if (keys.has('server-template')) {
     if (keys.has('pair') || role === 'server') {
       keys.fault('server-template', `cannot be combined with ${PREFIX}pair or the server role; keep one form`);
     }
-    return template === undefined ? undefined : { kind: 'template', role: 'client', template };
+    return template === undefined ? undefined : { kind: 'template', role: 'client', template, shared };
   }
+  if (shared && !keys.has('server-of')) keys.require('share-server', 'server-template');
   keys.require('pair', 'role');
   keys.require('role', 'pair');
   for (const key of ['start-timeout', 'keep-server']) {
     if (keys.has(key) && (!keys.has('role') || role === 'server'))
       keys.fault(key, "belongs on a pair's client; move or remove it");
   }
-  if (keys.has('server-of')) return { kind: 'made', role: 'server' };
+  if (keys.has('server-of')) return { kind: 'made', role: 'server', shared };
   return name !== undefined && role ? { kind: 'labels', role, name } : undefined;
 }

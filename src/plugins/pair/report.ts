@@ -3,9 +3,20 @@ import { keyOf } from '../../api/refs.js';
 import { compareText, isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section } from '../../framework/report.js';
+import { isOfJob } from '../../lifecycle/job-tracking.js';
 import { suitableNodes } from '../../planner/filter.js';
-import { formOf, matchOf, PARTNER_FAILED } from './keys.js';
-import { byRole, isClient, pairStateOf, partnerOf, type PAIR_STATES } from './state.js';
+import { formOf, isShared, matchOf, PARTNER_FAILED } from './keys.js';
+import { jobOf, NEEDS_JOB, takesClients } from './shared.js';
+import {
+  byRole,
+  clientsOf,
+  isActive,
+  isClient,
+  isSharedServer,
+  pairStateOf,
+  partnerOf,
+  type PAIR_STATES,
+} from './state.js';
 
 interface PairStatus {
   readonly namespace: string;
@@ -44,10 +55,13 @@ export const pairReport: PluginReport = {
       scope,
     );
   },
-  explain(pod, { cluster }) {
+  explain(pod, view) {
     const { [PARTNER_FAILED]: failed, [HELD]: held } = pod.conditions;
     if (failed?.met && !isAlive(pod)) return [cause('ended', `${failed.message} (${failed.reason})`)];
-    const partner = partnerOf(pod, cluster);
+    const job = isIdle(pod, view) && !isWaiting(pod) ? jobOf(pod, view) : undefined;
+    if (job && !job.halt)
+      return [cause('rule', `It is the shared server of Job ${job.name}, and waits for its next client`)];
+    const partner = partnerOf(pod, view.cluster);
     if (!held?.met || !partner || !isWaiting(pod)) return [];
     return [
       cause('held', held.message, `see how it is doing: kubectl describe pod ${partner.name} -n ${pod.namespace}`),
@@ -58,16 +72,26 @@ export const pairReport: PluginReport = {
       causes.some(({ code }) => code === 'too-large') || suitableNodes(pod, view).length === 0;
     return [...causes, ...(formOf(pod)?.kind === 'made' && unsuited() ? [STALE_COPY] : [])];
   },
-  reads: (pod) => (formOf(pod)?.kind === 'template' ? ['PodTemplate'] : []),
+  warnings: ({ pod }) => (isShared(pod) && isClient(pod) && !isOfJob(pod) ? [cause('bad-key', NEEDS_JOB)] : []),
+  reads: (pod) => (formOf(pod)?.kind !== 'template' ? [] : isShared(pod) ? ['PodTemplate', 'Job'] : ['PodTemplate']),
   endings: ['PartnerFailed', 'ServerStopped'],
 };
 
-/** A pair is listed under its client, and a server that has none yet by itself. */
-function statusOf(pod: Pod, { cluster }: View): PairStatus | undefined {
+/** A live server that has no client at present. */
+function isIdle(pod: Pod, { cluster }: View): boolean {
+  if (!isAlive(pod) || isClient(pod)) return false;
+  if (isSharedServer(pod)) return !clientsOf(pod, cluster).some(isActive);
+  return formOf(pod)?.kind === 'labels' && !matchOf(pod);
+}
+
+/** A pair is listed under its client, and a server that has none by itself. */
+function statusOf(pod: Pod, view: View): PairStatus | undefined {
+  const { cluster } = view;
   const { namespace, name, nodeName = null } = pod;
   if (!isClient(pod)) {
-    if (formOf(pod)?.kind !== 'labels' || matchOf(pod) || !isAlive(pod)) return undefined;
-    return { namespace, state: 'waiting', client: null, clientNode: null, server: name, serverNode: nodeName };
+    if (!isIdle(pod, view)) return undefined;
+    const state = !isShared(pod) || (takesClients(pod, view) && !jobOf(pod, view)?.halt) ? 'waiting' : 'ending';
+    return { namespace, state, client: null, clientNode: null, server: name, serverNode: nodeName };
   }
   const state = pairStateOf(pod, cluster);
   if (state === 'ended') return undefined;

@@ -1,13 +1,13 @@
-// The server that Berth makes for a client with `server-template`.
+// The server that Berth makes for a client with `server-template`, or for all the clients of a Job.
 import { condition } from '../../api/conditions.js';
 import { formatDuration } from '../../api/duration.js';
 import { PREFIX } from '../../api/keys.js';
-import type { Template } from '../../api/manifest.js';
+import type { Manifest, Metadata, Template } from '../../api/manifest.js';
 import { derivedName } from '../../api/names.js';
 import { keyOf } from '../../api/refs.js';
 import { keysOf, podIndex } from '../../cache/extensions.js';
 import { identify } from '../../cache/objects.js';
-import { hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
+import { byAge, hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
 import {
@@ -20,8 +20,10 @@ import {
   RETRY_MS,
 } from '../../lifecycle/workloads.js';
 import { fail, startTimeoutOf, WHOLE_SECOND_MS } from './failure.js';
-import { byPartner, formOf, matchOf, matchRecord, SERVER_OF, SERVER_REFUSED } from './keys.js';
+import { byPartner, formOf, isShared, matchOf, matchRecord, SERVER_OF, SERVER_REFUSED, SHARE_SERVER } from './keys.js';
 import { matchTo } from './matching.js';
+import { byJob, jobKeyOf, sharingJobs, takesClients } from './shared.js';
+import { isClient } from './state.js';
 
 const LONGEST_RETRY_MS = 20_000;
 
@@ -65,6 +67,11 @@ const byTemplate = podIndex((pod) => {
   return name && `${pod.namespace}/${name}`;
 });
 
+/** The same, unless something else holds the client back. */
+function templateFor(client: Pod): string | undefined {
+  return client.problems.length > 0 || hasOtherGate(client) ? undefined : templateWantedBy(client);
+}
+
 export const servers: Reconciler = {
   name: 'servers',
   keys(change, cluster) {
@@ -75,15 +82,63 @@ export const servers: Reconciler = {
   },
   reconcile(uid, view) {
     const client = view.cluster.pods.get(uid);
-    const wanted = client && templateWantedBy(client);
-    if (!client || wanted === undefined || client.problems.length > 0 || hasOtherGate(client)) return NOTHING;
+    if (!client || isShared(client) || templateFor(client) === undefined) return NOTHING;
     const name = derivedName(client.name, 'server', uid);
     const made = [...byPartner(view.cluster).get(uid)].find(
       (pod) => pod.namespace === client.namespace && pod.name === name,
     );
     if (made) return act(adopt(client, made, view));
-    const template = serverTemplate(client, wanted, view);
-    return typeof template === 'string' ? NOTHING : create(client, name, template, view);
+    const annotations = { ...matchRecord.write({ uid, name: client.name, role: 'server' }), [PEER_NAME]: client.name };
+    return create(
+      [client],
+      { name, labels: { [SERVER_OF]: uid }, annotations, ownerReferences: ownedBy(client) },
+      view,
+    );
+  },
+};
+
+/** Gives the clients of a Job the server that it has, or else a new one. */
+export const sharedServers: Reconciler = {
+  name: 'shared-servers',
+  keys(change, cluster) {
+    const pods =
+      change.kind === 'template'
+        ? [...byTemplate(cluster).get(keyOf(change.template))]
+        : change.kind === 'pod'
+          ? [change.pod]
+          : [];
+    const job = sharingJobs.changed(change);
+    return job ? [sharingJobs.keyOf(job)] : pods.flatMap((pod) => jobKeyOf(pod) ?? []);
+  },
+  reconcile(key, view) {
+    const job = sharingJobs(view.cluster).get(key);
+    const members = [...byJob(view.cluster).get(key)];
+    const [first, ...others] = members.filter((pod) => templateFor(pod) !== undefined).sort(byAge);
+    if (!job || !first) return NOTHING;
+    const made = members.filter((pod) => !isClient(pod));
+    const current = made.find((server) => takesClients(server, view));
+    if (current) return act(...[first, ...others].map((client) => adopt(client, current, view)));
+
+    const uids = made.map(({ uid }) => uid).sort();
+    // The Job controller disowns a pod that it controls and does not select, and a drain refuses a pod that has no
+    // controller. So the first client is the controller, and the Job a second owner, by which the server outlasts it.
+    const ownerReferences = [...ownedBy(first), ...ownedBy(job).map((owner) => ({ ...owner, controller: false }))];
+    const { actions, recheckAt } = create(
+      [first, ...others],
+      {
+        name: derivedName(job.name, 'server', [job.uid, ...uids].join()),
+        labels: { [SERVER_OF]: job.uid },
+        annotations: { [SHARE_SERVER]: 'true' },
+        ownerReferences,
+      },
+      view,
+    );
+    if (actions.length === 0) return NOTHING;
+    // The cache may not yet show a server that was created a moment ago.
+    const next = (all: readonly Manifest[]): readonly Action[] =>
+      all.every(({ metadata }) => uids.includes(metadata.uid ?? '')) ? actions : [];
+    const ref = { kind: 'Pod', namespace: job.namespace } as const;
+    return { actions: [{ kind: 'list', ref, labelSelector: `${SERVER_OF}=${job.uid}`, next }], recheckAt };
   },
 };
 
@@ -94,26 +149,23 @@ function adopt(client: Pod, server: { uid: string; name: string }, { now }: View
   return { ...matchTo(client, 'client', server), conditions };
 }
 
-function create(client: Pod, name: string, template: Template, view: View): Plan {
-  const { namespace } = client;
-  const match = matchRecord.write({ uid: client.uid, name: client.name, role: 'server' });
-  const { metadata, spec } = podFrom(
-    template,
-    { [SERVER_OF]: client.uid },
-    { ...match, [PEER_NAME]: client.name },
-    view.config,
-  );
+/** `own` is what the server has besides its template. */
+function create(clients: readonly [Pod, ...Pod[]], own: Metadata, view: View): Plan {
+  const [first] = clients;
+  const template = serverTemplate(first, templateFor(first) ?? '', view);
+  if (typeof template === 'string') return NOTHING;
+  const { metadata, spec } = podFrom(template, own.labels ?? {}, own.annotations ?? {}, view.config);
   const creation: Action = {
     kind: 'create',
-    ref: { kind: 'Pod', namespace },
-    manifest: { metadata: { ...metadata, name, ownerReferences: ownedBy(client) }, spec },
+    ref: { kind: 'Pod', namespace: first.namespace },
+    manifest: { metadata: { ...own, ...metadata }, spec },
     created: (server) => [
-      inform(client, 'ServerCreated', `Created the server ${name}`),
-      adopt(client, identify('Pod', server), view),
+      inform(first, 'ServerCreated', `Created the server ${own.name ?? ''}`),
+      ...clients.map((client) => adopt(client, identify('Pod', server), view)),
     ],
-    refused: (message) => refusal(client, message, view),
+    refused: (message) => clients.flatMap((client) => refusal(client, message, view)),
   };
-  return { actions: [creation], recheckAt: retryAt(client, view) };
+  return { actions: [creation], recheckAt: retryAt(first, view) };
 }
 
 /** A full quota can hold back thousands of clients, so each asks less often the longer it has been refused. */

@@ -1,10 +1,9 @@
 // A kubelet gives a deleted pod the phase Succeeded if its containers exit 0 when they are stopped. A Job that waits for
 // that phase, as each with a podFailurePolicy does, would then count a pair that was cut short as a success.
-import { DISRUPTION } from '../../api/conditions.js';
 import type { Manifest, RawWorkload } from '../../api/manifest.js';
 import { isFinished, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, type Action, type Plan } from '../../framework/actions.js';
-import { countsEvictions } from '../../lifecycle/job-tracking.js';
+import { isCountedByRule } from '../../lifecycle/job-tracking.js';
 import { pairOf, type Match } from './keys.js';
 import { hasSucceeded, isFailedByBerth } from './state.js';
 
@@ -23,7 +22,7 @@ export function preventFalseSuccess(pod: Pod, { role }: Match, partner: Pod | un
     if (raw?.spec.podReplacementPolicy !== 'Failed') return [];
     // This phase gives the pod's room away, so it is a last resort, and a slot goes only once the containers have exited.
     const mayFail = !isFinished(pod) && (!pod.takesSlot || pairOf(pod)?.windingDown);
-    const counted = isCountedByRule(pod, raw);
+    const counted = isCountedByRule(raw, pod.conditions);
     if (mayFail && (counted ?? isFailedByBerth(pod))) return [{ kind: 'mark', target: pod, phase: 'Failed' }];
     if (counted && !isFinished(pod)) return [];
     // The Job controller does the same to the pods that it deletes itself.
@@ -31,13 +30,4 @@ export function preventFalseSuccess(pod: Pod, { role }: Match, partner: Pod | un
     return [{ kind: 'mark', target: pod, jobTracking: false }, inform(pod, 'PairInterrupted', message)];
   };
   return act({ kind: 'read', ref: { kind: 'Job', namespace, name: controller.name }, next });
-}
-
-/** What the Job's own policy says of the pod. Undefined if no rule speaks of it. */
-function isCountedByRule(pod: Pod, job: RawWorkload): boolean | undefined {
-  const rule = job.spec.podFailurePolicy?.rules.find(({ onPodConditions }) =>
-    onPodConditions?.some(({ type, status }) => pod.conditions[type]?.met === (status === 'True')),
-  );
-  if (rule) return rule.action !== 'Ignore';
-  return (pod.conditions[DISRUPTION]?.met && countsEvictions(job)) || undefined;
 }
