@@ -19,8 +19,8 @@ const replicas = (app: string, namespace?: string) =>
   c.pods({ app }, namespace).filter(({ metadata }) => !metadata.deletionTimestamp);
 const serving = (app: string, namespace?: string) => replicas(app, namespace).filter(isServing);
 const jobOf = (runner: LivePod) => runner.metadata.ownerReferences![0]!.name;
-const setImage = (name: string, image: string) =>
-  c.patch('Deployment', name, { spec: { template: { spec: { containers: [{ name: 'main', image }] } } } });
+const setImage = (name: string, image: string, kind = 'Deployment') =>
+  c.patch(kind, name, { spec: { template: { spec: { containers: [{ name: 'main', image }] } } } });
 
 /** Every task pod that ever existed for a workload, in order. */
 function recordRuns(): (app: string) => LivePod[] {
@@ -49,6 +49,145 @@ async function eventOf(name: string, reason: string) {
   return (await c.events(name)).find((event) => event.reason === reason);
 }
 
+type Runs = ReturnType<typeof recordRuns>;
+
+/** Waits until the pods of a StatefulSet serve these versions of the image, by ordinal. */
+function serve(name: string, ...versions: number[]) {
+  const versionOf = (each: LivePod | undefined) => isServing(each) && /app:(\d)/.exec(JSON.stringify(each?.spec))?.[1];
+  return until(`${name} serves ${versions.join()}`, () =>
+    versions.every((version, ordinal) => versionOf(c.pod(`${name}-${ordinal}`)) === String(version)),
+  );
+}
+
+const roll = (name: string, version: number) => setImage(name, `example.com/app:${version}`, 'StatefulSet');
+
+const STATEFUL_SETS = {
+  async 'a scale-up and a rollback get no run, and a fix replaces the pod of a failed one'(runs: Runs) {
+    await c.create(statefulSet('db', once("command: [sh, -c, './check && ./migrate']"), { replicas: 2 }));
+    const first = await running(runs, 'db', 0);
+    await told('db', new RegExp(`waiting for the run-once Job ${jobOf(first)} to succeed`));
+    await c.kubelet.finish(first);
+    await serve('db', 1, 1);
+    await c.delete('Job', jobOf(first));
+    await c.patch('StatefulSet', 'db', { spec: { replicas: 3 } });
+    await serve('db', 1, 1, 1);
+
+    await roll('db', 2);
+    const second = await running(runs, 'db', 1);
+    await c.kubelet.finish(second, 3);
+    await told('db', /exited with code 3/);
+    expect((await c.cli('explain', 'db-2')).stdout).toContain(`Job ${jobOf(second)}, is in state failed`);
+    expect((await eventOf('db', 'TaskFailed'))?.message).toContain(jobOf(second));
+    await c.kubectl('rollout', 'undo', 'statefulset/db');
+    await serve('db', 1, 1, 1);
+    await roll('db', 3);
+    await c.kubelet.finish(await running(runs, 'db', 2));
+    await serve('db', 3, 3, 3);
+    expect(runs('db')).toHaveLength(3);
+    await c.delete('StatefulSet', 'db');
+    await until('the Jobs go with their revisions', async () => !(await c.get('Job', jobOf(second))));
+  },
+  async 'under a partition, a pod that is made again at the old revision does not wait'(runs: Runs) {
+    const spec = { replicas: 2, podManagementPolicy: 'Parallel', updateStrategy: { rollingUpdate: { partition: 1 } } };
+    await c.create(statefulSet('canary', once(MANUAL), spec));
+    await c.kubelet.finish(await running(runs, 'canary', 0));
+    await serve('canary', 1, 1);
+    await roll('canary', 2);
+    const second = await running(runs, 'canary', 1);
+    const { uid } = c.pod('canary-0')!.metadata;
+    await c.delete('Pod', 'canary-0');
+    await until('it is back', () => isServing(c.pod('canary-0')) && c.pod('canary-0')?.metadata.uid !== uid);
+    const { tasks } = JSON.parse((await c.cli('status', '-o', 'json')).stdout);
+    expect(tasks.filter(({ owner }: { owner: string }) => owner.startsWith('canary-'))).toMatchObject([
+      { state: 'succeeded' },
+      { state: 'running', job: jobOf(second) },
+    ]);
+    await c.kubelet.finish(second);
+    await serve('canary', 1, 2);
+    await c.patch('StatefulSet', 'canary', { spec: { updateStrategy: { rollingUpdate: { partition: 0 } } } });
+    await serve('canary', 2, 2);
+    expect(runs('canary')).toHaveLength(2);
+  },
+  async 'under OnDelete, a waiting pod keeps its revision, and the next runs for its first pod'(runs: Runs) {
+    await c.create(statefulSet('manual', once(MANUAL), { updateStrategy: { type: 'OnDelete' } }));
+    const first = await running(runs, 'manual', 0);
+    await roll('manual', 2);
+    await until('the controller has seen the change', async () =>
+      JSON.stringify(await c.get('StatefulSet', 'manual')).includes('"observedGeneration":2'),
+    );
+    await c.kubelet.finish(first);
+    await serve('manual', 1);
+    expect(runs('manual')).toHaveLength(1);
+    await c.delete('Pod', 'manual-0');
+    await c.kubelet.finish(await running(runs, 'manual', 1));
+    await serve('manual', 2);
+  },
+};
+
+/** Each failure and each bad input is named, and lets other workloads go on. */
+async function namesCauses(runs: Runs) {
+  const failure = async () => {
+    await c.create(deployment('fails', once(MANUAL), { replicas: 2 }));
+    const first = await running(runs, 'fails', 0);
+    await c.kubelet.finish(first, 3);
+    await told('fails', new RegExp(`Job ${jobOf(first)} failed \\(container main exited with code 3\\); delete`));
+    expect((await eventOf('fails', 'UnsafeStrategy'))?.message).toContain('maxUnavailable: 0');
+    expect(runs('fails')).toHaveLength(1);
+    await c.delete('Job', jobOf(first));
+    await c.kubelet.finish(await running(runs, 'fails', 1));
+    await until('the second try frees the replicas', () => serving('fails').length === 2);
+  };
+  const timeout = async () => {
+    await c.create(deployment('slow', once(`${MANUAL}\ntimeout: 1s`)));
+    await told('slow', /Job slow-\S+ timed out/);
+  };
+  const quota = async () => {
+    const namespace = await c.addNamespace();
+    const metadata = { name: 'pods', namespace };
+    await c.create({ apiVersion: 'v1', kind: 'ResourceQuota', metadata, spec: { hard: { pods: '1' } } });
+    await until('the quota counts', async () =>
+      JSON.stringify(await c.get('ResourceQuota', 'pods', namespace)).includes('"used"'),
+    );
+    await c.create({ ...deployment('tight', once(QUICK)), metadata: { name: 'tight', namespace } });
+    await told('tight', /Job tight-\S+ cannot create its pod: .*exceeded quota/, namespace);
+    await c.plane.admin.delete({ kind: 'ResourceQuota', ...metadata });
+    await until('it starts once there is quota', () => serving('tight', namespace).length === 1);
+  };
+  const missingTemplate = async () => {
+    await c.create(deployment('late', once('template: schema')));
+    await told('late', /the PodTemplate schema does not exist/);
+    await c.create(podTemplate('schema', { image: 'example.com/schema', seconds: 0 }));
+    await until('it starts once the template exists', () => serving('late').length === 1);
+    expect(runs('late')).toMatchObject([{ spec: { containers: [{ image: 'example.com/schema' }] } }]);
+  };
+  const bad = async (name: string, task: string, words: RegExp, kind = deployment) => {
+    await c.create(kind(name, once(task)));
+    await told(name, words);
+    expect(runs(name)).toEqual([]);
+  };
+  await Promise.all([
+    failure(),
+    timeout(),
+    quota(),
+    missingTemplate(),
+    bad('torn', 'command: [oops', /run-once is not valid YAML/),
+    bad('both', `${QUICK}\ntemplate: schema`, /has both command and template/),
+    bad('neither', 'timeout: 1m', /has neither command nor template/),
+    bad('label', `${QUICK}\nlabels: {a: not a value}`, /Job label-\S+ was refused: .*Invalid value/),
+    bad('batch', QUICK, /works only in the pod template of a Deployment or StatefulSet/, job),
+  ]);
+}
+
+async function retriesAfterReady(runs: Runs) {
+  const configured = () => conditionOf(c.pod('flaky'), CONFIGURED)?.status === 'True';
+  await c.create(pod('flaky', afterReady(MANUAL)));
+  await c.kubelet.finish(await running(runs, 'flaky', 0), 1);
+  const retry = await running(runs, 'flaky', 1);
+  expect(configured()).toBe(false);
+  await c.kubelet.finish(retry);
+  await until('the retry configures it', configured);
+}
+
 describe('run-once', () => {
   test('runs once for each revision, through scaling, cleaning, kill -9, a second Berth and a rollback', async () => {
     const runs = recordRuns();
@@ -61,6 +200,8 @@ describe('run-once', () => {
     await until('5 replicas serve', () => serving('api').length === 5, 10_000);
     expect(await c.berth.metric('berth_task_runs_total', { kind: 'run-once', result: 'succeeded' })).toBe(1);
 
+    // These go on beside the rest, and so meet the same faults. The retry alone takes 10 s of its Job's back-off.
+    const beside = Promise.allSettled([...Object.values(STATEFUL_SETS), retriesAfterReady].map((each) => each(runs)));
     await c.delete('Job', jobOf(first));
     await c.berth.kill();
     await c.patch('Deployment', 'api', { spec: { replicas: 8 } });
@@ -100,61 +241,10 @@ describe('run-once', () => {
     expect(await eventOf('api', 'UnsafeStrategy')).toBeUndefined();
 
     await c.delete('Deployment', 'api');
-    await until('the Job goes with its ReplicaSet', async () => (await c.list('Job')).length === 0);
-  });
-
-  test('names the cause of a failure or of bad input, and lets other workloads go on', async () => {
-    const runs = recordRuns();
-    const failure = async () => {
-      await c.create(deployment('fails', once(MANUAL), { replicas: 2 }));
-      const first = await running(runs, 'fails', 0);
-      await c.kubelet.finish(first, 3);
-      await told('fails', new RegExp(`Job ${jobOf(first)} failed \\(container main exited with code 3\\); delete`));
-      expect((await eventOf('fails', 'UnsafeStrategy'))?.message).toContain('maxUnavailable: 0');
-      expect(runs('fails')).toHaveLength(1);
-      await c.delete('Job', jobOf(first));
-      await c.kubelet.finish(await running(runs, 'fails', 1));
-      await until('the second try frees the replicas', () => serving('fails').length === 2);
-    };
-    const timeout = async () => {
-      await c.create(deployment('slow', once(`${MANUAL}\ntimeout: 1s`)));
-      await told('slow', /Job slow-\S+ timed out/);
-    };
-    const quota = async () => {
-      const namespace = await c.addNamespace();
-      const metadata = { name: 'pods', namespace };
-      await c.create({ apiVersion: 'v1', kind: 'ResourceQuota', metadata, spec: { hard: { pods: '1' } } });
-      await until('the quota counts', async () =>
-        JSON.stringify(await c.get('ResourceQuota', 'pods', namespace)).includes('"used"'),
-      );
-      await c.create({ ...deployment('tight', once(QUICK)), metadata: { name: 'tight', namespace } });
-      await told('tight', /Job tight-\S+ cannot create its pod: .*exceeded quota/, namespace);
-      await c.plane.admin.delete({ kind: 'ResourceQuota', ...metadata });
-      await until('it starts once there is quota', () => serving('tight', namespace).length === 1);
-    };
-    const missingTemplate = async () => {
-      await c.create(deployment('late', once('template: schema')));
-      await told('late', /the PodTemplate schema does not exist/);
-      await c.create(podTemplate('schema', { image: 'example.com/schema', seconds: 0 }));
-      await until('it starts once the template exists', () => serving('late').length === 1);
-      expect(runs('late')).toMatchObject([{ spec: { containers: [{ image: 'example.com/schema' }] } }]);
-    };
-    const bad = async (name: string, task: string, words: RegExp, kind = deployment) => {
-      await c.create(kind(name, once(task)));
-      await told(name, words);
-      expect(runs(name)).toEqual([]);
-    };
-    await Promise.all([
-      failure(),
-      timeout(),
-      quota(),
-      missingTemplate(),
-      bad('torn', 'command: [oops', /run-once is not valid YAML/),
-      bad('both', `${QUICK}\ntemplate: schema`, /has both command and template/),
-      bad('neither', 'timeout: 1m', /has neither command nor template/),
-      bad('label', `${QUICK}\nlabels: {a: not a value}`, /Job label-\S+ was refused: .*Invalid value/),
-      bad('set', QUICK, /works only in the pod template of a Deployment/, statefulSet),
-    ]);
+    await until('the Job goes with its ReplicaSet', async () =>
+      (await c.list('Job')).every(({ metadata }) => !metadata.name?.startsWith('api-')),
+    );
+    for (const result of await beside) if (result.status === 'rejected') throw result.reason;
   });
 
   test('copies what the command needs and nothing that serves, under restricted Pod Security', async () => {
@@ -204,7 +294,7 @@ describe('tasks of workloads in the shape of public charts', () => {
   };
   const configured = (name: string) => conditionOf(c.pod(name), CONFIGURED);
 
-  test('get the claims, labels and containers that they need, and say what they lack', async () => {
+  test('get the claims, labels and containers that they need, and say what they lack or why they fail', async () => {
     const runs = recordRuns();
     const claim = async (name: string, mode = 'ReadWriteOnce') => {
       const spec = { accessModes: [mode], storageClassName: 'manual' };
@@ -302,6 +392,18 @@ describe('tasks of workloads in the shape of public charts', () => {
         statefulSet('store', options, { volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: request }] }),
       );
       expect((await running(runs, 'store', 0)).spec.volumes).toContainEqual(volume);
+    };
+    const claimsOfFirstPod = async () => {
+      const volume = await claim('data-vault-0');
+      const options = { ...once(MANUAL), container: { volumeMounts: [mount] } };
+      await c.create(
+        statefulSet('vault', options, { volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: request }] }),
+      );
+      const { spec } = await running(runs, 'vault', 0);
+      expect([spec.volumes, spec.containers[0]?.volumeMounts]).toEqual([
+        expect.arrayContaining([volume]),
+        expect.arrayContaining([mount]),
+      ]);
     };
     const labels = async () => {
       const kept = { 'sidecar.istio.io/inject': 'false' };
@@ -430,6 +532,7 @@ describe('tasks of workloads in the shape of public charts', () => {
       ephemeral,
       firstUse,
       claimTemplates,
+      claimsOfFirstPod,
       labels,
       initContainers,
       references,
@@ -438,7 +541,7 @@ describe('tasks of workloads in the shape of public charts', () => {
       withdrawn,
       exited,
     ];
-    await Promise.all(scenarios.map((scenario) => scenario()));
+    await Promise.all([namesCauses(runs), ...scenarios.map((scenario) => scenario())]);
   });
 });
 
@@ -473,14 +576,6 @@ describe('run-after-ready', () => {
         (await c.list('Job')).every(({ metadata }) => !metadata.name?.startsWith('gated-')),
       );
     };
-    const retried = async () => {
-      await c.create(pod('flaky', afterReady(MANUAL)));
-      await c.kubelet.finish(await running(runs, 'flaky', 0), 1);
-      const retry = await running(runs, 'flaky', 1);
-      expect(configured(c.pod('flaky'))).toBe(false);
-      await c.kubelet.finish(retry);
-      await until('the retry configures it', () => configured(c.pod('flaky')));
-    };
     const crowded = async () => {
       await c.createAll([
         pod('filler', { cpu: 2, on: 'node-3' }),
@@ -501,7 +596,6 @@ describe('run-after-ready', () => {
     };
     await Promise.all([
       gated(),
-      retried(),
       crowded(),
       controlled('web', deployment, 3, { replicas: 3 }),
       controlled('db', statefulSet, 2, { replicas: 2 }),

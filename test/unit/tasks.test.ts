@@ -1,7 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
-import { CONFIGURED, OF_DEPLOYMENT, RUN_ONCE, TASK, TASK_FOR } from '../../src/plugins/tasks/keys.js';
+import { CONFIGURED, OF_WORKLOAD, RUN_ONCE, TASK, TASK_FOR } from '../../src/plugins/tasks/keys.js';
 import type { Manifest, RawEvent, RawWorkload, Template } from '../../src/api/manifest.js';
-import { jobs, revisions, runRecord, type Run } from '../../src/plugins/tasks/watches.js';
+import { checkManifests, manifestsOf } from '../../src/check/check.js';
+import { parseFile } from '../../src/check/documents.js';
+import { controllerRevisions, replicaSets } from '../../src/plugins/tasks/revisions.js';
+import { statefulSets } from '../../src/plugins/tasks/stateful-sets.js';
+import { jobs, runRecord, type Run } from '../../src/plugins/tasks/watches.js';
 import { record } from '../support/records.js';
 import { parseTask, type Task } from '../../src/plugins/tasks/task.js';
 import type { Action, Plan } from '../../src/framework/actions.js';
@@ -11,7 +15,7 @@ import { runOnce } from '../../src/plugins/tasks/run-once.js';
 import { runOnceJobName } from '../../src/plugins/tasks/turns.js';
 import { slimPodTemplate } from '../../src/cache/objects.js';
 import { slimVolumeClaim } from '../../src/cache/storage.js';
-import { berth } from '../support/manifests.js';
+import { berth, statefulSet } from '../support/manifests.js';
 import { World, type PodState } from '../support/world.js';
 
 const COMMAND = 'command: [./migrate]';
@@ -412,8 +416,8 @@ describe('run-once', () => {
       spec: { template: { metadata: { annotations }, spec: { containers: [{ name: 'main' }] } } },
       status: { conditions: run ? [met(RUN_ONCE, { message: runRecord.encode(run) })] : [] },
     };
-    const revision = revisions.slim(replicaSet)!;
-    revisions(world.cluster).set(revision);
+    const revision = replicaSets.slim(replicaSet)!;
+    replicaSets(world.cluster).set(revision);
     world.addPod('replica', replica);
     const plan = (events?: object[]) =>
       writes(runOnce.reconcile('api', world.view), { 'ReplicaSet/api-v1': replicaSet }, events);
@@ -488,8 +492,8 @@ describe('run-once over several rollouts', () => {
         status: { conditions: run ? [met(RUN_ONCE, { message: runRecord.encode(run) })] : [] },
       };
       objects[`ReplicaSet/${name}`] = raw;
-      const revision = revisions.slim(raw)!;
-      revisions(world.cluster).set(revision);
+      const revision = replicaSets.slim(raw)!;
+      replicaSets(world.cluster).set(revision);
       world.addPod(name, { annotations, metadata: owned('ReplicaSet', name) });
       return runOnceJobName(revision);
     };
@@ -524,7 +528,7 @@ describe('run-once over several rollouts', () => {
     expect(created()).toEqual(['api-v2']);
     world.addPod('orphan', {
       node: 'node',
-      labels: { [OF_DEPLOYMENT]: 'api', 'batch.kubernetes.io/job-name': 'gone' },
+      labels: { [OF_WORKLOAD.Deployment]: 'api', 'batch.kubernetes.io/job-name': 'gone' },
     });
     expect(created()).toEqual([]);
   });
@@ -727,5 +731,53 @@ describe('run-after-ready', () => {
       status,
     });
     expect(marked(plan())?.message).toMatch(words);
+  });
+});
+
+describe('run-once on a StatefulSet', () => {
+  const annotations = berth({ 'run-once': COMMAND });
+  const status = { observedGeneration: 2, currentRevision: 'db-v1', updateRevision: 'db-v2', currentReplicas: 0 };
+  const rolling = (partition: number) => ({ updateStrategy: { rollingUpdate: { partition } } });
+
+  test.each<[string, object, object, object, string]>([
+    ['is to be updated', rolling(0), {}, {}, 'delete event'],
+    ['is below the partition', rolling(4), {}, {}, 'mark create'],
+    ['is below the partition, by its first ordinal', { ...rolling(1), ordinals: { start: 3 } }, {}, {}, 'mark create'],
+    ['would be made again at the same revision', {}, { currentReplicas: 4 }, {}, 'mark create'],
+    ['is for its user to delete', { updateStrategy: { type: 'OnDelete' } }, {}, {}, 'mark create'],
+    ['is newer than the cached status', rolling(0), {}, { updateRevision: 'db-v1' }, ''],
+    ["is newer than the controller's status", rolling(0), {}, { observedGeneration: 1 }, ''],
+  ])('a waiting pod of another revision than the latest, which %s', (_, spec, cached, live, expected) => {
+    const world = new World();
+    const set = { metadata: { ...metadata, uid: 'db', generation: 2 }, spec, status: { ...status, ...cached } };
+    const revision = {
+      metadata: { ...metadata, name: 'db-v1', uid: 'v1', ...owned('StatefulSet', 'db') },
+      data: { spec: { template: { metadata: { annotations }, spec: { containers: [{ name: 'main' }] } } } },
+    };
+    statefulSets(world.cluster).set(statefulSets.slim(set as never)!);
+    controllerRevisions(world.cluster).set(controllerRevisions.slim(revision as never)!);
+    const pod = { annotations, labels: { 'controller-revision-hash': 'db-v1' }, metadata: owned('StatefulSet', 'db') };
+    world.addPod('db-3', pod);
+    const actions = writes(runOnce.reconcile('db', world.view), {
+      'ControllerRevision/db-v1': revision,
+      'StatefulSet/db': { ...set, status: { ...set.status, ...live } },
+      'Pod/db-3': world.rawPod('db-3', pod),
+    });
+    expect(actions.map(({ kind }) => kind).join(' ')).toBe(expected);
+  });
+
+  test('berth check runs its task once, and then its pods', async () => {
+    const world = new World().addNodes({ name: 'node' });
+    const text = JSON.stringify(statefulSet('db', { annotations }, { replicas: 3 }));
+    const live = { gaps: new Map(), waiting: [], claimTemplates: [], admit: (pod) => Promise.resolve({ pod }) };
+    expect(
+      await checkManifests(manifestsOf([parseFile('a.json', text)], 'test'), world, world.now, live),
+    ).toMatchObject({
+      findings: [],
+      outcomes: [
+        { role: 'task', pods: 1, outcome: 'runs' },
+        { role: 'pod', pods: 3, outcome: 'runs' },
+      ],
+    });
   });
 });

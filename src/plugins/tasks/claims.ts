@@ -9,6 +9,7 @@ import type { VolumeClaim } from '../../cache/storage.js';
 import { hasUnboundVolume } from '../../fit/volumes.js';
 import type { Filter, View } from '../../framework/plugin.js';
 import { TASK, waitingByRevision } from './keys.js';
+import { revisionByUid } from './revisions.js';
 import { jobs } from './watches.js';
 
 /** The unfinished pods that have a claim, under their namespace. */
@@ -65,8 +66,9 @@ function rulesFor(pod: Pod, view: View): Rule[] {
 /** A new volume is made near its first pod. A copy asks for no GPU, so it could leave the volume where no replica can run. */
 function firstUseRule(pod: Pod, cluster: Cluster): Rule[] {
   const owner = jobs(cluster).get(`${pod.namespace}/${pod.controller?.name ?? ''}`)?.owner;
-  const [replica] = waitingByRevision(cluster).get(owner ?? '');
-  const volumeClaims = pod.volumeClaims.filter((claim) => replica?.volumeClaims.includes(claim));
+  const replicas = [...waitingByRevision(cluster).get(revisionByUid(owner, cluster)?.key ?? '')];
+  const volumeClaims = pod.volumeClaims.filter((claim) => replicas.some((each) => each.volumeClaims.includes(claim)));
+  const [replica] = replicas;
   if (!replica || !hasUnboundVolume({ ...pod, volumeClaims }, cluster)) return [];
   const requests = Object.entries(replica.needs.requests);
   return [

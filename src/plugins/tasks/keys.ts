@@ -10,8 +10,8 @@ import { parseTask, type Task } from './task.js';
 
 export const TASK = `${PREFIX}task`;
 export const TASK_FOR = `${PREFIX}task-for`;
-/** On the pod of a run-once task: the Deployment's UID. */
-export const OF_DEPLOYMENT = `task.${PREFIX}deployment`;
+/** On the pod of a run-once task: the UID of its workload, under the label for that kind. */
+export const OF_WORKLOAD = { Deployment: `task.${PREFIX}deployment`, StatefulSet: `task.${PREFIX}statefulset` };
 export const CONFIGURED = `${PREFIX}configured`;
 export const RUN_ONCE = `${PREFIX}run-once`;
 
@@ -22,7 +22,7 @@ export const KEYS: Keys = {
   ...PEER_KEYS,
   task: { place: 'label', made: true },
   'task-for': { place: 'label' },
-  'run-once': { place: 'annotation', limit: TASK_LIMIT, onlyFor: 'Deployments' },
+  'run-once': { place: 'annotation', limit: TASK_LIMIT, onlyFor: 'Deployments and StatefulSets' },
   'run-after-ready': { place: 'annotation', limit: TASK_LIMIT },
   configured: { place: 'condition' },
 };
@@ -86,7 +86,11 @@ export function runAfterReadyOf(pod: Pod): Task | undefined {
 
 /** The live pods that have a task, all under the empty key. */
 export const withTasks = podIndex((pod) => (tasksOf(pod) && isAlive(pod) ? '' : undefined));
-/** The pods that wait for a run-once task, under the UID of their ReplicaSet. */
-export const waitingByRevision = podIndex((pod) =>
-  runOnceOf(pod) && isWaiting(pod) ? pod.controller?.uid : undefined,
-);
+/** The pods that wait for a run-once task, under the key of their revision. */
+export const waitingByRevision = podIndex((pod) => (runOnceOf(pod) && isWaiting(pod) ? revisionKeyOf(pod) : undefined));
+
+/** The UID of the pod's ReplicaSet. A StatefulSet's pod knows its ControllerRevision only by name. */
+export function revisionKeyOf({ controller, labels }: Pod): string | undefined {
+  if (controller?.kind !== 'StatefulSet') return controller?.uid;
+  return `${controller.uid}/${labels['controller-revision-hash'] ?? ''}`;
+}

@@ -13,6 +13,11 @@ interface Keeper extends Manifest {
   readonly data?: { readonly spec?: RawWorkload['spec'] };
 }
 
+/** The pod template of a ReplicaSet, Job or ControllerRevision. */
+export function templateIn(keeper: Keeper | undefined): Template | undefined {
+  return (keeper?.data?.spec ?? keeper?.spec)?.template;
+}
+
 /** A StatefulSet's or DaemonSet's own template may be newer than the pod, so its revision is read instead. */
 function keeperOf({ controller, labels, namespace }: Pod): Ref | undefined {
   if (!controller) return undefined;
@@ -28,15 +33,15 @@ export function withOrigin(pod: Pod, live: RawPod, next: (origin: Template) => A
   const ref = keeperOf(pod);
   const annotations = without(live.metadata.annotations ?? {}, (key) => key !== DEFAULT_CONTAINER);
   const standIn = { metadata: { labels: pod.labels, annotations }, spec: live.spec };
-  const use = (keeper: Keeper | undefined): Action[] =>
-    next(withClaimsOf(live, (keeper?.data?.spec ?? keeper?.spec)?.template ?? standIn));
+  const use = (keeper: Keeper | undefined): Action[] => next(withClaimsOf(live, templateIn(keeper) ?? standIn, true));
   return ref ? [{ kind: 'read', ref, next: use }] : use(undefined);
 }
 
 /** The template with this very pod's claims. Those of a StatefulSet and of ephemeral volumes are made for each pod. */
-function withClaimsOf(live: RawPod, { metadata, spec }: Template): Template {
+export function withClaimsOf(live: RawPod, { metadata, spec }: Template, withEphemeral: boolean): Template {
   const claims = (live.spec.volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
-    const claim = ephemeral ? { claimName: `${live.metadata.name ?? ''}-${name}` } : persistentVolumeClaim;
+    const claim =
+      ephemeral && withEphemeral ? { claimName: `${live.metadata.name ?? ''}-${name}` } : persistentVolumeClaim;
     return claim ? { name, persistentVolumeClaim: claim } : [];
   });
   const others = (spec.volumes ?? []).filter(({ name }) => !claims.some((claim) => claim.name === name));

@@ -7,9 +7,11 @@ import { TASK_RUNS, templateFault } from './job.js';
 import { KEYS, runAfterReadyOf, runOnceOf, tasksOf, withTasks } from './keys.js';
 import { progressOf } from './progress.js';
 import { tasksReport } from './report.js';
+import { controllerRevisions, replicaSets } from './revisions.js';
 import { isConfigured, runAfterReady } from './run-after-ready.js';
 import { runOnce, runOnceObstacle } from './run-once.js';
-import { jobs, revisions } from './watches.js';
+import { statefulSets } from './stateful-sets.js';
+import { jobs } from './watches.js';
 
 const WAITING: MetricSpec = {
   name: 'task_waiting_pods',
@@ -24,7 +26,7 @@ export const tasksPlugin: Plugin = {
   keys: KEYS,
   config: tasksConfig,
   podData: [tasksOf, progressOf],
-  watches: [jobs, revisions],
+  watches: [jobs, replicaSets, controllerRevisions, statefulSets],
   readsOtherPods: isTaskWithClaims,
 
   preFilter(pod, view) {

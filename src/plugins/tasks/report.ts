@@ -1,20 +1,21 @@
-import { keyOf } from '../../api/refs.js';
+import { keyOf, type Kind } from '../../api/refs.js';
 import { compareText, isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps } from '../../framework/report.js';
 import { podsOfJob, templateFault } from './job.js';
 import { CONFIGURED, runAfterReadyOf, runOnceOf, withTasks } from './keys.js';
 import { stuckIn } from './progress.js';
+import { revisionOf } from './revisions.js';
 import { afterReadyJobName, isConfigured } from './run-after-ready.js';
 import { turnObstacle } from './run-once.js';
 import { runOnceJobName } from './turns.js';
 import { taskWarnings } from './warnings.js';
-import { jobs, revisions } from './watches.js';
+import { jobs } from './watches.js';
 
 interface TaskStatus {
   readonly namespace: string;
   readonly kind: 'run-once' | 'run-after-ready';
-  /** The ReplicaSet or the pod that it runs for. */
+  /** The ReplicaSet, ControllerRevision or pod that it runs for. */
   readonly owner: string;
   readonly job: string;
   readonly state: 'waiting' | 'running' | 'blocked' | 'failed' | 'succeeded';
@@ -53,7 +54,9 @@ export const tasksReport: PluginReport = {
   warnings: taskWarnings,
   reads(pod) {
     const templated = [runOnceOf(pod), runAfterReadyOf(pod)].some((task) => task?.source.kind === 'template');
-    return [...(templated ? (['PodTemplate'] as const) : []), ...(runOnceOf(pod) ? (['ReplicaSet'] as const) : [])];
+    const keepers: Kind[] =
+      pod.controller?.kind === 'StatefulSet' ? ['ControllerRevision', 'StatefulSet'] : ['ReplicaSet'];
+    return [...(templated ? (['PodTemplate'] as const) : []), ...(runOnceOf(pod) ? keepers : [])];
   },
 };
 
@@ -80,8 +83,8 @@ function statusesOf(pod: Pod, view: View, gaps: Gaps): TaskStatus[] {
 }
 
 function runOnceStatus(pod: Pod, view: View, gaps: Gaps): TaskStatus | undefined {
-  const revision = revisions(view.cluster).get(pod.controller?.uid ?? '');
-  if (revision?.deployment === undefined) return undefined;
+  const revision = revisionOf(pod, view.cluster);
+  if (revision?.workload === undefined) return undefined;
   const { namespace, name: owner, run } = revision;
   const task = { namespace, kind: 'run-once', owner, job: runOnceJobName(revision) } as const;
   if (run === 'unreadable') return { ...task, state: 'blocked', message: 'its record cannot be read' };

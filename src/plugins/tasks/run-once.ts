@@ -1,7 +1,7 @@
-import { condition } from '../../api/conditions.js';
-import type { Manifest, RawEvent, RawWorkload, Template } from '../../api/manifest.js';
+import type { Manifest, RawEvent, RawPod, RawWorkload, Template } from '../../api/manifest.js';
+import type { Change, Cluster } from '../../cache/cluster.js';
 import { identify } from '../../cache/objects.js';
-import { deploymentOf, isWaiting, type Pod } from '../../cache/pod.js';
+import { byAge, deploymentOf, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
 import { explainRefusal, RETRY_MS } from '../../lifecycle/workloads.js';
@@ -16,29 +16,41 @@ import {
   templateFault,
   whenPodRefused,
 } from './job.js';
-import { OF_DEPLOYMENT, RUN_ONCE, runOnceOf, waitingByRevision } from './keys.js';
+import { OF_WORKLOAD, RUN_ONCE, runOnceOf, waitingByRevision } from './keys.js';
+import { templateIn, withClaimsOf } from './origin.js';
 import { stuckIn } from './progress.js';
+import {
+  controllerRevisions,
+  eventTargetOf,
+  recordOn,
+  replicaSets,
+  revisionByUid,
+  revisionOf,
+  revisionsOf,
+  type Revision,
+} from './revisions.js';
+import { deleteOutdated, podsAwaiting, statefulSets } from './stateful-sets.js';
 import { withTaskPod } from './task-pod.js';
 import type { Task } from './task.js';
 import { isSuperseded, jobAhead, mayHaveStarted, runOnceJobName, whenNoJobAhead } from './turns.js';
-import { byDeployment, jobs, revisions, runRecord, type Revision, type Run, type TaskJob } from './watches.js';
+import { jobs, type Run, type TaskJob } from './watches.js';
 
 const STOPPING_RECHECK_MS = 500;
 const LOST =
   'was deleted while Berth was away, and its outcome is unknown; to run it again, use kubectl rollout restart';
 
-export const NEEDS_DEPLOYMENT = `${RUN_ONCE} works only in the pod template of a Deployment; move or remove it`;
+export const NEEDS_WORKLOAD = `${RUN_ONCE} works only in the pod template of a Deployment or StatefulSet; move or remove it`;
 
 /** What keeps a pod with a run-once task from starting, if anything does. */
 export function runOnceObstacle(pod: Pod, view: View): string | undefined {
-  const revision = revisions(view.cluster).get(pod.controller?.uid ?? '');
-  // ReplicaSets come through a watch of their own, which may be behind.
-  if (!revision && deploymentOf(pod) !== undefined)
-    return `waiting to see ${RUN_ONCE} in the pod template of ReplicaSet ${pod.controller?.name ?? ''}`;
-  if (revision?.deployment === undefined) return NEEDS_DEPLOYMENT;
+  const revision = revisionOf(pod, view.cluster);
+  // Revisions come through watches of their own, which may be behind.
+  if (!revision && pod.controller && (deploymentOf(pod) !== undefined || pod.controller.kind === 'StatefulSet'))
+    return `waiting to see ${RUN_ONCE} in the pod template of ${pod.controller.kind} ${pod.controller.name}`;
+  if (revision?.workload === undefined) return NEEDS_WORKLOAD;
   const { run } = revision;
   if (run === 'unreadable')
-    return `the condition ${RUN_ONCE} of ReplicaSet ${revision.name} is damaged or from a later release of Berth`;
+    return `the ${RUN_ONCE} record of ${revision.kind} ${revision.name} is damaged or from a later release of Berth`;
   if (run?.state === 'succeeded') return undefined;
   const job = `the run-once Job ${runOnceJobName(revision)}`;
   const waiting = `waiting for ${job} to succeed${run?.progress ? `; its pod ${run.progress}` : ''}`;
@@ -58,14 +70,9 @@ export function turnObstacle(revision: Revision, view: View): string | undefined
   return ahead && `waiting for the run-once Job ${ahead} of another revision to end`;
 }
 
-/**
- * The record is a status condition of the ReplicaSet. An annotation would not do: a rollback copies those to the
- * Deployment, and from there to every later revision.
- */
 function store(revision: Revision, run: Run, { now }: View): Action {
-  const conditions = [condition(RUN_ONCE, run.state === 'succeeded', 'Recorded', runRecord.encode(run), now)];
   // With nothing to change, the write still checks that the record is the one that was read.
-  return { kind: 'mark', target: revision, conditions: isStored(revision, run) ? undefined : conditions };
+  return { kind: 'mark', target: revision, ...(!isStored(revision, run) && recordOn(revision, run, now)) };
 }
 
 function isStored({ run }: Revision, { state, note, progress, withdrawn }: Run): boolean {
@@ -83,35 +90,51 @@ function update(revision: Revision, run: Run, view: View, ...more: Action[]): Ac
 }
 
 function succeed(revision: Revision, view: View): Action[] {
-  const notice = inform(revision, 'TaskSucceeded', `The run-once Job ${runOnceJobName(revision)} succeeded`);
+  const notice = inform(
+    eventTargetOf(revision),
+    'TaskSucceeded',
+    `The run-once Job ${runOnceJobName(revision)} succeeded`,
+  );
   return update(revision, { state: 'succeeded' }, view, countRun('run-once', 'succeeded'), notice);
 }
 
-/** Its key is the UID of a Deployment, so that two revisions are never started side by side. */
+/** Its key is the UID of a workload, so that two revisions are never started side by side. */
 export const runOnce: Reconciler = {
   name: 'run-once',
   keys(change, cluster) {
-    const ofRevision = (uid: string | undefined): string[] =>
-      [revisions(cluster).get(uid ?? '')?.deployment?.uid ?? []].flat();
-    if (change.kind === 'template')
-      return [...waitingByRevision(cluster).entries()].flatMap(([uid]) => ofRevision(uid));
-    if (change.kind !== 'pod')
-      return [revisions.changed(change)?.deployment?.uid ?? ofRevision(jobs.changed(change)?.owner)].flat();
-    const { namespace, controller } = change.pod;
-    if (runOnceOf(change.pod)) return isWaiting(change.pod) ? ofRevision(controller?.uid) : [];
-    return controller?.kind === 'Job' ? ofRevision(jobs(cluster).get(`${namespace}/${controller.name}`)?.owner) : [];
+    const set = statefulSets.changed(change);
+    return set ? [set.uid] : revisionsAffected(change, cluster).flatMap((revision) => revision?.workload?.uid ?? []);
   },
   reconcile(uid, view) {
     // The latest goes first, so that a write which fails for an earlier one does not stall it.
-    const latestFirst = [...byDeployment(view.cluster).get(uid)].sort((a, b) => b.number - a.number);
+    const latestFirst = revisionsOf(uid, view.cluster).sort((a, b) => b.number - a.number);
     const plans = latestFirst.map((revision) => reconcileRevision(revision, view));
+    const unfinished = latestFirst.filter(({ run }) => run !== 'unreadable' && run?.state !== 'succeeded');
     const times = plans.flatMap(({ recheckAt }) => recheckAt ?? []);
     return {
-      actions: plans.flatMap(({ actions }) => actions),
+      actions: [
+        ...plans.flatMap(({ actions }) => actions),
+        ...unfinished.flatMap((each) => deleteOutdated(each, view)),
+      ],
       recheckAt: times.length > 0 ? Math.min(...times) : undefined,
     };
   },
 };
+
+function revisionsAffected(change: Change, cluster: Cluster): (Revision | undefined)[] {
+  if (change.kind === 'template')
+    return [...waitingByRevision(cluster).entries()].map(([, [pod]]) => pod && revisionOf(pod, cluster));
+  if (change.kind !== 'pod')
+    return [
+      replicaSets.changed(change) ??
+        controllerRevisions.changed(change) ??
+        revisionByUid(jobs.changed(change)?.owner, cluster),
+    ];
+  const { namespace, controller } = change.pod;
+  if (runOnceOf(change.pod)) return isWaiting(change.pod) ? [revisionOf(change.pod, cluster)] : [];
+  const job = controller?.kind === 'Job' ? jobs(cluster).get(`${namespace}/${controller.name}`) : undefined;
+  return job ? [revisionByUid(job.owner, cluster)] : [];
+}
 
 function reconcileRevision(revision: Revision, view: View): Plan {
   const { run } = revision;
@@ -124,13 +147,16 @@ function reconcileRevision(revision: Revision, view: View): Plan {
   if (job && superseded && !hasEnded(job) && !mayHaveStarted(revision, job, view)) return withdraw(revision, job, view);
   if (job) return follow(revision, job, view);
 
-  const pod = [...waitingByRevision(view.cluster).get(revision.uid)].find(({ problems }) => problems.length === 0);
+  const pod = podsAwaiting(revision, view)
+    .sort(byAge)
+    .find(({ problems }) => problems.length === 0);
   const task = pod && !superseded ? runOnceOf(pod) : undefined;
   // Two runs must never overlap, and the pod of a deleted Job takes a while to stop.
   if (podsOfJob(ref, view).length > 0 || (task && jobAhead(revision, view) !== undefined))
     return { actions: [], recheckAt: view.now + STOPPING_RECHECK_MS };
 
-  const starting = task && !templateFault(task, ref.namespace, view) ? start(revision, run, task, view) : [];
+  const starting =
+    pod && task && !templateFault(task, ref.namespace, view) ? start(revision, run, pod, task, view) : [];
   const recheckAt = starting.length > 0 ? view.now + RETRY_MS : undefined;
   if (!run || run.state === 'failed' || run.withdrawn || (last && run.state !== 'lost'))
     return { actions: starting, recheckAt };
@@ -150,14 +176,14 @@ function withdraw(revision: Revision, job: TaskJob, view: View): Plan {
   if (job.deleting) return NOTHING;
   const message = `Deleted the run-once Job ${job.name}, which had not started and is no longer needed`;
   const record = store(revision, { state: 'starting', withdrawn: true }, view);
-  return act(record, { kind: 'delete', target: job }, inform(revision, 'TaskSuperseded', message));
+  return act(record, { kind: 'delete', target: job }, inform(eventTargetOf(revision), 'TaskSuperseded', message));
 }
 
 function follow(revision: Revision, job: TaskJob, view: View): Plan {
   const failure = failureOf(job);
   if (failure !== undefined) {
     const note = `${failure}; delete the Job to try again`;
-    const notice = warn(revision, 'TaskFailed', `The run-once Job ${job.name} ${note}`);
+    const notice = warn(eventTargetOf(revision), 'TaskFailed', `The run-once Job ${job.name} ${note}`);
     return act(...update(revision, { state: 'failed', note }, view, countRun('run-once', 'failed'), notice));
   }
   const started = typeof revision.run === 'object' && revision.run.state === 'started';
@@ -170,11 +196,11 @@ function follow(revision: Revision, job: TaskJob, view: View): Plan {
   return { actions: [check], recheckAt: view.now + RETRY_MS };
 }
 
-function start(revision: Revision, run: Run | undefined, task: Task, view: View): readonly Action[] {
-  const { namespace, deployment } = revision;
+function start(revision: Revision, run: Run | undefined, pod: Pod, task: Task, view: View): readonly Action[] {
+  const { namespace, workload } = revision;
   const name = runOnceJobName(revision);
   const create = ({ metadata, spec }: Template): Action[] => {
-    const labels = { ...metadata?.labels, [OF_DEPLOYMENT]: deployment?.uid ?? '' };
+    const labels = { ...metadata?.labels, ...(workload && { [OF_WORKLOAD[workload.kind]]: workload.uid }) };
     const template = { metadata: { ...metadata, labels }, spec };
     const creation: Action = {
       kind: 'create',
@@ -182,8 +208,8 @@ function start(revision: Revision, run: Run | undefined, task: Task, view: View)
       manifest: jobManifest('run-once', name, revision, task, template),
       created: () => [
         countRun('run-once', 'started'),
-        inform(revision, 'TaskStarted', `Created the run-once Job ${name}`),
-        { kind: 'read', ref: { kind: 'Deployment', namespace, name: deployment?.name }, next: checkStrategy },
+        inform(eventTargetOf(revision), 'TaskStarted', `Created the run-once Job ${name}`),
+        ...(workload?.kind === 'Deployment' ? [{ kind: 'read', ref: workload, next: checkStrategy } as const] : []),
       ],
       refused: (words) =>
         update(revision, { state: 'starting', note: `was refused: ${explainRefusal(words, namespace)}` }, view),
@@ -194,12 +220,16 @@ function start(revision: Revision, run: Run | undefined, task: Task, view: View)
   };
   const blocked = (cause: string): Action[] => {
     const note = `cannot run: ${cause}`;
-    const notice = warn(revision, 'TaskBlocked', `The run-once Job ${name} ${note}`);
+    const notice = warn(eventTargetOf(revision), 'TaskBlocked', `The run-once Job ${name} ${note}`);
     return update(revision, { state: 'starting', note }, view, notice);
   };
-  const fromLive = (replicaSet: Manifest | undefined): Action[] => {
-    const own = (replicaSet as RawWorkload | undefined)?.spec.template;
-    return own ? withTaskPod({ kind: 'run-once', task, namespace, own, blocked }, view, create) : [];
+  const from = (own: Template): Action[] =>
+    withTaskPod({ kind: 'run-once', task, namespace, own, blocked }, view, create);
+  const fromLive = (keeper: Manifest | undefined): Action[] => {
+    const own = templateIn(keeper);
+    if (!own || workload?.kind !== 'StatefulSet') return own ? from(own) : [];
+    // The template lacks the claims that the StatefulSet makes for each pod. The task gets those of the pod that waits.
+    return [{ kind: 'read', ref: pod, next: (live) => (live ? from(withClaimsOf(live as RawPod, own, false)) : []) }];
   };
   return whenNoJobAhead(revision, view, [{ kind: 'read', ref: revision, next: fromLive }]);
 }

@@ -1,36 +1,39 @@
-// The revisions of one Deployment run their tasks in turn.
+// The revisions of one workload run their tasks in turn.
 import type { Manifest } from '../../api/manifest.js';
 import { derivedName } from '../../api/names.js';
 import { isFinished } from '../../cache/pod.js';
 import type { Action } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import { hasEnded, JOB_NAME, podsOfJob } from './job.js';
-import { TASK, OF_DEPLOYMENT } from './keys.js';
+import { OF_WORKLOAD, TASK } from './keys.js';
 import { byJob, progressOf } from './progress.js';
-import { byDeployment, jobs, type Revision, type TaskJob } from './watches.js';
+import { revisionsOf, type Revision } from './revisions.js';
+import { isUnwanted } from './stateful-sets.js';
+import { jobs, type TaskJob } from './watches.js';
 
 export function runOnceJobName({ name, uid }: Revision): string {
   return derivedName(name, 'once', uid);
 }
 
-function othersOf({ uid, deployment }: Revision, { cluster }: View): Revision[] {
-  return [...byDeployment(cluster).get(deployment?.uid ?? '')].filter((other) => other.uid !== uid);
+function othersOf({ uid, workload }: Revision, { cluster }: View): Revision[] {
+  return revisionsOf(workload?.uid, cluster).filter((other) => other.uid !== uid);
 }
 
-/** A later revision that has no task is not in the cache. It shows when this one is scaled to zero. */
 export function isSuperseded(revision: Revision, view: View): boolean {
+  if (revision.workload?.kind === 'StatefulSet') return isUnwanted(revision, view);
+  // A later ReplicaSet that has no task is not in the cache. It shows when this one is scaled to zero.
   return revision.scaledToZero || othersOf(revision, view).some(({ number }) => number > revision.number);
 }
 
 /** The Job of another revision that has not ended, or whose pod is still stopping. */
 export function jobAhead(revision: Revision, view: View): string | undefined {
-  const { namespace, deployment } = revision;
+  const { namespace, workload } = revision;
   const isUnderWay = (name: string): boolean => {
     const job = jobs(view.cluster).get(`${namespace}/${name}`);
     return (job !== undefined && !hasEnded(job)) || podsOfJob({ namespace, name }, view).length > 0;
   };
-  // A pod can outlast its Job's ReplicaSet.
-  const ofPods = [...view.cluster.byLabel.get(OF_DEPLOYMENT, deployment?.uid ?? '')].flatMap(
+  // A pod can outlast its Job's revision.
+  const ofPods = [...(workload ? view.cluster.byLabel.get(OF_WORKLOAD[workload.kind], workload.uid) : [])].flatMap(
     ({ labels }) => labels[JOB_NAME] ?? [],
   );
   const own = runOnceJobName(revision);
