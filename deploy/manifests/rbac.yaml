@@ -57,7 +57,14 @@ rules:
     resources: [ replicasets/status ]
     verbs: [ patch ]
   - apiGroups: [ apps ]
-    resources: [ controllerrevisions, deployments ]
+    resources: [ statefulsets ]
+    verbs: [ get, list, watch ]
+  # The template in a ControllerRevision cannot be changed. Berth writes an annotation.
+  - apiGroups: [ apps ]
+    resources: [ controllerrevisions ]
+    verbs: [ get, list, watch, patch ]
+  - apiGroups: [ apps ]
+    resources: [ deployments ]
     verbs: [ get ]
   # One Lease in each namespace tells its tenants their places in the queue. The ClusterRole owns those Leases.
   - apiGroups: [ coordination.k8s.io ]

@@ -252,6 +252,8 @@ export interface RawWorkload extends Manifest {
   readonly spec: {
     readonly template: Template;
     readonly replicas?: number;
+    readonly parallelism?: number;
+    readonly suspend?: boolean;
     readonly podReplacementPolicy?: string;
     readonly podFailurePolicy?: {
       readonly rules: readonly {

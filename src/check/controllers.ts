@@ -19,7 +19,7 @@ export interface Controller extends Manifest {
 }
 
 export interface Lineage {
-  /** The workload, and then the ReplicaSet or Job through which it makes its pods, if any. Empty for a bare pod. */
+  /** The workload, and then the ReplicaSet, ControllerRevision or Job through which it makes its pods, if any. Empty for a bare pod. */
   readonly owners: readonly Controller[];
   /** What all its pods have in common. */
   readonly shared: Template;
@@ -60,8 +60,12 @@ export function lineageOf(workload: Controller, template: Template, now: number)
     }
     case 'Job':
       return ofJob(workload, template);
-    case 'StatefulSet':
-      return ofStatefulSet(workload, amended(template, { labels: { 'controller-revision-hash': `${name}-${hash}` } }));
+    case 'StatefulSet': {
+      const own = { metadata: { labels: { 'controller.kubernetes.io/hash': hash } }, data: { spec: { template } } };
+      const labels = { 'controller-revision-hash': `${name}-${hash}` };
+      const owners = [workload, child('ControllerRevision', hash, own)];
+      return { ...ofStatefulSet(workload, amended(template, { labels })), owners };
+    }
     case 'DaemonSet': {
       const labels = { 'controller-revision-hash': hash, 'pod-template-generation': '1' };
       const network = template.spec.hostNetwork ? [['network-unavailable', 'NoSchedule'] as const] : [];

@@ -115,8 +115,9 @@ export class Executor {
 
   private async mark({ target, annotations, conditions, phase, jobTracking, dryRun }: Mark): Promise<void> {
     if (this.replaced.get(target.uid) === target.version) throw new Outdated('the cache is behind an earlier write');
+    const hasStatus = target.kind !== 'ControllerRevision';
     const { metadata } = await this.runtime.api.patch<Manifest>(
-      pathOf(target, 'status') + (dryRun ? '?dryRun=All' : ''),
+      pathOf(target, hasStatus ? 'status' : undefined) + (dryRun ? '?dryRun=All' : ''),
       {
         metadata: {
           resourceVersion: target.version,
@@ -125,7 +126,7 @@ export class Executor {
             [jobTracking ? 'finalizers' : '$deleteFromPrimitiveList/finalizers']: [JOB_FINALIZER],
           }),
         },
-        status: { conditions, phase },
+        status: hasStatus ? { conditions, phase } : undefined,
       },
     );
     if (metadata.resourceVersion !== target.version) this.replaced.set(target.uid, target.version);

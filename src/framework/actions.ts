@@ -13,7 +13,7 @@ export interface Notice {
   readonly message: string;
 }
 
-/** A write through the status subresource. It happens only if the object is still at the version that was read. */
+/** A write through the status subresource, if the kind has one. The object must still be at the version that was read. */
 export interface Mark {
   readonly kind: 'mark';
   readonly target: Versioned;

@@ -13,18 +13,25 @@ import type { Action } from '../framework/actions.js';
 export const JOB_FINALIZER = 'batch.kubernetes.io/job-tracking';
 /** The exit code of a process that SIGTERM has ended. */
 const TERMINATED = 143;
+const EVICTED = { [DISRUPTION]: { met: true } };
 
 /** On a pod whose finalizer Berth took off, written in the same patch. It lets any Berth put the finalizer back. */
 export const untrackedRecord = new RecordFormat('untracked', z.object({ at: z.number() }));
 
-/** Whether the Job's own `podFailurePolicy` says that an eviction counts, or fails the Job. */
-export function countsEvictions(job: RawWorkload): boolean {
+/**
+ * What the Job's own `podFailurePolicy` says of a pod that is stopped with these conditions: whether it counts, or fails
+ * the Job. Undefined if no rule speaks of it. The first rule that matches decides, as in the Job controller.
+ */
+export function isCountedByRule(
+  job: RawWorkload,
+  conditions: Readonly<Partial<Record<string, { readonly met: boolean }>>>,
+): boolean | undefined {
   const rule = job.spec.podFailurePolicy?.rules.find(
     ({ onPodConditions, onExitCodes }) =>
-      onPodConditions?.some(({ type, status }) => type === DISRUPTION && status === 'True') ||
-      (onExitCodes?.operator === 'In' && onExitCodes.values.includes(TERMINATED)),
+      onPodConditions?.some(({ type, status }) => conditions[type]?.met === (status === 'True')) ||
+      (conditions[DISRUPTION]?.met && onExitCodes?.operator === 'In' && onExitCodes.values.includes(TERMINATED)),
   );
-  return rule !== undefined && rule.action !== 'Ignore';
+  return rule && rule.action !== 'Ignore';
 }
 
 export function isOfJob(pod: Pod): boolean {
@@ -40,7 +47,8 @@ export function untrack(victims: readonly Pod[], now: number): Action[] {
   return [...byJob.values()].map((pods) => ({
     kind: 'read',
     ref: { kind: 'Job', namespace: pods[0].namespace, name: pods[0].controller?.name },
-    next: (job) => (!job || countsEvictions(job as RawWorkload) ? [] : pods.map((pod) => untrackOne(pod, now))),
+    next: (job) =>
+      !job || isCountedByRule(job as RawWorkload, EVICTED) ? [] : pods.map((pod) => untrackOne(pod, now)),
   }));
 }
 
