@@ -12,7 +12,7 @@ export interface Budget extends Identity {
   readonly selector: LabelSelector | undefined;
   /** How many more pods may be evicted. It is 0 until the controller has seen the budget's latest spec. */
   readonly allowed: number;
-  /** Its spec allows no eviction, however healthy its pods are. */
+  /** It allows no eviction, however healthy its pods are. */
   readonly forbidsAll: boolean;
   /** Whether a pod that is not Ready may go without using up any of that. */
   readonly letsUnreadyGo: boolean;
@@ -27,7 +27,7 @@ export interface RawBudget {
     readonly minAvailable?: number | string;
   };
   readonly status?: Partial<
-    Record<'observedGeneration' | 'disruptionsAllowed' | 'currentHealthy' | 'desiredHealthy', number>
+    Record<'observedGeneration' | 'disruptionsAllowed' | 'currentHealthy' | 'desiredHealthy' | 'expectedPods', number>
   >;
 }
 
@@ -38,7 +38,10 @@ export function slimBudget(raw: RawBudget): Budget {
     selector: raw.spec?.selector,
     allowed: observedGeneration < (raw.metadata.generation ?? 0) ? 0 : disruptionsAllowed,
     forbidsAll:
-      raw.spec?.maxUnavailable === 0 || raw.spec?.maxUnavailable === '0%' || raw.spec?.minAvailable === '100%',
+      raw.spec?.maxUnavailable === 0 ||
+      raw.spec?.maxUnavailable === '0%' ||
+      raw.spec?.minAvailable === '100%' ||
+      (desiredHealthy > 0 && desiredHealthy >= (raw.status?.expectedPods ?? Infinity)),
     letsUnreadyGo:
       raw.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow' ||
       (desiredHealthy > 0 && currentHealthy >= desiredHealthy),

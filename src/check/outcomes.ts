@@ -8,8 +8,9 @@ import { signature } from '../planner/signature.js';
 import { startOf, type Start } from '../report/no-estimate.js';
 import { queuePlace } from '../report/obstacles.js';
 import { canJudge, seesAllNodesAndPods } from '../report/sight.js';
+import { fateBesideClosings } from './closings.js';
 import type { Parsed } from './documents.js';
-import { kindOf, place, whyUnplaced, type Fate } from './forecast.js';
+import { kindOf, place, type Fate } from './forecast.js';
 import type { Rehearsal } from './rehearsal.js';
 import type { Workload } from './workloads.js';
 
@@ -106,7 +107,7 @@ export class Outcomes {
     /** Pods that are alike wait for the same causes, and differ only in their places. */
     const fateOf = (pod: Pod): Fate => {
       const kind = signature(pod, view);
-      const fate = fates.get(kind) ?? whyUnplaced(pod, view);
+      const fate = fates.get(kind) ?? fateBesideClosings(pod, view);
       fates.set(kind, fate);
       return { ...fate, causes: fate.causes.flatMap((each) => (each.code === 'queue' ? queuePlace(pod, view) : each)) };
     };

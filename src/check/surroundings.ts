@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { Manifest } from '../api/manifest.js';
 import type { Slimmer } from '../cache/slim.js';
+import type { Notice } from '../framework/actions.js';
 import { cause } from '../framework/report.js';
 import type { Entry } from './documents.js';
 import { fieldNamed, keysAt } from './locate.js';
@@ -36,9 +37,13 @@ export async function addSurroundings(
     const malformed = spec && [...metadataMistakes(entry), ...shapeMistakes(entry, ['spec'], spec)];
     if (malformed) mistakes.push(...malformed);
     if (malformed?.length !== 0) continue;
-    for (const problem of await add(entry, defaultNamespace, rehearsal, slimmer)) {
-      const path = fieldNamed(problem, keysAt(entry.object, [])) ?? [];
-      mistakes.push(mistake(entry, path, withFix(cause('bad-key', problem), 'correct it')));
+    for (const { reason, message } of await add(entry, defaultNamespace, rehearsal, slimmer)) {
+      const path = fieldNamed(message, keysAt(entry.object, [])) ?? [];
+      mistakes.push(
+        reason === 'BadKey'
+          ? mistake(entry, path, withFix(cause('bad-key', message), 'correct it'))
+          : mistake(entry, path, withFix(cause('share', message), 'lower a guarantee, or add GPUs'), 'warning'),
+      );
     }
   }
   return mistakes;
@@ -50,18 +55,19 @@ async function add(
   defaultNamespace: string,
   rehearsal: Rehearsal,
   slimmer: Slimmer,
-): Promise<readonly string[]> {
+): Promise<readonly Pick<Notice, 'reason' | 'message'>[]> {
   const { cluster } = rehearsal.view;
   const { kind, metadata } = object;
   const { name = '', labels, annotations } = metadata;
-  if (kind === 'Node') return slimmer.node({ metadata }).problems;
+  if (kind === 'Node') return slimmer.node({ metadata }).problems.map((message) => ({ reason: 'BadKey', message }));
   if (kind === 'Namespace') {
-    // Applying a manifest leaves the labels that others have set, but their mistakes are not this file's.
-    const merged = { ...cluster.namespaces.get(name)?.labels, ...labels };
+    // Applying a manifest leaves the keys that others have set, but their mistakes are not this file's.
+    const old = cluster.namespaces.get(name);
+    const merged = { labels: { ...old?.labels, ...labels }, annotations: { ...old?.annotations, ...annotations } };
     const { uid } = rehearsal.create<Manifest>(kind, '', { metadata: { name, labels, annotations } }).metadata;
     await rehearsal.settle();
-    rehearsal.create<Manifest>(kind, '', { metadata: { name, labels: merged } });
-    return rehearsal.notices.filter(({ target }) => target.uid === uid).map(({ message }) => message);
+    rehearsal.create<Manifest>(kind, '', { metadata: { name, ...merged } });
+    return rehearsal.notices.filter(({ target }) => target.uid === uid);
   }
   const namespace = kind === 'DeviceClass' ? '' : metadata.namespace || defaultNamespace;
   // A claim that exists cannot be changed, and may have its devices already.

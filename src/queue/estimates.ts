@@ -10,6 +10,7 @@ import type { Work } from '../framework/work.js';
 import { QUICK } from '../planner/planner.js';
 import { Pools, type Pool } from '../planner/pools.js';
 import { capsOf } from './caps.js';
+import { reclaimStarts } from './reclaims.js';
 import { RunTimes } from './run-times.js';
 import { schedule } from './schedule.js';
 
@@ -31,8 +32,10 @@ const SAME_ROUND = 0.01;
 const MOST_UNKNOWN = 0.1;
 
 /** The time at which each pod is expected to start, by its UID. A pod whose start is unknown is left out. */
-export function estimateStarts(view: View): Work<Map<string, number>> {
-  return new Forecast(view).play();
+export function* estimateStarts(view: View): Work<Map<string, number>> {
+  const starts = yield* new Forecast(view).play();
+  for (const [uid, at] of yield* reclaimStarts(view)) starts.set(uid, Math.min(at, starts.get(uid) ?? at));
+  return starts;
 }
 
 /** The slots of a pool of nodes, and how many of them are held for an unknown time. */

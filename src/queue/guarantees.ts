@@ -2,23 +2,39 @@
 import { Cluster } from '../cache/cluster.js';
 import { untilNodesChange } from '../cache/extensions.js';
 import { capacityOf, gpuNodes } from '../cache/gpus.js';
+import type { Node } from '../cache/node.js';
 import type { Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { gpusIn, takersWith } from './caps.js';
+import { closingNodes, isClosed } from './closing.js';
 import { namespacesWith, termsOf } from './terms.js';
+
+interface Capacity {
+  readonly gpus: number;
+  readonly slots: number;
+}
 
 export const guaranteedNamespaces = namespacesWith(({ guarantee }) => guarantee > 0);
 
-/** Of the nodes that take new jobs. */
-export const usableCapacity = untilNodesChange((cluster: Cluster) => {
-  const nodes = [...gpuNodes(cluster)].filter(
-    ({ cordoned, notReadySince }) => !cordoned && notReadySince === undefined,
-  );
+function isUp({ cordoned, notReadySince }: Node): boolean {
+  return !cordoned && notReadySince === undefined;
+}
+
+function capacityOfAll(nodes: readonly Node[]): Capacity {
   return {
     gpus: nodes.reduce((sum, node) => sum + capacityOf(node), 0),
     slots: nodes.reduce((sum, { slots }) => sum + slots, 0),
   };
-});
+}
+
+const capacityUp = untilNodesChange((cluster: Cluster) => capacityOfAll([...gpuNodes(cluster)].filter(isUp)));
+
+/** Of the nodes that take new jobs. */
+export function usableCapacity({ cluster, now }: View): Capacity {
+  const up = capacityUp(cluster, cluster);
+  const closed = capacityOfAll([...closingNodes(cluster).get('')].filter((node) => isUp(node) && isClosed(node, now)));
+  return { gpus: up.gpus - closed.gpus, slots: up.slots - closed.slots };
+}
 
 function promisedTo(namespace: string, cluster: Cluster): number {
   const { guarantee, maxGpus = Infinity } = termsOf(namespace, cluster);
@@ -37,8 +53,18 @@ export function guaranteeOf(namespace: string, view: View): number {
   const { cluster } = view;
   const own = promisedTo(namespace, cluster);
   if (own === 0) return 0;
-  const all = view.memo('guarantees', () => promisedInAll(view));
-  return Math.min(own, Math.floor((own * usableCapacity(cluster, cluster).gpus) / all));
+  const [all, usable] = view.memo('guarantees', () => [promisedInAll(view), usableCapacity(view).gpus] as const);
+  return Math.min(own, Math.floor((own * usable) / all));
+}
+
+/** The GPUs that the namespace holds beyond its guarantee. */
+export function surplusOf(namespace: string, view: View): number {
+  return view.gpusHeldBy(namespace) - guaranteeOf(namespace, view);
+}
+
+/** Whether its namespace would have its guarantee without this job, so that other namespaces may have the job evicted. */
+export function isBeyondGuarantee(job: Pod, view: View): boolean {
+  return surplusOf(job.namespace, view) >= (view.nodeOf(job) === undefined ? 0 : job.gpus);
 }
 
 /** Whether the pod's group would be within its namespace's guarantee, if the namespace held so many more GPUs. */

@@ -5,7 +5,7 @@ import { byAge, byQueueOrder, hasOtherGate, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { podGroupOf, type PodGroup } from '../planner/pod-group.js';
 import { isUnique, signature } from '../planner/signature.js';
-import { isOwed } from './guarantees.js';
+import { guaranteedNamespaces, isOwed, surplusOf } from './guarantees.js';
 import { Lines, linesIn } from './lines.js';
 import { isExpedited, isFair, namespacesWith, shareOf } from './terms.js';
 import { byTurn, turnsIn } from './turns.js';
@@ -27,18 +27,46 @@ export function tierOf(pod: Pod, view: View): number {
   return isExpedited(pod, view.cluster) ? 2 : Number(isOwed(pod, view));
 }
 
+/** The GPUs that each namespace is taken to have got, in a projection. */
+type Given = Map<string, number>;
+
 /** The waiting pods that may be in the queue, and have no node in the view. */
 export function* queueOrder(view: View, walk: Walk = {}): Iterable<Pod> {
-  if (view.cluster.waitingForSlot.items.length === 0) return;
+  const { cluster, plugins } = view;
+  if (cluster.waitingForSlot.items.length === 0) return;
   const until = walk.until?.lead;
-  const expedited = expeditedIn(view, until);
-  let others = byNamespaceRank(view, walk, expedited);
-  for (const plugin of view.plugins) others = plugin.queueSort?.(others, view) ?? others;
-  for (const pods of [expedited, others]) {
-    for (const pod of pods) {
+  const given: Given = new Map();
+  const ranked = (admits?: Admits): Iterable<Pod> =>
+    plugins.reduce((pods, plugin) => plugin.queueSort?.(pods, view) ?? pods, byNamespaceRank(view, walk, given, admits));
+  const isOwedNow = (pod: Pod): boolean => isOwed(pod, view, given.get(pod.namespace));
+  const hasRoom = (name: string): boolean => (given.get(name) ?? 0) < -surplusOf(name, view);
+  const project = ({ namespace, gpus }: Pod): void => {
+    if (walk.projected) given.set(namespace, (given.get(namespace) ?? 0) + gpus);
+  };
+
+  // The upper tiers take whole groups, since a projection must count all of a group before it judges the next.
+  const listed = new Set<string>();
+  function* upperTiers(): Iterable<Pod> {
+    yield* expeditedIn(view, until);
+    if (guaranteedNamespaces(cluster).size === 0) return;
+    // A plugin may move up a pod that is not of this tier.
+    for (const pod of ranked({ namespace: hasRoom, pod: isOwedNow })) if (isOwedNow(pod)) yield pod;
+  }
+  for (const lead of upperTiers()) {
+    if (lead.uid === until?.uid) return;
+    if (listed.has(lead.uid) || view.nodeOf(lead) !== undefined) continue;
+    for (const pod of new Set([lead, ...podGroupOf(lead, view).unplaced])) {
       if (pod.uid === until?.uid) return;
-      if (view.nodeOf(pod) === undefined && (pods === expedited || !isExpedited(pod, view.cluster))) yield pod;
+      listed.add(pod.uid);
+      if (view.nodeOf(pod) === undefined) yield pod;
+      project(pod);
     }
+  }
+  for (const pod of ranked()) {
+    if (pod.uid === until?.uid) return;
+    if (view.nodeOf(pod) !== undefined || listed.has(pod.uid)) continue;
+    yield pod;
+    project(pod);
   }
 }
 
@@ -55,55 +83,46 @@ function expeditedIn({ cluster }: View, until: Pod | undefined): Pod[] {
 interface Candidate {
   readonly pod: Pod;
   readonly rest: Iterator<Pod, undefined>;
-  readonly isOwed: boolean;
   readonly share: number;
 }
 
+/** Who is in a tier. Pods of one line are all in it or all out of it. */
+interface Admits {
+  namespace(name: string): boolean;
+  pod(pod: Pod): boolean;
+}
+
 /** Nothing is set aside for a namespace here, so a slot that it does not want goes to another. */
-function* byNamespaceRank(view: View, walk: Walk, expedited: readonly Pod[]): Iterable<Pod> {
+function* byNamespaceRank(view: View, walk: Walk, given: Given, admits?: Admits): Iterable<Pod> {
   const fair = isFair(view);
   const byTurns = fair ? byTurn(turnsIn(view)) : () => 0;
   /** The best is last. */
   const candidates = new SortedList<Candidate>(
     (a, b) =>
-      Number(a.isOwed) - Number(b.isOwed) ||
       a.pod.priority - b.pod.priority ||
       b.share - a.share ||
       byTurns(b.pod.namespace, a.pod.namespace) ||
       byAge(b.pod, a.pod),
   );
-  /** The GPUs that each namespace is taken to have got, in a projection. */
-  const given = new Map<string, number>();
-  const project = ({ namespace, gpus }: Pod): void => {
-    if (walk.projected) given.set(namespace, (given.get(namespace) ?? 0) + gpus);
-  };
-  const offer = (rest: Candidate['rest']): void => {
-    const pod = rest.next().value;
-    const more = pod && given.get(pod.namespace);
-    if (pod)
-      candidates.add({
-        pod,
-        rest,
-        isOwed: isOwed(pod, view, more),
-        share: fair ? shareOf(pod.namespace, view, more) : 0,
-      });
+  const offer = (namespace: string, rest: Candidate['rest']): void => {
+    const pod = admits?.namespace(namespace) === false ? undefined : rest.next().value;
+    if (pod) candidates.add({ pod, rest, share: fair ? shareOf(namespace, view, given.get(namespace)) : 0 });
   };
 
-  expedited.forEach(project);
   const lines = linesIn(view.cluster);
   // A pod in a call can be ahead of the watch, and the first of its namespace.
   const own = walk.until?.lead.namespace;
-  if (own !== undefined && !lines.has(own)) offer(merge(own, new Lines(), view, walk));
-  for (const [namespace, each] of lines) offer(merge(namespace, each, view, walk));
+  if (own !== undefined && !lines.has(own)) offer(own, merge(own, new Lines(), view, walk, admits));
+  for (const [namespace, each] of lines) offer(namespace, merge(namespace, each, view, walk, admits));
   for (let best = candidates.pop(); best; best = candidates.pop()) {
     yield best.pod;
-    if (!isExpedited(best.pod, view.cluster)) project(best.pod);
-    offer(best.rest);
+    offer(best.pod.namespace, best.rest);
   }
 }
 
 /** One namespace's lines as one, by priority and then age. */
-function* merge(namespace: string, lines: Lines, view: View, { until, dropped }: Walk): Iterator<Pod, undefined> {
+function* merge(namespace: string, lines: Lines, view: View, walk: Walk, admits?: Admits): Iterator<Pod, undefined> {
+  const { until, dropped } = walk;
   const heads = lines.heads.items.toReversed();
   /** The next pod of each line that has been begun. The pod to stop at is added, since its own line may be dropped. */
   const next = new SortedList<Pod>((a, b) => byQueueOrder(b, a));
@@ -113,8 +132,11 @@ function* merge(namespace: string, lines: Lines, view: View, { until, dropped }:
     const [head, follower] = [heads.at(-1), next.items.at(-1)];
     const pod = follower && (!head || byQueueOrder(follower, head) <= 0) ? next.pop() : heads.pop();
     if (!pod) return;
-    if (isUnplaced(pod) || pod === until?.lead) yield pod;
-    const successor = !isUnique(pod) && dropped?.has(signature(pod)) ? undefined : lines.after(pod, isUnplaced);
+    const isListed = isUnplaced(pod) || pod === until?.lead;
+    const isRefused = isListed && admits?.pod(pod) === false;
+    if (isListed && !isRefused) yield pod;
+    const isLast = !isUnique(pod) && (isRefused || dropped?.has(signature(pod)));
+    const successor = isLast ? undefined : lines.after(pod, isUnplaced);
     if (successor) next.add(successor);
   }
 }

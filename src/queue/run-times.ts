@@ -4,6 +4,8 @@ import { podIndex } from '../cache/extensions.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { whyProtected } from '../lifecycle/eviction.js';
+import { isBeyondGuarantee } from './guarantees.js';
+import { overrunEvictedAt } from './overruns.js';
 import { termsOf } from './terms.js';
 
 /** A workload changes, so only its latest runs count. */
@@ -30,8 +32,10 @@ export function endsBy({ deletesAt, deadlineSeconds, stopSeconds, startedAt }: P
 }
 
 /** The same for a pod whose room another job waits for, so that `max-runtime` counts too. */
-export function yieldsBy(pod: Pod, { cluster, now }: View): number | undefined {
-  const limit = (pod.startedAt ?? now) + (maxRuntimeOf(pod, cluster) ?? Infinity) + pod.stopSeconds * 1000;
+export function yieldsBy(pod: Pod, view: View): number | undefined {
+  const { cluster, now } = view;
+  const most = maxRuntimeOf(pod, cluster);
+  const limit = (pod.startedAt ?? now) + (most && isBeyondGuarantee(pod, view) ? most : Infinity) + pod.stopSeconds * 1000;
   const end = Math.min(endsBy(pod, now) ?? Infinity, limit);
   return end < Infinity ? end : undefined;
 }
@@ -51,7 +55,7 @@ export class RunTimes {
     const runs = this.runsOf(pod).filter(isAhead);
     const median = ((runs[(runs.length - 1) >> 1] ?? Infinity) + (runs[runs.length >> 1] ?? Infinity)) / 2;
     const ms = Math.min(median, (pod.deadlineSeconds ?? Infinity) * 1000);
-    const limit = Math.max(now, start + (maxRuntimeOf(pod, this.view.cluster) ?? Infinity));
+    const limit = overrunEvictedAt(pod, start + (maxRuntimeOf(pod, this.view.cluster) ?? Infinity), this.view);
     const end = Math.min(limit, isAhead(ms) ? Math.max(now, start + ms) : Infinity);
     return end < Infinity ? end : undefined;
   }

@@ -1,10 +1,14 @@
 // What an Event says of why a pod was stopped.
 import type { RawEvent } from '../api/manifest.js';
+import { some } from '../api/text.js';
 import type { Cluster } from '../cache/cluster.js';
-import type { Gaps } from '../framework/report.js';
+import { groupBy } from '../cache/indexes.js';
+import { cause, type Cause, type Gaps } from '../framework/report.js';
 
 /** Berth and the kubelet write the first, kube-scheduler the second, and Berth the third. The earlier tells more. */
 export const EVICTIONS = ['Evicted', 'Preempted', 'Drained'];
+
+const MOST_REASONS = 3;
 
 export interface PodEvent extends RawEvent {
   readonly involvedObject?: { readonly uid?: string; readonly namespace?: string; readonly name?: string };
@@ -18,6 +22,17 @@ export interface PodEvent extends RawEvent {
 export function endingAmong(events: readonly PodEvent[], others: readonly string[]): PodEvent | undefined {
   // A victim's partner may have failed it meanwhile, and Berth may evict from a node that is cordoned.
   return [...EVICTIONS, ...others].map((wanted) => events.findLast(({ reason }) => reason === wanted)).find(Boolean);
+}
+
+/** Why these pods, which their workload has replaced, were evicted: one cause for each of the latest reasons. */
+export function evictionsOfReplaced(events: readonly PodEvent[], seen: Parameters<typeof endingWords>[1]): Cause[] {
+  const endings = [...groupBy(events, ({ involvedObject }) => involvedObject?.uid).values()].flatMap(
+    (own) => endingAmong(own, []) ?? [],
+  );
+  return [...groupBy(endings, (ending) => endingWords(ending, seen))].slice(-MOST_REASONS).map(([words, alike]) => {
+    const names = [...new Set(alike.map(({ involvedObject }) => involvedObject?.name ?? ''))];
+    return cause('evicted', `Earlier, ${some(names)} had to stop. ${words}`);
+  });
 }
 
 /** kube-scheduler names a preemptor by its UID. This gives its name and priority, if the caller may know them. */

@@ -8,7 +8,7 @@ import type { View } from '../framework/plugin.js';
 import { cause, type Cause, type Gaps, type Named } from '../framework/report.js';
 import { podGroupOf } from '../planner/pod-group.js';
 import { whyWaiting } from '../queue/decision.js';
-import type { PodEvent } from './endings.js';
+import { EVICTIONS, evictionsOfReplaced, type PodEvent } from './endings.js';
 import { explainPod, stateOf, type Explanation } from './explain.js';
 import { withWayToApply } from './fixes.js';
 import { mistakesOf, type Owner } from './mistakes.js';
@@ -39,6 +39,7 @@ export interface Workload extends Owner {
   readonly kind: string;
   readonly spec: Partial<RawWorkload['spec']> & {
     readonly suspend?: boolean;
+    readonly completionMode?: string;
     readonly jobTemplate?: Owner;
   };
   readonly status?: RawWorkload['status'];
@@ -100,7 +101,11 @@ export function explainWorkload(dossier: WorkloadDossier, view: View, gaps: Gaps
     kind: workload.kind,
     namespace: workload.metadata.namespace ?? '',
     name: workload.metadata.name ?? '',
-    causes: [...ownCauses(dossier, eventsOf), ...(members.length === 0 ? withoutPods(dossier, view) : [])],
+    causes: [
+      ...ownCauses(dossier, eventsOf),
+      ...(members.length === 0 ? withoutPods(dossier, view) : []),
+      ...evictionsOfReplaced(eventsOfGonePods(dossier), { cluster: view.cluster, gaps }),
+    ],
     summaries: sets.slice(0, MOST_SUMMARIES).flatMap((set) => {
       const [first, last] = [set[0], set.at(-1)];
       if (!first || !last) return [];
@@ -136,6 +141,21 @@ function ownCauses({ workload, children }: WorkloadDossier, eventsOf: (uid?: str
     ...(failed ? [cause('workload', `The ${kind} failed: ${failed.message ?? ''} (${failed.reason ?? ''})`)] : []),
     ...refusals.slice(-1).map((words) => cause('workload', `The API server refused a pod: ${words}`)),
   ];
+}
+
+/** An Event does not name its pod's owner, so the pod is known by the name that its controller gave it. */
+function eventsOfGonePods({ workload, children, members, events }: WorkloadDossier): PodEvent[] {
+  const present = new Set<string | undefined>(members.map(({ pod }) => pod.uid));
+  const isNamedBy = ({ metadata, spec }: Workload, name: string): boolean => {
+    const stem = `${metadata.name ?? ''}-`;
+    const indexed = spec.completionMode === 'Indexed' ? /^\d+-\w{5}$/ : /^\w{5}$/;
+    return name.startsWith(stem) && (workload.kind === 'StatefulSet' ? /^\d+$/ : indexed).test(name.slice(stem.length));
+  };
+  const owners = children.length > 0 ? children : [workload];
+  return events.filter(
+    ({ reason = '', involvedObject: { uid, name = '' } = {} }) =>
+      EVICTIONS.includes(reason) && !present.has(uid) && owners.some((owner) => isNamedBy(owner, name)),
+  );
 }
 
 /** With no pod to judge, the template is judged. */

@@ -7,7 +7,7 @@ import { isAlive, isFinished, isQueueGated, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { cause, type Cause, type Gaps, type Named } from '../framework/report.js';
 import { finish } from '../framework/work.js';
-import { endingAmong, endingWords, type PodEvent } from './endings.js';
+import { endingAmong, endingWords, evictionsOfReplaced, type PodEvent } from './endings.js';
 import { withWayToApply } from './fixes.js';
 import { causesOfNodeUnder } from './health.js';
 import { lastAnswerTo } from './last-answer.js';
@@ -38,6 +38,8 @@ export interface Dossier {
 export function explainPod(pod: Pod, dossier: Dossier, view: View, gaps: Gaps): Explanation {
   const { raw, owners } = dossier;
   const events = dossier.events.filter(({ involvedObject }) => involvedObject?.uid === pod.uid);
+  // A StatefulSet gives a new pod the name of the one that it replaces.
+  const earlier = dossier.events.filter(({ involvedObject }) => involvedObject?.uid !== pod.uid);
   const state = stateOf(pod);
   const situation = !isAlive(pod)
     ? endingOf(raw, events, view, gaps)
@@ -66,6 +68,7 @@ export function explainPod(pod: Pod, dossier: Dossier, view: View, gaps: Gaps): 
       ...(isAlive(pod) ? (['violations', 'preemptions'] as const) : []).flatMap((kind) =>
         evictionsFor(kind, pod, view, gaps),
       ),
+      ...evictionsOfReplaced(earlier, { cluster: view.cluster, gaps }),
     ],
     events: recent(events),
     notes: [],

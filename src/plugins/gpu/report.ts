@@ -10,6 +10,7 @@ import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps, type Named } from '../../framework/report.js';
 import { suitableNodes } from '../../planner/filter.js';
 import { planQuickly } from '../../planner/planner.js';
+import { isClosed } from '../../queue/closing.js';
 import { damaged, describeDamage } from './damage.js';
 
 /** A number is null where the caller may not read all that it depends on. */
@@ -48,11 +49,11 @@ export const gpuReport: PluginReport = {
 
 /**
  * The slots that a job could take now. Each needs an idle GPU, where the node advertises its GPUs. A node that is
- * cordoned or unhealthy has none.
+ * cordoned, unhealthy or past its `closes-at` has none.
  */
 export function freeSlots(info: NodeInfo, view: View): number {
   const { cordoned, troubles, slots } = info.node;
-  if (cordoned || troubles.length > 0) return 0;
+  if (cordoned || troubles.length > 0 || isClosed(info.node, view.now)) return 0;
   const taken = slotsTaken(info, view);
   // A job that has only claimed its slot yet will use a GPU too.
   const gpus = devicesOf(info) > 0 ? idleGpus(info, view) - (taken - info.slots.size) : Infinity;

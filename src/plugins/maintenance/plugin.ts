@@ -1,31 +1,14 @@
-import { z } from 'zod';
 import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { age, some, timestamp } from '../../api/text.js';
-import { nodeData, nodeIndex } from '../../cache/extensions.js';
 import type { Node } from '../../cache/node.js';
 import { compareText, type Pod } from '../../cache/pod.js';
 import type { Plugin, PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Named } from '../../framework/report.js';
 import { suitableNodes } from '../../planner/filter.js';
+import { CLOSES_AT, closesAt, closingNodes } from '../../queue/closing.js';
 import { endsBy } from '../../queue/run-times.js';
 import { BACKFILL_MARGIN_MS } from '../../queue/timing.js';
-
-const KEY = `${PREFIX}closes-at`;
-const RFC_3339 = z.iso.datetime({ offset: true });
-
-const closesAt = nodeData('closes-at', ({ raw, problems }) => {
-  const text = raw.metadata.annotations?.[KEY];
-  if (text === undefined) return undefined;
-  const time = text.trim().toUpperCase().replace(' ', 'T');
-  if (RFC_3339.safeParse(time).success) return Date.parse(time);
-  problems.push(
-    `the annotation ${KEY} is ${JSON.stringify(text.slice(0, 64))}; set it to a time such as 2030-01-31T08:00:00Z`,
-  );
-  return undefined;
-});
-
-const closingNodes = nodeIndex((node) => (closesAt(node) === undefined ? undefined : ''));
 
 /** Returns a test for whether the job is sure to have left a node when that closes. */
 function leavesInTime(pod: Pod, now: number): (node: Node) => boolean {
@@ -77,7 +60,7 @@ const report: PluginReport = {
     const fix =
       latest > view.now
         ? `submit it again with an activeDeadlineSeconds and a grace period that end within ${age(latest - view.now)}`
-        : `when the work is done: kubectl annotate node ${closing[0]?.name ?? ''} ${KEY}-`;
+        : `when the work is done: kubectl annotate node ${closing[0]?.name ?? ''} ${PREFIX}${CLOSES_AT}-`;
     return [cause('closing', message, fix), ...causes];
   },
 };
@@ -85,7 +68,7 @@ const report: PluginReport = {
 /** A node empties for maintenance at a set time, and short jobs use it until then. */
 export const maintenancePlugin: Plugin = {
   name: 'maintenance',
-  keys: { 'closes-at': { place: 'node annotation' } },
+  keys: { [CLOSES_AT]: { place: 'node annotation' } },
   nodeData: [closesAt],
 
   preFilter(pod, view) {

@@ -1,39 +1,52 @@
 // Guaranteed GPUs are lent only to jobs from which Berth can take them back.
-import { PREFIX } from '../../api/keys.js';
 import { selects } from '../../api/selectors.js';
 import { budgetsByNamespace } from '../../cache/budgets.js';
 import { Cluster } from '../../cache/cluster.js';
 import { groupBy } from '../../cache/indexes.js';
 import type { Pod } from '../../cache/pod.js';
-import type { Filter, PluginReport, View } from '../../framework/plugin.js';
-import { cause } from '../../framework/report.js';
+import type { Filter, View } from '../../framework/plugin.js';
 import { whyProtected } from '../../lifecycle/eviction.js';
+import { podGroupOf } from '../../planner/pod-group.js';
+import { gpusInSet, setOf } from '../../planner/victim-sets.js';
 import { gpusIn, takersWith } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, usableCapacity } from '../../queue/guarantees.js';
-import { gpusInSet } from './grounds.js';
-import { setOf } from './victims.js';
 
+/** The API server also refuses to evict a pod that has two budgets. */
 function hasForbiddingBudget(pod: Pod, cluster: Cluster): boolean {
-  for (const { forbidsAll, selector } of budgetsByNamespace(cluster).get(pod.namespace))
-    if (forbidsAll && selects(selector, pod.labels)) return true;
-  return false;
+  const own = [...budgetsByNamespace(cluster).get(pod.namespace)].filter(({ selector }) => selects(selector, pod.labels));
+  return own.length > 1 || own.some(({ forbidsAll }) => forbidsAll);
 }
 
 function isFirm(pod: Pod, cluster: Cluster): boolean {
   return !pod.ours || whyProtected(pod) !== undefined || hasForbiddingBudget(pod, cluster);
 }
 
-/** By namespace, the GPUs of the jobs that cannot be evicted. A gang stays whole if one member must. */
+/** By namespace, the GPUs of the jobs that cannot be evicted. */
 function firmGpus(view: View): Map<string, number> {
-  const { cluster } = view;
-  const firm = new Set<Pod>();
   const placed = [...new Set(view.touched())].flatMap((name) => view.nodeInfo(name)?.slotHolders() ?? []);
-  const holders = [...cluster.slotHolders.entries()].flatMap(([, own]) => [...own].map(({ pod }) => pod));
-  for (const pod of new Map([...holders, ...placed].map((each) => [each.uid, each])).values()) {
-    if (firm.has(pod) || !view.nodeInfoOf(pod) || !isFirm(pod, cluster)) continue;
-    for (const each of setOf(pod, view)) firm.add(each);
+  const bound = [...view.cluster.slotHolders.entries()].flatMap(([, own]) => [...own].map(({ pod }) => pod));
+  const holders = [...new Map([...bound, ...placed].map((pod) => [pod.uid, pod])).values()];
+  const byNamespace = groupBy(
+    holders.filter((pod) => view.nodeInfoOf(pod)),
+    ({ namespace }) => namespace,
+  );
+  return new Map([...byNamespace].map(([name, own]) => [name, firmAmong(own, guaranteeOf(name, view), view)]));
+}
+
+/** A gang stays if one member must. So does one job that is larger than the guarantee, unless other jobs fill that. */
+function firmAmong(holders: readonly Pod[], guarantee: number, view: View): number {
+  const seen = new Set<string>();
+  let [firm, small, largest] = [0, 0, 0];
+  for (const pod of holders) {
+    if (seen.has(pod.uid)) continue;
+    // The members of a gang that is being bound are no set of victims yet.
+    const set = pod.nodeName === undefined ? podGroupOf(pod, view).members : setOf(pod, view);
+    const gpus = gpusInSet(set.filter(({ uid }) => seen.size < seen.add(uid).size));
+    if (set.some((each) => isFirm(each, view.cluster))) firm += gpus;
+    else if (gpus <= guarantee) small += gpus;
+    else largest = Math.max(largest, gpus);
   }
-  return new Map([...groupBy(firm, ({ namespace }) => namespace)].map(([name, own]) => [name, gpusInSet(own)]));
+  return firm + small < guarantee ? firm + largest : firm;
 }
 
 /** Whether the pod's group, once it runs, could keep another namespace from its guarantee. */
@@ -50,7 +63,7 @@ function wouldSquat(pod: Pod, view: View): boolean {
   const others = [...names].filter((name) => name !== namespace);
   if (own <= guarantee || others.every((name) => guaranteeOf(name, view) <= (firm.get(name) ?? 0))) return false;
   const spokenFor = others.reduce((sum, name) => sum + Math.max(guaranteeOf(name, view), firm.get(name) ?? 0), 0);
-  return own + spokenFor > usableCapacity(cluster, cluster).gpus;
+  return own + spokenFor > usableCapacity(view).gpus;
 }
 
 function isKeptOff(pod: Pod, view: View): boolean {
@@ -77,21 +90,9 @@ export function offGuaranteedGpus(pod: Pod, view: View): Filter | undefined {
   };
 }
 
-export const lendingReport: PluginReport = {
-  obstacles(pod, view, causes) {
-    if (!isKeptOff(pod, view)) return [...causes];
-    const why =
-      whyProtected(pod) ??
-      (hasForbiddingBudget(pod, view.cluster)
-        ? 'its disruption budget allows no eviction'
-        : 'its eviction would leave its own namespace below its guarantee');
-    const message = `Only GPUs that other namespaces are guaranteed are left for it, and it may not borrow them: ${why}`;
-    return [
-      cause(
-        'guaranteed',
-        message,
-        `submit it so that it can be evicted, or have its namespace's ${PREFIX}gpu-guarantee raised`,
-      ),
-    ];
-  },
-};
+/** Why the pod may not borrow guaranteed GPUs, if only those are left for it. */
+export function whyKeptOff(pod: Pod, view: View): string | undefined {
+  if (!isKeptOff(pod, view)) return undefined;
+  if (hasForbiddingBudget(pod, view.cluster)) return 'its disruption budget allows no eviction';
+  return whyProtected(pod) ?? 'its eviction would leave its own namespace below its guarantee';
+}

@@ -2,10 +2,11 @@ import { budgets } from '../../cache/budgets.js';
 import { ledgers } from '../../cache/ledger.js';
 import type { Plugin } from '../../framework/plugin.js';
 import { podGroupOf } from '../../planner/pod-group.js';
-import { pushedBelow } from './grounds.js';
-import { lendingReport, offGuaranteedGpus } from './lending.js';
+import { setOf } from '../../planner/victim-sets.js';
+import { pushedBelow } from '../../queue/reclaims.js';
+import { offGuaranteedGpus } from './lending.js';
 import { debtOf, forPreemptors } from './record.js';
-import { setOf } from './victims.js';
+import { preemptionReport } from './report.js';
 import { findPreemptions, isLeftToBerth } from './waiters.js';
 
 /** Evicts pods for a waiter: by priority where kube-scheduler cannot do that itself, for a guarantee, and for `max-runtime`. */
@@ -15,7 +16,7 @@ export const preemptionPlugin: Plugin = {
   podData: [debtOf],
   watches: [budgets, ledgers],
   preFilter: offGuaranteedGpus,
-  report: lendingReport,
+  report: preemptionReport,
   reservations: forPreemptors,
   postFilter: findPreemptions,
 

@@ -1,4 +1,4 @@
-// A waiter that has had pods evicted is owed their room.
+// A waiter that has had pods evicted is owed their room. So is one that will have them evicted for a guarantee.
 import { condition, conditionsOf } from '../../api/conditions.js';
 import { PREFIX } from '../../api/keys.js';
 import { RecordFormat } from '../../api/records.js';
@@ -9,9 +9,9 @@ import type { Reservation, View } from '../../framework/plugin.js';
 import { isLeaving } from '../../lifecycle/eviction.js';
 import { podGroupOf } from '../../planner/pod-group.js';
 import { isOwed } from '../../queue/guarantees.js';
+import { isResting } from '../../queue/overruns.js';
 import { keyOfAssignments, storedAssignments } from '../../queue/reservations.js';
 import { PREEMPTOR_MS } from '../../queue/timing.js';
-import { isResting } from './grounds.js';
 import { z } from 'zod';
 
 const PREEMPTOR = `${PREFIX}preemptor`;
@@ -25,7 +25,7 @@ export const preemptedRecord = new RecordFormat(
     victim: z.string(),
     /** Without it, `node` is kept for as long as a victim with the default grace period would take. */
     kept: z.object({ nodes: z.array(z.string()), until: z.number() }).optional(),
-    /** How many rounds of evictions the waiter has had. Without it, one. */
+    /** How many rounds of evictions the waiter has had. Without it, one. With none, there is no `victim`. */
     round: z.number().optional(),
   }),
 );
@@ -61,11 +61,29 @@ export function recordDebt(waiter: Pod, victims: readonly Pod[], nodes: string[]
   };
 }
 
+export function isKeptAhead(waiter: Pod): boolean {
+  return debtOf(waiter)?.round === 0;
+}
+
+/**
+ * Keeps the nodes on which lent GPUs can be taken back at that time. Each new job there would put the time off, since it
+ * too must be left to run for `gpu.reclaimAfter`.
+ */
+export function keepAhead(waiter: Pod, nodes: string[], at: number, now: number): Mark[] {
+  const debt = debtOf(waiter);
+  if (debt && (debt.round > 0 || (at < debt.until && debt.nodes.join() === nodes.join()))) return [];
+  const record = { node: nodes[0] ?? '', victim: '', kept: { nodes, until: at + PREEMPTOR_MS }, round: 0 };
+  const message = 'Room is kept for this pod until GPUs that its namespace has lent can be taken back';
+  const conditions = [condition(PREEMPTOR, true, 'SlotOwed', message, now)];
+  return [{ kind: 'mark', target: waiter, annotations: preemptedRecord.write(record), conditions }];
+}
+
 /** Victims do not leave at the same moment, and the room of the first must still be free when the last has gone. */
 export function* forPreemptors(view: View): Iterable<Reservation> {
   for (const waiter of preemptors(view.cluster).get('')) {
     const debt = debtOf(waiter);
     if (!debt || view.now >= debt.until || view.nodeOf(waiter) !== undefined) continue;
+    if (debt.round === 0 && !isOwed(waiter, view)) continue;
     const assignments = storedAssignments(podGroupOf(waiter, view), debt.nodes);
     if (assignments.some(({ pod, node }) => view.rejectedByScheduler(pod)?.(node))) continue;
     if (debt.nodes.some((node) => hasGotStuck(node, debt.since, view))) continue;
@@ -75,7 +93,8 @@ export function* forPreemptors(view: View): Iterable<Reservation> {
       pod.priority > waiter.priority &&
       !isResting(pod, view) &&
       (pod.namespace === waiter.namespace || !isOwed(waiter, view));
-    yield { key: keyOfAssignments(assignments), assignments, isPromised: true, yieldsTo };
+    const reason = debt.round === 0 ? { reason: "GPUs that are not kept for a namespace's guarantee" } : {};
+    yield { key: keyOfAssignments(assignments), assignments, isPromised: true, yieldsTo, ...reason };
   }
 }
 
@@ -84,11 +103,10 @@ export function* forPreemptors(view: View): Iterable<Reservation> {
  * either. It gets another only if a victim is stuck on its node, or a pod that Berth could not keep out has the room.
  */
 export function mayEvictFor(pod: Pod, view: View): boolean {
-  if (isResting(pod, view)) return false;
   const debt = debtOf(pod);
   const last = view.cluster.pods.get(debt?.victim ?? '');
   // If the last victim is alive, the round was cut short.
-  if (!debt || (last && isAlive(last))) return true;
+  if (!debt?.round || (last && isAlive(last))) return true;
   const isIntruder = ({ ours, priority, boundAt = 0 }: Pod): boolean =>
     (!ours || priority > pod.priority) && boundAt >= debt.since;
   const isThwarted = (node: string): boolean =>

@@ -1,9 +1,9 @@
 // Whom to evict for a waiter: jobs past their `max-runtime`, then those on lent GPUs, then those of the lowest priority.
 // Of equals, those that lose the least work.
-import { budgets, budgetsByNamespace, budgetsOf, findOverdraft, type Budget } from '../../cache/budgets.js';
+import { budgets } from '../../cache/budgets.js';
 import { groupBy } from '../../cache/indexes.js';
 import { NodeInfo } from '../../cache/node-info.js';
-import { byAge, hasData, type Pod } from '../../cache/pod.js';
+import type { Pod } from '../../cache/pod.js';
 import { NOWHERE } from '../../cache/snapshot.js';
 import { attracts, bearsOn } from '../../fit/affinity.js';
 import type { View } from '../../framework/plugin.js';
@@ -11,27 +11,14 @@ import type { Work } from '../../framework/work.js';
 import { suitableNodes } from '../../planner/filter.js';
 import { makeRoom, type Clearance, type VictimSet } from '../../planner/make-room.js';
 import type { PodGroup } from '../../planner/pod-group.js';
+import { gpusInSet, setOf, within } from '../../planner/victim-sets.js';
 import { hasCap } from '../../queue/caps.js';
-import { gpusInSet, GROUNDS, pushedBelow, Rights, surplusOf, type Grounds } from './grounds.js';
+import { surplusOf } from '../../queue/guarantees.js';
+import { limitsFor, pushedBelow } from '../../queue/reclaims.js';
+import { GROUNDS, Rights, type Grounds } from './grounds.js';
 
 /** Choices to offer the evictor, which takes the first that its limits allow. */
 const MOST_CHOICES = 4;
-/** The searches that may be spent on getting round disruption budgets and guarantees, for each choice. */
-const MOST_DETOURS = 16;
-
-/** The pod, with all that must go if it does. */
-export function setOf(victim: Pod, view: View): VictimSet {
-  if (!hasData(victim)) return [victim];
-  const pods = new Set([victim]);
-  const seen = new Set<VictimSet>();
-  for (const pod of pods) {
-    for (const plugin of view.plugins) {
-      const others = plugin.preemptedWith?.(pod, view);
-      if (others && seen.size < seen.add(others).size) for (const other of others) pods.add(other);
-    }
-  }
-  return [...pods].sort(byAge);
-}
 
 /** Lower is cheaper, and an earlier number outweighs all later ones. */
 type Cost = readonly number[];
@@ -125,15 +112,7 @@ export function* choicesFor(
   const isByPriority = [...candidates.values()].every((grounds) => grounds === 'preemption');
   const find = (sets: readonly VictimSet[]): Work<Clearance | undefined> =>
     cheapest(unplaced, sets, view, isByPriority);
-  const budgetsIn = (namespace: string): Iterable<Budget> => budgetsByNamespace(view.cluster).get(namespace);
-  const guarantees: Limit = (victims) => {
-    const namespace = pushedBelow(victims, rights.waiter, rights.view);
-    return namespace === undefined ? undefined : (pod) => pod.takesSlot && pod.namespace === namespace;
-  };
-  const budgetsToo: Limit = (victims) => {
-    const budget = findOverdraft(victims, budgetsIn)?.budget;
-    return budget ? (pod) => budgetsOf(pod, budgetsIn(pod.namespace)).includes(budget) : guarantees(victims);
-  };
+  const { guarantees, budgetsToo } = limitsFor(rights.waiter, rights.view);
   const choices: Clearance[] = [];
   for (let sets = all; choices.length < MOST_CHOICES;) {
     const choice = yield* within(budgetsToo, sets, find);
@@ -144,33 +123,6 @@ export function* choicesFor(
   const refused = choices.length === 0 && budgets(view.cluster).size > 0 && (yield* within(guarantees, all, find));
   if (refused) return [refused];
   return isByPriority ? cheapestFirst(choices, ({ leaving }) => costOf(leaving.flat(), view.now)) : choices;
-}
-
-/** If the victims together pass a limit, a test for the pods that count towards it. */
-type Limit = (victims: readonly Pod[]) => ((pod: Pod) => boolean) | undefined;
-
-/** The cheapest way that is found and that stays within the limit. */
-function* within(
-  limit: Limit,
-  all: readonly VictimSet[],
-  find: (sets: readonly VictimSet[]) => Work<Clearance | undefined>,
-): Work<Clearance | undefined> {
-  const open = [all];
-  for (let tries = 0, sets = open.pop(); sets && tries <= MOST_DETOURS; tries++, sets = open.pop()) {
-    const found = yield* find(sets);
-    if (!found) continue;
-    const counts = limit(found.leaving.flat());
-    if (!counts) return found;
-    if (tries === 0) sets = sets.filter((set) => !limit(set));
-    const covered = found.leaving.filter((set) => set.some(counts));
-    const affordable = covered.filter((_, index) => !limit(covered.slice(0, index + 1).flat()));
-    // First spend the allowance on the cheapest of these victims. If that fails, spare only the dearest of them.
-    open.push(
-      sets.filter((set) => set !== covered.at(-1)),
-      sets.filter((set) => affordable.includes(set) || !set.some(counts)),
-    );
-  }
-  return undefined;
 }
 
 /** One large gang may cost less than many lone jobs, or more. So both orders are tried: by cost, and by cost per pod. */

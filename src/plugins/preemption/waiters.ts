@@ -3,12 +3,13 @@ import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { Cluster } from '../../cache/cluster.js';
 import { podIndex } from '../../cache/extensions.js';
-import { hasData, isAlive, isParked, isQueueGated, isUnschedulable, isWaiting, type Pod } from '../../cache/pod.js';
+import { hasData, isAlive, isParked, isQueueGated, isUnschedulable, isWaiting, workloadOf, type Pod } from '../../cache/pod.js';
 import { hasPossibleVictim } from '../../cache/priorities.js';
 import { NOWHERE } from '../../cache/snapshot.js';
 import { misfitOf } from '../../fit/fit.js';
 import { shortage } from '../../fit/node-fit.js';
 import { fitsNoEmptyNode } from '../../fit/slots.js';
+import type { Action } from '../../framework/actions.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
 import { afterTerminations, isClearingFor, whyProtected } from '../../lifecycle/eviction.js';
@@ -17,15 +18,18 @@ import { stampOf, unfitFor } from '../../planner/hints.js';
 import type { Clearance } from '../../planner/make-room.js';
 import { podGroupOf, type PodGroup } from '../../planner/pod-group.js';
 import { signature } from '../../planner/signature.js';
-import { guaranteedNamespaces, isOwed } from '../../queue/guarantees.js';
+import { gpusInSet } from '../../planner/victim-sets.js';
+import { guaranteedNamespaces, isOwed, surplusOf } from '../../queue/guarantees.js';
 import { groupsOutsideQueue, takesSlots } from '../../queue/order.js';
+import { isResting } from '../../queue/overruns.js';
+import { soonestReclaim } from '../../queue/reclaims.js';
 import { inStoredOrder, nodesToStore } from '../../queue/reservations.js';
 import { maxRuntimeOf } from '../../queue/run-times.js';
 import { decider, planInTurn, schedule } from '../../queue/schedule.js';
 import { Searches, type Decision } from '../../queue/searches.js';
 import { isExpedited, termsOf } from '../../queue/terms.js';
 import { Rights, timeLimitedNamespaces, type Grounds } from './grounds.js';
-import { debtOf, mayEvictFor, recordDebt } from './record.js';
+import { debtOf, keepAhead, mayEvictFor, recordDebt } from './record.js';
 import { candidatesFor, choicesFor, type Candidates } from './victims.js';
 
 /** It only spares searches. A remedy plans afresh. */
@@ -44,6 +48,7 @@ export function* findPreemptions(base: View): Work<Finding[]> {
   const hasTerms = guaranteedNamespaces(cluster).size + timeLimitedNamespaces(cluster).size > 0;
   if (cluster.stalled.items.length === 0 || (!hasTerms && !(top && hasPossibleVictim(top, cluster)))) return [];
   const findings: Finding[] = [];
+  const terms = termsStamp(base);
   // Room that is being vacated already needs no eviction.
   for (const decision of decisionsWithVictims(afterPreemptions(base))) {
     yield;
@@ -59,11 +64,19 @@ export function* findPreemptions(base: View): Work<Finding[]> {
       reason: 'preemption',
       pod,
       message: `${keyOf(pod)} waits for ${holder}`,
-      stamp: `${owed} ${yield* stampOf(members, base)}`,
+      stamp: `${owed} ${terms} ${yield* stampOf(members, base)}`,
       remedy: (now) => remedyFor(pod.uid, now),
     });
   }
   return findings;
+}
+
+/** What may be taken from each namespace. That can change with no event on a node that a waiter could use. */
+function termsStamp(view: View): string {
+  const { cluster } = view;
+  const surpluses = [...guaranteedNamespaces(cluster)].map(({ name }) => `${name} ${Math.max(0, surplusOf(name, view))}`);
+  const limits = [...timeLimitedNamespaces(cluster)].map(({ name }) => `${name} ${termsOf(name, cluster).maxRuntimeMs}`);
+  return `${surpluses.join()};${limits.join()}`;
 }
 
 /** The queue's decisions, as far as its entries could have a victim, and then those for other waiters that kube-scheduler cannot help. */
@@ -73,13 +86,28 @@ function* decisionsWithVictims(view: View): Iterable<Decision | undefined> {
   searchesOf.set(cluster, searches);
   const decide = decider(searches, view, { mayGo: ({ deletesAt }) => deletesAt !== undefined });
   const outranksAny = (pod: Pod): boolean => hasPossibleVictim({ ...pod, mayPreempt: true }, cluster);
-  const anyMayOverrun = [...timeLimitedNamespaces(cluster)].some(({ name }) => cluster.slotsHeldBy(name) > 0);
-  const hasGrounds = (pod: Pod): boolean => anyMayOverrun || outranksAny(pod) || isOwed(pod, view);
-  const skip = (pod: Pod): 'line' | undefined =>
-    (pod.takesSlot && fitsNoEmptyNode(pod, view)) || !(hasGrounds(pod) || isExpedited(pod, cluster))
-      ? 'line'
-      : undefined;
-  yield* schedule(view, { evenIfFull: true, skip, decide });
+  // Pods of one line fit alike. But under `max-runtime` the workload of the first may lack a right that the next has.
+  const overrunners = new Set(
+    [...timeLimitedNamespaces(cluster)].flatMap(({ name }) =>
+      [...cluster.slotHolders.get(name)].map(({ pod }) => workloadOf(pod)),
+    ),
+  );
+  const passed = new Set<string>();
+  const kindOf = (pod: Pod): string => `${workloadOf(pod)} ${signature(pod)}`;
+  function* decideByWorkload(group: PodGroup): Work<Decision> {
+    const [decision, { lead }] = [yield* decide(group), group];
+    if (decision.kind === 'start' || !decision.answer.isForLine) return decision;
+    if (!overrunners.has(workloadOf(lead)) && !isResting(lead, view)) return decision;
+    passed.add(kindOf(lead));
+    return { ...decision, answer: { ...decision.answer, isForLine: false } };
+  }
+  const hasGrounds = (pod: Pod): boolean => overrunners.size > 0 || outranksAny(pod) || isOwed(pod, view);
+  const skip = (pod: Pod): 'pod' | 'line' | undefined => {
+    if (passed.size > 0 && passed.has(kindOf(pod))) return 'pod';
+    const isHopeless = pod.takesSlot && fitsNoEmptyNode(pod, view);
+    return isHopeless || !(hasGrounds(pod) || isExpedited(pod, cluster)) ? 'line' : undefined;
+  };
+  yield* schedule(view, { evenIfFull: true, skip, decide: decideByWorkload });
 
   const lowestInSet = [...followedPods(cluster).get('')].reduce(
     (lowest, pod) =>
@@ -144,11 +172,22 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
   // For any other pod kube-scheduler goes first. Berth steps in if that has nominated no node, and a gang or pair may be why.
   const mayStepIn = pod.nominatedNode === undefined && [...candidates.keys()].some(({ length }) => length > 1);
   const choices = isLeftToBerth(group) || mayStepIn ? yield* choicesFor(rights, group, candidates, view) : [];
-  if (choices.length === 0) return { unfit, recheckAt: rights.ripensAt < Infinity ? rights.ripensAt : undefined };
+  if (choices.length === 0) {
+    const recheckAt = rights.ripensAt < Infinity ? rights.ripensAt : undefined;
+    return { unfit, recheckAt, actions: recheckAt === undefined ? [] : yield* keepLentRoom(rights, group, view) };
+  }
   // kube-scheduler must have tried the pod, since it may know of an obstacle that Berth does not.
   if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };
   if (!isUnschedulable(pod) || isClearingFor(pod, base.nodeInfo(pod.nominatedNode ?? NOWHERE), base.now)) return {};
   return { evictions: choices.map((choice) => evictionFor(pod, group, choice, candidates, base)) };
+}
+
+/** A job of one GPU needs no room kept, since it is first in line for any that comes free. */
+function* keepLentRoom({ waiter, isOwed, view: held }: Rights, group: PodGroup, view: View): Work<Action[]> {
+  if (!isOwed || gpusInSet(group.unplaced) <= 1 || view.config.evictor.dryRun) return [];
+  const reclaim = yield* soonestReclaim(group, view, held);
+  if (!reclaim || reclaim.at <= view.now) return [];
+  return keepAhead(waiter, nodesToStore(group, reclaim.assignments), reclaim.at, view.now);
 }
 
 function evictionFor(

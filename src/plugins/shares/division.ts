@@ -19,7 +19,7 @@ const HALVINGS = 60;
  */
 export function divide(demands: readonly Demand[], view: View): number[] {
   const { cluster } = view;
-  const capacity = usableCapacity(cluster, cluster);
+  const capacity = usableCapacity(view);
   const claims = demands.map(({ namespace, gpus, slots }) => {
     const { weight, maxGpus = Infinity, maxSlots = Infinity } = termsOf(namespace, cluster);
     const perSlot = gpus / slots || 1;

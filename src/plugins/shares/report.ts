@@ -2,11 +2,13 @@ import { PREFIX } from '../../api/keys.js';
 import { count } from '../../api/text.js';
 import { keysOf } from '../../cache/extensions.js';
 import { groupBy } from '../../cache/indexes.js';
-import { compareText, isWaiting, type Pod } from '../../cache/pod.js';
+import { compareText, hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
 import { publishedFigures } from '../../cache/published-queue.js';
 import { namespaceProblems } from '../../cache/stray-keys.js';
+import { fitsNoEmptyNode } from '../../fit/slots.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps } from '../../framework/report.js';
+import { gpusInSet } from '../../planner/victim-sets.js';
 import { amountOf, cappedBy, capsOf, takersWith, type Cap } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, promisedInAll, usableCapacity } from '../../queue/guarantees.js';
 import { isFair, termsOf } from '../../queue/terms.js';
@@ -40,7 +42,7 @@ function rowOf(namespace: string, waiters: readonly Pod[], view: View): ShareSta
     held: view.gpusHeldBy(namespace),
     heldSlots: view.slotsHeldBy(namespace),
     waiting: waiters.length,
-    waitingGpus: waiters.reduce((sum, { gpus }) => sum + gpus, 0),
+    waitingGpus: gpusInSet(waiters),
     share: null,
   };
 }
@@ -58,10 +60,11 @@ export function sharesOf(view: View): ShareStatus[] {
     ]);
     const rows = [...names].sort(compareText).map((name) => rowOf(name, waiting.get(name) ?? [], view));
     if (!isFair(view)) return rows;
-    const shares = divide(
-      rows.map((row) => ({ ...row, gpus: row.held + row.waitingGpus, slots: row.heldSlots + row.waiting })),
-      view,
-    );
+    const demands = rows.map(({ namespace, held, heldSlots }) => {
+      const wanted = (waiting.get(namespace) ?? []).filter((pod) => !hasOtherGate(pod) && !fitsNoEmptyNode(pod, view));
+      return { namespace, gpus: held + gpusInSet(wanted), slots: heldSlots + wanted.length };
+    });
+    const shares = divide(demands, view);
     return rows.map((row, index) => ({ ...row, share: shares[index] ?? 0 }));
   });
 }
@@ -109,9 +112,9 @@ function heldUnder({ unit }: Cap, { held, heldSlots }: ShareStatus): number {
 
 /** The warning for guarantees that add up to more than the cluster has, if they do. */
 export function overbooking(view: View): string[] {
-  const [promised, { gpus }] = [promisedInAll(view), usableCapacity(view.cluster, view.cluster)];
+  const [promised, { gpus }] = [promisedInAll(view), usableCapacity(view)];
   const message = `The labels ${PREFIX}gpu-guarantee add up to ${promised} GPUs, and the usable nodes have ${gpus}, so each guarantee shrinks in proportion`;
-  return promised > gpus ? [message] : [];
+  return gpus > 0 && promised > gpus ? [message] : [];
 }
 
 export const sharesReport: PluginReport = {

@@ -1,0 +1,46 @@
+import { formatDuration } from '../../api/duration.js';
+import { PREFIX } from '../../api/keys.js';
+import { timestamp } from '../../api/text.js';
+import type { Pod } from '../../cache/pod.js';
+import { gpuConfig } from '../../config/gpu.js';
+import type { PluginReport, View } from '../../framework/plugin.js';
+import { cause, type Cause } from '../../framework/report.js';
+import { finish } from '../../framework/work.js';
+import { afterTerminations } from '../../lifecycle/eviction.js';
+import { podGroupOf } from '../../planner/pod-group.js';
+import { isOwed } from '../../queue/guarantees.js';
+import { isResting, restsUntil } from '../../queue/overruns.js';
+import { soonestReclaim } from '../../queue/reclaims.js';
+import { whyKeptOff } from './lending.js';
+
+function reclaiming(pod: Pod, present: View): Cause[] {
+  const view = afterTerminations(present);
+  if (!isOwed(pod, view)) return [];
+  const reclaim = finish(soonestReclaim(podGroupOf(pod, view), view));
+  if (reclaim?.leaving.length === 0) return [];
+  const after = `gpu.reclaimAfter (${formatDuration(gpuConfig(view.config).reclaimAfter)})`;
+  const news = !reclaim
+    ? 'but no jobs that Berth may evict would leave room for it'
+    : reclaim.at > view.now
+      ? `so Berth takes lent GPUs back at ${timestamp(reclaim.at)}, when their jobs have run for ${after}`
+      : 'so Berth takes lent GPUs back for it';
+  return [cause('reclaim', `It is within its namespace's guarantee, ${news}`)];
+}
+
+function resting(pod: Pod, view: View): Cause[] {
+  if (!isResting(pod, view)) return [];
+  const until = timestamp(restsUntil(pod, view));
+  const message = `Its workload was evicted for ${PREFIX}max-runtime, so until ${until} it takes no other job's room, except for a guarantee`;
+  return [cause('resting', message)];
+}
+
+export const preemptionReport: PluginReport = {
+  obstacles(pod, view, causes) {
+    if (!pod.ours || !pod.takesSlot) return [...causes];
+    const why = whyKeptOff(pod, view);
+    if (why === undefined) return [...reclaiming(pod, view), ...resting(pod, view), ...causes];
+    const message = `Only GPUs that other namespaces are guaranteed are left for it, and it may not borrow them: ${why}`;
+    const fix = `submit it so that it can be evicted, or have its namespace's ${PREFIX}gpu-guarantee raised`;
+    return [cause('guaranteed', message, fix)];
+  },
+};

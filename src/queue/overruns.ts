@@ -1,0 +1,35 @@
+// `max-runtime`: who may take the room of a job that has run for that long, and from when.
+import { groupBy } from '../cache/indexes.js';
+import { cooldownKeyOf, ledgerName, ledgers } from '../cache/ledger.js';
+import { hasOtherGate, workloadOf, type Pod } from '../cache/pod.js';
+import type { View } from '../framework/plugin.js';
+import { isBeyondGuarantee } from './guarantees.js';
+import { termsOf } from './terms.js';
+
+/**
+ * A workload that has had to leave for `max-runtime` rests for as long again: it evicts only for a guarantee. It would
+ * otherwise take its room straight back, or set off the eviction of every other job that is past the limit.
+ */
+export function restsUntil(pod: Pod, { cluster, config }: View): number {
+  if (!pod.takesSlot || termsOf(pod.namespace, cluster).maxRuntimeMs === undefined) return 0;
+  return ledgers(cluster).get(ledgerName(config))?.cooldowns?.[cooldownKeyOf(pod)] ?? 0;
+}
+
+export function isResting(pod: Pod, view: View): boolean {
+  return view.now < restsUntil(pod, view);
+}
+
+/** When a job that reaches its `max-runtime` at `limit` can be expected to be evicted for it. Infinity if nobody would have it evicted. */
+export function overrunEvictedAt(job: Pod, limit: number, view: View): number {
+  if (limit === Infinity) return limit;
+  const waiters = view.memo('a waiter of each workload', () =>
+    [...groupBy(view.cluster.waitingForSlot.items, workloadOf)]
+      .filter(([, [pod]]) => !hasOtherGate(pod))
+      .map(([workload, [pod]]) => ({ workload, namespace: pod.namespace, from: restsUntil(pod, view) }))
+      .sort((a, b) => a.from - b.from),
+  );
+  if (waiters.length === 0) return limit > view.now ? limit : Infinity;
+  const [own, isBeyond] = [workloadOf(job), isBeyondGuarantee(job, view)];
+  const first = waiters.find(({ workload, namespace }) => workload !== own && (isBeyond || namespace === job.namespace));
+  return Math.max(view.now, limit, first?.from ?? Infinity);
+}

@@ -1,0 +1,366 @@
+// An administrator's keys, one case at a time, and what `status`, `explain`, `check` and the estimates say of them.
+import { describe, expect, test } from '@jest/globals';
+import { stringify } from 'yaml';
+import { timestamp } from '../../src/api/text.js';
+import { budgets, slimBudget } from '../../src/cache/budgets.js';
+import { checkManifests, manifestsOf } from '../../src/check/check.js';
+import { parseFile } from '../../src/check/documents.js';
+import { explainWorkload } from '../../src/report/explain-workload.js';
+import { statusJson, statusOf, statusText } from '../../src/report/status.js';
+import { Lab, MINUTE } from '../support/lab.js';
+import { berth, job } from '../support/manifests.js';
+
+const NO_EVICT = { annotations: berth({ 'no-evict': 'true' }) };
+const lasting = (minutes: number) => ({ minutes, spec: { activeDeadlineSeconds: minutes * 60 } });
+const statusIn = (lab: Lab) => statusOf(lab.playback.view, { gaps: new Map(), namespace: undefined });
+const status = (lab: Lab) => statusJson(statusIn(lab));
+const shares = (lab: Lab) => Object.fromEntries(status(lab).shares.map(({ namespace, share }) => [namespace, share]));
+const fill = (lab: Lab, team: string, count: number, options = {}) =>
+  Array.from({ length: count }, () => lab.submit(team, 1, options));
+const close = (lab: Lab, node: string, minutes: number) =>
+  lab.setNode(node, { 'closes-at': timestamp(lab.now + minutes * MINUTE) });
+
+/** One node, all of it lent to guests that have just started. */
+function lent(guarantee = 4) {
+  const lab = new Lab(1, { owner: { 'gpu-guarantee': `${guarantee}` } });
+  fill(lab, 'guest', 8);
+  return lab.pass();
+}
+
+function check(lab: Lab, namespace: string, ...objects: object[]) {
+  const text = objects.map((object) => stringify(object, { version: '1.1' })).join('---\n');
+  const admit = (pod) => Promise.resolve({ pod });
+  const live = { gaps: new Map(), waiting: [], claimTemplates: [], admit, refusalOf: () => Promise.resolve() };
+  const manifests = manifestsOf([parseFile('a.yaml', text)], namespace);
+  return checkManifests(manifests, lab.playback, lab.now, lab.cluster.nodes.size > 0 ? live : undefined);
+}
+
+describe('packing', () => {
+  test('a job goes where it leaves the fewest GPUs over, so a whole node stays free', () => {
+    const lab = new Lab(3, {});
+    const [six, three] = [lab.submit('a', 6), lab.submit('a', 3)];
+    const [two, five, eight] = [2, 5, 8].map((gpus) => lab.pass().submit('a', gpus));
+    lab.pass();
+    expect([two, five].map((each) => lab.nodeOf(each))).toEqual([six, three].map((each) => lab.nodeOf(each)));
+    expect(eight.started).toBe(lab.now);
+  });
+
+  test('a job does not take the last CPU beside idle GPUs, where it could use up idle CPU', () => {
+    const lab = new Lab(2, {});
+    lab.submit('a', 4, { cpu: 6, on: 'gpu-1' });
+    lab.submit('a', 4, { cpu: 1, on: 'gpu-2' });
+    const hungry = lab.pass().submit('a', 1, { cpu: 2 });
+    expect(lab.pass().nodeOf(hungry)).toBe('gpu-2');
+  });
+});
+
+describe('a guarantee', () => {
+  test('is taken back from whoever is furthest above its own', () => {
+    const lab = new Lab(2, { owner: { 'gpu-guarantee': '4' }, near: { 'gpu-guarantee': '8' } });
+    fill(lab, 'near', 10);
+    fill(lab, 'far', 6);
+    fill(lab.pass(11), 'owner', 4);
+    lab.pass();
+    expect(['owner', 'near', 'far'].map((team) => lab.held(team))).toEqual([4, 10, 2]);
+  });
+
+  test('counts for a small job behind a large one of the same team', () => {
+    const lab = lent(2);
+    const [guest] = lab.jobs.values();
+    lab.submit('guest', 1);
+    lab.pass(1).submit('owner', 2, { on: 'absent' });
+    lab.submit('owner', 8);
+    const small = lab.pass(1).submit('owner', 1, { spec: { priority: -1 } });
+    lab.setTeam('owner', { 'gpu-guarantee': '1' });
+    lab.end(guest);
+    lab.pass();
+    expect([small.started, lab.victims]).toEqual([lab.now, []]);
+  });
+
+  test('that is lowered frees its GPUs for another at once', () => {
+    const lab = new Lab(1, { owner: { 'gpu-guarantee': '2' }, guest: { 'gpu-guarantee': '6' } });
+    fill(lab, 'guest', 6);
+    lab.pass().submit('guest', 2, { name: 'pair' });
+    lab.pass(11).setTeam('owner', { 'gpu-guarantee': '8' });
+    const large = lab.submit('owner', 4);
+    lab.setTeam('guest', { 'gpu-guarantee': '8' });
+    expect(lab.pass().held('guest')).toBe(4);
+    const second = lab.submit('owner', 4);
+    expect([large.started, lab.pass().held('owner')]).toEqual([lab.now, 4]);
+    lab.setTeam('guest', {});
+    lab.pass();
+    expect(second.started).toBe(lab.now);
+  });
+
+  test('tells its owner when the GPUs come back, and a guest why idle ones are kept', () => {
+    const lab = lent();
+    const [guest] = lab.jobs.values();
+    const waiter = lab.pass(4).submit('owner', 4);
+    expect(lab.pass().explain(waiter)).toMatchObject({
+      startsIn: 6,
+      causes: { reclaim: expect.stringMatching(/takes lent GPUs back at 2030-01-01T00:10:01Z.*reclaimAfter \(10m\)/) },
+    });
+    lab.end(guest);
+    const next = lab.submit('guest', 1);
+    expect(lab.pass().explain(next).causes.nodes).toContain("not kept for a namespace's guarantee");
+    expect(lab.pass(7).victims).toHaveLength(3);
+  });
+
+  test('gives an estimate only to the jobs that are within it', () => {
+    const lab = lent(2);
+    const jobs = fill(lab.pass(3), 'owner', 3);
+    expect(jobs.map((each) => lab.pass().explain(each).startsIn)).toEqual([7, 7, undefined]);
+  });
+
+  test('takes no job that straddles another, and says so', () => {
+    const lab = new Lab(1, { owner: { 'gpu-guarantee': '4' }, guest: { 'gpu-guarantee': '4' } });
+    lab.submit('guest', 3);
+    lab.submit('guest', 3);
+    const waiter = lab.pass(11).submit('owner', 4);
+    expect(lab.pass(30).victims).toEqual([]);
+    expect(lab.explain(waiter).causes.reclaim).toContain('no jobs that Berth may evict would leave room');
+  });
+
+  test('is not lent to jobs that cannot be evicted', () => {
+    const lab = lent();
+    for (const each of lab.jobs.values()) lab.end(each);
+    const firm = fill(lab, 'guest', 5, NO_EVICT).at(-1);
+    expect(lab.pass().held('guest')).toBe(4);
+    expect(lab.explain(firm).causes.guaranteed).toContain('it is marked berth.scheduler/no-evict');
+    lab.setTeam('owner', { 'gpu-guarantee': '3' });
+    expect(lab.pass().held('guest')).toBe(5);
+  });
+
+  test.each([
+    [{ maxUnavailable: 0 }, {}, 0],
+    [{ minAvailable: 1 }, { desiredHealthy: 1, expectedPods: 1 }, 0],
+    [{ minAvailable: 1 }, { desiredHealthy: 1, expectedPods: 2 }, 1],
+  ])('with the budget %j and %j, lends %d', (spec, status, held) => {
+    const lab = new Lab(1, { owner: { 'gpu-guarantee': '8' } });
+    const metadata = { namespace: 'guest', name: 'all', uid: 'all' };
+    budgets(lab.cluster).set(slimBudget({ metadata, spec: { selector: {}, ...spec }, status }));
+    lab.submit('guest', 1);
+    expect(lab.pass().held('guest')).toBe(held);
+  });
+
+  test("is not filled by two jobs that are each larger than their own team's", () => {
+    const one = { 'gpu-guarantee': '1' };
+    const lab = new Lab(2, { a: one, b: one, owner: { 'gpu-guarantee': '7' } });
+    for (const team of ['a', 'b', 'owner']) lab.pass(11).submit(team, team === 'owner' ? 7 : 8);
+    expect(['a', 'b', 'owner'].map((team) => lab.pass().held(team))).toEqual([8, 0, 7]);
+  });
+
+  test('shrinks in proportion if the usable nodes have too few GPUs', () => {
+    const lab = new Lab(3, { a: { 'gpu-guarantee': '18' }, b: { 'gpu-guarantee': '6' } });
+    const guarantees = () => status(lab).shares.map(({ guarantee }) => guarantee);
+    close(lab, 'gpu-1', 5);
+    expect([guarantees(), status(lab).notes]).toEqual([[18, 6], []]);
+    lab.pass(5).setNode('gpu-2', {}, { unschedulable: true });
+    expect(guarantees()).toEqual([6, 2]);
+    expect(status(lab).notes).toEqual([expect.stringContaining('add up to 24 GPUs, and the usable nodes have 8')]);
+  });
+});
+
+describe('max-runtime', () => {
+  const limited = (labels = {}) => new Lab(1, { a: { 'max-runtime': '1h', ...labels } });
+
+  test('evicts the oldest job once another waits, and its replacement evicts nobody', () => {
+    const lab = limited();
+    const oldest = lab.submit('a', 4);
+    lab.pass(1).submit('a', 4);
+    expect(lab.pass(120).victims).toEqual([]);
+    expect(status(lab).holders.map(({ expectedEnd }) => expectedEnd)).toEqual([null, null]);
+    lab.submit('b', 4);
+    expect(lab.pass(20).victims).toEqual([oldest.name]);
+    expect(lab.explain(oldest)).toMatchObject({ startsIn: 40, causes: { resting: expect.stringContaining('03:01') } });
+    expect(lab.pass(41).nodeOf(oldest)).toBe('gpu-1');
+  });
+
+  test('counts as the expected end', () => {
+    const lab = limited();
+    lab.submit('a', 8);
+    expect(status(lab.pass(15)).holders).toMatchObject([{ gpus: 8, expectedEnd: '2030-01-01T01:00:00Z' }]);
+    expect(lab.explain(lab.submit('b', 1)).startsIn).toBe(45);
+  });
+
+  test('evicts for a job that waits behind a like one whose workload rests', () => {
+    const lab = limited();
+    const [first, second] = [lab.submit('a', 4), lab.pass(1).submit('a', 4)];
+    lab.pass(70).submit('a', 4);
+    lab.pass(1).submit('a', 4);
+    expect(lab.pass().victims).toEqual([first.name, second.name]);
+  });
+
+  test("spares a job within its team's guarantee from other teams, and promises them no start", () => {
+    const lab = limited({ 'gpu-guarantee': '8' });
+    const own = lab.submit('a', 8);
+    const guest = lab.pass(30).submit('b', 1);
+    expect([lab.explain(guest).startsIn, lab.pass(120).victims]).toEqual([undefined, []]);
+    lab.submit('a', 1);
+    expect(lab.pass().victims).toEqual([own.name]);
+  });
+
+  test('does not keep a resting workload from its guarantee', () => {
+    const lab = limited();
+    const own = lab.submit('a', 8);
+    lab.pass(61).submit('b', 8);
+    lab.pass().setTeam('a', { 'max-runtime': '1h', 'gpu-guarantee': '8' });
+    expect(lab.pass(11).nodeOf(own)).toBe('gpu-1');
+  });
+
+  test('spares a job that has opted out', () => {
+    const lab = limited();
+    lab.submit('a', 8, NO_EVICT);
+    lab.pass().submit('b', 1);
+    expect(lab.pass(200).victims).toEqual([]);
+  });
+});
+
+test('closes-at lets only the jobs that end in time onto a node, until it is taken off', () => {
+  const lab = new Lab(1, {});
+  close(lab, 'gpu-1', 60);
+  const jobs = [lasting(59), lasting(60), {}].map((options) => lab.submit('a', 1, options));
+  expect(jobs.map((each) => lab.pass().nodeOf(each))).toEqual(['gpu-1', undefined, undefined]);
+  expect(lab.explain(jobs[1])).toMatchObject({ startsIn: undefined, causes: { closing: expect.stringMatching('gpu-1') } });
+  expect(status(lab).closingNodes).toEqual([{ name: 'gpu-1', closesAt: '2030-01-01T01:00:00Z', overrunning: [] }]);
+  expect(status(lab.pass(61)).gpuNodes).toMatchObject([{ freeSlots: 0, holders: [] }]);
+  lab.setNode('gpu-1');
+  expect(lab.pass().held('a')).toBe(2);
+});
+
+test.each(['job/late', 'jobs/late', 'job.batch/late', 'pod/other, Job/late', 'pod/late-1-0'])(
+  'expedite: %s goes before priorities and guarantees, and preempts nobody',
+  (expedite) => {
+    const lab = new Lab(1, { owner: { 'gpu-guarantee': '8' } }, { reclaimAfter: '1h', preemption: false });
+    lab.submit('a', 8, { minutes: 5, spec: { priority: 9 } });
+    lab.pass().submit('a', 8, { spec: { priority: 9 } });
+    const late = lab.pass(1).submit('a', 1, { name: 'late' });
+    fill(lab, 'owner', 8);
+    lab.setTeam('a', {}, { expedite });
+    expect(lab.pass().explain(late).position).toBe(1);
+    expect([lab.pass(4).nodeOf(late), lab.victims]).toEqual(['gpu-1', []]);
+  },
+);
+
+describe('a share', () => {
+  const fair = (teams) => new Lab(4, teams, { order: 'fair' });
+
+  test('counts GPUs, not jobs', () => {
+    const lab = fair({});
+    for (let n = 0; n < 32; n++) for (const gpus of [4, 1]) lab.submit(`by-${gpus}`, gpus);
+    expect(status(lab.pass()).shares).toMatchObject([
+      { held: 16, heldSlots: 16, share: 16 },
+      { held: 16, heldSlots: 4, share: 16 },
+    ]);
+  });
+
+  test('gives others what a team may not hold, cannot use or does not want', () => {
+    const lab = fair({ capped: { 'gpu-max': '2' }, heavy: { 'gpu-weight': '2' } });
+    for (const team of ['capped', 'heavy', 'light']) fill(lab, team, 32);
+    fill(lab, 'modest', 3);
+    const huge = lab.submit('hopeless', 1, { cpu: 99 });
+    expect(shares(lab.pass())).toEqual({ capped: 2, heavy: 18, light: 9, modest: 3, hopeless: 0 });
+    expect(['capped', 'heavy', 'light'].map((team) => lab.held(team))).toEqual([2, 18, 9]);
+    lab.end(huge);
+    lab.setNode('gpu-1', {}, { unschedulable: true });
+    expect(shares(lab)).toEqual({ capped: 2, heavy: 12.7, light: 6.3, modest: 3 });
+  });
+});
+
+test('status has one row for each workload, and no empty section', () => {
+  const lab = new Lab(2, {});
+  for (const name of ['first', 'second']) lab.submit('a', 16, { name, ...lasting(90) });
+  const text = statusText(statusIn(lab.pass(30)));
+  expect(text.match(/^\S.*:$/gm)).toEqual(['GPU nodes:', 'GPU jobs:', 'GPU queue:', 'Reservations:', 'Shares:', 'Gangs:']);
+  expect(text).toMatch(/^a +job\/first +2 +16 +30m +in 1h +gpu-\d, gpu-\d\n\n/m);
+  expect(text).toMatch(/^1 +a +job\/second +2 +16 +0 +30m +in 1h .*\n\n/m);
+});
+
+test.each([
+  [{ 'gpu-max': '-1' }, {}, 'gpu-max of namespace a is "-1"; set it to a whole number'],
+  [{ 'gpu-guarantee': '1.5' }, {}, 'gpu-guarantee of namespace a is "1.5"; set it to a whole number'],
+  [{ 'max-runtime': '8' }, {}, 'max-runtime of namespace a is "8"; set it to a duration such as 8h'],
+  [{ 'max-runtime': '0s' }, {}, 'max-runtime of namespace a is "0s"'],
+  [{}, { expedite: 'train' }, 'has "train"; write each workload as kind/name'],
+  [{}, { 'gpu-max': '1' }, 'gpu-max'],
+])('the bad key %j %j is named and ignored', async (labels, annotations, words) => {
+  const lab = new Lab(1, {});
+  lab.setTeam('a', labels, annotations);
+  lab.submit('a', 8);
+  expect(status(lab.pass()).notes).toEqual([expect.stringContaining(words)]);
+  expect(lab.held('a')).toBe(8);
+  const metadata = { name: 'b', labels: berth(labels), annotations: berth(annotations) };
+  const { findings } = await check(new Lab(0, {}), 'b', { apiVersion: 'v1', kind: 'Namespace', metadata });
+  expect(findings).toMatchObject([{ severity: 'error', code: 'bad-key' }]);
+});
+
+test.each(['tomorrow', '2030-01-01', '2030-01-01T08:00:00', '2030-02-30T08:00:00Z'])(
+  'closes-at: %s is named and ignored',
+  (text) => {
+    const lab = new Lab(1, {});
+    lab.setNode('gpu-1', { 'closes-at': text });
+    lab.submit('a', 1);
+    expect(status(lab.pass()).notes).toEqual([expect.stringContaining(`closes-at is "${text}"; set it to a time`)]);
+    expect(lab.held('a')).toBe(1);
+  },
+);
+
+describe('check', () => {
+  const outcomeOf = async (lab: Lab, team: string, options) =>
+    (await check(lab, team, job('new', options))).outcomes.map((row) => ({
+      ...row,
+      codes: row.causes.map(({ code }) => code),
+    }))[0];
+
+  test('names the jobs that a guarantee would take back, or says when it would', async () => {
+    const now = await outcomeOf(lent().pass(11), 'owner', { gpus: 3 });
+    expect([now.outcome, now.victims.length]).toEqual(['preempts', 3]);
+    expect(await outcomeOf(lent().pass(2), 'owner', { gpus: 3 })).toMatchObject({
+      outcome: 'waits',
+      estimatedStart: '2030-01-01T00:10:01Z',
+      codes: expect.arrayContaining(['reclaim']),
+    });
+    expect(await outcomeOf(lent().pass(11), 'owner', { gpus: 5 })).toMatchObject({ outcome: 'waits' });
+  });
+
+  test('says that a job may not borrow', async () => {
+    const lab = new Lab(1, { owner: { 'gpu-guarantee': '6' } });
+    expect(await outcomeOf(lab, 'guest', { gpus: 3, ...NO_EVICT })).toMatchObject({
+      outcome: 'never',
+      codes: expect.arrayContaining(['guaranteed']),
+    });
+  });
+
+  test.each([
+    [{ gpus: 1, ...lasting(30) }, 'runs', []],
+    [{ gpus: 1 }, 'waits', ['closing']],
+    [{ gpus: 9 }, 'never', ['too-large']],
+  ])('on a closing node, says of %j: %s', async (options, outcome, codes) => {
+    const lab = new Lab(1, {});
+    close(lab, 'gpu-1', 60);
+    expect(await outcomeOf(lab, 'a', options)).toMatchObject({ outcome, codes: expect.arrayContaining(codes) });
+  });
+
+  test('takes a guarantee offline, and only warns of one that the cluster cannot honour', async () => {
+    const team = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'a', labels: berth({ 'gpu-guarantee': '9' }) } };
+    expect((await check(new Lab(0, {}), 'a', team)).findings).toEqual([]);
+    expect(await check(new Lab(1, {}), 'a', team)).toMatchObject({ ok: true, findings: [{ severity: 'warning' }] });
+  });
+});
+
+test.each([
+  ['Job', {}, 'sweep-x7k2p'],
+  ['Job', { completionMode: 'Indexed' }, 'sweep-2-x7k2p'],
+  ['StatefulSet', {}, 'sweep-0'],
+])('explain tells the owner of a %s %j why a pod that is gone had to stop', (kind, spec, victim) => {
+  const events = ['sweep-x7k2p', 'sweep-2-x7k2p', 'sweep-0', 'other-x7k2p'].map((name) => ({
+    reason: 'Evicted',
+    message: 'Evicted by Berth: its time was up',
+    involvedObject: { name, uid: name },
+  }));
+  const workload = { kind, metadata: { name: 'sweep', namespace: 'a' }, spec };
+  const dossier = { workload, children: [], members: [], events, admitted: (raw) => raw };
+  expect(explainWorkload(dossier, new Lab(1, {}).playback.view, new Map()).causes).toMatchObject([
+    { code: 'evicted', message: `Earlier, ${victim} had to stop. Evicted by Berth: its time was up` },
+  ]);
+});
