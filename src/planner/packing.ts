@@ -38,7 +38,7 @@ export interface Run {
 }
 
 /** The nodes that fit one member, best first. */
-export interface Pool {
+export interface Candidates {
   take(): Work<NodeInfo | undefined>;
   /** Returns a node that was taken and has changed since. */
   put(info: NodeInfo): void;
@@ -77,7 +77,7 @@ export class Packer {
   }
 
   /** The nodes that fit the member, best first. `followers` will have to go near it, so their preferences count too. */
-  pool(member: Member, nodes: Iterable<NodeRef>, followers: readonly Pod[] = [], atLeast = 1): Pool {
+  pool(member: Member, nodes: Iterable<NodeRef>, followers: readonly Pod[] = [], atLeast = 1): Candidates {
     const { shortlist } = this.options;
     const { pod, filters } = member;
     const compareAllNodes =
@@ -92,8 +92,11 @@ export class Packer {
       ({ needs }) => shortlist !== undefined && needs.preferredNodes.length > 0,
     );
     const rankSteps = choosers.reduce((sum, { needs }) => sum + weightOf(needs) - 1, 0);
-    // Where all of an offer is ranked anyway, and that is cheap, only the best need be filtered.
-    const ranksFirst = batchSize === Infinity && pod === this.options.offered?.pod && choosers.length === 0;
+    // Where all nodes are ranked anyway, and that is cheap, only the best need be filtered.
+    const ranksFirst =
+      batchSize === Infinity &&
+      choosers.length === 0 &&
+      (pod === this.options.offered?.pod || (pod.takesSlot && atLeast === 1));
     const source = ranksFirst ? this.bestFirst(nodes, order) : nodes[Symbol.iterator]();
     const ranked = new NodePool(order);
     const refill = (): Work<NodeInfo | undefined> =>
@@ -150,7 +153,7 @@ export class Packer {
 
   /** One pool serves the whole run, so a node that is full is looked at once, and not once for each member. */
   private *placeRun({ members, nodes }: Run): Work<boolean> {
-    let pool: Pool | undefined;
+    let pool: Candidates | undefined;
     for (const [index, member] of members.entries()) {
       if (this.draft.nodeOf(member.pod) !== undefined) continue;
       let info = pool && (yield* this.next(member, pool));
@@ -164,7 +167,7 @@ export class Packer {
     return true;
   }
 
-  private *next(member: Member, pool: Pool): Work<NodeInfo | undefined> {
+  private *next(member: Member, pool: Candidates): Work<NodeInfo | undefined> {
     for (let taken = yield* pool.take(); taken && !this.spent; taken = yield* pool.take()) {
       if (this.fits(member, taken)) return taken;
       if (this.isPauseDue()) yield;

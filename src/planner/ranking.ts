@@ -31,7 +31,12 @@ export function rankOf(pod: Pod, followers: readonly Pod[], view: View): Rank {
   return (info) => {
     const { node, load } = info;
     const preference = pods.length > 0 ? preferenceFor(pods, info) : 0;
-    return preference * 1000 - Number(node.taints.some(shuns)) * 500 + (score?.(node) ?? 0) * 10 + direction * load;
+    return (
+      preference * 1000 -
+      Number(node.taints.length > 0 && node.taints.some(shuns)) * 500 +
+      (score?.(node) ?? 0) * 10 +
+      direction * load
+    );
   };
 }
 

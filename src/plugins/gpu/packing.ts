@@ -53,9 +53,9 @@ export function packingScore({ gpus, needs: { requests } }: Pod, view: View): (n
     Math.max(0, sums.cpu > 0 ? idle - cpu * gpusPerCpu : 0, sums.memory > 0 ? idle - memory * gpusPerByte : 0);
   return (node) => {
     const info = view.nodeInfo(node.name);
-    if (!info) return 0;
+    if (!info || capacityOf(node) - info.gpus < gpus) return 0;
     const [idle, cpu, memory] = [capacityOf(node) - info.gpus, info.free('cpu'), info.free('memory')];
-    const left = Math.max(0, idle - gpus);
+    const left = idle - gpus;
     const isLastSlot = info.slots.size + 1 >= node.slots;
     const after = isLastSlot ? left : stranded(left, cpu - (requests.cpu ?? 0), memory - (requests.memory ?? 0));
     const before = node.slots > 1 ? stranded(idle, cpu, memory) : 0;
