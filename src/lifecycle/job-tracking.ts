@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { DISRUPTION } from '../api/conditions.js';
 import type { Manifest, RawPod, RawWorkload } from '../api/manifest.js';
 import { RecordFormat } from '../api/records.js';
+import { podData } from '../cache/extensions.js';
 import { groupBy } from '../cache/indexes.js';
 import { identify } from '../cache/objects.js';
 import { isAlive, type Pod } from '../cache/pod.js';
@@ -16,6 +17,11 @@ const TERMINATED = 143;
 
 /** On a pod whose finalizer Berth took off, written in the same patch. It lets any Berth put the finalizer back. */
 export const untrackedRecord = new RecordFormat('untracked', z.object({ at: z.number() }));
+
+/** A victim can be another scheduler's pod, whose records `keys.record` would not read. */
+export const untrackedOf = podData('untracked', ({ raw: { metadata } }) =>
+  untrackedRecord.annotation in (metadata.annotations ?? {}) ? untrackedRecord.read(metadata.annotations) : undefined,
+);
 
 /** Whether the Job's own `podFailurePolicy` says that an eviction counts, or fails the Job. */
 export function countsEvictions(job: RawWorkload): boolean {

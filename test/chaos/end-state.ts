@@ -9,7 +9,7 @@ import { holds, roleOf, type History } from './history.js';
 import type { Replica } from './replica.js';
 
 interface Workload extends Manifest {
-  readonly spec: { readonly replicas?: number };
+  readonly spec: { readonly replicas?: number; readonly suspend?: boolean };
   readonly status: {
     readonly conditions?: readonly RawCondition[];
     readonly replicas?: number;
@@ -29,9 +29,10 @@ export async function leftovers(cluster: Cluster, history: History, replicas: re
   const found = [...podLeftovers(history)];
   // Asking the API server only once the pods look right keeps this poll from slowing the run.
   if (found.length > 0) return found;
-  for (const { metadata, status } of await cluster.api.list<Workload>(pathOf({ kind: 'Job' }))) {
+  for (const { metadata, spec, status } of await cluster.api.list<Workload>(pathOf({ kind: 'Job' }))) {
     if (metadata.labels?.hopeless) continue;
     const finished = status.conditions?.some(({ type }) => type === 'Complete' || type === 'Failed');
+    if (spec.suspend) found.push(`Job ${metadata.name} is still suspended`);
     if (!finished) found.push(`Job ${metadata.name} has not finished`);
   }
   for (const { metadata, spec, status } of await cluster.list<Workload>('Deployment')) {

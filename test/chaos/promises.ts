@@ -52,7 +52,7 @@ export const PROMISES: Readonly<Record<string, Check>> = {
     if (pod.spec.activeDeadlineSeconds && !holds(pod, PARTNER_FAILED)) yield 'it was given a deadline and no reason';
     const deleted = pod.metadata.deletionTimestamp && !before?.metadata.deletionTimestamp;
     // Rollouts delete replicas, and their tasks go with them.
-    const rolledOut = annotationOf(pod, 'run-once') ?? labelOf(pod, 'task');
+    const rolledOut = annotationOf(pod, 'run-once') ?? labelOf(pod, 'task') ?? pod.metadata.labels?.app === 'model';
     if (!deleted || !pod.spec.nodeName || hasEnded(pod) || isEvicted(pod) || rolledOut) return;
     // A Job that has lost a pod deletes its others.
     const isLost = (other: LivePod): boolean => isEvicted(other) || history.removed.has(other.metadata.uid);

@@ -26,11 +26,11 @@ export const QUEUE_PROMISES: Readonly<Record<string, Check>> = {
   },
 
   *'a gang starts whole'(change, history) {
-    const size = Number(annotationOf(change.pod, 'gang-size'));
+    const size = Number(change.pod.metadata.labels?.size ?? annotationOf(change.pod, 'gang-size'));
     if (!size || !isBinding(change) || !change.exact) return;
     const members = history.siblingsOf(change.pod);
     if (members.length < size) yield `it was bound while its gang had ${members.length} of ${size} pods`;
-    const isFirst = members.filter(({ spec }) => spec.nodeName).length === 1;
+    const isFirst = isGpuJob(change.pod) && members.filter(({ spec }) => spec.nodeName).length === 1;
     if (isFirst && performance.now() > (history.roomUntil.get(size) ?? -Infinity) + HINDSIGHT_MS)
       yield `it was bound while there was no room for ${size}`;
   },

@@ -1,8 +1,16 @@
 // The work of a shared GPU cluster: a sweep, gangs, a capped team, DRA, a fragmented pool, and what can never start.
 import type { KubeObject } from '../../src/sandbox/client.js';
 import type { NodeOptions } from '../../src/sandbox/nodes.js';
-import { claiming, claimTemplate, deviceClass, gangJob, HAS_DRA, resourceSlice } from '../support/gangs.js';
-import { berth, deployment, job, nodes, pod } from '../support/manifests.js';
+import {
+  claiming,
+  claimTemplate,
+  deviceClass,
+  gangJob,
+  HAS_DRA,
+  resourceQuota,
+  resourceSlice,
+} from '../support/gangs.js';
+import { berth, deployment, job, nodes, pod, priorityClass, type PodOptions } from '../support/manifests.js';
 import type { Random } from './random.js';
 
 /** A retry would wait ten seconds, and would hide the first outcome. */
@@ -42,8 +50,35 @@ export function sharedBacklog(): KubeObject[] {
 export const LARGE_JOB = job('large', { cpu: 4, seconds: 0.5, spec: POOL }, NO_RETRY);
 
 export function gang(name: string, random: Random, size = random.pick([2, 3])): KubeObject {
-  return gangJob(name, size, { seconds: 0.5, stopAfter: 1 }, NO_RETRY);
+  const options = { seconds: 0.5, stopAfter: 1 };
+  return gangJob(name, size, random.chance(0.5) ? options : { ...options, ...auto(size) }, NO_RETRY);
 }
+
+/** The label tells the observer the size. */
+function auto(size: number): PodOptions {
+  return { annotations: berth({ 'gang-size': 'auto' }), labels: { size: `${size}` } };
+}
+
+/** Its last wave has one pod. */
+export const WAVES = gangJob('waves', 2, { seconds: 0.3, ...auto(2) }, { ...NO_RETRY, completions: 3 });
+
+/** Two gangs under a quota that holds one. They need no GPU, so that a turn is over before the Job controller's pauses grow long. */
+export function rationedGangs(): KubeObject[] {
+  const scopeSelector = { matchExpressions: [{ scopeName: 'PriorityClass', operator: 'In', values: ['rationed'] }] };
+  const options = { gpus: undefined, seconds: 0.3, spec: { priorityClassName: 'rationed' } };
+  return [
+    priorityClass('rationed', 0),
+    resourceQuota('rationed', 0, { hard: { pods: '4' }, scopeSelector }),
+    ...['a', 'b'].map((name) => gangJob(`rationed-${name}`, 4, options, NO_RETRY)),
+  ];
+}
+
+/** A gang of servers, which is rolled out during the faults. */
+export const MODEL = deployment(
+  'model',
+  { image: 'example.com/model:1', annotations: berth({ 'gang-size': '2' }) },
+  { replicas: 2 },
+);
 
 export function draJob(name: string): KubeObject {
   return job(name, { seconds: 0.5, ...claiming({ resourceClaimTemplateName: 'one-gpu' }) }, NO_RETRY);

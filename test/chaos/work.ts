@@ -14,7 +14,18 @@ import {
   type PodOptions,
 } from '../support/manifests.js';
 import type { Random } from './random.js';
-import { draJob, gang, LARGE_JOB, NO_RETRY, SHARED_NODES, sharedBacklog, teamJob } from './shared-work.js';
+import {
+  draJob,
+  gang,
+  LARGE_JOB,
+  MODEL,
+  NO_RETRY,
+  rationedGangs,
+  SHARED_NODES,
+  sharedBacklog,
+  teamJob,
+  WAVES,
+} from './shared-work.js';
 
 /** Each advertises more GPUs than it has slots, so that only Berth can keep jobs apart. */
 export const NODES: readonly NodeOptions[] = [
@@ -47,6 +58,9 @@ export function planWork(random: Random, seconds: number, team: string): Step[] 
       pod(BLOCKED_CLIENT, { seconds: 0.2, annotations: berth({ 'server-template': 'late' }) }),
       job('held', { cpu: 1, seconds: 0.2, annotations: berth({ 'server-template': 'slow' }) }, NO_RETRY),
       ...sharedBacklog(),
+      ...rationedGangs(),
+      MODEL,
+      WAVES,
     ]),
     ...spread(0.85, [
       ...some(0.6, (index) => [gpuJob(`gpu-${index}`, random)]),
@@ -59,7 +73,7 @@ export function planWork(random: Random, seconds: number, team: string): Step[] 
     ...spread(0.2, [...some(0.15, (index) => group(`group-${index}`, random)), ...services]),
     ...spread(0, affinityCouple()),
     { atMs: random.between(0.3, 0.6) * seconds * 1000, create: LARGE_JOB },
-    ...services.map(({ metadata: { name = '' } }) => ({
+    ...[...services, MODEL].map(({ metadata: { name = '' } }) => ({
       atMs: random.between(0.4, 0.7) * seconds * 1000,
       rollOut: name,
       image: `example.com/${name}:2`,

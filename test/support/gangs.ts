@@ -17,6 +17,11 @@ export function gangJob(name: string, size: number, options: PodOptions = {}, sp
   return job(name, { gpus: 1, ...options, annotations }, { ...counts, ...spec });
 }
 
+export function resourceQuota(name: string, gpus: number, spec: object = {}): KubeObject {
+  const hard = { 'requests.nvidia.com/gpu': `${gpus}` };
+  return { apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name }, spec: { hard, ...spec } };
+}
+
 /** The DRA API is served from 1.34. The tests that need it do not exist for older versions. */
 export const HAS_DRA = MINOR >= 34;
 

@@ -122,13 +122,14 @@ describe('room under a cap', () => {
     expect(world.filter('urgent-1')).toEqual([expect.any(String)]);
   });
 
-  test('is kept for the rest of a partly bound gang, for five minutes', () => {
+  test('is kept for the rest of a partly bound gang', () => {
     const world = new Shared(2).addNodes(pool('g', 4));
     world.gang('half', 2, { age: 20 }, ['g-1']);
     world.put('half-1', { status: world.boundAgo(5) });
     world.put('rival', { ...GPU, spec: { priority: 5 } });
     expect(world.filter('rival')).toContain('waiting for');
-    world.now += 300_000;
+    world.remove('half-1');
+    world.remove('half-2');
     expect(world.filter('rival')).toEqual([expect.any(String)]);
   });
 
@@ -158,17 +159,6 @@ describe('a gang', () => {
     expect(world.filter('new')).toEqual([expect.any(String)]);
     world.put('new', { metadata: ofJob('next-launcher') });
     expect(world.filter('new')).toContain('to have the 3 pods');
-  });
-
-  test('keeps its turn for a moment while its Job makes its pods, where slots are scarce', () => {
-    const world = new Shared().addNodes(pool('g', 3));
-    world.put('large-1', { ...member('large', 3), metadata: ofJob('large') });
-    world.put('small', GPU);
-    expect(world.filter('small')).toBe('waiting for a free GPU slot');
-    world.now += 3000;
-    expect(world.filter('small')).toHaveLength(1);
-    world.now -= 3000;
-    expect(world.addNodes(pool('g', 4)).filter('small')).toHaveLength(1);
   });
 
   test('that no one zone could hold says so, until one can', () => {

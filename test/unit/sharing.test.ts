@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { slimNamespace } from '../../src/cache/objects.js';
 import { keepersOf } from '../../src/plugins/backfill/kept.js';
 import { termsOf } from '../../src/queue/terms.js';
-import { findingsOf, terminating, UNSCHEDULABLE } from '../support/findings.js';
+import { findingsOf, UNSCHEDULABLE } from '../support/findings.js';
 import { member } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';
 import { QueueSimulation } from '../support/queue-simulation.js';
@@ -132,42 +132,6 @@ test.each([
   const world = new World().addNodes(nodes('gpu', 2, { gpus: 1 }));
   world.addPod('pod', state);
   expect(world.filter('pod')).toContain(fix);
-});
-
-test('a slot that a gang frees waits a moment for the next gang, and then goes to whoever fits', () => {
-  const world = new World().addNodes(nodes('gpu', 2, { gpus: 1 }));
-  for (const n of range(2)) {
-    world.addPod(`old-${n}`, { ...member('old', 2), node: `gpu-${n + 1}`, age: 60 });
-    world.addPod(`next-${n}`, { ...member('next', 2), age: 30 });
-  }
-  world.addPod('small', { gpus: 1 });
-  expect(world.filter('small')).toBe('waiting for a free GPU slot');
-  world.addPod('old-0', { ...member('old', 2), node: 'gpu-1', age: 60, status: { phase: 'Succeeded' } });
-  expect(world.filter('small')).toBe('waiting for a free GPU slot');
-  world.now += 2000;
-  expect(world.filter('small')).toEqual(['gpu-1']);
-});
-
-test('the slots of a gang that has wholly ended are kept only for half a second', () => {
-  const world = new World().addNodes(nodes('gpu', 3, { gpus: 1 }));
-  const old = (n, state = {}) =>
-    world.addPod(`old-${n}`, { ...member('old', 2), node: `gpu-${n + 1}`, age: 60, ...state });
-  for (const n of range(2)) old(n);
-  world.addPod('long', { gpus: 1, node: 'gpu-3' });
-  for (const n of range(3)) world.addPod(`next-${n}`, { ...member('next', 3), age: 30 });
-  world.addPod('small', { gpus: 1 });
-  const isKept = (afterMs) => {
-    world.now += afterMs;
-    return world.filter('small') === 'waiting for a free GPU slot';
-  };
-  expect(isKept(0)).toBe(true);
-  old(0, { status: { phase: 'Succeeded' } });
-  old(1, { metadata: terminating(world) });
-  expect([isKept(0), isKept(600)]).toEqual([true, true]);
-  old(1, { status: { phase: 'Succeeded' } });
-  expect([isKept(0), world.filter('small')]).toEqual([false, ['gpu-1']]);
-  world.now += 500;
-  expect(world.filter('small', ['gpu-2'])).toEqual(['gpu-2']);
 });
 
 describe('a gang that preempts', () => {

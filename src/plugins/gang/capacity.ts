@@ -1,14 +1,14 @@
 // Whether a gang could start on these nodes if they were empty, by arithmetic alone.
-import { PREFIX } from '../../api/keys.js';
 import type { Cluster } from '../../cache/cluster.js';
-import { untilNodesChange } from '../../cache/extensions.js';
+import { podIndex, untilNodesChange } from '../../cache/extensions.js';
+import { idOf } from '../../cache/indexes.js';
 import { weightOf, type Needs } from '../../cache/needs.js';
 import type { Node } from '../../cache/node.js';
-import { takesOwnSlot, type Pod } from '../../cache/pod.js';
+import { isAlive, takesOwnSlot, type Pod } from '../../cache/pod.js';
 import { matchesNode, toleratesNode } from '../../fit/node-fit.js';
 import type { Topology, View } from '../../framework/plugin.js';
 import type { Gang } from './gang.js';
-import { NAME } from './resume.js';
+import { membershipOf, NAME } from './keys.js';
 
 /** Each shape of pod costs a look at every node, so only the first few are counted, and none with large selectors. */
 const MOST_SHAPES = 4;
@@ -74,7 +74,7 @@ function isTooLarge(gang: Gang, view: View): boolean {
   const [first] = gang.starters;
   if (!first) return false;
   // A Job makes its pods a few at a time, all alike. Its first are told the truth without waiting for the last.
-  const isOneJob = first.controller?.kind === 'Job' && !first.labels[`${PREFIX}gang`];
+  const isOneJob = first.controller?.kind === 'Job' && !membershipOf(first)?.byName && !membershipOf(first)?.workload;
   const all = isOneJob ? [...gang.starters, ...Array<Pod>(gang.missing).fill(first)] : gang.starters;
   if (all.filter(takesOwnSlot).length > allSlots(cluster, cluster)) return true;
   if (outnumber(all, (needs) => wholeCapacity(needs, cluster))) return true;
@@ -82,4 +82,24 @@ function isTooLarge(gang: Gang, view: View): boolean {
   if (!confined) return false;
   const pods = confined.pods.filter((pod) => gang.isStarter(pod));
   return outnumber(pods, (needs) => capacities(needs, cluster, (node) => confined.topology.domainOf(node)));
+}
+
+const endlessHolders = podIndex((pod) =>
+  pod.endless && takesOwnSlot(pod) && pod.nodeName !== undefined && isAlive(pod) ? '' : undefined,
+);
+
+/** Whether the gang needs slots that pods hold which never end by themselves, such as notebooks and servers. */
+export function waitsForEndlessPods({ starters, bound }: Gang, view: View): boolean {
+  const { cluster } = view;
+  const endless = endlessHolders(cluster).get('');
+  const last = starters.at(-1);
+  if (endless.size === 0 || bound.length > 0 || !last?.takesSlot || weightOf(last.needs) > 1) return false;
+  const { needs } = last;
+  const spare = (wholeCapacity(needs, cluster)[0]?.withSlot ?? 0) - starters.length;
+  if (endless.size <= spare || !starters.every((pod) => pod.needs === needs && takesOwnSlot(pod))) return false;
+  const isInTheWay = ({ nodeName = '' }: Pod): boolean => {
+    const node = cluster.nodes.get(nodeName);
+    return !!node && podsThatFit(needs, node) > 0;
+  };
+  return view.memo(`endless ${idOf(needs)}`, () => [...endless].filter(isInTheWay).length) > spare;
 }

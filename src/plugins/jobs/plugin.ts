@@ -1,15 +1,9 @@
-import { podData } from '../../cache/extensions.js';
 import { act, NOTHING } from '../../framework/actions.js';
 import type { Plugin, Reconciler } from '../../framework/plugin.js';
-import { isOfJob, trackAgain, untrackedRecord } from '../../lifecycle/job-tracking.js';
+import { isOfJob, trackAgain, untrackedOf } from '../../lifecycle/job-tracking.js';
 
 /** A victim that is not being deleted after this long has been spared. It is twice the timeout of a request. */
 const SPARED_AFTER_MS = 30_000;
-
-/** A victim can be another scheduler's pod, whose records `keys.record` would not read. */
-const untrackedOf = podData('untracked', ({ raw: { metadata } }) =>
-  untrackedRecord.annotation in (metadata.annotations ?? {}) ? untrackedRecord.read(metadata.annotations) : undefined,
-);
 
 const sparedVictims: Reconciler = {
   name: 'spared-victims',

@@ -1,0 +1,24 @@
+// A gang waits at the place of its workload, however late its pods were made. So a preemption or a retry costs no place.
+import { byQueueOrder, type Pod } from '../../cache/pod.js';
+import type { View } from '../../framework/plugin.js';
+import { gangsOf } from './gangs.js';
+
+/** Moves each gang's starters up to its founder's place. */
+export function* inheritQueuePosition(pods: Iterable<Pod>, { cluster }: View): Iterable<Pod> {
+  const moving = gangsOf(cluster)
+    .list('movedUp')
+    .flatMap(({ founder, starters }) => (founder ? { founder, starters } : []))
+    .sort((a, b) => byQueueOrder(b.founder, a.founder));
+  if (moving.length === 0) {
+    yield* pods;
+    return;
+  }
+  const moved = new Set<string>();
+  for (const pod of pods) {
+    for (let next = moving.at(-1); next && byQueueOrder(next.founder, pod) < 0; next = moving.at(-1)) {
+      moving.pop();
+      for (const starter of next.starters) if (moved.size < moved.add(starter.uid).size) yield starter;
+    }
+    if (moved.size < moved.add(pod.uid).size) yield pod;
+  }
+}
