@@ -1,5 +1,7 @@
 // The times by which the queue keeps room, each with its reason. `gpu.reserveAfter` is in the config.
 
+/** How far a pod's end can be from that foreseen by another's run time. A pod's status cuts each time to the second. */
+export const RUN_TIME_ERROR = { ms: 2000, share: 0.1 };
 /** The room of a preemptor is kept this long after the grace period of its victims, for a slow kubelet or a restart. */
 export const PREEMPTOR_MS = 60_000;
 /** Before an entry is looked at again for which no end of a pod would make room. */

@@ -226,6 +226,21 @@ describe('the slots of a gang that is ending', () => {
     expect(world.change('old-1', { metadata: terminating(world) }).filter('small')).toBe('waiting for a free GPU slot');
   });
 
+  test('are kept when another gang of its shape has run as long, until that is overdue', () => {
+    const world = withJob(new Api(4), gangJob('done', 2));
+    withJob(world, gangJob('peer', 2)).run('done-0', 'done-1', 'peer-0', 'peer-1');
+    withJob(world, gangJob('next', 4)).put(pod('small', GPU));
+    const startTime = timestamp(world.now - 100_000);
+    const containerStatuses = [{ name: 'main', state: { terminated: { finishedAt: timestamp(world.now) } } }];
+    for (const n of [0, 1]) {
+      world.change(`done-${n}`, { status: { phase: 'Succeeded', startTime, containerStatuses } });
+      world.change(`peer-${n}`, { status: { startTime } });
+    }
+    expect(world.filter('small')).toBe('waiting for a free GPU slot');
+    world.now += 12_000;
+    expect(world.filter('small')).toEqual(ONE_NODE);
+  });
+
   test('are not kept for a gang that they would not start', () => {
     expect(ending(3).filter('small')).toEqual(['gpu-1']);
   });

@@ -1,55 +1,78 @@
-// The pods of a gang do not end at the same instant. If small jobs took each slot as it came free, the next gang would
-// never find room, although a moment later there is enough.
+// The pods of a gang do not end at the same instant, nor do gangs that started together. If small jobs took each slot as
+// it came free, the next gang would never find room, although a moment later there is enough.
+import { podIndex } from '../../cache/extensions.js';
 import { idOf } from '../../cache/indexes.js';
 import type { Pod } from '../../cache/pod.js';
+import { openNodes } from '../../fit/slots.js';
 import type { Reservation, View } from '../../framework/plugin.js';
 import { isLeaving } from '../../lifecycle/eviction.js';
 import { planQuickly } from '../../planner/planner.js';
 import { queueOrder } from '../../queue/order.js';
-import { keyOfAssignments } from '../../queue/reservations.js';
-import type { Gang } from './gang.js';
+import { KeptRoom, keyOfAssignments } from '../../queue/reservations.js';
+import { RUN_TIME_ERROR } from '../../queue/timing.js';
+import { endOf, type Gang } from './gang.js';
 import { gangOf, gangsOf } from './gangs.js';
+import { membershipOf } from './keys.js';
 
-/** The members that are about to end: they terminate, or a peer succeeded less than their own grace period ago. */
-function aboutToEnd({ pods, holders }: Gang, now: number): Pod[] {
-  const firstEnd = pods.reduce(
-    (first, { startedAt = Infinity, ranMs = Infinity }) => Math.min(first, startedAt + ranMs),
-    Infinity,
-  );
-  const followsPeer = ({ stopSeconds }: Pod): boolean => firstEnd < Infinity && now < firstEnd + stopSeconds * 1000;
-  return holders.filter(
-    (pod) => pod.takesSlot && (pod.deletesAt === undefined ? followsPeer(pod) : isLeaving(pod, now)),
-  );
+const shapeOf = ({ namespace, needs }: Pod): string => `${namespace} ${idOf(needs)}`;
+const succeeded = podIndex((pod) => (endOf(pod) < Infinity && membershipOf(pod) ? shapeOf(pod) : undefined));
+
+function lastRunTime(pods: ReadonlySet<Pod>): number | undefined {
+  let last: Pod | undefined;
+  for (const pod of pods) if (!last || endOf(pod) > endOf(last)) last = pod;
+  return last?.ranMs;
 }
 
-/** Keeps room for the first gang in the queue that will fit once the ending gangs have gone, from the jobs behind it. */
-export function* forNextGang(view: View): Iterable<Reservation> {
-  const { cluster, now } = view;
+/** The gang's slot holders that are about to end, by their status and that of pods like them. */
+function aboutToEnd({ holders, firstSuccess }: Gang, { cluster, now }: View): readonly Pod[] {
+  const first = holders.find(({ takesSlot, deletesAt }) => takesSlot && deletesAt === undefined);
+  if (!first) return holders.filter((pod) => isLeaving(pod, now));
+  const graceMs = first.stopSeconds * 1000;
+  // After one member's success, the others get the time that they ask for to stop.
+  if (firstSuccess) return now < endOf(firstSuccess) + graceMs ? holders : [];
+  // In a sweep, a gang takes about as long as the last one of its shape did.
+  const ms = first.endless ? undefined : succeeded(cluster).derive(shapeOf(first), lastRunTime);
+  if (ms === undefined || first.startedAt === undefined) return [];
+  const margin = RUN_TIME_ERROR.ms + Math.min(graceMs, ms * RUN_TIME_ERROR.share);
+  return Math.abs(first.startedAt + ms - now) < margin ? holders : [];
+}
+
+/** Keeps free slots for the first gangs in the queue that will fit once the ending gangs have gone, from the jobs behind them. */
+export function* forNextGangs(view: View): Iterable<Reservation> {
+  const { cluster } = view;
   // A forecast ends a gang's members together.
-  const ending = view.future ? [] : gangsOf(cluster).list('ending');
-  const leaving = ending.flatMap((gang) => aboutToEnd(gang, now));
-  if (leaving.length === 0 || cluster.openNodes.size === 0) return;
+  if (view.future || cluster.openNodes.size === 0 || cluster.waitingForSlot.items.length === 0) return;
+  const running = gangsOf(cluster).list('running');
+  const leaving = running.flatMap((gang) => aboutToEnd(gang, view)).filter(({ takesSlot }) => takesSlot);
+  if (leaving.length === 0) return;
   const later = view.fork();
   for (const pod of leaving) later.forget(pod);
   let slots = leaving.length;
   for (const info of cluster.openNodes) slots += info.node.slots - info.slots.size;
-  const ahead = new Set<string>();
-  const tried = new Set<string>();
+  const kept = new KeptRoom(view);
+  const places = new Map<string, number>();
+  const unfit = new Set<string>();
   for (const pod of queueOrder(view)) {
+    const place = places.size;
+    if (places.has(pod.uid)) continue;
+    places.set(pod.uid, place);
     const gang = view.nodeOf(pod) === undefined ? gangOf(pod, cluster) : undefined;
-    const starters = gang?.isStarter(pod) && !gang.isShort ? gang.starters : [];
-    const kind = `${pod.namespace} ${idOf(pod.needs)} ${starters.length}`;
-    if (starters.length > 1 && !tried.has(kind)) {
-      tried.add(kind);
-      const unplaced = starters.filter((starter) => view.nodeOf(starter) === undefined);
-      const outcome = unplaced.filter(({ takesSlot }) => takesSlot).length <= slots && planQuickly(unplaced, later);
-      if (outcome && outcome.kind === 'placement') {
-        const { assignments } = outcome;
-        const yieldsTo = (other: Pod): boolean => !other.takesSlot || ahead.has(other.uid);
-        yield { key: keyOfAssignments(assignments), assignments, yieldsTo };
-        return;
-      }
+    if (!gang?.isStarter(pod) || gang.isShort) continue;
+    for (const { uid } of gang.starters) places.set(uid, place);
+    const unplaced = gang.starters.filter((starter) => view.nodeOf(starter) === undefined);
+    const takers = unplaced.filter(({ takesSlot }) => takesSlot);
+    const kind = `${shapeOf(pod)} ${takers.length}`;
+    if (takers.length === 0 || takers.length > slots || unfit.has(kind)) continue;
+    const outcome = planQuickly(unplaced, later);
+    if (outcome.kind !== 'placement') {
+      unfit.add(kind);
+      continue;
     }
-    ahead.add(pod.uid);
+    for (const each of outcome.assignments) later.assume(each.pod, each.node);
+    slots -= takers.length;
+    const assignments = kept.fill(takers, () => openNodes(view));
+    const yieldsTo = (other: Pod): boolean => !other.takesSlot || (places.get(other.uid) ?? Infinity) <= place;
+    yield { key: `${keyOfAssignments(assignments)} ${place}`, assignments, yieldsTo };
+    if (assignments.length < takers.length) return;
   }
 }

@@ -18,6 +18,8 @@ export interface Parts {
 }
 
 const sum = (numbers: readonly number[]): number => numbers.reduce((total, each) => total + each, 0);
+/** When a pod succeeded. Infinity if it has not. */
+export const endOf = ({ startedAt = Infinity, ranMs = Infinity }: Pod): number => startedAt + ranMs;
 const roleOf = (pod: Pod): string | undefined => membershipOf(pod)?.workload?.role;
 
 /** The pods of one gang, as they are at one moment. */
@@ -33,6 +35,10 @@ export class Gang {
   readonly jobs: readonly GangJob[];
   /** The live members that have their node. */
   readonly bound: readonly Pod[];
+  /** The members that have a node, if only while they terminate. */
+  readonly holders: readonly Pod[];
+  /** The member of this run that succeeded first. */
+  readonly firstSuccess: Pod | undefined;
   /** Oldest first. A pod with a bad key or someone else's gate is left out. */
   readonly waiting: readonly Pod[];
   /** The oldest waiting pods, as many as the gang still needs. They start together, and the rest queue singly. */
@@ -64,6 +70,8 @@ export class Gang {
     this.waiting = live.filter((pod) => isWaiting(pod) && pod.problems.length === 0 && !hasOtherGate(pod));
     const run = membership.byName ? thisRun(this.pods, jobs) : { pods: this.pods, jobs };
     this.jobs = run.jobs;
+    this.holders = this.pods.filter((pod) => pod.nodeName !== undefined && !isFinished(pod));
+    this.firstSuccess = run.pods.filter((pod) => endOf(pod) < Infinity).sort((a, b) => endOf(a) - endOf(b))[0];
 
     // Members that are done are not made again, so the gang needs that many fewer. Pods beyond its size are done first.
     const byController = groupBy(run.pods, ({ controller }) => controller?.uid);
@@ -117,11 +125,6 @@ export class Gang {
   /** Whether the gang can run on without this running pod. */
   isSpare({ uid }: Pod): boolean {
     return !this.core.has(uid);
-  }
-
-  /** The members that have a node, if only while they terminate. */
-  get holders(): Pod[] {
-    return this.pods.filter((pod) => pod.nodeName !== undefined && !isFinished(pod));
   }
 
   /** Pods that stand for the missing ones, made in the likeness of this one. */

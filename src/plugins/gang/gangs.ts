@@ -3,7 +3,7 @@ import type { Cluster } from '../../cache/cluster.js';
 import { groupBy, Index } from '../../cache/indexes.js';
 import { isAlive, isFinished, type Pod } from '../../cache/pod.js';
 import { Gang, type Parts } from './gang.js';
-import { gangJobs, isDone, widthOf, type GangJob } from './jobs.js';
+import { gangJobs, widthOf, type GangJob } from './jobs.js';
 import { GANG_SIZE, LARGEST_GANG, membershipOf, type Membership } from './keys.js';
 import { findWorkload, WORKLOADS, type Workload } from './workloads.js';
 
@@ -12,9 +12,8 @@ const LISTS = {
   movedUp: ({ founder }) => !!founder,
   short: ({ isShort, starters }) => isShort && starters.length > 0,
   incomplete: ({ isIncomplete }) => isIncomplete,
-  /** Some members are done or leaving, the others still have their nodes, and no more will come. */
-  ending: ({ pods, holders, waiting, missing, bound }) =>
-    holders.length > 0 && waiting.length === 0 && (bound.length === 0 || (missing === 0 && pods.some(isDone))),
+  /** It has nodes, and no more pods will come. */
+  running: ({ holders, waiting, isIncomplete }) => holders.length > 0 && waiting.length === 0 && !isIncomplete,
 } satisfies Record<string, (gang: Gang) => boolean>;
 
 const workloadKey = (kind: string, namespace: string, name: string): string => `${kind}/${namespace}/${name}`;

@@ -4,7 +4,7 @@ import { gangAdvice } from './advice.js';
 import { closeTogether } from './closeness.js';
 import { gangConfig } from './config.js';
 import { forFormingGangs } from './forming.js';
-import { forNextGang } from './freed.js';
+import { forNextGangs } from './freed.js';
 import { gangOf } from './gangs.js';
 import { gate } from './gate.js';
 import { gangJobs } from './jobs.js';
@@ -43,7 +43,7 @@ export const gangPlugin: Plugin = {
   },
 
   preFilter: whyWaiting,
-  reservations: (view) => [...forIncompleteGangs(view), ...forFormingGangs(view), ...forNextGang(view)],
+  reservations: (view) => [...forIncompleteGangs(view), ...forFormingGangs(view), ...forNextGangs(view)],
 
   preBind(pod, { cluster }) {
     const gang = membershipOf(pod)?.size === undefined ? gangOf(pod, cluster) : undefined;
