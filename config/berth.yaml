@@ -20,6 +20,10 @@ defragment:
   # A workload is moved at most once in this time.
   cooldown: 1h
 
+gang:
+  # A gang that has lost a member gives its room back unless it is whole again within this time.
+  recoveryTimeout: 5m
+
 gpu:
   # A pod that requests one of these is a GPU job, and a node that advertises one is a GPU node. * is a wildcard.
   resources:
@@ -52,6 +56,17 @@ gpu:
   reserveAfter: 10m
   # Whether the webhook lets node autoscalers see the slot rule. It also raises queueLookahead to at least 100.
   autoscale: false
+  # Node labels, from wide to narrow. A gang takes the narrowest domain that holds it now.
+  topologyKeys:
+    - topology.kubernetes.io/zone
+    - topology.k8s.aws/network-node-layer-2
+    - topology.k8s.aws/network-node-layer-3
+    - cloud.google.com/gce-topology-block
+    - cloud.google.com/gce-topology-subblock
+    - network.topology.nvidia.com/spine
+    - network.topology.nvidia.com/block
+    - topology.kubernetes.io/rack
+    - nvidia.com/gpu.clique
 
 pair:
   # A pair fails if its client is not bound this long after its server.

@@ -162,6 +162,10 @@ export interface PodSpec {
   readonly resources?: Resources;
   readonly volumes?: readonly Volume[];
   readonly priority?: number;
+  readonly priorityClassName?: string;
+  /** Kubernetes' own pod groups: in 1.35, and from 1.36. */
+  readonly workloadRef?: object;
+  readonly schedulingGroup?: { readonly podGroupName?: string };
   readonly preemptionPolicy?: string;
   readonly restartPolicy?: string;
   readonly activeDeadlineSeconds?: number;

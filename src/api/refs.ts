@@ -28,6 +28,12 @@ export const KINDS = {
   ResourceClaim: ['resource.k8s.io/v1', 'resourceclaims'],
   ResourceSlice: ['resource.k8s.io/v1', 'resourceslices'],
   DeviceClass: ['resource.k8s.io/v1', 'deviceclasses'],
+  PodGroup: ['scheduling.k8s.io/v1beta1', 'podgroups'],
+  JobSet: ['jobset.x-k8s.io/v1alpha2', 'jobsets'],
+  PyTorchJob: ['kubeflow.org/v1', 'pytorchjobs'],
+  MPIJob: ['kubeflow.org/v2beta1', 'mpijobs'],
+  RayCluster: ['ray.io/v1', 'rayclusters'],
+  LeaderWorkerSet: ['leaderworkerset.x-k8s.io/v1', 'leaderworkersets'],
 } as const;
 
 export type Kind = keyof typeof KINDS;

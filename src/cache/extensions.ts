@@ -85,8 +85,8 @@ export interface WatchSpec<T> {
   readonly kind: Kind;
   readonly scope: 'cluster' | 'namespaced' | 'own-namespace';
   readonly labelSelector?: string;
-  /** Berth works without it, on a cluster that does not serve it. */
-  readonly optional?: boolean;
+  /** Berth works without it, on a cluster that does not serve it. Some kinds it can also do without if it may not read them. */
+  readonly optional?: boolean | 'even-if-refused';
   keyOf(object: T): string;
   /** Keeps only the fields that are needed. Undefined leaves the object out. */
   readonly slim: (raw: never) => T | undefined;

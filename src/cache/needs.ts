@@ -49,11 +49,14 @@ export function needsOf(spec: PodSpec, status?: RawPod['status']): Needs {
     antiAffinity: podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [],
     spread: spread.filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'DoNotSchedule'),
     preferredNodes: nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [],
+    // kube-scheduler filters all of one of its own pod groups before it binds any, so Berth would learn its choices too late.
     hasPreferences:
-      spread.length > 0 ||
-      [nodeAffinity, podAffinity, podAntiAffinity].some(
-        (kind) => kind?.preferredDuringSchedulingIgnoredDuringExecution?.length,
-      ),
+      !spec.schedulingGroup &&
+      !spec.workloadRef &&
+      (spread.length > 0 ||
+        [nodeAffinity, podAffinity, podAntiAffinity].some(
+          (kind) => kind?.preferredDuringSchedulingIgnoredDuringExecution?.length,
+        )),
   };
 }
 

@@ -133,7 +133,7 @@ export function hasOtherGate(pod: Pod): boolean {
   return pod.gates.some((gate) => gate !== QUEUE_GATE);
 }
 
-export function deploymentOf({ controller, labels }: Pod): string | undefined {
+export function deploymentOf({ controller, labels }: Pick<Pod, 'controller' | 'labels'>): string | undefined {
   const hash = labels['pod-template-hash'];
   if (controller?.kind !== 'ReplicaSet' || hash === undefined || !controller.name.endsWith(`-${hash}`))
     return undefined;

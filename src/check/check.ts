@@ -11,6 +11,7 @@ import { lineageOf, type Controller, type Lineage } from './controllers.js';
 import type { Parsed } from './documents.js';
 import { locate } from './locate.js';
 import { mistake, withFix, type Mistake } from './mistake.js';
+import { readRoles } from './operators.js';
 import { Outcomes, type Outcome } from './outcomes.js';
 import { Rehearsal, type Admit } from './rehearsal.js';
 import { addSurroundings } from './surroundings.js';
@@ -47,7 +48,7 @@ export interface Manifests extends Parsed {
 
 export function manifestsOf(files: readonly Parsed[], namespace: string): Manifests {
   const entries = files.flatMap((file) => file.entries);
-  const read = entries.map((entry) => readWorkload(entry, namespace) ?? []);
+  const read = entries.flatMap((entry) => readRoles(entry, namespace) ?? [readWorkload(entry, namespace) ?? []]);
   return {
     namespace,
     entries,

@@ -107,9 +107,12 @@ function misspeltKind(entry: Entry): Mistake[] | undefined {
 }
 
 /** Undefined for a kind that makes no pods, or that Berth does not know. */
-export function readWorkload(entry: Entry, defaultNamespace: string): Workload | Mistake[] | undefined {
+export function readWorkload(
+  entry: Entry,
+  defaultNamespace: string,
+  path = TEMPLATE_PATHS.get(typeOf(entry.object)),
+): Workload | Mistake[] | undefined {
   const { object } = entry;
-  const path = TEMPLATE_PATHS.get(typeOf(object));
   if (!path) return misspeltKind(entry);
   try {
     checkObject(`The ${object.kind}`, object);

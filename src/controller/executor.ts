@@ -70,6 +70,15 @@ export class Executor {
         }
         log.info({ pod: keyOf(action.target) }, 'failed a pod');
         return [];
+      case 'suspend': {
+        const { target, suspend, annotations } = action;
+        await api.patch(pathOf(target), {
+          metadata: { resourceVersion: target.version, annotations },
+          spec: { suspend },
+        });
+        log.info({ job: keyOf(target) }, suspend ? 'suspended a Job' : 'resumed a Job');
+        return [];
+      }
       case 'ungate': {
         const schedulingGates = [{ name: QUEUE_GATE, $patch: 'delete' }];
         await api.patch(pathOf(action.target), { metadata: { uid: action.target.uid }, spec: { schedulingGates } });

@@ -35,6 +35,13 @@ export type Action =
   | Sample
   /** Has the kubelet stop the pod, which stays. A quota or an admission policy can refuse that. */
   | { readonly kind: 'expire'; readonly target: Identity; readonly refused: (message: string) => readonly Action[] }
+  /** Suspends or resumes a Job, if it is still at the version that was read. */
+  | {
+      readonly kind: 'suspend';
+      readonly target: Versioned;
+      readonly suspend: boolean;
+      readonly annotations: Annotations;
+    }
   | { readonly kind: 'ungate'; readonly target: Identity }
   /** Writes a Lease in Berth's namespace, if it is still as it was read. Without `read`, there must be none yet. */
   | {

@@ -158,6 +158,18 @@ export interface Companions {
   readonly started?: boolean;
   /** What to call one of them in a message. */
   readonly nameOf?: (pod: Pod) => string;
+  /** Improves on a placement that was found for them. It is not asked in a what-if. */
+  readonly arrange?: (arrangement: Arrangement) => Work<readonly Assignment[]>;
+}
+
+export interface Arrangement {
+  readonly assignments: readonly Assignment[];
+  /** The pods have no node in it. */
+  readonly view: View;
+  /** The pod that kube-scheduler asks about, and the only nodes that it may take. */
+  readonly offered: { readonly pod: Pod; readonly nodes: readonly NodeRef[] } | undefined;
+  /** Places the pods again, each on the nodes that are given for it, if any. Undefined if they do not fit there. */
+  readonly replan: (among: (pod: Pod) => readonly NodeRef[] | undefined) => Work<readonly Assignment[] | undefined>;
 }
 
 export interface Reconciler {
@@ -230,7 +242,7 @@ export interface PluginReport {
   status?(view: View, scope: Scope): Section;
   /** What it has to say of any pod. A cause with the code `held` or `ended` replaces the general one. */
   explain?(pod: Pod, view: View, gaps: Gaps): Cause[];
-  /** Mistakes that show in the manifest of a pod of Berth's, besides bad keys. It must not read other objects. */
+  /** Mistakes that show in the manifest of a pod of Berth's, besides bad keys. An object that is absent may still be applied. */
   warnings?(draft: Draft, view: View): Warning[];
   /** For each namespace, figures that its tenants cannot work out. They are published in that namespace. */
   publish?(view: View): Iterable<readonly [namespace: string, Figures]>;

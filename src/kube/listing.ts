@@ -178,7 +178,17 @@ export class Listing {
 
   private async fill(feed: Feed): Promise<void> {
     const { namespace, berthNamespace } = this.scope;
-    const { unavailable } = feed.sink;
+    const { unavailable, mayBeRefused } = feed.sink;
+    if (unavailable && mayBeRefused) {
+      const list = (within?: string): Promise<boolean | undefined> =>
+        this.list(feed, within).catch((error: unknown) => {
+          if (!hasCode(error, 404, 500)) throw error;
+          return undefined;
+        });
+      const everywhere = await list();
+      if (!(everywhere === false ? await list(namespace) : everywhere)) unavailable();
+      return;
+    }
     if (unavailable) {
       const found = await this.list(feed, undefined).catch((error: unknown) => {
         if (!hasCode(error, 404)) throw error;

@@ -17,6 +17,8 @@ export interface Sink<Raw, Slim> {
   replace(objects: Slim[]): void;
   /** Makes the kind optional. It is called when the cluster does not serve the kind. */
   readonly unavailable?: (() => void) | undefined;
+  /** Has `unavailable` also called when the kind cannot be listed for any other cause, such as a missing right. */
+  readonly mayBeRefused?: boolean;
 }
 
 export interface Source {
@@ -73,7 +75,9 @@ export class Reflector<Raw, Slim> {
         if (performance.now() - started < 500) await pause(200, signal);
       } catch (error) {
         if (stopped()) break;
-        if (this.sink.unavailable && hasCode(error, 404)) await this.doWithout(signal);
+        const isRefused = this.version === undefined || hasCode(error, 403, 500);
+        const isAbsent = hasCode(error, 404) || (this.sink.mayBeRefused && isRefused);
+        if (this.sink.unavailable && isAbsent) await this.doWithout(signal);
         else await pause(this.fail(error), signal);
       }
     }
@@ -83,7 +87,7 @@ export class Reflector<Raw, Slim> {
   /** Stops trusting that the kind is not served, until the API server has said so again. */
   doubtAbsence(): void {
     if (!this.absence) return;
-    this.connected = false;
+    if (!this.sink.mayBeRefused) this.connected = false;
     this.absence.abort();
   }
 

@@ -1,7 +1,7 @@
 import type { RawNode, RawPod } from '../api/manifest.js';
 import type { Kind } from '../api/refs.js';
 import type { Cluster } from '../cache/cluster.js';
-import type { CacheExtension } from '../cache/extensions.js';
+import type { AnyWatch, CacheExtension } from '../cache/extensions.js';
 import type { Node } from '../cache/node.js';
 import { CLAIM_LABEL, slimClaim, slimNamespace, slimPodTemplate, slimResourceClaim } from '../cache/objects.js';
 import type { Pod } from '../cache/pod.js';
@@ -62,7 +62,7 @@ function feed<Slim extends { readonly uid: string }>(
   scope: Feed['scope'],
   table: Table<Slim>,
   slim: (raw: never) => Slim | undefined,
-  { labelSelector, optional }: { readonly labelSelector?: string; readonly optional?: boolean } = {},
+  { labelSelector, optional }: { readonly labelSelector?: string; readonly optional?: AnyWatch['optional'] } = {},
 ): Feed {
   const sink: Sink<never, Slim> = {
     slim,
@@ -78,6 +78,7 @@ function feed<Slim extends { readonly uid: string }>(
           table.replace([]);
         }
       : undefined,
+    mayBeRefused: optional === 'even-if-refused',
   };
   return { kind, scope, query: { labelSelector }, sink: sink as unknown as Feed['sink'] };
 }

@@ -6,7 +6,7 @@ import type { NodeInfo } from '../cache/node-info.js';
 import { takesOwnSlot, type Pod } from '../cache/pod.js';
 import type { NodeRef } from '../cache/snapshot.js';
 import { fewSelectedBy } from '../fit/selected.js';
-import type { Topology, View } from '../framework/plugin.js';
+import type { Arrangement, Topology, View } from '../framework/plugin.js';
 import { finish, type Work } from '../framework/work.js';
 import { Packer, type PackOptions, type Run } from './packing.js';
 import type { Blocker } from './pod-group.js';
@@ -58,7 +58,26 @@ export function blockerOf(outcome: Outcome | undefined): Blocker | undefined {
   return outcome?.kind === 'member' ? outcome : undefined;
 }
 
-export function* answer({ members, view }: Question, options: PlanOptions): Work<Placement | Unfit> {
+export function* answer(question: Question, options: PlanOptions): Work<Placement | Unfit> {
+  const outcome = yield* search(question, options);
+  const { members, view } = question;
+  const { offered, shortlist, among } = options;
+  const lead = members[0]?.pod;
+  // Without a shortlist, the caller asks only whether the pods fit.
+  if (outcome.kind === 'unfit' || shortlist === undefined || among || !lead) return outcome;
+  const arrange = view.plugins.map((plugin) => plugin.podGroup?.(lead, view)?.arrange).find(Boolean);
+  if (!arrange) return outcome;
+  const replan: Arrangement['replan'] = function* (only) {
+    const own = offered && only(offered.pod);
+    const names = new Set(own?.map(({ name }) => name));
+    const both = offered && own ? { ...offered, nodes: offered.nodes.filter(({ name }) => names.has(name)) } : offered;
+    const again = yield* search(question, { ...options, offered: both, among: only });
+    return again.kind === 'placement' ? again.assignments : undefined;
+  };
+  return { ...outcome, assignments: yield* arrange({ assignments: outcome.assignments, view, offered, replan }) };
+}
+
+function* search({ members, view }: Question, options: PlanOptions): Work<Placement | Unfit> {
   const { effort = THOROUGH, budget } = options;
   const packer = new Packer(view, options, effort, effort < THOROUGH ? 0 : QUICK);
   const runs = runsOf(members, view, options);

@@ -33,6 +33,21 @@ const deviceClass = z.string({ error: 'expected the name of a DeviceClass' }).re
 /** Helm reads an unquoted `off` as false. */
 const off = z.literal(['off', false]).transform(() => Infinity);
 
+/** From wide to narrow. Each cloud has its own labels, and those that no node has are passed over. */
+const TOPOLOGY_KEYS = [
+  'topology.kubernetes.io/zone',
+  'topology.k8s.aws/network-node-layer-2',
+  'topology.k8s.aws/network-node-layer-3',
+  'cloud.google.com/gce-topology-block',
+  'cloud.google.com/gce-topology-subblock',
+  'network.topology.nvidia.com/spine',
+  'network.topology.nvidia.com/block',
+  'topology.kubernetes.io/rack',
+  'nvidia.com/gpu.clique',
+];
+
+const labelKey = z.string({ error: 'expected the key of a node label' }).regex(/^([a-z0-9.-]+\/)?[\w.-]+$/);
+
 const SHAPE = {
   resources: z.array(resource, { error: 'expected a list of resource names' }).default(RESOURCES),
   deviceClasses: z.array(deviceClass, { error: 'expected a list of DeviceClass names' }).default(DEVICE_CLASSES),
@@ -48,6 +63,7 @@ const SHAPE = {
     .union([off, duration('10m', 1000)], { error: 'expected a duration from 1s to 168h, or off' })
     .prefault('10m'),
   autoscale: flag(false),
+  topologyKeys: z.array(labelKey, { error: 'expected a list of node label keys' }).default(TOPOLOGY_KEYS),
 };
 
 export const gpuConfig = configSection('gpu', SHAPE, (values) => ({

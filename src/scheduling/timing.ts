@@ -43,9 +43,8 @@ export const SILENCE_FACTOR = 6;
 export const DEVICES_MS = 2000;
 /** kube-scheduler takes the members of a pod group one by one, so each adds this to the time that their room is kept. */
 export const PER_MEMBER_MS = 50;
-/** A group keeps its queue gates while this many pods of other groups are on their way to a node, but no longer than TURN_MS. */
+/** A group keeps its queue gates while this many pods of other groups are on their way to a node. */
 export const STARTING_AT_ONCE = 4;
-export const TURN_MS = 600;
 /** After a write that failed. A conflict is over as soon as the watch has brought the newer pod. */
 export const WRITE_RETRY_MS = { conflict: 10, other: 500 };
 /** The same write to the same version of a pod is not repeated sooner. */

@@ -2,8 +2,9 @@
 import { afterEach, beforeEach, describe, expect, jest, test } from '@jest/globals';
 import { ApiError } from '../../src/kube/api.js';
 import { DryRuns } from '../../src/scheduling/dry-runs.js';
-import { STARTING_AT_ONCE, TURN_MS } from '../../src/scheduling/timing.js';
+import { STARTING_AT_ONCE } from '../../src/scheduling/timing.js';
 import { Turns } from '../../src/scheduling/turns.js';
+import { UNSCHEDULABLE } from '../support/findings.js';
 import { runtimeOf } from '../support/runtime.js';
 import { World } from '../support/world.js';
 
@@ -11,15 +12,22 @@ beforeEach(() => void jest.useFakeTimers());
 afterEach(() => void jest.useRealTimers());
 
 const planOf = (name, size) => ({
-  members: Array.from({ length: size }, (_, n) => ({ uid: `${name}${n}`, name: `${name}${n}`, namespace: 'default' })),
+  members: Array.from({ length: size }, (_, n) => ({
+    uid: `${name}${n}`,
+    name: `${name}${n}`,
+    namespace: 'default',
+    volumeClaims: [],
+    resourceClaims: [],
+  })),
 });
 
 describe('gated groups', () => {
   function start(...plans) {
     const lifted = [];
-    const turns = new Turns(runtimeOf(new World()), ({ name }) => lifted.push(name));
+    const world = new World();
+    const turns = new Turns(runtimeOf(world), ({ name }) => lifted.push(name));
     for (const plan of plans) for (const pod of plan.members) turns.request(pod, plan);
-    return { turns, lifted, groups: () => [...new Set(lifted.map((name) => name[0]))].join('') };
+    return { world, turns, lifted, groups: () => [...new Set(lifted.map((name) => name[0]))].join('') };
   }
 
   test('start in turn, and a single pod waits for none', () => {
@@ -30,17 +38,18 @@ describe('gated groups', () => {
     expect([groups(), lifted.length]).toEqual(['asb', 2 * STARTING_AT_ONCE + 1]);
   });
 
-  test('wait only a moment for a group that is stuck, however many they are', async () => {
-    const { groups } = start(...[...'abcd'].map((name) => planOf(name, 10)));
-    await jest.advanceTimersByTimeAsync(TURN_MS);
-    expect(groups()).toBe('abcd');
+  test('do not wait for a group that kube-scheduler has turned away', () => {
+    const { world, groups } = start(...[...'ab'].map((name) => planOf(name, STARTING_AT_ONCE)));
+    expect(groups()).toBe('a');
+    world.addPod('a0', { status: UNSCHEDULABLE });
+    expect(groups()).toBe('ab');
   });
 
-  test('keep their gates if they lose their nodes meanwhile', async () => {
+  test('keep their gates if they lose their nodes meanwhile', () => {
     const lost = planOf('b', 2);
-    const { turns, groups } = start(planOf('a', 10), lost, { members: lost.members });
-    for (const pod of lost.members) turns.done(pod);
-    await jest.advanceTimersByTimeAsync(TURN_MS);
+    const first = planOf('a', 10);
+    const { turns, groups } = start(first, lost, { members: lost.members });
+    for (const pod of [...lost.members, ...first.members]) turns.done(pod);
     expect(groups()).toBe('a');
   });
 });
