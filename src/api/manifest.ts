@@ -60,7 +60,11 @@ export type Resources = Wire<k8s.V1ResourceRequirements>;
 export type DownwardValue = Pick<Wire<k8s.V1EnvVarSource>, 'fieldRef' | 'resourceFieldRef'>;
 export type Container = Wire<k8s.V1Container>;
 export type Volume = Wire<k8s.V1Volume>;
-export type PodSpec = Wire<k8s.V1PodSpec>;
+export type PodSpec = Wire<k8s.V1PodSpec> & {
+  /** Kubernetes' own pod groups, which are newer than the client library: in 1.35, and from 1.36. */
+  readonly workloadRef?: object;
+  readonly schedulingGroup?: { readonly podGroupName?: string };
+};
 export type RawCondition = Wire<k8s.V1PodCondition>;
 export type ContainerExit = Wire<k8s.V1ContainerStateTerminated>;
 export type ContainerState = Wire<k8s.V1ContainerState>;

@@ -85,8 +85,8 @@ export interface WatchSpec<T> {
   readonly kind: Kind;
   readonly scope: 'cluster' | 'namespaced' | 'own-namespace';
   readonly labelSelector?: string;
-  /** Berth works without it, on a cluster that does not serve it. */
-  readonly optional?: boolean;
+  /** Berth works without it, on a cluster that does not serve it. Some kinds it can also do without if it may not read them. */
+  readonly optional?: boolean | 'even-if-refused';
   keyOf(object: T): string;
   /** Keeps only the fields that are needed. Undefined leaves the object out. */
   readonly slim: (raw: never) => T | undefined;
@@ -108,7 +108,7 @@ export function watch<T extends { readonly uid: string }>(spec: WatchSpec<T>): W
 /** For what a pod or a node does not say of itself, such as the devices in its claims. Each returns its argument or a copy. */
 export interface Amendments {
   pod(pod: Pod, cluster: Cluster, config: Config): Pod;
-  node(node: Node, cluster: Cluster, config: Config): Node;
+  node?(node: Node, cluster: Cluster, config: Config): Node;
   /** Those that must be amended again. */
   affected(change: Change, cluster: Cluster): { pods?: Iterable<Pod>; nodes?: Iterable<Node> } | undefined;
 }
@@ -125,7 +125,6 @@ export interface CacheExtension {
   readonly nodeData?: readonly Data<NodeSource, Node>[];
   readonly watches?: readonly AnyWatch[];
 
-  /** One plugin may have them. */
   readonly amendments?: Amendments;
 }
 

@@ -51,7 +51,7 @@ export class Slimmer {
   private readonly podData: readonly Data<PodSource, Pod>[];
   private readonly nodeData: readonly Data<NodeSource, Node>[];
 
-  private readonly amendments: Amendments | undefined;
+  private readonly amendments: readonly Amendments[];
 
   constructor(
     private readonly config: Config,
@@ -61,23 +61,25 @@ export class Slimmer {
     this.podData = plugins.flatMap(({ podData = [] }) => podData);
     this.nodeData = plugins.flatMap(({ nodeData = [] }) => nodeData);
 
-    this.amendments = plugins.find(({ amendments }) => amendments)?.amendments;
+    this.amendments = plugins.flatMap(({ amendments }) => amendments ?? []);
   }
 
   /** Has the cluster amend its pods and nodes from now on. */
   attachTo(cluster: Cluster): void {
     const { amendments, config } = this;
-    if (!amendments || cluster.pods.amend) return;
+    if (cluster.pods.amend) return;
     cluster.pods.amend = (pod) => {
-      const amended = amendments.pod(pod, cluster, config);
+      const amended = amendments.reduce((last, each) => each.pod(last, cluster, config), pod);
       return amended === pod ? pod : { ...amended, needs: this.share(amended.needs), gpus: gpusOfJob(amended, config) };
     };
-    cluster.nodes.amend = (node) => amendments.node(node, cluster, config);
+    cluster.nodes.amend = (node) => amendments.reduce((last, each) => each.node?.(last, cluster, config) ?? last, node);
     cluster.subscribe((change) => {
-      const affected = amendments.affected(change, cluster);
-      if (!affected) return;
-      for (const pod of [...(affected.pods ?? [])]) cluster.pods.refresh(pod);
-      for (const node of [...(affected.nodes ?? [])]) cluster.nodes.refresh(node);
+      for (const each of amendments) {
+        const affected = each.affected(change, cluster);
+        if (!affected) continue;
+        for (const pod of [...(affected.pods ?? [])]) cluster.pods.refresh(pod);
+        for (const node of [...(affected.nodes ?? [])]) cluster.nodes.refresh(node);
+      }
     });
   }
 

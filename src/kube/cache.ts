@@ -2,7 +2,7 @@ import { KINDS, pathOf } from '../api/refs.js';
 import type { Log } from '../telemetry/log.js';
 import type { Api } from './api.js';
 import { Reflector } from './reflector.js';
-import type { Feed } from './sources.js';
+import { joined, type Feed } from './sources.js';
 
 export interface CacheSettings {
   readonly namespace: string;
@@ -25,7 +25,7 @@ export class Cache {
     const doubt = (): void => {
       for (const [, reflector] of this.reflectors) reflector.doubtAbsence();
     };
-    for (const { kind, scope, query, sink } of feeds) {
+    for (const { kind, scope, query, sink } of joined(feeds)) {
       const path = pathOf({ kind, namespace: scope === 'own-namespace' ? settings.namespace : undefined });
       this.reflectors.push([KINDS[kind][1], new Reflector(api, { path, query, watchSeconds }, sink, log, doubt)]);
     }

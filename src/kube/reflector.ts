@@ -18,6 +18,8 @@ export interface Sink<Raw, Slim> {
   readonly reached?: (version: string) => void;
   /** Makes the kind optional. It is called when the cluster does not serve the kind. */
   readonly unavailable?: (() => void) | undefined;
+  /** Has `unavailable` also called when the kind cannot be listed for any other cause, such as a missing right. */
+  readonly mayBeRefused?: boolean;
 }
 
 export interface Source {
@@ -67,7 +69,9 @@ export class Reflector<Raw, Slim> {
         if (performance.now() - started < WATCH.shortMs) await pause(WATCH.restMs, signal);
       } catch (error) {
         if (stopped()) break;
-        if (this.sink.unavailable && hasCode(error, 404)) await this.doWithout(signal);
+        const isRefused = this.version === undefined || hasCode(error, 403, 500);
+        const isAbsent = hasCode(error, 404) || (this.sink.mayBeRefused && isRefused);
+        if (this.sink.unavailable && isAbsent) await this.doWithout(signal);
         else await pause(this.fail(error), signal);
       }
     }
@@ -77,7 +81,7 @@ export class Reflector<Raw, Slim> {
   /** Stops trusting that the kind is not served, until the API server has said so again. */
   doubtAbsence(): void {
     if (!this.absence) return;
-    this.live = false;
+    if (!this.sink.mayBeRefused) this.live = false;
     this.absence.abort();
   }
 

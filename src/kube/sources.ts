@@ -1,7 +1,8 @@
 import type { RawNode, RawPod } from '../api/manifest.js';
 import type { Kind } from '../api/refs.js';
 import type { Cluster } from '../cache/cluster.js';
-import type { CacheExtension } from '../cache/extensions.js';
+import type { AnyWatch, CacheExtension } from '../cache/extensions.js';
+import { groupBy } from '../cache/indexes.js';
 import type { Node } from '../cache/node.js';
 import { CLAIM_LABEL, slimClaim, slimNamespace, slimPodTemplate, slimResourceClaim } from '../cache/objects.js';
 import type { Pod } from '../cache/pod.js';
@@ -63,7 +64,7 @@ function feed<Slim extends { readonly uid: string }>(
   scope: Feed['scope'],
   table: Table<Slim>,
   slim: (raw: never) => Slim | undefined,
-  { labelSelector, optional }: { readonly labelSelector?: string; readonly optional?: boolean } = {},
+  { labelSelector, optional }: { readonly labelSelector?: string; readonly optional?: AnyWatch['optional'] } = {},
 ): Feed {
   const sink: Sink<never, Slim> = {
     slim,
@@ -79,6 +80,29 @@ function feed<Slim extends { readonly uid: string }>(
           table.replace([]);
         }
       : undefined,
+    mayBeRefused: optional === 'even-if-refused',
   };
   return { kind, scope, query: { labelSelector }, sink: sink as unknown as Feed['sink'] };
+}
+
+/** Feeds that ask for the same objects share one watch, as those of Jobs do. */
+export function joined(feeds: readonly Feed[]): Feed[] {
+  const keyOf = (each: Feed): unknown =>
+    each.sink.unavailable ? each : JSON.stringify([each.kind, each.scope, each.query]);
+  return [...groupBy(feeds, keyOf).values()].map((alike) => {
+    if (alike.length === 1) return alike[0];
+    const sinks = alike.map(({ sink }) => sink as unknown as Sink<never, object>);
+    const pass = (how: 'set' | 'remove') => (parts: readonly (object | undefined)[]) => {
+      for (const [index, part] of parts.entries()) if (part) sinks[index]?.[how](part);
+    };
+    const sink: Sink<never, readonly (object | undefined)[]> = {
+      slim: (raw) => sinks.map((each) => each.slim(raw)),
+      set: pass('set'),
+      remove: pass('remove'),
+      replace(objects) {
+        for (const [index, each] of sinks.entries()) each.replace(objects.flatMap((parts) => parts[index] ?? []));
+      },
+    };
+    return { ...alike[0], sink: sink as unknown as Feed['sink'] };
+  });
 }

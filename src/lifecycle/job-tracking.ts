@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { DISRUPTION } from '../api/conditions.js';
 import type { Manifest, RawPod, RawWorkload } from '../api/manifest.js';
 import { RecordFormat } from '../api/records.js';
+import { podData } from '../cache/extensions.js';
 import { groupBy } from '../cache/indexes.js';
 import { identify } from '../cache/objects.js';
 import { isAlive, type Pod } from '../cache/pod.js';
@@ -17,6 +18,11 @@ const EVICTED = { [DISRUPTION]: { met: true } };
 
 /** On a pod whose finalizer Berth took off, written in the same patch. It lets any Berth put the finalizer back. */
 export const untrackedRecord = new RecordFormat('untracked', z.object({ at: z.number() }));
+
+/** A victim can be another scheduler's pod, whose records `keys.record` would not read. */
+export const untrackedOf = podData('untracked', ({ raw: { metadata } }) =>
+  untrackedRecord.annotation in (metadata.annotations ?? {}) ? untrackedRecord.read(metadata.annotations) : undefined,
+);
 
 /**
  * What the Job's own `podFailurePolicy` says of a pod that is stopped with these conditions: whether it counts, or fails

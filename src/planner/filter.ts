@@ -105,7 +105,11 @@ export function* faultOf(assignments: readonly Assignment[], view: View): Work<F
 }
 
 export function whyUnsuited(pod: Pod, node: Node, view: View): string | undefined {
-  return pod.ours ? view.plugins.flatMap(({ report }) => report?.unsuited?.(pod, node) ?? [])[0] : undefined;
+  for (const { report } of pod.ours ? view.plugins : []) {
+    const reason = report?.unsuited?.(pod, node);
+    if (reason !== undefined) return reason;
+  }
+  return undefined;
 }
 
 /** Whether the pod could use the node if that were empty and large enough. */

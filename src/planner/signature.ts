@@ -40,6 +40,7 @@ export function signature(pod: Pod, view?: View): string {
       sharedSlot,
       volumeClaims,
       deadlineSeconds,
+      pod.jobEndsAt,
       stopSeconds,
       !pod.immunity,
       owner,

@@ -24,9 +24,12 @@ export function maxRuntimeOf(pod: Pod, cluster: Cluster): number | undefined {
 }
 
 /** The latest time at which the pod leaves its node by itself, if it has a deadline. One that has not started is taken to start now. */
-export function endsBy({ deletesAt, deadlineSeconds, stopSeconds, startedAt }: Pod, now: number): number | undefined {
-  if (deletesAt !== undefined || deadlineSeconds === undefined) return deletesAt;
-  return (startedAt ?? now) + (deadlineSeconds + stopSeconds) * 1000;
+export function endsBy(
+  { deletesAt, deadlineSeconds = Infinity, jobEndsAt = Infinity, stopSeconds, startedAt }: Pod,
+  now: number,
+): number | undefined {
+  const end = deletesAt ?? Math.min((startedAt ?? now) + deadlineSeconds * 1000, jobEndsAt) + stopSeconds * 1000;
+  return end < Infinity ? end : undefined;
 }
 
 /** The same for a pod whose room another job waits for, so that `max-runtime` counts too. */
@@ -50,7 +53,11 @@ export class RunTimes {
     // The runs that this pod has outlasted say nothing more about it.
     const runs = this.runsOf(pod).filter(isAhead);
     const median = ((runs[(runs.length - 1) >> 1] ?? Infinity) + (runs[runs.length >> 1] ?? Infinity)) / 2;
-    const ms = Math.min(median, (pod.deadlineSeconds ?? Infinity) * 1000);
+    const ms = Math.min(
+      median,
+      (pod.deadlineSeconds ?? Infinity) * 1000,
+      Math.max(0, (pod.jobEndsAt ?? Infinity) - start),
+    );
     const limit = Math.max(now, start + (maxRuntimeOf(pod, this.view.cluster) ?? Infinity));
     const end = Math.min(limit, isAhead(ms) ? Math.max(now, start + ms) : Infinity);
     return end < Infinity ? end : undefined;

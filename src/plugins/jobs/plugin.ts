@@ -1,15 +1,10 @@
-import { podData } from '../../cache/extensions.js';
 import { act, NOTHING } from '../../framework/actions.js';
 import type { Plugin, Reconciler } from '../../framework/plugin.js';
-import { isOfJob, trackAgain, untrackedRecord } from '../../lifecycle/job-tracking.js';
+import { isOfJob, trackAgain, untrackedOf } from '../../lifecycle/job-tracking.js';
+import { deadlines, withDeadlines } from './deadlines.js';
 
 /** A victim that is not being deleted after this long has been spared. It is twice the timeout of a request. */
 const SPARED_AFTER_MS = 30_000;
-
-/** A victim can be another scheduler's pod, whose records `keys.record` would not read. */
-const untrackedOf = podData('untracked', ({ raw: { metadata } }) =>
-  untrackedRecord.annotation in (metadata.annotations ?? {}) ? untrackedRecord.read(metadata.annotations) : undefined,
-);
 
 const sparedVictims: Reconciler = {
   name: 'spared-victims',
@@ -23,5 +18,11 @@ const sparedVictims: Reconciler = {
   },
 };
 
-/** Has a Job count its pod again if the pod's eviction did not happen, as when Berth was killed just before it. */
-export const jobsPlugin: Plugin = { name: 'jobs', podData: [untrackedOf], reconcilers: [sparedVictims] };
+/** Gives pods their Job's deadline. Has a Job count its pod again if the pod's eviction did not happen, as when Berth was killed just before it. */
+export const jobsPlugin: Plugin = {
+  name: 'jobs',
+  podData: [untrackedOf],
+  watches: [deadlines],
+  amendments: withDeadlines,
+  reconcilers: [sparedVictims],
+};
