@@ -7,7 +7,7 @@ import { NOWHERE, type NodeRef } from '../cache/snapshot.js';
 import { hasFreeSlot } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
-import { QUICK } from '../planner/planner.js';
+import { QUICK, SHORTLIST } from '../planner/planner.js';
 import { Pools, type Pool } from '../planner/pools.js';
 import { capsOf } from './caps.js';
 import { RunTimes } from './run-times.js';
@@ -84,7 +84,9 @@ class Forecast {
     do {
       const among = ({ takesSlot }: Pod): NodeRef[] | undefined => (takesSlot ? this.open : undefined);
       this.steps += waitingForSlot.items.length * STEPS_PER_SKIP;
-      for (const decision of this.open.length > 0 ? schedule(view, { among, effort: QUICK, budget: this.looks }) : []) {
+      for (const decision of this.open.length > 0
+        ? schedule(view, { among, shortlist: SHORTLIST, effort: QUICK, budget: this.looks })
+        : []) {
         if (decision) this.steps += STEPS_PER_ENTRY * decision.group.unplaced.length;
         if (decision?.kind === 'start') waiting -= this.start(decision.assignments);
         if (this.open.length === 0 || this.isSpent()) break;

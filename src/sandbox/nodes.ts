@@ -11,12 +11,13 @@ export interface NodeOptions {
   /** Any other capacity, such as `pods` or another vendor's device. */
   readonly resources?: Readonly<Record<string, number | string>>;
   readonly labels?: Labels;
+  readonly annotations?: Labels;
   readonly taints?: readonly Taint[];
 }
 
 /** A Ready node. The API server takes a new node's status as it is given. */
 export function nodeManifest(options: NodeOptions): KubeObject {
-  const { name, os = 'linux', cpu = 8, memory = '32Gi', gpus, resources, labels, taints } = options;
+  const { name, os = 'linux', cpu = 8, memory = '32Gi', gpus, resources, labels, annotations, taints } = options;
   const amounts = { cpu, memory, pods: 110, ...(gpus === undefined ? {} : { 'nvidia.com/gpu': gpus }), ...resources };
   const capacity = Object.fromEntries(Object.entries(amounts).map(([key, amount]) => [key, String(amount)]));
   return {
@@ -24,6 +25,7 @@ export function nodeManifest(options: NodeOptions): KubeObject {
     kind: 'Node',
     metadata: {
       name,
+      annotations,
       labels: { 'kubernetes.io/hostname': name, 'kubernetes.io/os': os, 'kubernetes.io/arch': 'amd64', ...labels },
     },
     spec: { taints },

@@ -51,21 +51,23 @@ export class QueueSimulation extends World {
       this.pods.delete(name);
     }
     while (this.cluster.openNodes.size > 0 && this.startNext());
-    for (const { actions } of this.plugins.flatMap((plugin) =>
-      plugin.reconcileAll ? finish(plugin.reconcileAll(this.view)) : [],
-    )) {
-      for (const { kind, name, target, annotations, conditions } of actions) {
-        if (kind === 'store') {
-          turnLeases(this.cluster).set(turnLeases.slim({ metadata: { name, uid: name, annotations } }));
-          continue;
-        }
-        const all = Object.entries({ ...this.pods.get(target.name).state.annotations, ...annotations });
-        this.update(target.name, {
-          annotations: Object.fromEntries(all.filter(([, value]) => value)),
-          status: { conditions },
-        });
+    for (const { kind, name, target, annotations, conditions } of this.leaderActions()) {
+      if (kind === 'store') {
+        turnLeases(this.cluster).set(turnLeases.slim({ metadata: { name, uid: name, annotations } }));
+        continue;
       }
+      const all = Object.entries({ ...this.pods.get(target.name).state.annotations, ...annotations });
+      this.update(target.name, {
+        annotations: Object.fromEntries(all.filter(([, value]) => value)),
+        status: { conditions },
+      });
     }
+  }
+
+  leaderActions() {
+    return this.plugins.flatMap((plugin) =>
+      plugin.reconcileAll ? finish(plugin.reconcileAll(this.view)).actions : [],
+    );
   }
 
   private startNext() {

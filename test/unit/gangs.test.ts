@@ -100,7 +100,13 @@ function withJob(world, manifest) {
 
 async function check(world, ...objects) {
   const manifests = manifestsOf([parseFile('a.yaml', objects.map((each) => stringify(each)).join('---\n'))], 'test');
-  const live = { gaps: new Map(), waiting: [], claimTemplates: [], admit: async (pod) => ({ pod }) };
+  const live = {
+    gaps: new Map(),
+    waiting: [],
+    claimTemplates: [],
+    admit: async (pod) => ({ pod }),
+    refusalOf: async () => undefined,
+  };
   const { findings, outcomes } = await checkManifests(manifests, world, world.now, live);
   return [
     ...findings.map(({ severity, message, fix }) => `${severity}: ${message} => ${fix}`),

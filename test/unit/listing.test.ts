@@ -19,7 +19,7 @@ test.each([
   const listing = await Listing.take(api, slimmer, plugins, { namespace: 'test', berthNamespace: 'berth-system' });
   if (follows) await listing.follow(AbortSignal.abort());
   const session = { api, namespace: 'test', look: async () => ({ config, slimmer, listing, notes: [] }) };
-  expect(await investigate('train', session, plugins)).toMatchObject({ name: 'train', state: 'waiting' });
+  expect(await investigate({ name: 'train' }, session, plugins)).toMatchObject({ name: 'train', state: 'waiting' });
   expect(listing.cluster.pods.size).toBe(size);
 });
 
