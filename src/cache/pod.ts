@@ -58,6 +58,8 @@ export interface Pod extends Identity {
   /** Of its main containers together. */
   readonly restarts: number;
   readonly deadlineSeconds: number | undefined;
+  /** When its Job's own deadline passes. */
+  readonly jobEndsAt?: number | undefined;
   /** The grace period that it will get when it is stopped. */
   readonly stopSeconds: number;
   /** Its containers are always restarted and it has no deadline, as in a Deployment. */
@@ -144,7 +146,7 @@ export function isService({ controller }: Pod): boolean {
   return SERVICES.includes(controller?.kind ?? '');
 }
 
-export function deploymentOf({ controller, labels }: Pod): string | undefined {
+export function deploymentOf({ controller, labels }: Pick<Pod, 'controller' | 'labels'>): string | undefined {
   const hash = labels['pod-template-hash'];
   if (controller?.kind !== 'ReplicaSet' || hash === undefined || !controller.name.endsWith(`-${hash}`))
     return undefined;

@@ -1,5 +1,5 @@
 // Pods that are placed all or none, and the reason that they are given while they wait.
-import type { Pod } from '../cache/pod.js';
+import { hasData, type Pod } from '../cache/pod.js';
 import type { Companions, View, Wait } from '../framework/plugin.js';
 import { preFilter, type Filters } from './filter.js';
 
@@ -19,6 +19,8 @@ export interface PodGroup {
 }
 
 export function podGroupOf(lead: Pod, view: View): PodGroup {
+  // A plugin ties pods together by what it has read from them.
+  if (!hasData(lead)) return { lead, members: [lead], unplaced: [lead], ties: [] };
   const pods = new Map([[lead.uid, lead]]);
   const seen = new Set<readonly Pod[]>();
   const plugins = view.plugins.filter((plugin) => 'podGroup' in plugin);

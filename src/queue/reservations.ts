@@ -95,7 +95,8 @@ export class KeptRoom {
     for (const alike of groupBy(pods, ({ needs }) => needs).values()) {
       const left = alike.toReversed();
       for (const info of this.view.nodeInfos(nodes())) {
-        if (!isSuitable(alike[0], info.node, this.view) || suits?.(info) === false) continue;
+        if (shortage(alike[0].needs, info) || !isSuitable(alike[0], info.node, this.view) || suits?.(info) === false)
+          continue;
         for (let pod = left.at(-1); pod && this.hasRoom(pod, info); pod = left.at(-1)) {
           found.push(this.add({ pod, node: info.name }));
           left.pop();

@@ -17,8 +17,10 @@ import type { Eviction, Finding, Plugin, Remedy, View } from '../framework/plugi
 import { viewOf, type Basis } from '../framework/view.js';
 import { finish } from '../framework/work.js';
 import { SHORTLIST } from '../planner/planner.js';
+import { signature } from '../planner/signature.js';
 import { decider, schedule } from '../queue/schedule.js';
-import { Searches } from '../queue/searches.js';
+import { Searches, type Answer } from '../queue/searches.js';
+import { isExpedited } from '../queue/terms.js';
 import type { Site } from './jobs.js';
 
 /** Every waiting pod counts as tried by kube-scheduler, since Berth evicts only for such a pod. */
@@ -41,6 +43,8 @@ export class Playback implements Basis {
   private readonly searches = new Searches('lasting');
   /** By the keys of the findings that had no cure. */
   private incurable = new Map<string, Remedy & Pick<Finding, 'stamp'>>();
+  /** By signature. As in `berth serve`, a line is not asked about again while its answer holds. */
+  private waitingLines = new Map<string, Answer>();
   private ledger = EMPTY_LEDGER;
 
   constructor(
@@ -88,8 +92,18 @@ export class Playback implements Basis {
   private place(): void {
     if (this.cluster.waitingForSlot.items.length === 0) return;
     const { view } = this;
-    for (const decision of schedule(view, { decide: decider(this.searches, view, { shortlist: SHORTLIST }) }))
-      for (const { pod, node } of decision?.kind === 'start' ? decision.assignments : []) this.bind(pod, node);
+    const last = this.waitingLines;
+    const waiting = (this.waitingLines = new Map<string, Answer>());
+    const skip = (pod: Pod): 'line' | undefined => {
+      const answer = last.get(signature(pod));
+      if (!answer?.unfit?.holds(view, view.now) || isExpedited(pod, this.cluster)) return undefined;
+      waiting.set(signature(pod), answer);
+      return 'line';
+    };
+    for (const decision of schedule(view, { skip, decide: decider(this.searches, view, { shortlist: SHORTLIST }) })) {
+      if (decision?.kind === 'start') for (const { pod, node } of decision.assignments) this.bind(pod, node);
+      else if (decision?.answer.isForLine) waiting.set(signature(decision.group.lead), decision.answer);
+    }
   }
 
   private bind({ uid }: Pod, nodeName: string): void {

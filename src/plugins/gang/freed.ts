@@ -1,73 +1,78 @@
-// The pods of a gang do not end at the same instant. If small jobs took each slot as it came free, the next gang would
-// never find room, although a moment later there is enough.
-import { isFinished, type Pod } from '../../cache/pod.js';
+// The pods of a gang do not end at the same instant, nor do gangs that started together. If small jobs took each slot as
+// it came free, the next gang would never find room, although a moment later there is enough.
+import { podIndex } from '../../cache/extensions.js';
+import { idOf } from '../../cache/indexes.js';
+import type { Pod } from '../../cache/pod.js';
+import { openNodes } from '../../fit/slots.js';
 import type { Reservation, View } from '../../framework/plugin.js';
+import { isLeaving } from '../../lifecycle/eviction.js';
+import { planQuickly } from '../../planner/planner.js';
 import { queueOrder } from '../../queue/order.js';
 import { KeptRoom, keyOfAssignments } from '../../queue/reservations.js';
-import { GANG_ENDING_MS } from '../../queue/timing.js';
-import { neverFits } from './capacity.js';
-import { Gang, gangOf, gangsOf } from './gang.js';
+import { RUN_TIME_ERROR } from '../../queue/timing.js';
+import { endOf, type Gang } from './gang.js';
+import { gangOf, gangsOf } from './gangs.js';
 import { membershipOf } from './keys.js';
 
-/** The nodes of members that have just ended. An index has no clock, so their time runs from the first look. */
-class Freed {
-  private readonly ended = new Map<string, { readonly node: string; readonly pod: Pod; since?: number }>();
+const shapeOf = ({ namespace, needs }: Pod): string => `${namespace} ${idOf(needs)}`;
+const succeeded = podIndex((pod) => (endOf(pod) < Infinity && membershipOf(pod) ? shapeOf(pod) : undefined));
 
-  /** A change to a pod comes as a deletion and an addition. */
-  add(pod: Pod): void {
-    if (!isFinished(pod)) this.ended.delete(pod.uid);
-  }
-
-  delete(pod: Pod): void {
-    const { uid, nodeName: node, takesSlot } = pod;
-    if (takesSlot && node !== undefined && membershipOf(pod) && !isFinished(pod)) this.ended.set(uid, { node, pod });
-  }
-
-  nodesIn({ cluster, now }: View): Set<string> {
-    const nodes = new Set<string>();
-    for (const [uid, entry] of this.ended) {
-      const keep = gangOf(entry.pod, cluster)?.holdsRoom ? GANG_ENDING_MS.whileOthersRun : GANG_ENDING_MS.afterAll;
-      if (now < (entry.since ??= now) + keep) nodes.add(entry.node);
-      else this.ended.delete(uid);
-    }
-    return nodes;
-  }
+function lastRunTime(pods: ReadonlySet<Pod>): number | undefined {
+  let last: Pod | undefined;
+  for (const pod of pods) if (!last || endOf(pod) > endOf(last)) last = pod;
+  return last?.ranMs;
 }
 
-const create = (): Freed => new Freed();
+/** The gang's slot holders that are about to end, by their status and that of pods like them. */
+function aboutToEnd({ holders, firstSuccess }: Gang, { cluster, now }: View): readonly Pod[] {
+  const first = holders.find(({ takesSlot, deletesAt }) => takesSlot && deletesAt === undefined);
+  if (!first) return holders.filter((pod) => isLeaving(pod, now));
+  const graceMs = first.stopSeconds * 1000;
+  // After one member's success, the others get the time that they ask for to stop.
+  if (firstSuccess) return now < endOf(firstSuccess) + graceMs ? holders : [];
+  // In a sweep, a gang takes about as long as the last one of its shape did.
+  const ms = first.endless ? undefined : succeeded(cluster).derive(shapeOf(first), lastRunTime);
+  if (ms === undefined || first.startedAt === undefined) return [];
+  const margin = RUN_TIME_ERROR.ms + Math.min(graceMs, ms * RUN_TIME_ERROR.share);
+  return Math.abs(first.startedAt + ms - now) < margin ? holders : [];
+}
 
-/** The first gang that waits for room, and the UIDs of its pods and of those ahead of it. */
-function nextGang(view: View): { gang: Gang; ahead: Set<string> } | undefined {
+/** Keeps free slots for the first gangs in the queue that will fit once the ending gangs have gone, from the jobs behind them. */
+export function* forNextGangs(view: View): Iterable<Reservation> {
   const { cluster } = view;
-  if (
-    !gangsOf(cluster)
-      .all()
-      .some(({ starters }) => starters.length > 1)
-  )
-    return undefined;
-  const uids = new Set<string>();
+  // A forecast ends a gang's members together.
+  if (view.future || cluster.openNodes.size === 0 || cluster.waitingForSlot.items.length === 0) return;
+  const running = gangsOf(cluster).list('running');
+  const leaving = running.flatMap((gang) => aboutToEnd(gang, view)).filter(({ takesSlot }) => takesSlot);
+  if (leaving.length === 0) return;
+  const later = view.fork();
+  for (const pod of leaving) later.forget(pod);
+  let slots = leaving.length;
+  for (const info of cluster.openNodes) slots += info.node.slots - info.slots.size;
+  const kept = new KeptRoom(view);
+  const places = new Map<string, number>();
+  const unfit = new Set<string>();
   for (const pod of queueOrder(view)) {
-    uids.add(pod.uid);
+    const place = places.size;
+    if (places.has(pod.uid)) continue;
+    places.set(pod.uid, place);
     const gang = view.nodeOf(pod) === undefined ? gangOf(pod, cluster) : undefined;
-    if (gang?.isStarter(pod) && gang.starters.length > 1 && !gang.isShort && !neverFits(gang, view))
-      return { gang, ahead: new Set([...uids, ...gang.starters.map(({ uid }) => uid)]) };
+    if (!gang?.isStarter(pod) || gang.isShort) continue;
+    for (const { uid } of gang.starters) places.set(uid, place);
+    const unplaced = gang.starters.filter((starter) => view.nodeOf(starter) === undefined);
+    const takers = unplaced.filter(({ takesSlot }) => takesSlot);
+    const kind = `${shapeOf(pod)} ${takers.length}`;
+    if (takers.length === 0 || takers.length > slots || unfit.has(kind)) continue;
+    const outcome = planQuickly(unplaced, later);
+    if (outcome.kind !== 'placement') {
+      unfit.add(kind);
+      continue;
+    }
+    for (const each of outcome.assignments) later.assume(each.pod, each.node);
+    slots -= takers.length;
+    const assignments = kept.fill(takers, () => openNodes(view));
+    const yieldsTo = (other: Pod): boolean => !other.takesSlot || (places.get(other.uid) ?? Infinity) <= place;
+    yield { key: `${keyOfAssignments(assignments)} ${place}`, assignments, yieldsTo };
+    if (assignments.length < takers.length) return;
   }
-  return undefined;
-}
-
-/** Keeps the slots that a gang's members have just freed for the next gang, from the jobs behind that. */
-export function* forNextGang(view: View): Iterable<Reservation> {
-  // A forecast ends a gang's members together, and its clock must not reach the index.
-  const nodes = view.future ? [] : [...view.cluster.pods.index(create).nodesIn(view)].map((name) => ({ name }));
-  const next = nodes.length > 0 ? nextGang(view) : undefined;
-  if (!next) return;
-  const assignments = new KeptRoom(view).fill(
-    next.gang.starters.filter(({ takesSlot }) => takesSlot),
-    () => nodes,
-  );
-  yield {
-    key: keyOfAssignments(assignments),
-    assignments,
-    yieldsTo: (pod) => !pod.takesSlot || next.ahead.has(pod.uid),
-  };
 }
