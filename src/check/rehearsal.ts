@@ -94,11 +94,13 @@ export class Rehearsal {
     const { spec } = object as { spec?: { spec?: unknown } };
     if (kind === 'ResourceClaimTemplate')
       this.claimSpecs.set(keyOf({ namespace, name: metadata.name ?? '' }), spec?.spec);
+    // A Job starts at once, and its own deadline counts from then.
+    const started = kind === 'Job' ? { startTime: timestamp(this.now) } : undefined;
     const raw = {
       ...object,
       ...(kind === 'Pod' && withLabelKeysMerged(object as Manifest as RawPod)),
       metadata,
-      status: kind === 'Pod' ? this.makeClaims({ metadata, spec } as RawPod) : undefined,
+      status: kind === 'Pod' ? this.makeClaims({ metadata, spec } as RawPod) : started,
     };
     this.store({ kind, raw, origin });
     return raw;

@@ -9,7 +9,8 @@ import { RunTimes } from '../queue/run-times.js';
 import { placeOf, queueOf, type QueuePlace } from './places.js';
 import { seesAllNodesAndPods } from './sight.js';
 
-const DEADLINE = 'set activeDeadlineSeconds in the pod spec of GPU jobs; a pod that exists accepts it too';
+const DEADLINE =
+  'set activeDeadlineSeconds on the Job or in the pod spec of GPU jobs; a Job or pod that exists accepts it too';
 
 export interface Start extends QueuePlace {
   /** Present if it has a position and no estimated start. */

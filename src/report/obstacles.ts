@@ -12,6 +12,7 @@ import { finish } from '../framework/work.js';
 import { preFilter, suitableNodes, whyUnsuited, type Filters } from '../planner/filter.js';
 import { blockerOf, plan } from '../planner/planner.js';
 import { reasonOf, standingOf } from '../planner/pod-group.js';
+import { tierOf } from '../queue/order.js';
 import { placesIn } from '../queue/places.js';
 import { planInTurn } from '../queue/schedule.js';
 
@@ -59,17 +60,21 @@ function ownObstacles(pod: Pod, view: View): Cause[] {
 }
 
 export function queuePlace(pod: Pod, view: View): Cause[] {
-  const { names, indexes } = view.memo('names in the queue', () => {
+  const { leads, indexes } = view.memo('names in the queue', () => {
     const { placed } = finish(placesIn(view));
     const members = placed.flatMap(({ unplaced }, index) => unplaced.map(({ uid }) => [uid, index] as const));
-    return { names: placed.map(({ lead }) => keyOf(lead)), indexes: new Map(members) };
+    return { leads: placed.map(({ lead }) => lead), indexes: new Map(members) };
   });
   const index = indexes.get(pod.uid);
   if (index === undefined) return [];
-  const ahead = names.slice(0, index);
-  const place = `It is number ${index + 1} of ${names.length} in the GPU queue, after ${age(view.now - pod.created)}`;
-  if (index === 0) return [cause('queue', place)];
-  return [cause('queue', `${place}, behind ${some(ahead)}`, 'wait, or use a higher priorityClassName')];
+  const ahead = leads.slice(0, index);
+  const place = `It is number ${index + 1} of ${leads.length} in the GPU queue, after ${age(view.now - pod.created)}`;
+  const last = ahead.at(-1);
+  if (!last) return [cause('queue', place)];
+  const behind = `${place}, behind ${some(ahead.map(keyOf))}`;
+  if (tierOf(last, view) <= tierOf(pod, view))
+    return [cause('queue', behind, 'wait, or use a higher priorityClassName')];
+  return [cause('queue', `${behind}. No priority passes jobs that are expedited or within a guarantee`)];
 }
 
 /** Resources of which no single node has enough, although all together have or no node ever could. */
@@ -86,7 +91,8 @@ function tooLarge(pod: Pod, view: View): Cause[] {
     const message =
       `Its containers together request ${show(request)}, and a pod cannot span nodes. ` +
       `The largest free node, ${largest.name}, has ${show(free(largest))} free, of ${show(total)} free in total`;
-    const pack = view.config.scoring === 'pack' ? '' : '; "scoring: pack" in Berth\'s config keeps whole nodes free';
+    const isPacked = pod.takesSlot || view.config.scoring === 'pack';
+    const pack = isPacked ? '' : '; "scoring: pack" in Berth\'s config keeps whole nodes free';
     const fix = everFits
       ? `request less, split it into several pods, or move pods off a node${pack}`
       : 'request less, split it into several pods, or add a larger node: none is large enough even when empty';

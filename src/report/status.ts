@@ -4,6 +4,7 @@ import { hasOtherGate, isQueueGated, workloadNameOf, type Pod } from '../cache/p
 import type { View } from '../framework/plugin.js';
 import { section, type Named, type Scope, type Section } from '../framework/report.js';
 import { whyWaiting } from '../queue/decision.js';
+import { isExpedited } from '../queue/terms.js';
 import { holdersSection } from './holders.js';
 import { lastAnswerTo } from './last-answer.js';
 import { queueOf, startText, type QueuePlace } from './places.js';
@@ -21,6 +22,7 @@ interface QueueStatus extends Named, QueuePlace {
   /** The other pods of its pod group. */
   readonly with: readonly string[];
   readonly priority: number;
+  readonly expedited: boolean;
   readonly since: string;
   readonly gated: boolean;
   readonly message: string | null;
@@ -78,6 +80,7 @@ function queueSection(view: View, scope: Scope): Section {
     gpus: members.reduce((sum, { gpus }) => sum + gpus, 0) || pod.gpus,
     with: members.filter((member) => member !== pod).map(({ name }) => name),
     priority: pod.priority,
+    expedited: [pod, ...members].some((each) => isExpedited(each, view.cluster)),
     since: timestamp(members.reduce((oldest, { created }) => Math.min(oldest, created), pod.created)),
     gated: pod.gates.length > 0 || members.some(isQueueGated),
     message,
@@ -95,14 +98,15 @@ function queueSection(view: View, scope: Scope): Section {
       field: 'queue',
       order: 20,
       title: 'GPU queue',
-      groupBy: ({ namespace, workload, position }) => `${namespace}/${workload} ${position === null}`,
+      groupBy: ({ namespace, workload, position, expedited }) =>
+        `${namespace}/${workload} ${position === null} ${expedited}`,
       columns: {
         POSITION: (row) => row.position,
         NAMESPACE: (row) => row.namespace,
         WORKLOAD: (row) => row.workload,
         PODS: (_, alike) => alike.reduce((sum, row) => sum + 1 + row.with.length, 0),
         GPUS: (_, alike) => alike.reduce((sum, { gpus }) => sum + gpus, 0),
-        PRIORITY: (row) => row.priority,
+        PRIORITY: (row) => (row.expedited ? `${row.priority}, expedited` : row.priority),
         WAITED: (row) => age(view.now - Date.parse(row.since)),
         STARTS: (row) => startText(row.estimatedStart, view.now),
         GATED: (row) => (row.gated ? 'yes' : 'no'),

@@ -28,10 +28,26 @@ export interface GpuNode {
   readonly holders: readonly Named[];
 }
 
+export interface ClosingNode {
+  readonly name: string;
+  readonly closesAt: string;
+  readonly overrunning: readonly Named[] | null;
+}
+
+export interface Holder extends Named {
+  readonly workload: string;
+  readonly node: string;
+  readonly gpus: number;
+  readonly since: string | null;
+  readonly expectedEnd: string | null;
+}
+
 export interface QueueEntry extends Named {
   readonly position: number | null;
   readonly with: readonly string[];
+  readonly gpus: number;
   readonly priority: number;
+  readonly expedited: boolean;
   readonly since: string;
   readonly gated: boolean;
   readonly message: string | null;
@@ -46,12 +62,16 @@ export interface Reservation extends Named {
   readonly due: string | null;
 }
 
+/** Amounts are in GPUs, unless their name says slots. */
 export interface Share {
   readonly namespace: string;
   readonly weight: number;
   readonly maxSlots: number | null;
+  readonly maxGpus: number | null;
+  readonly maxRuntimeSeconds: number | null;
+  readonly guarantee: number;
   readonly held: number;
-  readonly waiting: number;
+  readonly waitingGpus: number;
   readonly share: number | null;
 }
 
@@ -76,6 +96,7 @@ export interface Group extends Named {
 
 export interface Gang extends Group {
   readonly size: number;
+  readonly note: string | null;
 }
 
 export interface Task {
@@ -104,6 +125,8 @@ export interface Moves extends Named {
 
 export interface Status {
   readonly gpuNodes: readonly GpuNode[];
+  readonly closingNodes: readonly ClosingNode[];
+  readonly holders: readonly Holder[];
   readonly queue: readonly QueueEntry[];
   readonly reservations: readonly Reservation[];
   readonly shares: readonly Share[];

@@ -6,7 +6,7 @@ import { berth, nodes } from '../support/manifests.js';
 import { serveWorld } from '../support/ui.js';
 import { until } from '../support/until.js';
 import { shows, useBrowser } from './harness.js';
-import { addPod, busyWorld, emptyWorld, largeWorld, sharedWorld } from './scenes.js';
+import { addPod, busyWorld, emptyWorld, labWorld, largeWorld, sharedWorld } from './scenes.js';
 
 const open = useBrowser();
 let ui;
@@ -68,12 +68,12 @@ test('shows gangs, shares, and a reservation on the timeline and on its nodes', 
   await shows(page.locator('#gangs tbody tr'), 'shop etl 0 of 3 has 1 pod short', 'speech asr 0 of 2 waiting');
   await shows(
     page.locator('.share'),
-    'render holds 2 slots share 1.3 at weight 1 · at most 2 · 2 waiting',
-    'speech holds 0 slots share 1.3 at weight 1 · 2 waiting',
-    'vision holds 2 slots share 2.5 at weight 2 · 1 waiting',
+    'render holds 2 GPUs share 2 at weight 1 · at most 2 slots · waits for 2',
+    'speech holds 0 GPUs share 1 at weight 1 · waits for 2',
+    'vision holds 2 GPUs share 2 at weight 2 · waits for 1',
   );
   await shows(page.locator('#reservations tbody tr'), 'speech asr-0 1 of 2 slots gpu-1, gpu-2 in 12m');
-  await shows(page.locator('.entry:has(.due) .who > div'), /^asr-0\s?with 1 more\s?1 of 2 slots kept$/);
+  await shows(page.locator('.entry:has(.due) .who > div'), /^asr-0\s?with 1 more\s?2 GPUs\s?1 of 2 slots kept$/);
   const [axis, due] = await Promise.all(['.future:has(.due)', '.due'].map((each) => page.locator(each).boundingBox()));
   await shows(page.locator('.axis .future'), 'in 1h');
   expect((due.x - axis.x) / axis.width).toBeCloseTo(12.5 / 60, 1);
@@ -86,6 +86,29 @@ test('shows gangs, shares, and a reservation on the timeline and on its nodes', 
     page.getByRole('dialog'),
     /^Pod speech\/asr-1 .*Estimated start: in 6m .*kept for it: 1 of 2 .*Starts together with asr-0/,
   );
+});
+
+test("shows a lab's terms, its holders, closing nodes, expedited jobs and what is wrong with a gang", async () => {
+  const page = await show(labWorld());
+  await shows(
+    page.locator('.share'),
+    'guests holds 0 GPUs share 0 at weight 1 · paused · waits for 1',
+    'students holds 5 GPUs share 6 at weight 1 · guaranteed 4 · at most 6 · turns of 8h · waits for 4',
+    'vision holds 10 GPUs share 18 at weight 2 · guaranteed 12 · waits for 9',
+  );
+  await shows(
+    page.locator('#jobs tbody tr'),
+    'students statefulset/notebook on gpu-2 1 3h in 5h',
+    'students job/sweep 2 pods on gpu-2 4 20m in 55m',
+    'vision pod/train on gpu-1 8 2h unknown',
+    'vision pod/render on gpu-3 2 10m unknown',
+  );
+  await shows(page.locator('.entry .who > div').first(), /^thesis\s?4 GPUs\s?expedited$/);
+  await shows(page.locator('#gangs tbody tr'), /^vision \S+ .*short \w+/);
+  await page.getByLabel('Kind of node').selectOption('closing');
+  await shows(page.locator('.card'), /^gpu-2 .*closes in 2h · 1 job may overrun/);
+  await page.getByRole('searchbox').fill('sweep-2');
+  await shows(page.locator('#jobs td:nth-child(2) > div > a'), 'job/sweep');
 });
 
 test('shows the moves that make room for a pod', async () => {
@@ -330,6 +353,7 @@ test.each([
 ])('in %s colours at %i pixels, nothing overflows and axe finds no fault', async (colorScheme, width) => {
   const world = sharedWorld();
   addPod(world, `${'n'.repeat(63)}/${'p'.repeat(253)}`, { gpus: 1 });
+  addPod(world, `${'n'.repeat(63)}/${'h'.repeat(253)}`, { gpus: 1, node: 'gpu-3' });
   const state = { notes: ['A note.'], events: [eviction({ name: 'e'.repeat(253) })] };
   const page = await show(world, state, { colorScheme, viewport: { width, height: 800 } });
   const faults = async () => {

@@ -75,6 +75,35 @@ export function sharedWorld() {
   return world;
 }
 
+/** Teams with terms, on nodes of eight GPUs. */
+export function labWorld() {
+  const world = emptyWorld({ gpu: { order: 'fair', defaultSlots: 'auto' } });
+  const closing = berth({ 'closes-at': new Date(world.now + 7_210_000).toISOString() });
+  world.addNodes(
+    nodes('gpu', 3, { gpus: 8 }).map((node, index) => ({ ...node, annotations: index === 1 ? closing : {} })),
+  );
+  for (const [name, labels, annotations = {}] of [
+    ['vision', { 'gpu-weight': '2', 'gpu-guarantee': '12' }],
+    ['students', { 'gpu-guarantee': '4', 'gpu-max': '6', 'max-runtime': '8h' }, { expedite: 'pod/thesis' }],
+    ['guests', { 'gpu-max': '0' }],
+  ] as const) {
+    const metadata = { name, uid: name, labels: berth(labels), annotations: berth(annotations) };
+    world.cluster.namespaces.set(slimNamespace({ metadata }));
+  }
+  const of = (kind, name) => ({ metadata: { ownerReferences: [{ kind, name, uid: name, controller: true }] } });
+  const add = (path: string, state: PodState) => addPod(world, path, state);
+  add('vision/train', { gpus: 8, age: 7200, node: 'gpu-1' });
+  add('vision/render', { gpus: 2, age: 600, node: 'gpu-3' });
+  add('students/notebook-0', { gpus: 1, age: 10_800, node: 'gpu-2', ...of('StatefulSet', 'notebook') });
+  add('students/sweep-1', { ...gpuJob(60, 20, 'gpu-2'), gpus: 2, ...of('Job', 'sweep') });
+  add('students/sweep-2', { ...gpuJob(60, 5, 'gpu-2'), gpus: 2, ...of('Job', 'sweep') });
+  add('vision/finetune', { gpus: 8, age: 900 });
+  add('vision/sizeless', { gpus: 1, annotations: berth({ 'gang-size': 'auto' }), ...of('Job', 'absent') });
+  add('students/thesis', { gpus: 4, age: 60 });
+  add('guests/visit', { gpus: 1, age: 3000 });
+  return world;
+}
+
 /** Every slot is taken, and twice as many jobs wait. */
 export function largeWorld(size: number) {
   const world = emptyWorld().addNodes(nodes('gpu', size, { gpus: 8 }));

@@ -5,7 +5,7 @@ import { CLAIM_LABEL } from '../../src/cache/objects.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import { conditionOf, isServing, type LivePod } from '../../src/sandbox/pod-watch.js';
 import type { Cluster } from '../support/cluster.js';
-import { holds, roleOf, type History } from './history.js';
+import { holds, isEvicted, roleOf, type History } from './history.js';
 import type { Replica } from './replica.js';
 
 interface Workload extends Manifest {
@@ -55,6 +55,9 @@ function* podLeftovers(history: History): Iterable<string> {
     const { name, ownerReferences } = pod.metadata;
     const what = `${roleOf(pod) ?? 'pod'} ${name}`;
     if (pod.metadata.labels?.hopeless) continue;
+    // No operator replaces a member that was lost, so the other has nobody to start with.
+    const isLost = (other: LivePod): boolean => isEvicted(other) || history.removed.has(other.metadata.uid);
+    if (pod.metadata.labels?.app === 'torch' && !pod.spec.nodeName && history.siblingsOf(pod).some(isLost)) continue;
     if (!pod.spec.nodeName) yield `${what} still waits: ${reasonOf(pod) || 'it does not say why'}`;
     else if (ownerReferences?.[0]?.kind !== 'ReplicaSet') yield `${what} still runs on ${pod.spec.nodeName}`;
     else if (!isServing(pod)) yield `${what} is not serving`;

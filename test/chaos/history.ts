@@ -14,6 +14,8 @@ export interface Life {
   hadError?: boolean;
   /** How many GPU jobs of its namespace and priority were created after it, and bound while it waited. */
   passedBy: number;
+  /** If it is expedited, the pods that were bound while it waited. */
+  overtakers?: readonly LivePod[];
   /** The partner that it named when it was bound. */
   partner?: string;
 }
@@ -49,6 +51,10 @@ export function isBinding({ pod, before }: Omit<Change, 'exact'>): boolean {
   return pod.spec.nodeName !== undefined && before?.spec.nodeName === undefined;
 }
 
+export function isEvicted(pod: LivePod | undefined): boolean {
+  return conditionOf(pod, 'DisruptionTarget')?.reason === 'EvictionByEvictionAPI';
+}
+
 export function isGpuJob(pod: LivePod): boolean {
   const requests = pod.spec.containers.some(({ resources }) => resources?.limits?.['nvidia.com/gpu']);
   return requests || 'resourceClaims' in pod.spec || labelOf(pod, 'gpu-job') === 'true';
@@ -64,7 +70,7 @@ export function slotsOf(name: string | undefined): number {
 }
 
 /** The nodes that gangs can use. */
-const GANG_NODES = NODES.filter(({ gpus, os }) => gpus && os !== 'windows').map(({ name }) => name);
+const GANG_NODES = NODES.filter(({ gpus, os, taints }) => gpus && os !== 'windows' && !taints).map(({ name }) => name);
 
 /** Every pod that a run has had, and what the run itself did to pods and nodes. */
 export class History {
@@ -72,6 +78,8 @@ export class History {
   readonly lives = new Map<string, Life>();
   /** The UIDs of the pods that a fault deleted. */
   readonly removed = new Set<string>();
+  /** Set once the run has deleted the workloads that never end. */
+  isEnding = false;
   /** When each node that was deleted or not Ready came back. */
   readonly lostUntil = new Map<string, number>();
   /** When each group last stopped being split or short of a member. */

@@ -5,6 +5,7 @@ import {
   HINDSIGHT_MS,
   holds,
   isBinding,
+  isEvicted,
   isGpuJob,
   labelOf,
   names,
@@ -12,6 +13,8 @@ import {
   type Check,
   type History,
 } from './history.js';
+import { LAB_PROMISES } from './lab-promises.js';
+import { ENDLESS } from './lab-work.js';
 import { QUEUE_PROMISES } from './queue-promises.js';
 
 const PARTNER_FAILED = 'berth.scheduler/PartnerFailed';
@@ -21,6 +24,7 @@ const MOST_EVICTIONS = 5;
 
 export const PROMISES: Readonly<Record<string, Check>> = {
   ...QUEUE_PROMISES,
+  ...LAB_PROMISES,
 
   *'a pair starts whole'(change, history) {
     const { pod } = change;
@@ -46,17 +50,20 @@ export const PROMISES: Readonly<Record<string, Check>> = {
   },
 
   *'no pod is ended without cause'({ pod, before }, history) {
-    if (history.removed.has(pod.metadata.uid)) return;
+    const { app = '' } = pod.metadata.labels ?? {};
+    if (history.removed.has(pod.metadata.uid) || (history.isEnding && ENDLESS.includes(app))) return;
     const failed = holds(pod, PARTNER_FAILED) && !holds(before, PARTNER_FAILED);
     if (failed && hasSoundPartner(pod, history)) yield `it was failed: ${conditionOf(pod, PARTNER_FAILED)?.message}`;
-    if (pod.spec.activeDeadlineSeconds && !holds(pod, PARTNER_FAILED)) yield 'it was given a deadline and no reason';
+    if (pod.spec.activeDeadlineSeconds && app !== 'rush' && !holds(pod, PARTNER_FAILED))
+      yield 'it was given a deadline and no reason';
     const deleted = pod.metadata.deletionTimestamp && !before?.metadata.deletionTimestamp;
     // Rollouts delete replicas, and their tasks go with them.
-    const rolledOut = annotationOf(pod, 'run-once') ?? labelOf(pod, 'task') ?? pod.metadata.labels?.app === 'model';
+    const rolledOut = annotationOf(pod, 'run-once') ?? labelOf(pod, 'task') ?? app === 'model';
     if (!deleted || !pod.spec.nodeName || hasEnded(pod) || isEvicted(pod) || rolledOut) return;
     // A Job that has lost a pod deletes its others.
     const isLost = (other: LivePod): boolean => isEvicted(other) || history.removed.has(other.metadata.uid);
     if (annotationOf(pod, 'gang-size') && history.siblingsOf(pod).some(isLost)) return;
+    if (app === 'borrower' && history.siblingsOf(pod).some(({ metadata }) => history.removed.has(metadata.uid))) return;
     if (roleOf(pod) !== 'server' || hasSoundPartner(pod, history)) yield 'it was deleted while it ran';
   },
 
@@ -70,6 +77,9 @@ export const PROMISES: Readonly<Record<string, Check>> = {
     const evicted = history.all().filter((other) => isEvicted(other) && other.metadata.labels?.app === app);
     if (together !== undefined) {
       if (performance.now() > (history.apartUntil.get(together) ?? 0) + HINDSIGHT_MS) yield 'its group was together';
+      if (evicted.length > MOST_EVICTIONS) yield `${names(evicted)} were all evicted`;
+    } else if (pod.metadata.labels?.lab) {
+      if (!ENDLESS.includes(app ?? '')) yield 'nobody had a claim to its room';
       if (evicted.length > MOST_EVICTIONS) yield `${names(evicted)} were all evicted`;
     } else if (app === 'scattered') {
       if (!history.all().some(({ metadata }) => metadata.labels?.app === 'large')) yield 'no pod needed its room';
@@ -100,10 +110,6 @@ export const PROMISES: Readonly<Record<string, Check>> = {
     if (home && pod.spec.nodeName && pod.spec.nodeName !== home) yield `its replica is on ${home}`;
   },
 };
-
-export function isEvicted(pod: LivePod | undefined): boolean {
-  return conditionOf(pod, 'DisruptionTarget')?.reason === 'EvictionByEvictionAPI';
-}
 
 function hasSoundPartner(pod: LivePod, history: History): boolean {
   const life = history.lives.get(annotationOf(pod, 'peer-name') ?? '');

@@ -4,6 +4,7 @@ import type { Scheduler } from '../../src/sandbox/scheduler.js';
 import type { Cluster } from '../support/cluster.js';
 import { FaultProxy } from '../support/fault-proxy.js';
 import { MAIN } from '../support/tools.js';
+import { RECLAIM_AFTER } from './lab-work.js';
 
 /** Every timeout is short enough for a fault of a few seconds to outlast it. */
 const CONFIG = {
@@ -25,7 +26,7 @@ export class Replica {
     const { sandbox } = cluster;
     const proxy = await FaultProxy.start(cluster.plane);
     const kubeconfig = proxy.kubeconfig(name, sandbox.berthToken);
-    const config = { ...CONFIG, gpu: { order, reserveAfter: '3s' } };
+    const config = { ...CONFIG, gpu: { order, reserveAfter: '3s', reclaimAfter: `${RECLAIM_AFTER}s` } };
     const berth = await sandbox.berth({ main: MAIN, config, kubeconfig, webhook: true });
     const scheduler = await sandbox.scheduler(berth, {
       edit: ({ leaderElection }) => Object.assign(leaderElection, SCHEDULER_ELECTION),

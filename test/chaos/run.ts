@@ -5,16 +5,19 @@ import { messageOf } from '../../src/api/errors.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import type { Component } from '../../src/sandbox/component.js';
 import type { Cluster } from '../support/cluster.js';
+import { definitionOf, podsOfPyTorchJob } from '../support/operators.js';
 import type { ClusterOptions } from '../support/rig.js';
 import { leftovers, reasonOf } from './end-state.js';
 import { injectFaults } from './faults.js';
-import type { History } from './history.js';
+import { isEvicted, type History } from './history.js';
+import { labWaiters } from './lab-promises.js';
+import { EXPEDITE, LAB_TEAMS, type Teams } from './lab-work.js';
 import { Observer, type Violation } from './observer.js';
 import { persist } from './persist.js';
-import { isEvicted } from './promises.js';
+
 import { Random } from './random.js';
 import { Replica } from './replica.js';
-import { TEAM_LABELS } from './shared-work.js';
+import { TEAM_LABELS, TORCH } from './shared-work.js';
 import { BLOCKED_CLIENT, MISSING_TEMPLATE, NODES, planWork } from './work.js';
 
 /** A run brings its own Berths and schedulers, and its own watch. */
@@ -42,6 +45,7 @@ export interface Outcome {
 export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promise<Outcome> {
   // An earlier seed's elections and eviction counts must not reach into this one.
   await cluster.plane.admin.delete({ kind: 'Lease', namespace: BERTH_NAMESPACE });
+  const site = await furnish(cluster);
   const order = seed % 2 ? 'fair' : 'fifo';
   const replicas = [
     await Replica.create(cluster, 'replica-1', order),
@@ -66,12 +70,12 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
     note('work and faults begin');
     const [faults] = await Promise.all([
       injectFaults(seed, { cluster, replicas, history, signal: faulty.signal, note }),
-      submit(cluster, { seed, seconds }),
+      submit(cluster, { seed, seconds }, site),
       pause(seconds * 1000, faulty.signal).then(() => faulty.abort()),
     ]);
     note('faults are over');
     const boundUnderFaults = countBound(history);
-    await settle(cluster, observer, replicas);
+    await settle(cluster, observer, replicas, site);
     note('the run is over');
     const processes = replicas.flatMap(({ berth, scheduler, usurper }) => [berth, scheduler, usurper]);
     return { violations, faults, counts: { ...countsOf(history), boundUnderFaults }, timeline, processes };
@@ -100,7 +104,7 @@ export async function runWithoutBerth(cluster: Cluster, { seed, seconds }: Run):
   const { history, violations } = observer;
   try {
     await scheduler.start();
-    await Promise.all([submit(cluster, { seed, seconds }), sleep(seconds * 1000)]);
+    await Promise.all([submit(cluster, { seed, seconds }, await furnish(cluster)), sleep(seconds * 1000)]);
     violations.push(...(await leftovers(cluster, history, [])).map(unsettled));
     const counts = { ...countsOf(history), boundUnderFaults: 0 };
     return { violations, faults: [], counts, timeline, processes: [scheduler] };
@@ -118,13 +122,33 @@ async function observe({ plane }: Cluster) {
   return { observer, timeline, note };
 }
 
-async function submit(cluster: Cluster, { seed, seconds }: Run): Promise<void> {
-  const steps = planWork(new Random(seed, 'work'), seconds, await cluster.addNamespace(TEAM_LABELS));
+interface Site {
+  /** The namespace with a cap on its slots. */
+  readonly team: string;
+  readonly lab: Teams;
+}
+
+/** Makes what an administrator would have made before the work comes. */
+async function furnish(cluster: Cluster): Promise<Site> {
+  const lab: Record<string, string> = {};
+  for (const [team, labels] of Object.entries(LAB_TEAMS)) lab[team] = await cluster.addNamespace(labels);
+  await cluster.patch('Namespace', lab.visitors, { metadata: { annotations: EXPEDITE } });
+  // It outlasts the seed, since a definition takes seconds to delete.
+  await persist('the definition is accepted', () => cluster.plane.admin.create(definitionOf(TORCH.kind)), 409);
+  await persist('its kind is served', () => cluster.list(TORCH.kind));
+  return { team: await cluster.addNamespace(TEAM_LABELS), lab: lab as Teams };
+}
+
+async function submit(cluster: Cluster, { seed, seconds }: Run, { team, lab }: Site): Promise<void> {
+  const steps = planWork(new Random(seed, 'work'), seconds, team, lab);
   const began = performance.now();
   for (const step of steps) {
     await sleep(Math.max(0, began + step.atMs - performance.now()));
     if ('create' in step) await persist('the work is accepted', () => cluster.create(step.create), 409);
-    else {
+    else if ('torchPod' in step) {
+      const make = async () => cluster.create(podsOfPyTorchJob(await cluster.get(TORCH.kind, 'torch'))[step.torchPod]);
+      await persist("the operator's pod is accepted", make, 409);
+    } else {
       const patch = { spec: { template: { spec: { containers: [{ name: 'main', image: step.image }] } } } };
       await persist('the rollout is accepted', () => cluster.patch('Deployment', step.rollOut, patch));
     }
@@ -135,6 +159,7 @@ async function settle(
   cluster: Cluster,
   { history, violations }: Observer,
   replicas: readonly Replica[],
+  { lab }: Site,
 ): Promise<void> {
   const deadline = performance.now() + SETTLE_MS;
   const eventually = async (find: () => string[] | Promise<string[]>): Promise<string[]> => {
@@ -151,6 +176,11 @@ async function settle(
   });
   violations.push(...unexplained.map((detail) => ({ promise: 'a pod that is held back says why', detail })));
   await cluster.create(MISSING_TEMPLATE);
+  for (const app of await eventually(() => labWaiters(history)))
+    violations.push({ promise: 'a guarantee is met, and max-runtime ends a turn', detail: `${app} has had no node` });
+  history.isEnding = true;
+  await cluster.plane.admin.delete({ kind: 'Job', namespace: lab.guest });
+  await cluster.plane.admin.delete({ kind: 'Deployment', namespace: lab.students });
   violations.push(...(await eventually(() => leftovers(cluster, history, replicas))).map(unsettled));
 }
 

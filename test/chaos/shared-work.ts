@@ -11,6 +11,7 @@ import {
   resourceSlice,
 } from '../support/gangs.js';
 import { berth, deployment, job, nodes, pod, priorityClass, type PodOptions } from '../support/manifests.js';
+import { pyTorchJob } from '../support/operators.js';
 import type { Random } from './random.js';
 
 /** A retry would wait ten seconds, and would hide the first outcome. */
@@ -58,6 +59,14 @@ export function gang(name: string, random: Random, size = random.pick([2, 3])): 
 function auto(size: number): PodOptions {
   return { annotations: berth({ 'gang-size': 'auto' }), labels: { size: `${size}` } };
 }
+
+/** The run stands in for its operator, which makes the pods one by one. */
+export const TORCH = pyTorchJob(
+  'torch',
+  1,
+  {},
+  { gpus: 1, seconds: 0.5, ...auto(2), labels: { app: 'torch', size: '2' } },
+);
 
 /** Its last wave has one pod. */
 export const WAVES = gangJob('waves', 2, { seconds: 0.3, ...auto(2) }, { ...NO_RETRY, completions: 3 });

@@ -13,6 +13,7 @@ import {
   requiredTerm,
   type PodOptions,
 } from '../support/manifests.js';
+import { LAB_NODES, labClaimants, labHolders, labLine, type Teams } from './lab-work.js';
 import type { Random } from './random.js';
 import {
   draJob,
@@ -24,6 +25,7 @@ import {
   SHARED_NODES,
   sharedBacklog,
   teamJob,
+  TORCH,
   WAVES,
 } from './shared-work.js';
 
@@ -34,6 +36,7 @@ export const NODES: readonly NodeOptions[] = [
   ...nodes('cpu', 3),
   ...nodes('win', 2, { os: 'windows', gpus: 8 }),
   ...SHARED_NODES,
+  ...LAB_NODES,
 ];
 
 /** Its template is created only after the faults, so that one pod waits through all of them. */
@@ -42,15 +45,17 @@ export const MISSING_TEMPLATE = podTemplate('late', { os: 'windows' });
 
 export type Step =
   | { readonly atMs: number; readonly create: KubeObject }
+  | { readonly atMs: number; readonly torchPod: number }
   | { readonly atMs: number; readonly rollOut: string; readonly image: string };
 
 /** In order of time. The amount grows with the length of the run. `team` is a namespace with a cap. */
-export function planWork(random: Random, seconds: number, team: string): Step[] {
+export function planWork(random: Random, seconds: number, team: string, lab: Teams): Step[] {
   const some = (perSecond: number, make: (index: number) => KubeObject[]): KubeObject[] =>
     Array.from({ length: Math.ceil(perSecond * seconds) }, (_, index) => make(index)).flat();
   const spread = (until: number, manifests: KubeObject[]): Step[] =>
     manifests.map((create) => ({ atMs: random.between(0, until * seconds * 1000), create }));
   const services = some(0.1, (index) => [service(`service-${index}`)]);
+  const [lineAt, torchAt] = [0.6, 0.7].map((until) => random.between(0, until * seconds * 1000));
   const steps: Step[] = [
     ...spread(0, [
       priorityClass('urgent', 1000),
@@ -61,7 +66,12 @@ export function planWork(random: Random, seconds: number, team: string): Step[] 
       ...rationedGangs(),
       MODEL,
       WAVES,
+      TORCH,
+      ...labHolders(lab),
     ]),
+    ...labClaimants(lab).map((create) => ({ atMs: random.between(0.2, 0.7) * seconds * 1000, create })),
+    ...labLine(lab).map((create) => ({ atMs: lineAt, create })),
+    ...[0, 1].map((torchPod) => ({ atMs: torchAt + 1 + 1500 * torchPod, torchPod })),
     ...spread(0.85, [
       ...some(0.6, (index) => [gpuJob(`gpu-${index}`, random)]),
       ...some(0.15, (index) => [gang(`gang-${index}`, random)]),

@@ -97,9 +97,9 @@ describe('berth status', () => {
       notes: ['The queue also has 1 job of other namespaces; -A shows them.'],
     });
     expect(all).toMatch(
-      new RegExp(`^6 +${c.namespace} +wait-6 +0 +\\d+s +unknown +yes +waiting for a free GPU slot$`, 'm'),
+      new RegExp(`^6 +${c.namespace} +pod/wait-6 +1 +1 +0 +\\d+s +unknown +yes +waiting for a free GPU slot$`, 'm'),
     );
-    expect(all).toMatch(new RegExp(`^7 +${elsewhere} +wait-7 `, 'm'));
+    expect(all).toMatch(new RegExp(`^7 +${elsewhere} +pod/wait-7 `, 'm'));
     expect(help).toContain('Usage: kubectl berth');
     expect(held).toMatch(/is held.*waiting for its server client-\S+ to be Ready/s);
   });

@@ -11,6 +11,8 @@ test('the observer finds promises broken by a scheduler without Berth', async ()
     expect.arrayContaining([
       'a node runs no more GPU jobs than it has slots',
       'a pair starts whole',
+      'a namespace holds no more GPUs than its maximum',
+      'only a job with a deadline starts on a closing node',
       'what can never fit is not placed',
       'run-once runs once, before the replicas',
       'all work finishes and nothing is left',

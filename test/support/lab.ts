@@ -2,7 +2,9 @@
 import type { Labels, RawNode } from '../../src/api/manifest.js';
 import { slimNamespace } from '../../src/cache/objects.js';
 import type { Pod } from '../../src/cache/pod.js';
+import { Slimmer } from '../../src/cache/slim.js';
 import { configSchema } from '../../src/config/schema.js';
+import { feedsOf } from '../../src/kube/sources.js';
 import { PLUGINS } from '../../src/plugins/registry.js';
 import { explainPod } from '../../src/report/explain.js';
 import { nodeManifest } from '../../src/sandbox/nodes.js';
@@ -28,6 +30,14 @@ export interface LabJob extends Omit<PodOptions, 'gpus'> {
 export interface LabEviction {
   readonly reason: string;
   readonly victims: readonly Pod[];
+}
+
+const sizeOf = ({ gpus }: LabJob): number => Math.ceil(gpus / 8);
+
+function manifestOf(job: LabJob) {
+  const size = sizeOf(job);
+  const gang = size > 1 && { labels: berth({ gang: job.name }), annotations: berth({ 'gang-size': `${size}` }) };
+  return JSON.parse(JSON.stringify(pod('', { ...job, ...gang, gpus: job.gpus / size })));
 }
 
 export class Lab {
@@ -83,6 +93,25 @@ export class Lab {
     return job;
   }
 
+  /** Gives the job its Job object, as made and started now. */
+  addJob(job: LabJob, spec: object = {}): void {
+    const {
+      name,
+      team: namespace,
+      pods: { length },
+    } = job;
+    const time = new Date(this.now).toISOString();
+    const raw = {
+      metadata: { name, namespace, uid: name, resourceVersion: `${++this.serial}`, creationTimestamp: time },
+      spec: { parallelism: length, completions: length, template: manifestOf(job), ...spec },
+      status: { startTime: time, active: length },
+    };
+    for (const { kind, query, sink } of feedsOf(this.cluster, new Slimmer(this.playback.config, PLUGINS), PLUGINS)) {
+      const slim = kind === 'Job' && !query.labelSelector && sink.slim(raw);
+      if (slim) sink.set(slim);
+    }
+  }
+
   /** Lets so many minutes go by. */
   pass(minutes = 0): this {
     const { playback } = this;
@@ -122,20 +151,20 @@ export class Lab {
     const found = explainPod(this.cluster.pods.get(uid)!, dossier, this.playback.view, new Map());
     const causes = Object.fromEntries(found.causes.map(({ code, message }) => [code, message]));
     const startsIn = found.estimatedStart && Math.round((Date.parse(found.estimatedStart) - this.now) / MINUTE);
-    return { causes, startsIn, position: found.position };
+    const fixes = Object.fromEntries(found.causes.map(({ code, fix }) => [code, fix]));
+    return { causes, fixes, startsIn, position: found.position };
   }
 
   private enqueue(job: LabJob): void {
     const { name, team: namespace } = job;
-    const size = Math.ceil(job.gpus / 8);
-    const gang = size > 1 && { labels: berth({ gang: name }), annotations: berth({ 'gang-size': `${size}` }) };
+
     const ownerReferences = [{ apiVersion: 'batch/v1', kind: 'Job', name, uid: name, controller: true }];
     for (const { uid } of job.pods) this.playback.remove(uid);
     Object.assign(job, { queued: this.now, started: undefined, runs: job.runs + 1 });
-    job.pods = Array.from({ length: size }, (_, index) => {
+    job.pods = Array.from({ length: sizeOf(job) }, (_, index) => {
       const uid = `${name}-${job.runs}-${index}`;
-      const { metadata, spec } = JSON.parse(JSON.stringify(pod(uid, { ...job, ...gang, gpus: job.gpus / size })));
-      return this.playback.submit({ metadata: { ...metadata, uid, namespace, ownerReferences }, spec });
+      const { metadata, spec } = manifestOf(job);
+      return this.playback.submit({ metadata: { ...metadata, name: uid, uid, namespace, ownerReferences }, spec });
     });
   }
 }

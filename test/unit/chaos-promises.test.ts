@@ -3,6 +3,7 @@ import { expect, test } from '@jest/globals';
 import type { LivePod } from '../../src/sandbox/pod-watch.js';
 import { JOB_FINALIZER } from '../../src/lifecycle/job-tracking.js';
 import { History } from '../chaos/history.js';
+import { MOST_OVERTAKERS } from '../chaos/lab-promises.js';
 import { PROMISES } from '../chaos/promises.js';
 import { MOST_PASSES } from '../chaos/queue-promises.js';
 import { berth, pod, type PodOptions } from '../support/manifests.js';
@@ -27,6 +28,15 @@ const task = (labels: Record<string, string>, job: string): PodOptions => ({
   labels: { ...berth(labels), 'batch.kubernetes.io/controller-uid': job },
 });
 const later = (each) => ({ ...each, metadata: { ...each.metadata, creationTimestamp: '2026-01-01T00:00:00Z' } });
+const ofLab = (app: string, gpus: number): PodOptions => ({ gpus, labels: { app, lab: 'true' } });
+const evictedAfter = (seconds: number) => ({
+  conditions: [
+    { type: 'PodScheduled', status: 'True', lastTransitionTime: '2026-01-01T00:00:00Z' },
+    { ...EVICTED.conditions[0], lastTransitionTime: `2026-01-01T00:00:0${seconds}Z` },
+  ],
+});
+const borrower = (seconds: number) => seen('b', 'lab-1', ofLab('borrower', 2), evictedAfter(seconds));
+const notebook = (seconds: number) => seen('n', 'lab-2', ofLab('notebook', 8), evictedAfter(seconds));
 const server = seen('s', 'win-1', member('server', 'c'), READY);
 const client = seen('c', 'cpu-1', member('client', 's'));
 
@@ -64,6 +74,24 @@ test.each<[string, LivePod[], string]>([
       ...Array.from({ length: MOST_PASSES + 1 }, (_, n) => later(seen(`b${n}`, 'gpu-1', GPU, { phase: 'Succeeded' }))),
     ],
     'later jobs have passed a',
+  ],
+  ['a reclaim for nobody', [borrower(9)], 'no owner has asked'],
+  ['an early reclaim', [borrower(1)], 'it had run for only 1s'],
+  ['a reclaim below a guarantee', [borrower(9)], 'is left with 0 of the 2 GPUs'],
+  ['a turn that ends for nobody', [notebook(9)], 'nobody has waited'],
+  ['a turn that ends early', [notebook(2)], 'it had run for only 2s'],
+  [
+    'a notebook that comes straight back',
+    [seen('t', undefined, ofLab('turn', 8)), notebook(9), seen('m', 'lab-2', ofLab('notebook', 8))],
+    'taken its room back',
+  ],
+  [
+    'an expedited job that is passed',
+    [
+      seen('r', undefined, ofLab('rush', 1)),
+      ...Array.from({ length: MOST_OVERTAKERS + 1 }, (_, n) => seen(`b${n}`, 'lab-3', { labels: { brief: 'true' } })),
+    ],
+    'have all passed r',
   ],
   ['a move for nobody', [seen('a', 'small-1', { labels: { app: 'scattered' } }, EVICTED)], 'no pod needed its room'],
   ['an early client', [seen('s', 'win-1', member('server', 'c')), client], 'before its server was Ready'],

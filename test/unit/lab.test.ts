@@ -5,6 +5,7 @@ import { timestamp } from '../../src/api/text.js';
 import { budgets, slimBudget } from '../../src/cache/budgets.js';
 import { checkManifests, manifestsOf } from '../../src/check/check.js';
 import { parseFile } from '../../src/check/documents.js';
+
 import { explainWorkload } from '../../src/report/explain-workload.js';
 import { statusJson, statusOf, statusText } from '../../src/report/status.js';
 import { Lab, MINUTE } from '../support/lab.js';
@@ -170,7 +171,7 @@ describe('max-runtime', () => {
     lab.pass(1).submit('a', 4);
     expect(lab.pass(120).victims).toEqual([]);
     expect(status(lab).holders.map(({ expectedEnd }) => expectedEnd)).toEqual([null, null]);
-    lab.submit('b', 4);
+    lab.submit('b', 4, lasting(600));
     expect(lab.pass(20).victims).toEqual([oldest.name]);
     expect(lab.explain(oldest)).toMatchObject({ startsIn: 40, causes: { resting: expect.stringContaining('03:01') } });
     expect(lab.pass(41).nodeOf(oldest)).toBe('gpu-1');
@@ -178,9 +179,11 @@ describe('max-runtime', () => {
 
   test('counts as the expected end', () => {
     const lab = limited();
-    lab.submit('a', 8);
+    const holder = lab.submit('a', 8);
     expect(status(lab.pass(15)).holders).toMatchObject([{ gpus: 8, expectedEnd: '2030-01-01T01:00:00Z' }]);
     expect(lab.explain(lab.submit('b', 1)).startsIn).toBe(45);
+    expect(lab.explain(holder).causes['max-runtime']).toMatch(/is 1h, so from 2030-01-01T01:00:00Z/);
+    expect(statusText(statusIn(lab))).toMatch(/MAX-RUNTIME.*\na .* 1h +8 +0\n/);
   });
 
   test('evicts for a job that waits behind a like one whose workload rests', () => {
@@ -208,6 +211,28 @@ describe('max-runtime', () => {
     expect(lab.pass(11).nodeOf(own)).toBe('gpu-1');
   });
 
+  test.each([
+    ['max-runtime', 61, false, 'second'],
+    ['priority', 5, true, 'gang'],
+  ])(
+    'a gang that is evicted for %s after %d minutes, with preemption %s, leaves the head of the queue to %s',
+    (_, minutes, preempts, head) => {
+      const lab = new Lab(2, { a: { 'max-runtime': '1h' } });
+      const gang = lab.submit('a', 16, { name: 'gang' });
+      lab.addJob(gang);
+      lab.pass(1).submit('b', 16, { name: 'second' });
+      lab.pass(minutes - 2);
+      lab.submit('b', 16, {
+        name: 'first',
+        minutes: 200,
+        spec: { priority: 1, preemptionPolicy: preempts ? undefined : 'Never' },
+      });
+      expect(lab.pass(3).victims).toEqual([gang.name]);
+      // Its rest is over by then, which must not give it its old place back.
+      expect(status(lab.pass(120)).queue[0].workload).toBe(`job/${head}`);
+    },
+  );
+
   test('spares a job that has opted out', () => {
     const lab = limited();
     lab.submit('a', 8, NO_EVICT);
@@ -221,11 +246,79 @@ test('closes-at lets only the jobs that end in time onto a node, until it is tak
   close(lab, 'gpu-1', 60);
   const jobs = [lasting(59), lasting(60), {}].map((options) => lab.submit('a', 1, options));
   expect(jobs.map((each) => lab.pass().nodeOf(each))).toEqual(['gpu-1', undefined, undefined]);
-  expect(lab.explain(jobs[1])).toMatchObject({ startsIn: undefined, causes: { closing: expect.stringMatching('gpu-1') } });
+  expect(lab.explain(jobs[1])).toMatchObject({
+    startsIn: undefined,
+    causes: { closing: expect.stringMatching('gpu-1') },
+  });
   expect(status(lab).closingNodes).toEqual([{ name: 'gpu-1', closesAt: '2030-01-01T01:00:00Z', overrunning: [] }]);
   expect(status(lab.pass(61)).gpuNodes).toMatchObject([{ freeSlots: 0, holders: [] }]);
   lab.setNode('gpu-1');
   expect(lab.pass().held('a')).toBe(2);
+});
+
+describe("a Job's own deadline", () => {
+  const withDeadline = (lab: Lab, gpus: number, minutes: number, spec = {}) => {
+    const made = lab.submit('a', gpus, { minutes });
+    lab.addJob(made, { activeDeadlineSeconds: minutes * 60, ...spec });
+    return made;
+  };
+
+  test.each([
+    [{}, 50],
+    [{ suspend: true }, undefined],
+    [{ managedBy: 'kueue.x-k8s.io/multikueue' }, undefined],
+  ])('with %j gives the next job a start in %s minutes', (spec, startsIn) => {
+    const lab = new Lab(1, {});
+    withDeadline(lab, 8, 60, spec);
+    expect(lab.explain(lab.pass(10).submit('b', 1)).startsIn).toBe(startsIn);
+  });
+
+  test('counts from the start of the Job, and no longer once it is taken off', () => {
+    const lab = new Lab(1, {});
+    lab.submit('b', 8, { minutes: 20 });
+    const late = withDeadline(lab.pass(), 8, 60);
+    expect(status(lab.pass(30)).holders).toMatchObject([{ expectedEnd: '2030-01-01T01:00:00Z' }]);
+    lab.addJob(late);
+    expect(status(lab).holders).toMatchObject([{ expectedEnd: null }]);
+  });
+
+  test('lets a job onto a closing node', () => {
+    const lab = new Lab(1, {});
+    close(lab, 'gpu-1', 60);
+    const jobs = [61, 59].map((minutes) => withDeadline(lab, 1, minutes));
+    expect(jobs.map((each) => lab.pass().nodeOf(each))).toEqual([undefined, 'gpu-1']);
+  });
+
+  test('lets a job use room that is reserved, if it ends in time', () => {
+    const lab = new Lab(1, {});
+    withDeadline(lab, 4, 120);
+    const large = lab.pass().submit('b', 8);
+    lab.pass(11);
+    const jobs = [115, 30].map((minutes) => withDeadline(lab, 1, minutes));
+    expect(jobs.map((each) => lab.pass().nodeOf(each))).toEqual([undefined, 'gpu-1']);
+    expect(lab.pass(109).nodeOf(large)).toBe('gpu-1');
+  });
+});
+
+test('a paused team keeps its running jobs, says why no other starts, and lends its guarantee', () => {
+  const lab = new Lab(1, { a: { 'gpu-guarantee': '8' } });
+  lab.submit('a', 1);
+  lab.pass().setTeam('a', { 'gpu-guarantee': '8', 'gpu-max': '0' });
+  const next = lab.submit('a', 1);
+  lab.submit('b', 6, NO_EVICT);
+  expect([lab.pass(30).held('a'), lab.held('b')]).toEqual([1, 6]);
+  expect(lab.explain(next).causes.rule).toContain('its namespace is paused');
+  lab.setTeam('a', {});
+  expect(lab.pass().held('a')).toBe(2);
+});
+
+test('explain advises neither packing nor a priority where they would not help', () => {
+  const lab = new Lab(2, { owner: { 'gpu-guarantee': '4' } }, { reclaimAfter: '1h' });
+  for (const on of ['gpu-1', 'gpu-2']) lab.submit('guest', 6, { on });
+  lab.pass().submit('owner', 4);
+  const { causes, fixes } = lab.explain(lab.submit('guest', 4));
+  expect(causes.queue).toContain('No priority passes');
+  expect(fixes).toMatchObject({ queue: null, 'too-large': expect.not.stringContaining('scoring') });
 });
 
 test.each(['job/late', 'jobs/late', 'job.batch/late', 'pod/other, Job/late', 'pod/late-1-0'])(
@@ -237,7 +330,11 @@ test.each(['job/late', 'jobs/late', 'job.batch/late', 'pod/other, Job/late', 'po
     const late = lab.pass(1).submit('a', 1, { name: 'late' });
     fill(lab, 'owner', 8);
     lab.setTeam('a', {}, { expedite });
-    expect(lab.pass().explain(late).position).toBe(1);
+    expect(lab.pass().explain(late)).toMatchObject({
+      position: 1,
+      causes: { queue: expect.stringMatching('expedited') },
+    });
+    expect(statusText(statusIn(lab))).toMatch(/^1 +a +job\/late +1 +1 +0, expedited /m);
     expect([lab.pass(4).nodeOf(late), lab.victims]).toEqual(['gpu-1', []]);
   },
 );
@@ -271,7 +368,14 @@ test('status has one row for each workload, and no empty section', () => {
   const lab = new Lab(2, {});
   for (const name of ['first', 'second']) lab.submit('a', 16, { name, ...lasting(90) });
   const text = statusText(statusIn(lab.pass(30)));
-  expect(text.match(/^\S.*:$/gm)).toEqual(['GPU nodes:', 'GPU jobs:', 'GPU queue:', 'Reservations:', 'Shares:', 'Gangs:']);
+  expect(text.match(/^\S.*:$/gm)).toEqual([
+    'GPU nodes:',
+    'GPU jobs:',
+    'GPU queue:',
+    'Reservations:',
+    'Shares:',
+    'Gangs:',
+  ]);
   expect(text).toMatch(/^a +job\/first +2 +16 +30m +in 1h +gpu-\d, gpu-\d\n\n/m);
   expect(text).toMatch(/^1 +a +job\/second +2 +16 +0 +30m +in 1h .*\n\n/m);
 });
@@ -341,8 +445,19 @@ describe('check', () => {
     expect(await outcomeOf(lab, 'a', options)).toMatchObject({ outcome, codes: expect.arrayContaining(codes) });
   });
 
+  test("counts a Job's own deadline", async () => {
+    const lab = new Lab(1, {});
+    close(lab, 'gpu-1', 60);
+    const { outcomes } = await check(lab, 'a', job('new', { gpus: 1 }, { activeDeadlineSeconds: 1800 }));
+    expect(outcomes).toMatchObject([{ outcome: 'runs' }]);
+  });
+
   test('takes a guarantee offline, and only warns of one that the cluster cannot honour', async () => {
-    const team = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'a', labels: berth({ 'gpu-guarantee': '9' }) } };
+    const team = {
+      apiVersion: 'v1',
+      kind: 'Namespace',
+      metadata: { name: 'a', labels: berth({ 'gpu-guarantee': '9' }) },
+    };
     expect((await check(new Lab(0, {}), 'a', team)).findings).toEqual([]);
     expect(await check(new Lab(1, {}), 'a', team)).toMatchObject({ ok: true, findings: [{ severity: 'warning' }] });
   });

@@ -1,7 +1,7 @@
 import { formatDuration } from '../../api/duration.js';
 import { PREFIX } from '../../api/keys.js';
 import { timestamp } from '../../api/text.js';
-import type { Pod } from '../../cache/pod.js';
+import { isAlive, type Pod } from '../../cache/pod.js';
 import { gpuConfig } from '../../config/gpu.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, type Cause } from '../../framework/report.js';
@@ -11,6 +11,7 @@ import { podGroupOf } from '../../planner/pod-group.js';
 import { isOwed } from '../../queue/guarantees.js';
 import { isResting, restsUntil } from '../../queue/overruns.js';
 import { soonestReclaim } from '../../queue/reclaims.js';
+import { maxRuntimeOf } from '../../queue/run-times.js';
 import { whyKeptOff } from './lending.js';
 
 function reclaiming(pod: Pod, present: View): Cause[] {
@@ -42,5 +43,12 @@ export const preemptionReport: PluginReport = {
     const message = `Only GPUs that other namespaces are guaranteed are left for it, and it may not borrow them: ${why}`;
     const fix = `submit it so that it can be evicted, or have its namespace's ${PREFIX}gpu-guarantee raised`;
     return [cause('guaranteed', message, fix)];
+  },
+
+  explain(pod, { cluster }) {
+    const limit = maxRuntimeOf(pod, cluster);
+    if (limit === undefined || pod.startedAt === undefined || !isAlive(pod)) return [];
+    const message = `Its namespace's ${PREFIX}max-runtime is ${formatDuration(limit)}, so from ${timestamp(pod.startedAt + limit)} it can be evicted for a job that waits`;
+    return [cause('max-runtime', message)];
   },
 };

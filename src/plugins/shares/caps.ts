@@ -11,6 +11,7 @@ export function underCap(pod: Pod, view: View): Wait | Filter | undefined {
   if (!caps[0]) return undefined;
   const takers = takersWith(pod, view);
   const tooLow = caps.find((cap) => amountOf(takers, cap) > cap.most);
+  if (tooLow?.most === 0) return wait(`its namespace is paused: its ${PREFIX}${tooLow.key} is 0`, 'room');
   if (tooLow)
     return wait(`it needs more ${tooLow.unit}s than its namespace's ${PREFIX}${tooLow.key} of ${tooLow.most}`, 'room');
   const reached = capInTheWay(namespace, takers, view);

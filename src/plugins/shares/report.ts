@@ -1,3 +1,4 @@
+import { formatDuration } from '../../api/duration.js';
 import { PREFIX } from '../../api/keys.js';
 import { count } from '../../api/text.js';
 import { keysOf } from '../../cache/extensions.js';
@@ -11,7 +12,7 @@ import { cause, section, type Cause, type Gaps } from '../../framework/report.js
 import { gpusInSet } from '../../planner/victim-sets.js';
 import { amountOf, cappedBy, capsOf, takersWith, type Cap } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, promisedInAll, usableCapacity } from '../../queue/guarantees.js';
-import { isFair, termsOf } from '../../queue/terms.js';
+import { isExpedited, isFair, termsOf } from '../../queue/terms.js';
 import { divide } from './division.js';
 
 /** Amounts are in GPUs, unless their name says slots. */
@@ -20,6 +21,7 @@ interface ShareStatus {
   readonly weight: number;
   readonly maxSlots: number | null;
   readonly maxGpus: number | null;
+  readonly maxRuntimeSeconds: number | null;
   /** As far as the cluster can honour it. */
   readonly guarantee: number;
   readonly held: number;
@@ -32,12 +34,13 @@ interface ShareStatus {
 }
 
 function rowOf(namespace: string, waiters: readonly Pod[], view: View): ShareStatus {
-  const { weight, maxSlots = null, maxGpus = null } = termsOf(namespace, view.cluster);
+  const { weight, maxSlots = null, maxGpus = null, maxRuntimeMs } = termsOf(namespace, view.cluster);
   return {
     namespace,
     weight,
     maxSlots,
     maxGpus,
+    maxRuntimeSeconds: maxRuntimeMs === undefined ? null : maxRuntimeMs / 1000,
     guarantee: guaranteeOf(namespace, view),
     held: view.gpusHeldBy(namespace),
     heldSlots: view.slotsHeldBy(namespace),
@@ -110,6 +113,21 @@ function heldUnder({ unit }: Cap, { held, heldSlots }: ShareStatus): number {
   return unit === 'GPU' ? held : heldSlots;
 }
 
+/** For a tenant, who cannot work out the obstacles. */
+function publishedCauses(pod: Pod, view: View, gaps: Gaps): Cause[] {
+  const mayQueue = pod.ours && isWaiting(pod) && (pod.takesSlot || pod.resourceClaims.length > 0);
+  if (seesAll(gaps) || !mayQueue || !publishedFigures(pod.namespace, view.cluster)) return [];
+  const own = asPublished(shareStatusOf(pod.namespace, view), view);
+  const isReached = (cap: Cap): boolean =>
+    heldUnder(cap, own) + Math.max(1, amountOf(takersWith(pod, view), cap)) > cap.most;
+  return causesOf(own, capsOf(pod.namespace, view.cluster).find(isReached));
+}
+
+function expedition(pod: Pod, { cluster }: View): Cause[] {
+  if (!pod.ours || !pod.takesSlot || !isWaiting(pod) || !isExpedited(pod, cluster)) return [];
+  return [cause('queue', 'It is expedited: it gets the next room that comes free, and no job is evicted for that')];
+}
+
 /** The warning for guarantees that add up to more than the cluster has, if they do. */
 export function overbooking(view: View): string[] {
   const [promised, { gpus }] = [promisedInAll(view), usableCapacity(view)];
@@ -131,6 +149,7 @@ export const sharesReport: PluginReport = {
           GUARANTEE: (row) => row.guarantee || null,
           MAX: ({ maxGpus, maxSlots }) =>
             [maxGpus ?? [], maxSlots === null ? [] : count(maxSlots, 'slot')].flat().join(', ') || null,
+          'MAX-RUNTIME': ({ maxRuntimeSeconds: seconds }) => seconds && formatDuration(seconds * 1000),
           HELD: (row) => row.held,
           WAITING: (row) => row.waitingGpus,
         },
@@ -154,14 +173,7 @@ export const sharesReport: PluginReport = {
     return [...causesOf(shareStatusOf(pod.namespace, view), cap), ...(cap ? [] : causes)];
   },
 
-  explain(pod, view, gaps) {
-    const mayQueue = pod.ours && isWaiting(pod) && (pod.takesSlot || pod.resourceClaims.length > 0);
-    if (seesAll(gaps) || !mayQueue || !publishedFigures(pod.namespace, view.cluster)) return [];
-    const own = asPublished(shareStatusOf(pod.namespace, view), view);
-    const isReached = (cap: Cap): boolean =>
-      heldUnder(cap, own) + Math.max(1, amountOf(takersWith(pod, view), cap)) > cap.most;
-    return causesOf(own, capsOf(pod.namespace, view.cluster).find(isReached));
-  },
+  explain: (pod, view, gaps) => [...expedition(pod, view), ...publishedCauses(pod, view, gaps)],
 
   publish: (view) =>
     sharesOf(view)

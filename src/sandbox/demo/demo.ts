@@ -9,6 +9,7 @@ import { colocate, requiredDuringExecution } from './colocation.js';
 import { defragment } from './defragment.js';
 import { dra } from './dra.js';
 import { gang, gpuQueue } from './gpu.js';
+import { lab } from './lab.js';
 import { Narrator } from './narrator.js';
 import { pairByLabels, pairByTemplate } from './pairs.js';
 import { fairShare, reservation } from './sharing.js';
@@ -21,6 +22,7 @@ const EXAMPLES = [
   gang,
   fairShare,
   reservation,
+  lab,
   pairByTemplate,
   pairByLabels,
   requiredDuringExecution,
@@ -77,7 +79,7 @@ export class Demo {
     await sandbox.start();
     await sandbox.addNodes(NODES);
     const config = {
-      gpu: { order: 'fair', reserveAfter: RESERVE_AFTER },
+      gpu: { order: 'fair', reserveAfter: RESERVE_AFTER, reclaimAfter: GRACE },
       evictor: { grace: GRACE },
       defragment: { enabled: true, after: GRACE },
       admission: ADMISSION,
@@ -91,7 +93,8 @@ export class Demo {
     this.minor = Number(gitVersion.split('.')[1]);
     this.print(`The control plane is real Kubernetes ${gitVersion}.`);
     this.print(`Berth defragments after ${GRACE}, evictor.grace is ${GRACE}, and its webhook has one policy.`);
-    this.print(`Namespaces share the GPU slots fairly, and a gang gets a reservation after ${RESERVE_AFTER}.`);
+    this.print(`Namespaces share the GPUs fairly, and a gang gets a reservation after ${RESERVE_AFTER}.`);
+    this.print(`A job on lent GPUs may run for ${GRACE} before they are taken back.`);
     this.print(`The nodes are simulated: ${NODES.map(({ name }) => name).join(', ')}.`);
     this.print('No container runs: a pod whose command has "sleep 2" in it just ends after two seconds.');
     return berth;

@@ -58,7 +58,7 @@ function Cluster({ picture, now }: { picture: Picture; now: number }): VNode {
         </ul>
       )}
       <Totals picture={picture} />
-      <Nodes picture={picture} />
+      <Nodes picture={picture} now={now} />
       <Queue picture={picture} now={now} />
       <Shares shares={picture.status.shares} />
       <Tables picture={picture} now={now} />

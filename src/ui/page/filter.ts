@@ -47,4 +47,4 @@ export function matching<Row extends { readonly namespace: string }>(rows: reado
   });
 }
 
-const UNSEARCHED = new Set(['uid', 'since', 'time', 'estimatedStart', 'due']);
+const UNSEARCHED = new Set(['uid', 'since', 'time', 'estimatedStart', 'due', 'expectedEnd']);

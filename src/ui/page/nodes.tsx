@@ -2,10 +2,10 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { count, printable } from '../../api/text.js';
-import type { GpuNode, Named, NodeSummary, Picture } from '../protocol.js';
+import type { ClosingNode, GpuNode, Named, NodeSummary, Picture } from '../protocol.js';
 import { inNamespace, searched, soughtFirst } from './filter.js';
 import { useHealth } from './health.js';
-import { listed, NodeLink, percent, PodLink, State, tint } from './parts.js';
+import { listed, NodeLink, percent, PodLink, roughly, State, tint } from './parts.js';
 import { filterBy, go, param } from './route.js';
 import { Section } from './section.js';
 
@@ -21,6 +21,7 @@ interface Tile extends Partial<NodeSummary> {
   readonly gpu: GpuNode | undefined;
   /** The pod for whose entry a slot here is kept, or will be once it is free. */
   readonly keptFor: Named | undefined;
+  readonly closing: ClosingNode | undefined;
 }
 
 const SHADES = {
@@ -38,6 +39,7 @@ const KINDS: Readonly<Record<string, readonly [label: string, test: (tile: Tile)
   free: ['With a free slot', ({ gpu }) => !!gpu?.freeSlots],
   kept: [SHADES.kept, (tile) => shadeOf(tile) === 'kept'],
   down: [SHADES.down, (tile) => shadeOf(tile) === 'down'],
+  closing: ['Closing for maintenance', ({ closing }) => closing !== undefined],
   linux: ['Linux', ({ os }) => os === 'linux'],
   windows: ['Windows', ({ os }) => os === 'windows'],
 };
@@ -52,10 +54,12 @@ function shadeOf({ state = 'ready', gpu, keptFor }: Tile): Shade {
 function tilesOf({ nodes, status }: Picture): Tile[] {
   const gpus = new Map(status.gpuNodes.map((node) => [node.name, node]));
   const kept = new Map(status.reservations.flatMap((each) => each.nodes.map((node) => [node, each] as const)));
+  const closings = new Map(status.closingNodes.map((node) => [node.name, node]));
   const tiles = (nodes ?? status.gpuNodes.map(({ name }) => ({ name }))).map((node) => ({
     ...node,
     gpu: gpus.get(node.name),
     keptFor: kept.get(node.name),
+    closing: closings.get(node.name),
   }));
   return [...tiles.filter(({ gpu }) => gpu), ...tiles.filter(({ gpu }) => !gpu)];
 }
@@ -69,7 +73,7 @@ function textOf(tile: Tile): string {
   return [tile.name, tile.os, tile.state, ...pods].join(' ');
 }
 
-export function Nodes({ picture }: { picture: Picture }): VNode {
+export function Nodes({ picture, now }: { picture: Picture; now: number }): VNode {
   const all = useMemo(() => tilesOf(picture), [picture]);
   const [kind, search, namespace] = [param('nodes'), param('q'), param('namespace')];
   const tiles = useMemo(() => {
@@ -104,7 +108,7 @@ export function Nodes({ picture }: { picture: Picture }): VNode {
       {(page) => (
         <ul class="cards">
           {page.map((tile) => (
-            <Card key={tile.name} {...tile} />
+            <Card key={tile.name} {...tile} now={now} />
           ))}
         </ul>
       )}
@@ -160,7 +164,17 @@ function Overview({ tiles }: { tiles: readonly Tile[] }): VNode {
   );
 }
 
-function Card({ name, os, state = 'ready', pods = null, cpu = null, gpu, keptFor }: Tile): VNode {
+function Card({
+  name,
+  os,
+  state = 'ready',
+  pods = null,
+  cpu = null,
+  gpu,
+  keptFor,
+  closing,
+  now,
+}: Tile & { now: number }): VNode {
   const facts = [os && printable(os), gpu?.gpus && count(gpu.gpus, 'GPU'), pods !== null && count(pods, 'pod')];
   return (
     <li class={`card ${state === 'ready' ? '' : 'down'}`}>
@@ -175,6 +189,7 @@ function Card({ name, os, state = 'ready', pods = null, cpu = null, gpu, keptFor
           reserved for <PodLink {...keptFor} />
         </p>
       )}
+      {closing && <Closing {...closing} now={now} />}
       {cpu !== null && (
         <p class="cpu" title="The share of its CPU that pods request">
           CPU
@@ -185,6 +200,16 @@ function Card({ name, os, state = 'ready', pods = null, cpu = null, gpu, keptFor
         </p>
       )}
     </li>
+  );
+}
+
+function Closing({ closesAt, overrunning, now }: ClosingNode & { now: number }): VNode {
+  const left = Date.parse(closesAt) - now;
+  const late = !!overrunning?.length && `${count(overrunning.length, 'job')} ${left > 0 ? 'may overrun' : 'left'}`;
+  return (
+    <p title={new Date(closesAt).toLocaleString()}>
+      {listed([left > 0 ? `closes ${roughly(left)}` : 'closed for maintenance', late])}
+    </p>
   );
 }
 

@@ -91,7 +91,7 @@ interface EntryProps {
 }
 
 function Entry({ entry, kept, axis: { now, past, future } }: EntryProps): VNode {
-  const { position, namespace, name, priority, gated, since, estimatedStart, message } = entry;
+  const { position, namespace, name, gpus, priority, expedited, gated, since, estimatedStart, message } = entry;
   const left = useTimeLeft(estimatedStart, now);
   return (
     <li class="entry" style={tint(namespace)}>
@@ -100,6 +100,8 @@ function Entry({ entry, kept, axis: { now, past, future } }: EntryProps): VNode 
         <div>
           <PodLink namespace={namespace} name={name} />
           {entry.with.length > 0 && <span class="badge">with {number(entry.with.length)} more</span>}
+          {gpus > 1 && <span class="badge">{count(gpus, 'GPU')}</span>}
+          {expedited && <span class="badge good">expedited</span>}
           {kept && <span class="badge kept">{`${kept.keptSlots} of ${count(kept.slots, 'slot')} kept`}</span>}
           {priority !== 0 && <span class="badge">priority {number(priority)}</span>}
           {gated && <span class="badge">gated</span>}

@@ -1,7 +1,7 @@
-// What each namespace holds of the GPU slots, against its fair share.
+// What each namespace holds of the GPUs, against its guarantee and its fair share.
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { count } from '../../api/text.js';
+import { age, count } from '../../api/text.js';
 import type { Share } from '../protocol.js';
 import { matching } from './filter.js';
 import { listed, Namespace, number, percent, tint } from './parts.js';
@@ -13,7 +13,7 @@ const PAGE_SIZE = 12;
 export function Shares({ shares }: { shares: readonly Share[] }): VNode {
   const rows = useMemo(() => matching(shares), [shares, param('q'), param('namespace')]);
   // All bars have one scale, so that they can be compared.
-  const most = shares.reduce((top, { held, share }) => Math.max(top, held, share ?? 0), 0);
+  const most = shares.reduce((top, { held, share, guarantee }) => Math.max(top, held, guarantee, share ?? 0), 0);
   return (
     <Section
       id="shares"
@@ -21,7 +21,7 @@ export function Shares({ shares }: { shares: readonly Share[] }): VNode {
       rows={rows}
       total={shares.length}
       pageSize={PAGE_SIZE}
-      empty="No namespace holds a GPU slot, or waits for one."
+      empty="No namespace holds a GPU, or waits for one."
     >
       {(page) => (
         <ul class="shares">
@@ -34,27 +34,26 @@ export function Shares({ shares }: { shares: readonly Share[] }): VNode {
   );
 }
 
-function Bar({
-  row: { namespace, held, share, weight, maxSlots, waiting },
-  most,
-}: {
-  row: Share;
-  most: number;
-}): VNode {
+function Bar({ row, most }: { row: Share; most: number }): VNode {
+  const { namespace, held, share, weight, guarantee, maxGpus, maxSlots, maxRuntimeSeconds, waitingGpus } = row;
   // Weights count only under the fair order, and only then is there a share.
   const facts = [
     share !== null && `share ${number(share)} at weight ${weight}`,
-    maxSlots !== null && `at most ${number(maxSlots)}`,
-    `${number(waiting)} waiting`,
+    guarantee > 0 && `guaranteed ${number(guarantee)}`,
+    maxGpus !== null && (maxGpus > 0 ? `at most ${number(maxGpus)}` : 'paused'),
+    maxSlots !== null && `at most ${count(maxSlots, 'slot')}`,
+    maxRuntimeSeconds !== null && `turns of ${age(maxRuntimeSeconds * 1000)}`,
+    `waits for ${number(waitingGpus)}`,
   ];
   return (
     <li class="share" style={tint(namespace)}>
       <div>
         <Namespace name={namespace} />
-        <b>holds {count(held, 'slot')}</b>
+        <b>holds {count(held, 'GPU')}</b>
       </div>
       <span class="meter">
         <span style={{ width: percent(held, most) }} />
+        {guarantee > 0 && <i class="guarantee" title="Its guarantee" style={{ width: percent(guarantee, most) }} />}
         {share !== null && <i title="Its share" style={{ left: percent(share, most) }} />}
       </span>
       <p>{listed(facts)}</p>

@@ -7,6 +7,7 @@ import { matching } from './filter.js';
 import { Age, Estimate, MembersLink, Namespace, NodeLink, PodLink, State, Words } from './parts.js';
 import { param } from './route.js';
 import { Section } from './section.js';
+import { workloadsOf } from './workloads.js';
 
 const PAGE_SIZE = 10;
 const MOST_NODES = 3;
@@ -82,8 +83,29 @@ export function Tables({
   picture: Picture;
   now: number;
 }): VNode {
+  const workloads = useMemo(() => workloadsOf(status.holders), [status]);
   return (
     <div class="tables">
+      <Table
+        id="jobs"
+        title="GPU jobs"
+        rows={workloads}
+        empty="No job holds a GPU."
+        nameOf={({ workload }) => workload}
+        columns={{
+          Workload: ({ namespace, name, workload, pods: { length }, nodes }) => [
+            <PodLink namespace={namespace} name={name}>
+              {workload}
+            </PodLink>,
+            <p>
+              {length > 1 && `${count(length, 'pod')} `}on {nodeList(nodes)}
+            </p>,
+          ],
+          GPUs: ({ gpus }) => gpus,
+          Age: ({ since }) => (since === null ? 'starting' : <Age time={since} now={now} />),
+          Ends: ({ expectedEnd }) => <Estimate time={expectedEnd} now={now} />,
+        }}
+      />
       <Table
         id="pods"
         title="All of Berth's pods"
@@ -130,7 +152,7 @@ export function Tables({
             members < size && <p>has {count(members, 'pod')}</p>,
           ],
           Nodes: ({ nodes }) => nodeList(nodes),
-          State: state,
+          State: (gang) => [state(gang), gang.note !== null && <p>{words({ message: gang.note })}</p>],
         }}
       />
       <Table

@@ -1,0 +1,89 @@
+// docs/lab.md from start to end, with its own manifests and commands.
+import { mkdtempSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { parse } from 'yaml';
+import { docsBlock, readRepo } from '../support/deploy.js';
+import { hasEnded, isServing, job, nodes, pod, until, useCluster } from '../support/harness.js';
+import { MAIN, output } from '../support/tools.js';
+
+const { gpu } = parse(docsBlock('lab.md', 'values.yaml')).config;
+const c = useCluster({ config: { gpu: { ...gpu, reclaimAfter: '1s' } }, nodes: nodes('gpu', 2, { gpus: 8 }) });
+const page = readRepo('docs/lab.md');
+const steps = [...page.matchAll(/```sh\n(.*?)```/gs)].map(([, script]) => script);
+
+const live = (team, app) =>
+  c.pods({ ...(app && { app }) }, team).filter((each) => !hasEnded(each) && !each.metadata.deletionTimestamp);
+const running = (team, app) => live(team, app).filter(isServing);
+const trials = () => running('students').filter(({ metadata }) => metadata.name.startsWith('sweep-'));
+const submit = (namespace, manifest) => c.create({ ...manifest, metadata: { ...manifest.metadata, namespace } });
+
+test('an administrator sets up a lab and runs it for a day', async () => {
+  const cwd = mkdtempSync(join(c.plane.workspace.root, 'lab-'));
+  for (const file of ['teams.yaml', 'notebook.yaml', 'sweep.yaml'])
+    writeFileSync(join(cwd, file), docsBlock('lab.md', file));
+  const env = { KUBECONFIG: c.kubeconfig(), KUBECACHEDIR: join(cwd, 'cache') };
+  const tools = `kubectl() { '${c.plane.binaries.kubectl}' "$@"; }; berth() { '${process.execPath}' '${MAIN}' "$@"; }`;
+  const shell = (script) => output('bash', ['-ec', `${tools}\n${script}`], { cwd, env });
+  const nextStep = () => shell(steps.shift());
+  const limitTo = (time) => shell(`kubectl label namespace students berth.scheduler/max-runtime=${time} --overwrite`);
+
+  await nextStep();
+  const urgent = pod('urgent', { spec: { priorityClassName: 'urgent' } });
+  await until('only vision may be urgent', () => submit('vision', urgent));
+  await until('the students may not', () =>
+    submit('students', urgent).then(
+      () => false,
+      ({ message }) => message.includes('exceeded quota: no-urgent'),
+    ),
+  );
+
+  expect(await nextStep()).toMatch(/11 pods would run.*5 pods would wait.*gpu-max.*Shares:/s);
+  await until('the students hold their maximum', () => running('students').length === 12);
+  const [notebook] = running('students', 'notebook');
+
+  await submit('vision', job('train', { gpus: 8 }));
+  await until('vision has taken a node back', () => running('vision', 'train')[0]);
+  await until('the sweep has replaced its pods', () => live('students').length === 17);
+  expect(running('students')).toHaveLength(8);
+  expect((await c.get('Job', 'sweep', 'students')).status.failed).toBeUndefined();
+  expect(await shell(/`(berth explain job\/sweep.*?)`/.exec(page)[1])).toMatch(
+    /had to stop.*more GPUs than it is guaranteed/s,
+  );
+
+  await limitTo('5s');
+  const replacement = await until('the notebook has had its turn', () =>
+    live('students', 'notebook').find(({ metadata }) => metadata.uid !== notebook.metadata.uid),
+  );
+  await limitTo('8h');
+  await until('a trial has its GPU', () => trials().length === 8);
+  expect(await shell('berth explain notebook-0 -n students')).toMatch(/number 9 of 9.*had to stop.*max-runtime/s);
+
+  await nextStep();
+  expect(await shell('berth status -A')).toMatch(/^1 +students +statefulset\/notebook .*expedited/m);
+  await c.kubelet.finish(trials()[0]);
+  await until(
+    'the notebook is back',
+    () => running('students', 'notebook')[0]?.metadata.uid === replacement.metadata.uid,
+  );
+
+  await shell('kubectl delete -n students -f sweep.yaml -f notebook.yaml; kubectl delete -n vision job train');
+  await nextStep();
+  await submit('vision', job('endless', { gpus: 1, on: 'gpu-1' }));
+  await submit('vision', job('brief', { gpus: 1, on: 'gpu-1' }, { activeDeadlineSeconds: 600 }));
+  await until('only the Job with a deadline starts there', () => running('vision', 'brief')[0]);
+  expect(await shell('berth explain job/endless -n vision')).toContain(
+    'not sure to end before the maintenance of gpu-1',
+  );
+  await nextStep();
+  await until('the node is open again', () => running('vision', 'endless')[0]);
+
+  await nextStep();
+  await shell('kubectl apply -n students -f notebook.yaml');
+  await until('the team is paused', () =>
+    JSON.stringify(live('students', 'notebook')).includes('its namespace is paused'),
+  );
+  await shell('kubectl label namespace students berth.scheduler/gpu-max=12 --overwrite');
+  await until('it goes on', () => running('students', 'notebook')[0]);
+  expect(steps).toEqual([]);
+});
