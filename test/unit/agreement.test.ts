@@ -99,7 +99,7 @@ test('placement, explain, check, the estimates and a new process agree on who st
     fc.array(step, { minLength: 5, maxLength: 8 }),
   ];
   const property = fc.property(...scenario, (order, nodes, allTerms, steps) => {
-    const story = new Story({ gpu: { order, reserveAfter: '15s' } });
+    const story = new Story({ gpu: { order, reserveAfter: '10s' } });
     const { cluster } = story;
     const closing = { 'closes-at': new Date(story.now + 100_000).toISOString() };
     nodes.forEach(({ gpus, slots, closes }, n) =>
@@ -198,6 +198,6 @@ test('placement, explain, check, the estimates and a new process agree on who st
     });
     story.stop.abort();
   });
-  fc.assert(property, { seed: 22, numRuns: 60 });
+  fc.assert(property, { seed: 22, numRuns: 60, endOnFailure: true });
   for (const count of Object.values(seen)) expect(count).toBeGreaterThan(100);
 });

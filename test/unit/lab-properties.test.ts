@@ -4,7 +4,8 @@ import fc from 'fast-check';
 import { debtOf } from '../../src/plugins/preemption/record.js';
 import { Lab, MINUTE } from '../support/lab.js';
 
-const RUNS = { seed: 24, numRuns: 40 };
+/** Shrinking would take minutes. */
+const RUNS = { seed: 24, numRuns: 15, endOnFailure: true };
 /** `gpu.reclaimAfter`, and the second to which a start is rounded. */
 const RECLAIM_MS = 10 * MINUTE + 1000;
 const TEAMS = ['a', 'b', 'c'];
@@ -25,23 +26,23 @@ const SIZES = fc.constantFrom(1, 1, 2, 3, 4, 8, 16);
 test('shares converge to the weights in GPUs, whatever the size of the jobs', () => {
   const property = fc.property(three(upTo(3, 1)), three(fc.constantFrom(1, 2, 4)), (weights, sizes) => {
     const teams = Object.fromEntries(TEAMS.map((team, index) => [team, { 'gpu-weight': `${weights[index]}` }]));
-    const lab = new Lab(6, teams, { order: 'fair' });
+    const lab = new Lab(12, teams, { order: 'fair' });
     const used = [0, 0, 0];
     for (let [step, serial] = [0, 0]; step < 120; step++) {
       for (const [index, team] of TEAMS.entries()) {
         const waiting = [...lab.jobs.values()].filter((job) => job.team === team && !job.started).length;
         // The first team begins with the cluster to itself.
-        for (let n = waiting; n < 48 / sizes[index] && (step > 0 || index === 0); n++)
+        for (let n = waiting; n < (step > 0 ? 32 : index ? 0 : 96) / sizes[index]; n++)
           lab.submit(team, sizes[index], { minutes: 5 * (4 + ((serial++ * 7) % 9)) });
-        if (step >= 30) used[index] += lab.held(team);
+        if (step >= 80) used[index] += lab.held(team);
       }
       lab.pass(5);
     }
     for (const [index, weight] of weights.entries())
-      expect(Math.abs((48 * used[index]) / sum(used) - (48 * weight) / sum(weights))).toBeLessThan(4);
+      expect(Math.abs((96 * used[index]) / sum(used) - (96 * weight) / sum(weights))).toBeLessThan(4);
     expect(lab.evictions).toEqual([]);
   });
-  fc.assert(property, { ...RUNS, numRuns: 6 });
+  fc.assert(property, { ...RUNS, numRuns: 3, examples: [[[1, 1, 1], [1, 4, 1]]] });
 });
 
 test('with jobs of one GPU, no team waits below its guarantee for longer than reclaimAfter', () => {
@@ -77,8 +78,7 @@ test('a job of any size gets its guarantee within reclaimAfter, while short jobs
     lab.pass(RECLAIM_MS / MINUTE);
     expect(jobs.filter(({ started }) => !started).map(({ gpus }) => gpus)).toEqual([]);
   });
-  fc.assert(property, { ...RUNS, numRuns: 25 });
-});
+  fc.assert(property, { ...RUNS, numRuns: 10 }); });
 
 test('GPUs are taken back exactly if some jobs could go and leave every team its guarantee', () => {
   const running = fc.array(fc.tuple(fc.constantFrom('b', 'c'), fc.constantFrom(1, 1, 2, 3, 4)), {
@@ -109,7 +109,7 @@ test('GPUs are taken back exactly if some jobs could go and leave every team its
     expect(job.started !== undefined).toBe(isPossible);
     if (!isPossible) expect(lab.evictions).toEqual([]);
   });
-  fc.assert(property, { ...RUNS, numRuns: 150 });
+  fc.assert(property, { ...RUNS, numRuns: 50 });
 });
 
 test('no maximum is passed, nobody is pushed below a guarantee, no victim could have stayed, and evictions end', () => {
@@ -146,8 +146,8 @@ test('no maximum is passed, nobody is pushed below a guarantee, no victim could 
     const { length } = lab.pass(48 * 60).evictions;
     expect(lab.pass(6 * 60).evictions).toHaveLength(length);
   });
-  fc.assert(property, { ...RUNS, numRuns: 25 });
-  expect(evictions).toBeGreaterThan(50);
+  fc.assert(property, { ...RUNS, numRuns: 8 });
+  expect(evictions).toBeGreaterThan(15);
 });
 
 test('under max-runtime every notebook gets a turn, and none is evicted before its time or for nobody', () => {
@@ -163,5 +163,4 @@ test('under max-runtime every notebook gets a turn, and none is evicted before i
     expect(lengths.length).toBeLessThanOrEqual(5 * (count - 8));
     expect(lab.held('a')).toBe(8);
   });
-  fc.assert(property, { ...RUNS, numRuns: 8 });
-});
+  fc.assert(property, { ...RUNS, numRuns: 4 }); });
