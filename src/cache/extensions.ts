@@ -118,16 +118,20 @@ export type AnyWatch = Omit<WatchSpec<never>, 'slim'> & {
   readonly slim: (raw: never) => unknown;
 };
 
-/** The parts of a plugin that shape the cache. */
-export interface CacheExtension {
+/** Those of a plugin's inputs that shape the cache. */
+export interface CacheInputs {
   readonly keys?: Keys;
   readonly podData?: readonly Data<PodSource, Pod>[];
   readonly nodeData?: readonly Data<NodeSource, Node>[];
   readonly watches?: readonly AnyWatch[];
-
   readonly amendments?: Amendments;
 }
 
+/** A plugin, as far as the cache knows it. */
+export interface CacheExtension {
+  readonly inputs?: CacheInputs;
+}
+
 export function keysOf(plugins: readonly CacheExtension[]): Keys {
-  return plugins.reduce((all, { keys }) => ({ ...all, ...keys }), CORE_KEYS);
+  return plugins.reduce((all, { inputs }) => ({ ...all, ...inputs?.keys }), CORE_KEYS);
 }

@@ -58,10 +58,10 @@ export class Slimmer {
     plugins: readonly CacheExtension[],
   ) {
     this.keys = keysOf(plugins);
-    this.podData = plugins.flatMap(({ podData = [] }) => podData);
-    this.nodeData = plugins.flatMap(({ nodeData = [] }) => nodeData);
+    this.podData = plugins.flatMap(({ inputs }) => inputs?.podData ?? []);
+    this.nodeData = plugins.flatMap(({ inputs }) => inputs?.nodeData ?? []);
 
-    this.amendments = plugins.flatMap(({ amendments }) => amendments ?? []);
+    this.amendments = plugins.flatMap(({ inputs }) => inputs?.amendments ?? []);
   }
 
   /** Has the cluster amend its pods and nodes from now on. */

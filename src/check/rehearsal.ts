@@ -8,6 +8,7 @@ import type { Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
 import { matchesNode, toleratesNode } from '../fit/node-fit.js';
 import type { Action, Mark, Notice } from '../framework/actions.js';
+import { reconcilersOf } from '../framework/parts.js';
 import type { Reconciler, View } from '../framework/plugin.js';
 import { viewOf, type Basis } from '../framework/view.js';
 import { feedsOf, type Feed } from '../kube/sources.js';
@@ -51,8 +52,7 @@ export class Rehearsal {
   ) {
     const { cluster, plugins } = basis;
     this.feeds = feedsOf(cluster, slimmer, plugins);
-    for (const reconciler of plugins.flatMap(({ reconcilers = [] }) => reconcilers))
-      this.dirty.set(reconciler, new Set());
+    for (const reconciler of reconcilersOf(plugins)) this.dirty.set(reconciler, new Set());
     cluster.subscribe((change) => {
       for (const [reconciler, keys] of this.dirty) for (const key of reconciler.keys(change, cluster)) keys.add(key);
     });

@@ -65,7 +65,7 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
   const cluster = new Cluster();
   const slimmer = new Slimmer(config, plugins);
   const forWebhook = admissionAddress
-    ? plugins.map(({ admission }) => ({ watches: admission?.watches?.(config) }))
+    ? plugins.map(({ admission }) => ({ inputs: { watches: admission?.watches?.(config) } }))
     : [];
   const cache = new Cache(api, feedsOf(cluster, slimmer, [...plugins, ...forWebhook]), config, log);
   const [stopping, drained] = [new AbortController(), new AbortController()];

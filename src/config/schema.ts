@@ -60,9 +60,14 @@ export interface ConfigSection<T = unknown> {
   written(config: Config): unknown;
 }
 
-export interface Configurable {
+export interface ConfigInputs {
   readonly config?: ConfigSection;
   readonly keys?: Keys;
+}
+
+/** A plugin, as far as the config knows it. */
+export interface Configurable {
+  readonly inputs?: ConfigInputs;
 }
 
 /** `write` undoes what parsing did, where that changed a value, as it does a duration. */
@@ -77,12 +82,12 @@ export function configSection<Shape extends z.ZodRawShape>(
 }
 
 export function sectionsOf(plugins: readonly Configurable[]): ConfigSection[] {
-  return plugins.flatMap(({ config }) => config ?? []).sort((a, b) => a.key.localeCompare(b.key));
+  return plugins.flatMap(({ inputs }) => inputs?.config ?? []).sort((a, b) => a.key.localeCompare(b.key));
 }
 
 export function configSchema(plugins: readonly Configurable[]): z.ZodType<Config> {
   const sections = Object.fromEntries(sectionsOf(plugins).map(({ key, schema }) => [key, schema]));
-  const policies = policiesSchema(plugins.reduce((all, { keys }) => ({ ...all, ...keys }), CORE_KEYS));
+  const policies = policiesSchema(plugins.reduce((all, { inputs }) => ({ ...all, ...inputs?.keys }), CORE_KEYS));
   const admission = section({ certFile: path, keyFile: path, gate: flag(true), policies });
   return section({ ...FIRST, ...sections, ...LAST, admission });
 }

@@ -1,12 +1,11 @@
 // The webhook fails open, and an adopted GPU job that it has missed would go to the default scheduler, which knows no slots.
 // This ValidatingAdmissionPolicy refuses such a pod. It runs in the API server, and sees the pod after all webhooks.
-import { CORE_KEYS, PREFIX, QUEUE_GATE, type Keys } from '../api/keys.js';
+import { CORE_KEYS, PREFIX, QUEUE_GATE } from '../api/keys.js';
 import { addedRecord, ADOPT, ADOPTIONS, noGpuRecord } from '../api/review.js';
-import type { Config } from './schema.js';
+import type { Config, Configurable } from './schema.js';
 import { IS_UNCLAIMED, outsideSystem, selectedInCel } from './webhook-config.js';
 
-interface Guarded {
-  readonly keys?: Keys;
+interface Guarded extends Configurable {
   readonly admission?: { slotResources?(config: Config): readonly string[] };
 }
 
@@ -35,7 +34,7 @@ const MAY_CLAIM_GPU = `has(object.spec.resourceClaims) && !${annotation(noGpuRec
 /** Whatever this refuses, the webhook must adopt, or the pod would be refused while Berth is up too. */
 export function guardObjects(terms: GuardTerms, plugins: readonly Guarded[]): object[] {
   const { name, schedulerName, namespace, account, selected, resources } = terms;
-  const keys = plugins.reduce((all, plugin) => ({ ...all, ...plugin.keys }), CORE_KEYS);
+  const keys = plugins.reduce((all, plugin) => ({ ...all, ...plugin.inputs?.keys }), CORE_KEYS);
   const forAnyScheduler = Object.keys(keys).flatMap((key) => (keys[key]?.anyScheduler ? PREFIX + key : []));
   const variables = {
     patterns: `${resources}.map(name, "^" + name.replace(".", "[.]").replace("*", ".*") + "$")`,

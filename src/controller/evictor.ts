@@ -4,7 +4,8 @@ import { keyOf } from '../api/refs.js';
 import { EVICTOR } from '../api/timing.js';
 import { isAlive, type Pod } from '../cache/pod.js';
 import { warn } from '../framework/actions.js';
-import type { Eviction, Finding, Remedy, View } from '../framework/plugin.js';
+import { findersOf } from '../framework/parts.js';
+import type { Eviction, Finder, Finding, Remedy, View } from '../framework/plugin.js';
 import { viewOf } from '../framework/view.js';
 import type { Work } from '../framework/work.js';
 import { attemptEviction, type Outcome } from './eviction.js';
@@ -14,7 +15,7 @@ import { mayEvict, type Runtime } from './runtime.js';
 import { Pass, type RunInSlices } from './timers.js';
 
 /** The extension point that a finding comes from. Only a violation has a grace, and counts against its workload. */
-type Origin = 'violations' | 'postFilter' | 'balance';
+type Origin = Finder['kind'];
 
 /** A fault that the evictor is following. */
 interface Case extends Onset {
@@ -53,7 +54,7 @@ export class Evictor {
     });
     runtime.metrics.onScrape(() => {
       const cases = [...this.cases.values()];
-      for (const reason of runtime.plugins.flatMap(({ violations }) => violations?.reasons ?? []))
+      for (const reason of findersOf(runtime.plugins).flatMap(({ reasons = [] }) => reasons))
         runtime.metrics.violations.set({ reason }, cases.filter((c) => c.reason === reason).length);
     });
   }
@@ -113,11 +114,8 @@ export class Evictor {
     const { runtime } = this;
     const view = viewOf(runtime, runtime.now());
     const found: [Finding, Origin][] = [];
-    for (const plugin of runtime.plugins) {
-      for (const each of plugin.violations ? yield* plugin.violations.find(view) : []) found.push([each, 'violations']);
-      for (const each of plugin.postFilter ? yield* plugin.postFilter(view) : []) found.push([each, 'postFilter']);
-      for (const each of plugin.balance ? yield* plugin.balance(view) : []) found.push([each, 'balance']);
-    }
+    for (const finder of findersOf(runtime.plugins))
+      for (const each of yield* finder.find(view)) found.push([each, finder.kind]);
     const current = new Set(found.map(([{ key }]) => key));
     for (const [key, { origin, since }] of this.cases) {
       if (current.has(key)) continue;

@@ -1,6 +1,7 @@
 import { errorFields } from '../api/failures.js';
 import { RECONCILE } from '../api/timing.js';
 import type { Change } from '../cache/cluster.js';
+import { clusterReconcilersOf, reconcilersOf } from '../framework/parts.js';
 import type { Reconciler } from '../framework/plugin.js';
 import { viewOf } from '../framework/view.js';
 import type { Work } from '../framework/work.js';
@@ -21,7 +22,7 @@ export class Reconcilers {
     private readonly runtime: Runtime,
     private readonly executor: Executor,
   ) {
-    this.all = runtime.plugins.flatMap(({ reconcilers = [] }) => reconcilers);
+    this.all = reconcilersOf(runtime.plugins);
     this.sweeper = new Pass('reconcilers', (inSlices) => inSlices(this.sweep()), runtime.timers);
     this.whole = new Pass('reconcile-all', (inSlices) => this.reconcileAll(inSlices), runtime.timers, RECONCILE.restMs);
     this.queue = new WorkQueue(runtime.timers, (key, error) => {
@@ -44,9 +45,9 @@ export class Reconcilers {
 
   private async reconcileAll(inSlices: RunInSlices): Promise<void> {
     const { runtime } = this;
-    for (const plugin of runtime.plugins) {
-      if (!plugin.reconcileAll || !this.isActive()) continue;
-      const { actions, recheckAt } = await inSlices(plugin.reconcileAll(viewOf(runtime, runtime.now())));
+    for (const reconciler of clusterReconcilersOf(runtime.plugins)) {
+      if (!this.isActive()) return;
+      const { actions, recheckAt } = await inSlices(reconciler.reconcileAll(viewOf(runtime, runtime.now())));
       if (recheckAt !== undefined) this.whole.request(recheckAt - runtime.now());
       // An outdated write means that an object has changed, and that change asks for the next run.
       await this.executor

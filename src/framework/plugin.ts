@@ -3,21 +3,22 @@ import type { Labels, RawPod } from '../api/manifest.js';
 import type { MetricSpec, Sample } from '../api/metrics.js';
 import type { Kind } from '../api/refs.js';
 import type { Assignment, Change, Cluster } from '../cache/cluster.js';
-import type { AnyWatch, CacheExtension } from '../cache/extensions.js';
+import type { AnyWatch, CacheInputs } from '../cache/extensions.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Node } from '../cache/node.js';
 import type { Pod } from '../cache/pod.js';
 import type { Figures } from '../cache/published-queue.js';
 import type { NodeRef, Snapshot } from '../cache/snapshot.js';
-import type { Config, Configurable } from '../config/schema.js';
+import type { Config, ConfigInputs } from '../config/schema.js';
 import type { Action, Plan } from './actions.js';
 import type { Newcomer } from './admission.js';
 import type { Cause, Draft, Gaps, Scope, Section, Warning } from './report.js';
 import type { Work } from './work.js';
 
 /** A plugin does no I/O, and every part of it but the name is optional. */
-export interface Plugin extends CacheExtension, Configurable {
+export interface Plugin {
   readonly name: string;
+  readonly inputs?: Inputs;
 
   /** Moves pods up in the queue. The caller may place each pod before it takes the next, so read no further than needed. */
   queueSort?(pods: Iterable<Pod>, view: View): Iterable<Pod>;
@@ -27,35 +28,47 @@ export interface Plugin extends CacheExtension, Configurable {
   preFilter?(pod: Pod, view: View): Wait | Filter | undefined;
   /** The room that the objects say is kept. The view has the reservations of the plugins before this one. */
   reservations?(view: View): Iterable<Reservation>;
-  /** Whether `preFilter` looks at other pods for this one, although the pod itself has no data of any plugin. */
-  readsOtherPods?(pod: Pod, basis: Pick<View, 'cluster' | 'config'>): boolean;
   /** From 0 to 10. */
   score?(pod: Pod, view: View): ((node: Node) => number) | undefined;
   /** Asked when the pod has its node: may it be bound now? While it waits, its room is kept. */
   permit?(pod: Pod, view: View): Wait | undefined;
   /** Annotations that the Binding puts on the pod. */
   preBind?(pod: Pod, view: View): Labels | undefined;
-  /** Waiting pods that an eviction would make room for. */
-  postFilter?(view: View): Work<Finding[]>;
+
+  readonly eviction?: PluginEviction;
+  readonly reconcilers?: readonly (Reconciler | ClusterReconciler)[];
+  readonly admission?: PluginAdmission;
+  readonly metrics?: PluginMetrics;
+  readonly report?: PluginReport;
+}
+
+/** What the plugin reads: its section of the config, its keys, and what the cache must keep for it. */
+export interface Inputs extends CacheInputs, ConfigInputs {
+  /** Whether `preFilter` looks at other pods for this one, although the pod itself has no data of any plugin. */
+  otherPods?(pod: Pod, basis: Pick<View, 'cluster' | 'config'>): boolean;
+}
+
+/** The plugin's say in who is evicted. */
+export interface PluginEviction {
+  readonly finder?: Finder;
   /** The running pods that must go too, if this one is preempted. */
   preemptedWith?(victim: Pod, view: View): readonly Pod[] | undefined;
   /** Why this running pod must not be moved merely to make room, if so. It completes "it stays, because". */
   pinned?(pod: Pod, view: View): string | undefined;
   /** Whether kube-scheduler must not preempt these pods for this one. */
-  vetoPreemption?(pod: Pod, victims: readonly Pod[], view: View): boolean;
+  veto?(pod: Pod, victims: readonly Pod[], view: View): boolean;
+}
 
-  /** Running pods that are in the wrong place. They are evicted only after `evictor.grace`. */
-  readonly violations?: { readonly reasons: readonly string[]; find(view: View): Work<Finding[]> };
-  /** Evictions that can wait. The evictor takes them in turns after all others, in a small share of its time. */
-  balance?(view: View): Work<Finding[]>;
-  readonly reconcilers?: readonly Reconciler[];
-  /** A reconciler for what depends on the whole cluster. It runs in slices, after any change. */
-  reconcileAll?(view: View): Work<Plan>;
-  /** Called at each step of a forecast, to imagine what `reconcileAll` would have written by then. */
-  foresee?(view: View): Work<void>;
-  readonly admission?: PluginAdmission;
-  readonly metrics?: PluginMetrics;
-  readonly report?: PluginReport;
+/** Looks for what an eviction may cure. */
+export interface Finder {
+  /**
+   * It sets when the evictor acts. `preemptions` are for waiting pods, and are made at once. `violations` are running
+   * pods in the wrong place, and get `evictor.grace`. `balance` can wait, and gets a small share of the evictor's time.
+   */
+  readonly kind: 'preemptions' | 'violations' | 'balance';
+  /** Those that the metric `violations` counts, so that it shows a zero for each. */
+  readonly reasons?: readonly string[];
+  find(view: View): Work<Finding[]>;
 }
 
 /** One forecast of the queue. A plugin may use it as the key of what it imagines there. */
@@ -169,11 +182,19 @@ export interface Arrangement {
   readonly replan: (among: (pod: Pod) => readonly NodeRef[] | undefined) => Work<readonly Assignment[] | undefined>;
 }
 
+/** Brings one object at a time to what it should be. */
 export interface Reconciler {
   readonly name: string;
   /** The keys that the change may bear on. */
   keys(change: Change, cluster: Cluster): Iterable<string>;
   reconcile(key: string, view: View): Plan;
+}
+
+/** A reconciler for what depends on the whole cluster. It runs in slices, after any change. */
+export interface ClusterReconciler {
+  reconcileAll(view: View): Work<Plan>;
+  /** Called at each step of a forecast, to imagine what `reconcileAll` would have written by then. */
+  foresee?(view: View): Work<void>;
 }
 
 /** Something that an eviction may cure. */

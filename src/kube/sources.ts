@@ -54,7 +54,7 @@ export function feedsOf(cluster: Cluster, slimmer: Slimmer, plugins: readonly Ca
     feed('PodTemplate', 'namespaced', cluster.templates, slimPodTemplate),
     feed('Lease', 'own-namespace', cluster.claims, slimClaim, { labelSelector: CLAIM_LABEL }),
     ...plugins
-      .flatMap(({ watches = [] }) => watches)
+      .flatMap(({ inputs }) => inputs?.watches ?? [])
       .map((watch) => feed(watch.kind, watch.scope, watch(cluster) as Table<never>, watch.slim as () => never, watch)),
   ];
 }

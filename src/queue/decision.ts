@@ -106,7 +106,7 @@ export function* allowsPreemption(pod: Pod, { node, victims }: Preemption, base:
   if (pods.length < victims.length) return false;
   // kube-scheduler would wait for a victim that is stuck terminating, and preempt nowhere else.
   if (pods.some((victim) => victim.deletesAt !== undefined && !isLeaving(victim, base.now))) return false;
-  if (later.plugins.some((plugin) => plugin.vetoPreemption?.(pod, pods, later))) return false;
+  if (later.plugins.some((plugin) => plugin.eviction?.veto?.(pod, pods, later))) return false;
   for (const victim of pods) later.forget(victim);
   later.forget(pod);
   const outcome = yield* plan([pod], later, { offered: { pod, nodes: [{ name: node }] } });

@@ -5,6 +5,7 @@ import { SortedList } from '../cache/indexes.js';
 import { isService, type Pod } from '../cache/pod.js';
 import { NOWHERE, type NodeRef } from '../cache/snapshot.js';
 import { hasFreeSlot } from '../fit/slots.js';
+import { clusterReconcilersOf } from '../framework/parts.js';
 import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
 import { QUICK, SHORTLIST } from '../planner/planner.js';
@@ -123,8 +124,8 @@ class Forecast {
   private *foresee(): Work<void> {
     if (this.steps < this.foreseeAt) return;
     const before = this.steps;
-    for (const plugin of this.view.plugins) {
-      const work = plugin.foresee?.(this.view);
+    for (const reconciler of clusterReconcilersOf(this.view.plugins)) {
+      const work = reconciler.foresee?.(this.view);
       while (work?.next().done === false) {
         this.steps += STEPS_PER_PAUSE;
         yield;

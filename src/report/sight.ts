@@ -1,6 +1,7 @@
 // What the caller could not read. To the plugins, unread is the same as absent, so they are not asked about it.
 import type { Pod } from '../cache/pod.js';
 import { KINDS, type Kind } from '../api/refs.js';
+import { findersOf } from '../framework/parts.js';
 import type { Finding, View } from '../framework/plugin.js';
 import type { Gaps } from '../framework/report.js';
 import { finish } from '../framework/work.js';
@@ -21,11 +22,8 @@ export function canJudge(pod: Pod, view: View, gaps: Gaps): boolean {
 /** What the evictor would find, as far as the caller can judge it. */
 export function findingsOf(kind: 'violations' | 'preemptions', view: View, gaps: Gaps): Finding[] {
   return view.memo(kind, () =>
-    (seesAllNodesAndPods(gaps) ? view.plugins : [])
-      .flatMap((plugin) => {
-        const work = kind === 'violations' ? plugin.violations?.find(view) : plugin.postFilter?.(view);
-        return work ? finish(work) : [];
-      })
+    (seesAllNodesAndPods(gaps) ? findersOf(view.plugins, kind) : [])
+      .flatMap((finder) => finish(finder.find(view)))
       .filter(({ pod }) => canJudge(pod, view, gaps)),
   );
 }

@@ -237,7 +237,7 @@ export class Scheduler implements Hooks {
   private async catchUp(entry: Entry): Promise<void> {
     const { cluster, plugins } = this.runtime;
     const { pod } = entry;
-    if (!pod.takesSlot && !hasData(pod) && !plugins.some((plugin) => plugin.readsOtherPods?.(pod, this.runtime)))
+    if (!pod.takesSlot && !hasData(pod) && !plugins.some((plugin) => plugin.inputs?.otherPods?.(pod, this.runtime)))
       return;
     await this.choice?.known;
     await this.cacheWait.until(() => isAsNew(cluster.pods.get(pod.uid)?.version ?? '', pod.version));

@@ -12,7 +12,8 @@ import { Slimmer } from '../cache/slim.js';
 import { Table } from '../cache/table.js';
 import type { Config } from '../config/schema.js';
 import { charge, EMPTY_LEDGER, spentLimit, startCooldowns } from '../controller/limits.js';
-import { NOTHING, type Action } from '../framework/actions.js';
+import { type Action } from '../framework/actions.js';
+import { clusterReconcilersOf, findersOf } from '../framework/parts.js';
 import type { Eviction, Finding, Plugin, Remedy, View } from '../framework/plugin.js';
 import { viewOf, type Basis } from '../framework/view.js';
 import { finish } from '../framework/work.js';
@@ -119,9 +120,7 @@ export class Playback implements Basis {
   private evict(): boolean {
     const { view, now, config, incurable } = this;
     this.incurable = new Map();
-    for (const finding of this.plugins.flatMap((plugin) =>
-      plugin.postFilter ? finish(plugin.postFilter(view)) : [],
-    )) {
+    for (const finding of findersOf(this.plugins, 'preemptions').flatMap((finder) => finish(finder.find(view)))) {
       const last = incurable.get(finding.key);
       const stands =
         last && last.stamp === finding.stamp && now < (last.recheckAt ?? Infinity) && last.unfit?.holds(view, now);
@@ -156,8 +155,8 @@ export class Playback implements Basis {
   /** Whether a plugin has changed a pod, which can change who starts. */
   private reconcile(): boolean {
     let hasMarked = false;
-    for (const plugin of this.plugins) {
-      const { actions, recheckAt } = plugin.reconcileAll ? finish(plugin.reconcileAll(this.view)) : NOTHING;
+    for (const reconciler of clusterReconcilersOf(this.plugins)) {
+      const { actions, recheckAt } = finish(reconciler.reconcileAll(this.view));
       this.wakeAt(recheckAt);
       for (const action of actions) this.perform(action);
       hasMarked ||= actions.some(({ kind }) => kind === 'mark');
@@ -182,7 +181,7 @@ export class Playback implements Basis {
 
   private store(name: string, labels: Labels, annotations: Labels): void {
     const raw = { metadata: { name, uid: name, namespace: this.config.namespace, labels, annotations } };
-    for (const source of this.plugins.flatMap(({ watches = [] }) => watches)) {
+    for (const source of this.plugins.flatMap(({ inputs }) => inputs?.watches ?? [])) {
       const object = source.kind === 'Lease' && (source.labelSelector ?? '') in labels && source.slim(raw as never);
       if (object) (source(this.cluster) as Table<Identity>).set(object as Identity);
     }

@@ -11,8 +11,7 @@ const approvalOf = podData('approval', ({ keys }) =>
 
 export const approvalPlugin: Plugin = {
   name: 'approval',
-  keys: { approval: { place: 'annotation' } },
-  podData: [approvalOf],
+  inputs: { keys: { approval: { place: 'annotation' } }, podData: [approvalOf] },
 
   preFilter(pod) {
     if (!approvalOf(pod)) return undefined;

@@ -1,5 +1,6 @@
 // What the evictor would be asked to do in a World.
 import type { Action } from '../../src/framework/actions.js';
+import { findersOf, reconcilersOf } from '../../src/framework/parts.js';
 import { finish } from '../../src/framework/work.js';
 import type { PodState, World } from './world.js';
 
@@ -15,9 +16,8 @@ export function describeAction(action: Action): string {
 
 /** `evict` has the victims of each alternative, and `record` is that of the first. */
 export function findingsOf({ view }: World) {
-  return view.plugins
-    .flatMap((plugin) => [plugin.violations?.find(view), plugin.postFilter?.(view)])
-    .flatMap((work) => (work ? finish(work) : []))
+  return findersOf(view.plugins)
+    .flatMap(({ kind, find }) => (kind === 'balance' ? [] : finish(find(view))))
     .map(({ pod, reason, remedy }) => {
       const { evictions = [], actions = [] } = finish(remedy(view));
       return {
@@ -33,7 +33,7 @@ export function findingsOf({ view }: World) {
 
 /** What the named reconciler does about a change to the pod. */
 export function reconciled({ view, cluster }: World, name: string, uid: string): string {
-  const reconciler = view.plugins.flatMap(({ reconcilers = [] }) => reconcilers).find((one) => one.name === name)!;
+  const reconciler = reconcilersOf(view.plugins).find((one) => one.name === name)!;
   const keys = [...reconciler.keys({ kind: 'pod', pod: cluster.pods.get(uid)! }, cluster)];
   return keys.flatMap((key) => reconciler.reconcile(key, view).actions.map(describeAction)).join();
 }

@@ -25,7 +25,7 @@ export function scattered(config: object = ENABLED, state: PodState = {}, world 
 
 /** What the evictor is offered for the waiter, best first. */
 export function evictionsFor({ view }: World, name = 'big'): readonly Eviction[] {
-  const finding = finish(defragmentPlugin.balance!(view)).find(({ pod }) => pod.name === name);
+  const finding = finish(defragmentPlugin.eviction.finder.find(view)).find(({ pod }) => pod.name === name);
   return (finding && finish(finding.remedy(view)).evictions) ?? [];
 }
 

@@ -1,4 +1,5 @@
 // The GPU queue over time, with the real plugins and a clock that only moves when told to.
+import { clusterReconcilersOf } from '../../src/framework/parts.js';
 import { finish } from '../../src/framework/work.js';
 
 import { schedule } from '../../src/queue/schedule.js';
@@ -65,9 +66,7 @@ export class QueueSimulation extends World {
   }
 
   leaderActions() {
-    return this.plugins.flatMap((plugin) =>
-      plugin.reconcileAll ? finish(plugin.reconcileAll(this.view)).actions : [],
-    );
+    return clusterReconcilersOf(this.plugins).flatMap((each) => finish(each.reconcileAll(this.view)).actions);
   }
 
   private startNext() {

@@ -21,7 +21,7 @@ const victimsOf = (world: World, name?: string) =>
   );
 const adviceOf = (world: World) =>
   obstaclesOf(world.cluster.pods.get('big')!, world.view).find(({ code }) => code === 'defragment');
-const endingOf = ({ view }: World) => finish(defragmentPlugin.reconcileAll!(view));
+const endingOf = ({ view }: World) => finish(defragmentPlugin.reconcilers[0].reconcileAll(view));
 const remove = (world: World, ...names: string[]) =>
   names.forEach((name) => world.cluster.pods.remove(world.cluster.pods.get(name)!));
 const ownedBy = (kind: string) => ({
@@ -98,7 +98,7 @@ describe('which pods move', () => {
 });
 
 describe('which waiters are helped', () => {
-  const findings = ({ view }: World) => finish(defragmentPlugin.balance!(view));
+  const findings = ({ view }: World) => finish(defragmentPlugin.eviction.finder.find(view));
 
   test('the first of each kind, once it has waited', () => {
     const world = scattered();
@@ -249,9 +249,9 @@ describe('a plan under way', () => {
     const [erase] = endingOf(world).actions as Mark[];
     expect(erase!.done!().map(describeAction)[0]).toMatch(/RoomGivenUp.*would not fit there any more/);
     mark(world, erase!);
-    expect(finish(defragmentPlugin.balance!(world.view))[0]!.notBefore).toBe(world.now + 3_600_000);
+    expect(finish(defragmentPlugin.eviction.finder.find(world.view))[0]!.notBefore).toBe(world.now + 3_600_000);
     world.addPod('twin', waiter({ age: 90 }));
-    expect(finish(defragmentPlugin.balance!(world.view))[1]!.notBefore).toBeLessThan(world.now);
+    expect(finish(defragmentPlugin.eviction.finder.find(world.view))[1]!.notBefore).toBeLessThan(world.now);
   });
 
   test('is given up when it takes too long, not counting the time that Berth was down', () => {

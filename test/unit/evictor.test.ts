@@ -121,7 +121,7 @@ test('findings that can wait are judged when they are due, in turns, and in a sm
     yield;
     return [finding('a', 0), finding('b', 0), finding('late', world.now + 1500)];
   }
-  const world = new World({}, [{ name: 'test', balance }]);
+  const world = new World({}, [{ name: 'test', eviction: { finder: { kind: 'balance', find: balance } } }]);
   const pod = world.addPod('pod');
   const { evictedAfter } = watch(world);
   setInterval(() => world.addPod('pod'), TICK_MS);

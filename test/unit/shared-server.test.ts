@@ -70,7 +70,8 @@ test('no second server is made while the cache lacks one that the API server has
 
 test('a preempted server takes its running clients along, and a preempted client takes nobody', () => {
   const { cluster, view } = shared(READY, { one: { node: 'linux' }, two: { node: 'linux' }, waiter: {} });
-  const along = (name: string) => pairPlugin.preemptedWith?.(cluster.pods.get(name)!, view)?.map(({ uid }) => uid);
+  const along = (name: string) =>
+    pairPlugin.eviction.preemptedWith(cluster.pods.get(name)!, view)?.map(({ uid }) => uid);
   expect([along('server'), along('one')]).toEqual([['one', 'two'], undefined]);
 });
 

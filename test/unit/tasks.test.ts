@@ -769,7 +769,13 @@ describe('run-once on a StatefulSet', () => {
   test('berth check runs its task once, and then its pods', async () => {
     const world = new World().addNodes({ name: 'node' });
     const text = JSON.stringify(statefulSet('db', { annotations }, { replicas: 3 }));
-    const live = { gaps: new Map(), waiting: [], claimTemplates: [], admit: (pod) => Promise.resolve({ pod }) };
+    const live = {
+      gaps: new Map(),
+      waiting: [],
+      claimTemplates: [],
+      admit: (pod) => Promise.resolve({ pod }),
+      refusalOf: () => undefined,
+    };
     expect(
       await checkManifests(manifestsOf([parseFile('a.json', text)], 'test'), world, world.now, live),
     ).toMatchObject({

@@ -71,17 +71,20 @@ function asWritten(isMisled: (node: Node) => boolean, { cluster }: View): Filter
 /** Keeps required affinities true, at placement and while pods run. */
 export const affinityPlugin: Plugin = {
   name: 'affinity',
-  keys: { [KEY]: { place: 'annotation', anyScheduler: true } },
-  podData: [enforcementOf],
-  readsOtherPods: (pod, { cluster }) => mayMislead(pod) || dependentsOf(pod, cluster).length > 0,
+  inputs: {
+    keys: { [KEY]: { place: 'annotation', anyScheduler: true } },
+    podData: [enforcementOf],
+    otherPods: (pod, { cluster }) => mayMislead(pod) || dependentsOf(pod, cluster).length > 0,
+  },
 
   preFilter(pod, view) {
     const isMisled = mayMislead(pod) ? misleadCheck(pod, view) : undefined;
     return backToDependents(pod, view, isMisled) ?? (isMisled && asWritten(isMisled, view));
   },
 
-  pinned: (pod, { cluster }) =>
-    dependentsOf(pod, cluster).length > 0 ? 'other pods are required to stay near it' : undefined,
-
-  violations: { reasons: REASONS, find: findViolations },
+  eviction: {
+    pinned: (pod, { cluster }) =>
+      dependentsOf(pod, cluster).length > 0 ? 'other pods are required to stay near it' : undefined,
+    finder: { kind: 'violations', reasons: REASONS, find: findViolations },
+  },
 };

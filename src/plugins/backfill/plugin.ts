@@ -87,11 +87,9 @@ const RESERVED: MetricSpec = {
 /** Freed slots are kept for an entry that has been passed over for too long, and short jobs fill in until it starts. */
 export const backfillPlugin: Plugin = {
   name: 'backfill',
-  keys: { reserved: { place: 'condition' } },
-  podData: [reservationOf],
+  inputs: { keys: { reserved: { place: 'condition' } }, podData: [reservationOf] },
   reservations: storedReservations,
-  reconcileAll: reserve,
-  foresee: foreseeReservations,
+  reconcilers: [{ reconcileAll: reserve, foresee: foreseeReservations }],
   metrics: {
     specs: [RESERVATIONS, RESERVED],
     scrape(view) {

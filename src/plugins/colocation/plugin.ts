@@ -36,8 +36,7 @@ function firstPlacement(group: Group): Filter {
 /** Pods with one `colocate` value are placed together on one node or domain, and kept there. */
 export const colocationPlugin: Plugin = {
   name: NAME,
-  keys: KEYS,
-  podData: [membershipOf],
+  inputs: { keys: KEYS, podData: [membershipOf] },
 
   podGroup(pod, view) {
     const key = groupKeyOf(pod);
@@ -67,9 +66,11 @@ export const colocationPlugin: Plugin = {
     };
   },
 
-  pinned: (pod) => membershipOf(pod) && 'it is a member of a co-located group',
+  eviction: {
+    pinned: (pod) => membershipOf(pod) && 'it is a member of a co-located group',
+    finder: { kind: 'violations', reasons: REASONS, find: findFaults },
+  },
 
   reconcilers: [moves],
-  violations: { reasons: REASONS, find: findFaults },
   report: { status: groupsSection },
 };

@@ -82,7 +82,7 @@ export class Mobility {
 
   private whyPinned(pod: Pod): string | undefined {
     for (const plugin of this.view.plugins) {
-      const reason = plugin.pinned?.(pod, this.view);
+      const reason = plugin.eviction?.pinned?.(pod, this.view);
       if (reason !== undefined) return reason;
     }
     return undefined;

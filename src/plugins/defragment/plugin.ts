@@ -12,16 +12,18 @@ import { findWaiters } from './waiters.js';
 /** Moves the fewest pods that make room for one which fits no node. */
 export const defragmentPlugin: Plugin = {
   name: NAME,
-  keys: { 'making-room': { place: 'condition' } },
-  config: defragmentConfig,
-  podData: [roomOf],
-  watches: [ledgers],
+  inputs: {
+    keys: { 'making-room': { place: 'condition' } },
+    config: defragmentConfig,
+    podData: [roomOf],
+    watches: [ledgers],
+    // A replacement can reach its filter call before Berth's watch has shown the plan.
+    otherPods: (pod, { config }) => defragmentConfig(config).enabled && isReplica(pod),
+  },
   preFilter: followPlans,
   reservations: forPlans,
-  // A replacement can reach its filter call before Berth's watch has shown the plan.
-  readsOtherPods: (pod, { config }) => defragmentConfig(config).enabled && isReplica(pod),
-  balance: findWaiters,
-  reconcileAll: endPlans,
+  eviction: { finder: { kind: 'balance', find: findWaiters } },
+  reconcilers: [{ reconcileAll: endPlans }],
   metrics: defragmentMetrics,
   report: defragmentReport,
 };

@@ -52,8 +52,7 @@ function withDevices(pod: Pod, view: View): Filter {
 /** GPUs that are published and claimed through Dynamic Resource Allocation count like any other. */
 export const draPlugin: Plugin = {
   name: 'gpu-dra',
-  watches: [deviceClasses, slices],
-  amendments,
+  inputs: { watches: [deviceClasses, slices], amendments },
   admission: draAdmission,
 
   preFilter(pod, view) {

@@ -25,10 +25,12 @@ function preemptedWith(victim: Pod, { cluster }: View): readonly Pod[] | undefin
 /** The pods of a gang start all or none, as close together as there is room. */
 export const gangPlugin: Plugin = {
   name: NAME,
-  keys: KEYS,
-  config: gangConfig,
-  podData: [membershipOf, startOf, chargeOf],
-  watches: [gangJobs, quotas, ...WORKLOADS],
+  inputs: {
+    keys: KEYS,
+    config: gangConfig,
+    podData: [membershipOf, startOf, chargeOf],
+    watches: [gangJobs, quotas, ...WORKLOADS],
+  },
   queueSort: inheritQueuePosition,
 
   podGroup(pod, view) {
@@ -51,10 +53,12 @@ export const gangPlugin: Plugin = {
   },
 
   reconcilers: [incompleteGangs, quotaTurns, gangAdvice],
-  violations: { reasons: [REASON], find: findIncomplete },
+  eviction: {
+    finder: { kind: 'violations', reasons: [REASON], find: findIncomplete },
+    preemptedWith,
+    pinned: (pod) => membershipOf(pod) && 'it is a member of a gang',
+  },
   admission: { mutations: [gate] },
-  preemptedWith,
-  pinned: (pod) => membershipOf(pod) && 'it is a member of a gang',
 
   metrics: gangMetrics,
   report: gangReport,

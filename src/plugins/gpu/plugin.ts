@@ -13,10 +13,7 @@ import { gpuReport } from './report.js';
 /** One GPU job for each slot of a node, with the rest in the queue. */
 export const gpuPlugin: Plugin = {
   name: 'gpu',
-  keys: KEYS,
-  config: gpuConfig,
-
-  nodeData: [gpusOf],
+  inputs: { keys: KEYS, config: gpuConfig, nodeData: [gpusOf] },
 
   preFilter(pod, view) {
     if (!pod.takesSlot) return undefined;

@@ -21,8 +21,6 @@ const sparedVictims: Reconciler = {
 /** Gives pods their Job's deadline. Has a Job count its pod again if the pod's eviction did not happen, as when Berth was killed just before it. */
 export const jobsPlugin: Plugin = {
   name: 'jobs',
-  podData: [untrackedOf],
-  watches: [deadlines],
-  amendments: withDeadlines,
+  inputs: { podData: [untrackedOf], watches: [deadlines], amendments: withDeadlines },
   reconcilers: [sparedVictims],
 };

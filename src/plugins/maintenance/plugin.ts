@@ -85,8 +85,7 @@ const report: PluginReport = {
 /** A node empties for maintenance at a set time, and short jobs use it until then. */
 export const maintenancePlugin: Plugin = {
   name: 'maintenance',
-  keys: { 'closes-at': { place: 'node annotation' } },
-  nodeData: [closesAt],
+  inputs: { keys: { 'closes-at': { place: 'node annotation' } }, nodeData: [closesAt] },
 
   preFilter(pod, view) {
     if (!isAffected(pod, view)) return undefined;

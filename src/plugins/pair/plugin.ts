@@ -50,10 +50,7 @@ function mustFollow(client: Pod, server: Pod, view: View): boolean {
 /** A client and its server start whole and end whole. */
 export const pairPlugin: Plugin = {
   name: 'pair',
-  keys: KEYS,
-  config: pairConfig,
-  podData: [pairOf],
-  watches: [sharingJobs],
+  inputs: { keys: KEYS, config: pairConfig, podData: [pairOf], watches: [sharingJobs] },
 
   podGroup(pod, { cluster }) {
     const partner = partnerOf(pod, cluster);
@@ -94,16 +91,17 @@ export const pairPlugin: Plugin = {
     };
   },
 
-  // Otherwise Berth would fail the partner, and its Job would count that.
-  preemptedWith(victim, { cluster }) {
-    const partners = isSharedServer(victim)
-      ? clientsOf(victim, cluster).filter(({ nodeName }) => nodeName !== undefined)
-      : [partnerOf(victim, cluster) ?? []].flat();
-    const counted = partners.filter((partner) => isOfJob(partner) && isAlive(partner));
-    return counted.length > 0 ? counted : undefined;
+  eviction: {
+    // Otherwise Berth would fail the partner, and its Job would count that.
+    preemptedWith(victim, { cluster }) {
+      const partners = isSharedServer(victim)
+        ? clientsOf(victim, cluster).filter(({ nodeName }) => nodeName !== undefined)
+        : [partnerOf(victim, cluster) ?? []].flat();
+      const counted = partners.filter((partner) => isOfJob(partner) && isAlive(partner));
+      return counted.length > 0 ? counted : undefined;
+    },
+    pinned: (pod) => pairOf(pod) && 'it is a member of a pair',
   },
-
-  pinned: (pod) => pairOf(pod) && 'it is a member of a pair',
 
   admission: { sharesFate: (pod) => pairOf(pod) !== undefined },
   reconcilers: [servers, sharedServers, matching, fate, sharedFate],

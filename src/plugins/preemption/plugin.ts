@@ -11,18 +11,17 @@ import { findPreemptions, isLeftToBerth } from './waiters.js';
 /** Evicts pods for a waiter: by priority where kube-scheduler cannot do that itself, for a guarantee, and for `max-runtime`. */
 export const preemptionPlugin: Plugin = {
   name: 'preemption',
-  keys: { preemptor: { place: 'condition' } },
-  podData: [debtOf],
-  watches: [budgets, ledgers],
+  inputs: { keys: { preemptor: { place: 'condition' } }, podData: [debtOf], watches: [budgets, ledgers] },
   preFilter: offGuaranteedGpus,
   report: lendingReport,
   reservations: forPreemptors,
-  postFilter: findPreemptions,
-
-  // kube-scheduler would leave the rest of a gang or pair running to no purpose.
-  vetoPreemption: (pod, victims, view) =>
-    isLeftToBerth(podGroupOf(pod, view)) ||
-    view.now < (debtOf(pod)?.until ?? 0) ||
-    pushedBelow(victims, pod, view) !== undefined ||
-    victims.some((victim) => setOf(victim, view).some((other) => !victims.includes(other))),
+  eviction: {
+    finder: { kind: 'preemptions', find: findPreemptions },
+    // kube-scheduler would leave the rest of a gang or pair running to no purpose.
+    veto: (pod, victims, view) =>
+      isLeftToBerth(podGroupOf(pod, view)) ||
+      view.now < (debtOf(pod)?.until ?? 0) ||
+      pushedBelow(victims, pod, view) !== undefined ||
+      victims.some((victim) => setOf(victim, view).some((other) => !victims.includes(other))),
+  },
 };

@@ -26,7 +26,7 @@ export function setOf(victim: Pod, view: View): VictimSet {
   const seen = new Set<VictimSet>();
   for (const pod of pods) {
     for (const plugin of view.plugins) {
-      const others = plugin.preemptedWith?.(pod, view);
+      const others = plugin.eviction?.preemptedWith?.(pod, view);
       if (others && seen.size < seen.add(others).size) for (const other of others) pods.add(other);
     }
   }

@@ -83,7 +83,9 @@ function* decisionsWithVictims(view: View): Iterable<Decision | undefined> {
 
   const lowestInSet = [...followedPods(cluster).get('')].reduce(
     (lowest, pod) =>
-      pod.priority < lowest && view.plugins.some((plugin) => plugin.preemptedWith?.(pod, view)) ? pod.priority : lowest,
+      pod.priority < lowest && view.plugins.some((plugin) => plugin.eviction?.preemptedWith?.(pod, view))
+        ? pod.priority
+        : lowest,
     Infinity,
   );
   const waiting = new Set<string>();

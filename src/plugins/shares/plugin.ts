@@ -38,15 +38,19 @@ const LENT: MetricSpec = {
 /** How namespaces share the GPUs: by weight, and up to a cap. */
 export const sharesPlugin: Plugin = {
   name: 'gpu-shares',
-  keys: KEYS,
+  inputs: { keys: KEYS, watches: [turnLeases] },
 
   preFilter: underCap,
-  watches: [turnLeases],
-  reconcilers: [badLabels, overbooked],
-  *reconcileAll(view) {
-    yield;
-    return storeTurns(view);
-  },
+  reconcilers: [
+    badLabels,
+    overbooked,
+    {
+      *reconcileAll(view) {
+        yield;
+        return storeTurns(view);
+      },
+    },
+  ],
   metrics: {
     specs: [LENT],
     scrape: (view) => [

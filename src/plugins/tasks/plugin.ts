@@ -23,11 +23,13 @@ const WAITING: MetricSpec = {
 /** Tasks that run once for each rollout, or once beside each replica. */
 export const tasksPlugin: Plugin = {
   name: 'tasks',
-  keys: KEYS,
-  config: tasksConfig,
-  podData: [tasksOf, progressOf],
-  watches: [jobs, replicaSets, controllerRevisions, statefulSets],
-  readsOtherPods: isTaskWithClaims,
+  inputs: {
+    keys: KEYS,
+    config: tasksConfig,
+    podData: [tasksOf, progressOf],
+    watches: [jobs, replicaSets, controllerRevisions, statefulSets],
+    otherPods: isTaskWithClaims,
+  },
 
   preFilter(pod, view) {
     if (isTaskWithClaims(pod)) return claimFilter(pod, view);
