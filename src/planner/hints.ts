@@ -4,6 +4,7 @@ import type { Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
 import { ask, keyOfQuestion } from './question.js';
+import { footprintOf } from './signature.js';
 import { Unfit } from './unfit.js';
 
 /** Differs once one of the pods has changed, has moved, or gets another answer from PreFilter. */
@@ -24,9 +25,8 @@ export function* stampOf(pods: readonly Pod[], view: View, except?: string): Wor
 export function unfitFor(pods: readonly Pod[], view: View, isVictim?: (other: Pod) => boolean): Unfit {
   const own = new Set(pods.map(({ uid }) => uid));
   const mayGo = (other: Pod): boolean => own.has(other.uid) || other.deletesAt !== undefined || !!isVictim?.(other);
-  const kindOf = (pod: Pod): string =>
-    `${idOf(pod.needs)} ${idOf(pod.labels)} ${pod.takesSlot} ${pod.volumeClaims.length}`;
-  const samples = [...new Map(pods.map((pod) => [kindOf(pod), pod])).values()];
+
+  const samples = [...new Map(pods.map((pod) => [`${footprintOf(pod)} ${idOf(pod.labels)}`, pod])).values()];
   // A node's labels decide its domain, so a change of topology counts even for pods without affinity.
   return Object.assign(new Unfit(samples, view.cluster, view.now, mayGo), { dependsOnPods: true });
 }

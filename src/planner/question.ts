@@ -8,6 +8,7 @@ import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
 import { preFilter, type Filters } from './filter.js';
 import type { Blocker } from './pod-group.js';
+import { footprintOf } from './signature.js';
 
 export interface Member {
   readonly pod: Pod;
@@ -49,8 +50,7 @@ export function* ask(
 
 function shapeOf(pod: Pod, filters: Filters, view: View): string {
   const rejected = view.rejectedByScheduler(pod);
-  const own = `${idOf(pod.needs)} ${pod.namespace} ${pod.volumeClaims.join()} ${rejected ? idOf(rejected) : ''}`;
-  return own + keyOfFilters(pod, filters);
+  return `${footprintOf(pod)} ${rejected ? idOf(rejected) : ''}${keyOfFilters(pod, filters)}`;
 }
 
 const withoutRequests = new WeakMap<Needs, string>();

@@ -8,6 +8,11 @@ export function isUnique(pod: Pod): boolean {
   return hasData(pod) || pod.problems.length > 0 || (pod.resourceClaims.length > 0 && !pod.needs.devices);
 }
 
+/** The part of the signature that decides on which nodes a pod has room. Pods that agree in it can trade places. */
+export function footprintOf({ needs, takesSlot, namespace, volumeClaims }: Pod): string {
+  return `${idOf(needs)} ${takesSlot} ${namespace} ${volumeClaims.join()}`;
+}
+
 const known = new WeakMap<Pod, string>();
 
 /**
@@ -18,33 +23,11 @@ export function signature(pod: Pod, view?: View): string {
   if (isUnique(pod)) return pod.uid;
   let own = known.get(pod);
   if (own === undefined) {
-    const {
-      needs,
-      namespace,
-      priority,
-      mayPreempt,
-      takesSlot,
-      sharedSlot,
-      volumeClaims,
-      deadlineSeconds,
-      stopSeconds,
-    } = pod;
+    const { priority, mayPreempt, sharedSlot, deadlineSeconds, jobEndsAt, stopSeconds, immunity } = pod;
     // Room can be kept for the next replica of one controller.
     const owner = isService(pod) ? pod.controller?.uid : '';
-    own = [
-      idOf(needs),
-      namespace,
-      priority,
-      mayPreempt,
-      takesSlot,
-      sharedSlot,
-      volumeClaims,
-      deadlineSeconds,
-      pod.jobEndsAt,
-      stopSeconds,
-      !pod.immunity,
-      owner,
-    ].join(' ');
+    const terms = [priority, mayPreempt, sharedSlot, deadlineSeconds, jobEndsAt, stopSeconds, !immunity, owner];
+    own = `${footprintOf(pod)} ${terms.join(' ')}`;
     known.set(pod, own);
   }
   return view ? `${own} ${labelsThatCount(pod, view)}` : own;

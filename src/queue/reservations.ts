@@ -1,7 +1,7 @@
 // The one way to keep room for a pod that has no node yet. Plugins say what is reserved, and this adds it up.
 import { digestOf } from '../api/names.js';
 import type { Assignment } from '../cache/cluster.js';
-import { groupBy, idOf } from '../cache/indexes.js';
+import { groupBy } from '../cache/indexes.js';
 import { NodeInfo } from '../cache/node-info.js';
 import { byAge, compareText, slotKeyOf, type Pod } from '../cache/pod.js';
 import { NOWHERE, type NodeRef } from '../cache/snapshot.js';
@@ -10,6 +10,7 @@ import { hasFreeSlot } from '../fit/slots.js';
 import type { Reservation, View } from '../framework/plugin.js';
 import { isSuitable } from '../planner/filter.js';
 import type { PodGroup } from '../planner/pod-group.js';
+import { footprintOf } from '../planner/signature.js';
 import { capInTheWay, hasCap, takersWith } from './caps.js';
 
 /** What all the plugins reserve in this view. */
@@ -126,12 +127,11 @@ export function inStoredOrder({ unplaced }: PodGroup): Pod[] {
 
 /** The list to store. Pods that are alike take their nodes by name, so that two plans for the same nodes give the same list. */
 export function nodesToStore(group: PodGroup, assignments: readonly Assignment[]): string[] {
-  const kindOf = ({ needs, takesSlot }: Pod): string => `${idOf(needs)} ${takesSlot}`;
   const byKind = groupBy(
     assignments.toSorted((a, b) => compareText(b.node, a.node)),
-    ({ pod }) => kindOf(pod),
+    ({ pod }) => footprintOf(pod),
   );
-  return inStoredOrder(group).map((pod) => byKind.get(kindOf(pod))?.pop()?.node ?? NOWHERE);
+  return inStoredOrder(group).map((pod) => byKind.get(footprintOf(pod))?.pop()?.node ?? NOWHERE);
 }
 
 /** Pairs a stored list with the group's pods, as far as both reach. */

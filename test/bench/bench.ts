@@ -2,7 +2,8 @@
 import { cpus, totalmem } from 'node:os';
 import { Command, Option } from 'commander';
 import { startCluster } from '../support/cluster.js';
-import { GANG_FLEET, gangs, largeGang } from './gangs.js';
+import { BUSY_FLEET, commands, idleCpu } from './commands.js';
+import { GANG_FLEET, gangs, largeGang, ungatedGangs } from './gangs.js';
 import { groups, gpuBacklog, gpuArrivals, plainPods } from './throughput.js';
 import { busyCluster, handOver, pairs, quietCluster } from './latency.js';
 import { scale } from './scale.js';
@@ -16,7 +17,8 @@ const CLUSTERS: { cases: Record<string, Case>; options: object }[] = [
   { cases: { gpu: gpuBacklog, 'gpu-live': gpuArrivals, plain: plainPods, groups }, options: { nodes: FLEET } },
   { cases: { pairs, handover: handOver, busy: busyCluster, quiet: quietCluster, soak }, options: {} },
   { cases: { scale }, options: { nodes: FLEET, watchPods: false } },
-  { cases: { gangs }, options: { nodes: GANG_FLEET } },
+  { cases: { 'gangs-ungated': ungatedGangs, gangs }, options: { nodes: GANG_FLEET } },
+  { cases: { commands, idle: idleCpu }, options: { nodes: BUSY_FLEET } },
   { cases: { 'large-gang': largeGang }, options: { nodes: FLEET } },
   { cases: { queue, flood }, options: { nodes: QUEUE_NODES } },
   { cases: { stall }, options: { nodes: MIXED_FLEET } },

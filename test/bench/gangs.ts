@@ -52,17 +52,23 @@ async function makespan(c, side, round) {
   return lastEnd - started;
 }
 
-/** As the chart installs it, so the webhook gates the pods. */
-export const gangs: Case = async (c, { runs, nodeArgs }) => {
-  const side = await berthSide(c, nodeArgs, { webhook: true });
-  await side.start();
-  await c.sandbox.registerWebhook(side.extender);
-  let round = 0;
-  const shares = await repeat(runs, async () => (100 * IDEAL_MS) / (await makespan(c, side, round++)));
-  await side.stop();
-  const figures = `${median(shares).toFixed(0)}% of the ideal rate (runs: ${shares.map((each) => each.toFixed(0)).join(', ')})`;
-  return [{ label: '53 gangs on 32 nodes', figures, target: 'at least 85%', met: median(shares) >= 85 }];
-};
+/** The chart installs the webhook, which gates the pods. */
+const gangsWith =
+  (webhook: boolean, least: number): Case =>
+  async (c, { runs, nodeArgs }) => {
+    const side = await berthSide(c, nodeArgs, { webhook });
+    await side.start();
+    if (webhook) await c.sandbox.registerWebhook(side.extender);
+    let round = 0;
+    const shares = await repeat(runs, async () => (100 * IDEAL_MS) / (await makespan(c, side, round++)));
+    await side.stop();
+    const figures = `${median(shares).toFixed(0)}% of the ideal rate (runs: ${shares.map((each) => each.toFixed(0)).join(', ')})`;
+    const label = `53 gangs on 32 nodes, ${webhook ? 'with' : 'without'} the webhook`;
+    return [{ label, figures, target: `at least ${least}%`, met: median(shares) >= least }];
+  };
+
+export const gangs = gangsWith(true, 90);
+export const ungatedGangs = gangsWith(false, 85);
 
 /** From kube-scheduler's start, with the pods there already, to the last Binding. */
 async function secondsToStart(c, side, pods) {

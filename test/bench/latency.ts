@@ -11,6 +11,7 @@ import {
   LIMIT_MS,
   median,
   numbered,
+  ONE_SLOT,
   percentile,
   removePods,
   repeat,
@@ -21,17 +22,16 @@ import {
   type Case,
 } from './stage.js';
 
-const SLOT = 'example.com/slot';
 const HAND_OVERS = 7;
 const JOB = { gpus: 1 };
 const GATED = { gpus: 1, spec: { schedulingGates: [{ name: 'berth.scheduler/queue' }] } };
-const STOCK_JOB = { container: { resources: { limits: { [SLOT]: 1 } } }, spec: STOCK };
+const STOCK_JOB = { container: { resources: { limits: ONE_SLOT } }, spec: STOCK };
 
 /** Four nodes that advertise eight GPUs, so that only Berth's rule limits its jobs, and one slot for the stock side. */
 async function addGpuNodes(c) {
   c.kubelet.stop();
   if (!(await c.get('Node', 'gpu-1')))
-    await createAll(c, nodes('gpu', 4, { gpus: 8, resources: { [SLOT]: 1 } }).map(nodeManifest));
+    await createAll(c, nodes('gpu', 4, { gpus: 8, resources: ONE_SLOT }).map(nodeManifest));
 }
 
 async function fillQueue(c, side, count, options) {

@@ -69,8 +69,8 @@ export const scale: Case = async (c, { runs, nodeArgs }) => {
     {
       label: '5,000 nodes and 150,000 pods',
       figures: `${Math.round(peak / MB)} MB resident at the peak of a relist`,
-      target: 'at most 600 MB',
-      met: peak <= 600 * MB,
+      target: 'at most 550 MB',
+      met: peak <= 550 * MB,
     },
     {
       label: 'hooks during that relist',

@@ -6,14 +6,18 @@ import { berthSide, createAll, MB, numbered, removePods, type Case } from './sta
 
 const COLLECT_ON_SIGNAL = ['--expose-gc', '--import', 'data:text/javascript,process.on("SIGUSR2", () => gc())'];
 
-/** Of every 250 pods, 50 are GPU jobs, 40 are in groups, 10 are half a pair and the rest use no rule. */
+/** Of every 250 pods, 50 are GPU jobs, 40 are in groups, 10 are half a pair and the rest use no rule. No two have the same size or labels. */
 function batch(round) {
   const kindOf = (n, index) => {
     if (index < 50) return { gpus: 1 };
     if (index < 90) return { labels: berth({ colocate: `g-${round}-${index >> 1}` }) };
     return index < 100 ? { labels: berth({ pair: `p-${round}-${n}`, role: 'client' }) } : {};
   };
-  return numbered(250, (n, index) => pod(`soak-${round}-${n}`, kindOf(n, index)));
+  return numbered(250, (n, index) => {
+    const { labels, ...options } = kindOf(n, index);
+    const memory = `${65_536 + 250 * round + index}Ki`;
+    return pod(`soak-${round}-${n}`, { ...options, memory, labels: { ...labels, run: `${round}-${n}` } });
+  });
 }
 
 export const soak: Case = async (c, { nodeArgs }) => {
@@ -36,7 +40,7 @@ export const soak: Case = async (c, { nodeArgs }) => {
   const figures = `${heaps.map((heap) => heap.toFixed(1)).join(', ')} MB of live heap after each 5,000`;
   return [
     {
-      label: '20,000 pod lifetimes',
+      label: '20,000 lifetimes of varied pods',
       figures,
       target: 'at most 5% more at the end than half-way',
       met: heaps[3] <= heaps[1] * 1.05,

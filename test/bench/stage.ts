@@ -58,11 +58,14 @@ export class Side {
   }
 }
 
+/** An extended resource of which each GPU node has one. With it, stock kube-scheduler runs one job on each node. */
+export const ONE_SLOT = { 'example.com/slot': 1 };
+
 const ZONE = 'topology.kubernetes.io/zone';
 const WINDOWS = { os: 'windows', taints: [{ key: 'os', value: 'windows', effect: 'NoSchedule' }] };
 const KINDS = [
-  ...Array(7).fill({ gpus: 8, cpu: 96, memory: '1024Gi' }),
-  ...Array(7).fill({ gpus: 4, cpu: 48, memory: '384Gi' }),
+  ...Array(7).fill({ gpus: 8, cpu: 96, memory: '1024Gi', resources: ONE_SLOT }),
+  ...Array(7).fill({ gpus: 4, cpu: 48, memory: '384Gi', resources: ONE_SLOT }),
   ...Array(5).fill({ cpu: 32, memory: '128Gi' }),
   WINDOWS,
 ];
@@ -152,7 +155,13 @@ export function watchBinds(c: Cluster) {
   return { times, stop };
 }
 
-/** Returns a function that prints each process's CPU time from now until then, per unit of work. Linux only. */
+/** The CPU time that a process has used so far. Linux only. */
+export function usedMs({ pid }) {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11).map(Number);
+  return (user + system) * 10;
+}
+
+/** Returns a function that prints each process's CPU time from now until then, per unit of work. */
 export function meterCpu({ plane }: Cluster, { scheduler, extender }: Side) {
   const processes = [
     plane.etcd,
@@ -162,10 +171,7 @@ export function meterCpu({ plane }: Cluster, { scheduler, extender }: Side) {
     extender ?? [],
     { name: 'observer', pid: process.pid },
   ].flat();
-  const usedMs = ({ pid }) => {
-    const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11).map(Number);
-    return (user + system) * 10;
-  };
+
   const [before, started] = [processes.map(usedMs), performance.now()];
   return (count: number, unit: string) => {
     const shares = processes.map(

@@ -132,11 +132,12 @@ export const stall: Case = async (c, { runs, nodeArgs }) => {
   };
   // Each scrape gives the longest delay since the one before, on top of the 10 ms between samples.
   const longestBlock = async () => (await side.extender.metric('berth_nodejs_eventloop_lag_max_seconds')) * 1000;
-  await repeat(2, stream);
+  await stream();
+  let before = await stream();
   const results = [];
   for (const [label, make] of Object.entries(WORKLOADS)) {
     if (!new RegExp(process.env.BERTH_WORKLOAD ?? '').test(label)) continue;
-    const idle = await repeat(runs, stream);
+
     await longestBlock();
     await createAll(c, await make(c));
     await until(
@@ -148,14 +149,18 @@ export const stall: Case = async (c, { runs, nodeArgs }) => {
     const block = await longestBlock();
     if (c.pods().some(({ metadata, spec }) => metadata.name.startsWith('waiter') && spec.nodeName))
       throw new Error('a waiter was placed');
+    // Otherwise it would try every waiter again for each one that is deleted.
+    await side.scheduler.kill();
+    await removePods(c);
+    await side.scheduler.start();
+    await stream();
+    const after = await stream();
+    const pairs = beside.map((time) => [time, (before + after) / 2]);
+    const worst = pairs.toSorted(([a], [b]) => b - a).slice(0, 1);
+    before = after;
     results.push(
-      compare(
-        `time to bind beside ${label}, against none`,
-        beside.map((time, run) => [time, idle[run]]),
-        'ms',
-        'at most',
-        1.5,
-      ),
+      compare(`time to bind beside ${label}, against none`, pairs, 'ms', 'at most', 1.5),
+      compare('its worst run', worst, 'ms', 'at most', 3),
       {
         label: 'the longest block of the event loop',
         figures: `${Math.round(block)} ms`,
@@ -163,11 +168,6 @@ export const stall: Case = async (c, { runs, nodeArgs }) => {
         met: block <= 100,
       },
     );
-    // Otherwise it would try every waiter again for each one that is deleted.
-    await side.scheduler.kill();
-    await removePods(c);
-    await side.scheduler.start();
-    await stream();
   }
   await side.stop();
   return [...results, ...planningTimes()];

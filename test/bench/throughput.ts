@@ -10,6 +10,7 @@ import {
   LIMIT_MS,
   meterCpu,
   numbered,
+  ONE_SLOT,
   removePods,
   repeat,
   STOCK,
@@ -48,12 +49,16 @@ async function podsPerSecond(c, side, pods, { live = false, check = () => true }
   return ((pods.length - 1) * 1000) / (Math.max(...times.values()) - Math.min(...times.values()));
 }
 
-/** Each run is Berth's rate, stock's, and that of an extender which only makes the writes. That one shows what is within reach. */
-function againstStock(label, runs, target) {
-  const ratioOf = (side) => runs.map((rates) => [rates[side], rates[1]]);
-  console.log(`       with only the writes: ${compare(label, ratioOf(2), 'pods/s', 'at least', target).figures}`);
-  return [compare(label, ratioOf(0), 'pods/s', 'at least', target)];
+/** Each run has Berth's rate first, and then one for each of the others, which are a name and the least ratio to it. */
+function against(label, runs, others) {
+  return others.map(([name, least], side) => {
+    const pairs = runs.map((rates) => [rates[0], rates[side + 1]]);
+    return compare(`${label}, against ${name}`, pairs, 'pods/s', 'at least', least);
+  });
 }
+
+/** It makes Berth's writes and nothing else, so it shows what is within an extender's reach. */
+const BARE = ['a bare extender', 0.85];
 
 const distinct = (pods, keyOf) => new Set(pods.map(keyOf)).size;
 
@@ -63,7 +68,9 @@ const gpuJobs =
     const [ours, stock, make] = [await berthSide(c, nodeArgs), await stockSide(c), await tenants(c)];
     const bare = await idleSide(c, 'slots', 2000);
     const labels = { app: 'train' };
-    const jobs = (spec) => numbered(2000, (_, n) => make('train', n, { ...SIZE, gpus: 1, labels, spec }));
+    const jobs = (spec, container?) =>
+      numbered(2000, (_, n) => make('train', n, { ...SIZE, gpus: 1, labels, spec, container }));
+    const slot = { resources: { requests: SIZE, limits: { 'nvidia.com/gpu': 1, ...ONE_SLOT } } };
     const podAntiAffinity = requiredTerm(labels);
     podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].namespaceSelector = {};
     const options = { live, check: (placed) => distinct(placed, ({ spec }) => spec.nodeName) === 2000 };
@@ -71,8 +78,9 @@ const gpuJobs =
       await podsPerSecond(c, ours, jobs({}), options),
       await podsPerSecond(c, stock, jobs({ ...STOCK, affinity: { podAntiAffinity } }), options),
       await podsPerSecond(c, bare, jobs({}), options),
+      await podsPerSecond(c, stock, jobs(STOCK, slot), options),
     ]);
-    return againstStock(`2,000 GPU jobs ${label}, against anti-affinity`, figures, 1.5);
+    return against(`2,000 GPU jobs ${label}`, figures, [['anti-affinity', 1.5], BARE, ['an extended resource', 0.5]]);
   };
 
 export const gpuBacklog = gpuJobs('as a backlog', false);
@@ -105,5 +113,5 @@ export const groups: Case = async (c, { runs, nodeArgs }) => {
     await podsPerSecond(c, stock, byAffinity, { check }),
     await podsPerSecond(c, bare, byLabel),
   ]);
-  return againstStock('500 groups of two, against pod affinity', figures, 1.3);
+  return against('500 groups of two', figures, [['pod affinity', 1.3], BARE]);
 };

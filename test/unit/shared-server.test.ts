@@ -85,7 +85,13 @@ test('berth check counts one server for each Job, and refuses the key anywhere e
     job('alone', { annotations: berth({ 'share-server': 'true' }) }),
   ];
   const manifests = manifestsOf([parseFile('a.yaml', objects.map((each) => stringify(each)).join('---\n'))], 'test');
-  const live = { gaps: new Map(), waiting: [], claimTemplates: [], admit: (pod) => Promise.resolve({ pod }) };
+  const live = {
+    gaps: new Map(),
+    waiting: [],
+    claimTemplates: [],
+    refusalOf: () => undefined,
+    admit: (pod) => Promise.resolve({ pod }),
+  };
   const { findings, outcomes } = await checkManifests(manifests, world, world.now, live);
   expect(outcomes.map(({ name, pods, role, outcome }) => `${name} ${pods} ${role} ${outcome}`)).toEqual([
     'three 3 pod runs',

@@ -12,6 +12,7 @@ import type { View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
 import { isLeaving } from '../../lifecycle/eviction.js';
 import { plan, QUICK, SHORTLIST, type PlanOptions } from '../../planner/planner.js';
+import { footprintOf } from '../../planner/signature.js';
 import { fewestFor, lacksOf, resourcesOf, without, type Lack } from './amounts.js';
 import { NAME } from './config.js';
 import { nodesInUse, withoutPlans } from './kept.js';
@@ -44,8 +45,9 @@ interface Candidate {
 /** Whether a pod may join those that are chosen already. */
 export type Restriction = (pod: Pod, chosen: readonly Pod[]) => boolean;
 
-function kindOf(pod: Pod): string {
-  return `${ownerOf(pod)} ${idOf(pod.needs)} ${idOf(pod.labels)} ${pod.ready} ${pod.volumeClaims.join()}`;
+/** The same for running pods of which either could be moved in place of the other. */
+function twinsOf(pod: Pod): string {
+  return `${footprintOf(pod)} ${idOf(pod.labels)} ${ownerOf(pod)} ${pod.ready}`;
 }
 
 export class Search {
@@ -96,7 +98,7 @@ export class Search {
     const later = this.view.fork();
     for (const pod of [...leaving, ...replacements]) later.forget(pod);
     const elsewhere = new Map<Pod, NodeInfo[]>();
-    for (const alike of groupBy(replacements, kindOf).values()) {
+    for (const alike of groupBy(replacements, twinsOf).values()) {
       const all = yield* this.destinationsOf(alike[0]);
       const others = all.filter(({ name }) => name !== node);
       this.budget.left -= all.length;
@@ -135,7 +137,7 @@ export class Search {
       const movable = all
         .filter((pod) => this.mayMove(pod))
         .sort((a, b) => a.priority - b.priority || Number(a.ready) - Number(b.ready) || byAge(b, a));
-      const pods = [...groupBy(movable, kindOf).values()].flat();
+      const pods = [...groupBy(movable, twinsOf).values()].flat();
       const fewest = fewestFor(lacks, pods);
       if (fewest <= MOST_MOVES) candidates.push({ name: info.name, lacks, pods, fewest });
     }
@@ -168,7 +170,7 @@ export class Search {
     let lastKind: string | undefined;
     for (const [index, pod] of rest.pods.entries()) {
       // To leave a pod out and take its twin would give the same plan again.
-      if (lastKind === (lastKind = kindOf(pod))) continue;
+      if (lastKind === (lastKind = twinsOf(pod))) continue;
       const left = rest.pods.slice(index);
       this.budget.left -= left.length + chosen.length;
       if (this.budget.left <= 0 || left.length < wanted || fewestFor(rest.lacks, left) > wanted) break;
@@ -184,8 +186,8 @@ export class Search {
 
   /** The nodes that have room for such a pod as they are. The planner has the last word. */
   private *destinationsOf(pod: Pod): Work<NodeInfo[]> {
-    const { needs, takesSlot, namespace, volumeClaims } = pod;
-    const key = `${idOf(needs)} ${takesSlot} ${volumeClaims.map((name) => `${namespace}/${name}`).join()}`;
+    const { needs, takesSlot } = pod;
+    const key = footprintOf(pod);
     const known = this.destinations.get(key);
     if (known) return known;
     const found: NodeInfo[] = [];
