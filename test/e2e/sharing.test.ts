@@ -469,7 +469,7 @@ function describeDra() {
     const [{ pods, first }] = await told('share');
     expect({ pods: pods.length, ...first }).toMatchObject({ pods: 2, ...place });
     expect(first.causes.find(({ code }) => code === 'share').message).toBe(
-      'Its namespace holds 1 GPU slot, and its weight of 3 gives it a share of 2',
+      'Its namespace holds 1 GPU, and its weight of 3 gives it a share of 2',
     );
     await c.patch('Namespace', c.namespace, { metadata: { labels: berth({ 'gpu-max-slots': '1' }) } });
     await told('capped');
