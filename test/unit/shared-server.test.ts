@@ -70,7 +70,8 @@ test('no second server is made while the cache lacks one that the API server has
 
 test('a preempted server takes its running clients along, and a preempted client takes nobody', () => {
   const { cluster, view } = shared(READY, { one: { node: 'linux' }, two: { node: 'linux' }, waiter: {} });
-  const along = (name: string) => pairPlugin.preemptedWith?.(cluster.pods.get(name)!, view)?.map(({ uid }) => uid);
+  const along = (name: string) =>
+    pairPlugin.eviction.preemptedWith(cluster.pods.get(name)!, view)?.map(({ uid }) => uid);
   expect([along('server'), along('one')]).toEqual([['one', 'two'], undefined]);
 });
 
@@ -84,7 +85,13 @@ test('berth check counts one server for each Job, and refuses the key anywhere e
     job('alone', { annotations: berth({ 'share-server': 'true' }) }),
   ];
   const manifests = manifestsOf([parseFile('a.yaml', objects.map((each) => stringify(each)).join('---\n'))], 'test');
-  const live = { gaps: new Map(), waiting: [], claimTemplates: [], admit: (pod) => Promise.resolve({ pod }) };
+  const live = {
+    gaps: new Map(),
+    waiting: [],
+    claimTemplates: [],
+    refusalOf: () => undefined,
+    admit: (pod) => Promise.resolve({ pod }),
+  };
   const { findings, outcomes } = await checkManifests(manifests, world, world.now, live);
   expect(outcomes.map(({ name, pods, role, outcome }) => `${name} ${pods} ${role} ${outcome}`)).toEqual([
     'three 3 pod runs',

@@ -68,8 +68,7 @@ const report: PluginReport = {
 /** A node empties for maintenance at a set time, and short jobs use it until then. */
 export const maintenancePlugin: Plugin = {
   name: 'maintenance',
-  keys: { [CLOSES_AT]: { place: 'node annotation' } },
-  nodeData: [closesAt],
+  inputs: { keys: { [CLOSES_AT]: { place: 'node annotation' } }, nodeData: [closesAt] },
 
   preFilter(pod, view) {
     if (!isAffected(pod, view)) return undefined;
