@@ -68,9 +68,9 @@ test('shows gangs, shares, and a reservation on the timeline and on its nodes', 
   await shows(page.locator('#gangs tbody tr'), 'shop etl 0 of 3 has 1 pod short', 'speech asr 0 of 2 waiting');
   await shows(
     page.locator('.share'),
-    'render holds 2 GPUs share 2 at weight 1 · at most 2 slots · waits for 2',
-    'speech holds 0 GPUs share 1 at weight 1 · waits for 2',
-    'vision holds 2 GPUs share 2 at weight 2 · waits for 1',
+    'render holds 2 GPUs share 1.3 at weight 1 · at most 2 slots · waits for 2',
+    'speech holds 0 GPUs share 1.3 at weight 1 · waits for 2',
+    'vision holds 2 GPUs share 2.5 at weight 2 · waits for 1',
   );
   await shows(page.locator('#reservations tbody tr'), 'speech asr-0 1 of 2 slots gpu-1, gpu-2 in 12m');
   await shows(page.locator('.entry:has(.due) .who > div'), /^asr-0\s?with 1 more\s?2 GPUs\s?1 of 2 slots kept$/);
@@ -98,15 +98,16 @@ test("shows a lab's terms, its holders, closing nodes, expedited jobs and what i
   );
   await shows(
     page.locator('#jobs tbody tr'),
-    'students statefulset/notebook on gpu-2 1 3h in 5h',
-    'students job/sweep 2 pods on gpu-2 4 20m in 55m',
+    /^students statefulset\/notebook on gpu-2 1 3h in (5h|4h59m)$/,
+    /^students job\/sweep 2 pods on gpu-2 4 20m\S* in 5[45]m$/,
     'vision pod/train on gpu-1 8 2h unknown',
-    'vision pod/render on gpu-3 2 10m unknown',
+    /^vision pod\/render on gpu-3 2 10m\S* unknown$/,
   );
-  await shows(page.locator('.entry .who > div').first(), /^thesis\s?4 GPUs\s?expedited$/);
+  await shows(page.locator('.entry .who > div', { hasText: 'expedited' }), /^thesis\s?4 GPUs\s?expedited$/);
   await shows(page.locator('#gangs tbody tr'), /^vision \S+ .*short \w+/);
+  await shows(page.locator('.card .slots').first(), 'vision/train');
   await page.getByLabel('Kind of node').selectOption('closing');
-  await shows(page.locator('.card'), /^gpu-2 .*closes in 2h · 1 job may overrun/);
+  await shows(page.locator('.card'), /^gpu-2 .*closes in (2h|1h59m) · 1 job may overrun/);
   await page.getByRole('searchbox').fill('sweep-2');
   await shows(page.locator('#jobs td:nth-child(2) > div > a'), 'job/sweep');
 });

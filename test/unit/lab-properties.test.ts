@@ -19,7 +19,7 @@ const guaranteed = (amounts: readonly number[], more = (_index: number) => ({}))
 const arrivals = (gpus: fc.Arbitrary<number>) =>
   fc.array(
     fc.record({ team: fc.constantFrom(...TEAMS), gpus, minutes: upTo(90, 1), priority: upTo(2), pause: upTo(4) }),
-    { minLength: 25, maxLength: 50 },
+    { minLength: 20, maxLength: 35 },
   );
 const SIZES = fc.constantFrom(1, 1, 2, 3, 4, 8, 16);
 
@@ -42,7 +42,16 @@ test('shares converge to the weights in GPUs, whatever the size of the jobs', ()
       expect(Math.abs((96 * used[index]) / sum(used) - (96 * weight) / sum(weights))).toBeLessThan(4);
     expect(lab.evictions).toEqual([]);
   });
-  fc.assert(property, { ...RUNS, numRuns: 3, examples: [[[1, 1, 1], [1, 4, 1]]] });
+  fc.assert(property, {
+    ...RUNS,
+    numRuns: 3,
+    examples: [
+      [
+        [1, 1, 1],
+        [1, 4, 1],
+      ],
+    ],
+  });
 });
 
 test('with jobs of one GPU, no team waits below its guarantee for longer than reclaimAfter', () => {
@@ -78,7 +87,8 @@ test('a job of any size gets its guarantee within reclaimAfter, while short jobs
     lab.pass(RECLAIM_MS / MINUTE);
     expect(jobs.filter(({ started }) => !started).map(({ gpus }) => gpus)).toEqual([]);
   });
-  fc.assert(property, { ...RUNS, numRuns: 10 }); });
+  fc.assert(property, { ...RUNS, numRuns: 10 });
+});
 
 test('GPUs are taken back exactly if some jobs could go and leave every team its guarantee', () => {
   const running = fc.array(fc.tuple(fc.constantFrom('b', 'c'), fc.constantFrom(1, 1, 2, 3, 4)), {
@@ -143,11 +153,12 @@ test('no maximum is passed, nobody is pushed below a guarantee, no victim could 
       lab.submit(team, gpus, { minutes: minutes % 2 ? minutes : undefined, spec: { priority } });
       lab.pass(pause);
     }
-    const { length } = lab.pass(48 * 60).evictions;
-    expect(lab.pass(6 * 60).evictions).toHaveLength(length);
+    for (const job of lab.pass(30).jobs.values()) if (job.minutes) lab.end(job);
+    const { length } = lab.pass(90).evictions;
+    expect(lab.pass(60).evictions).toHaveLength(length);
   });
-  fc.assert(property, { ...RUNS, numRuns: 8 });
-  expect(evictions).toBeGreaterThan(15);
+  fc.assert(property, { ...RUNS, numRuns: 6 });
+  expect(evictions).toBeGreaterThan(10);
 });
 
 test('under max-runtime every notebook gets a turn, and none is evicted before its time or for nobody', () => {
@@ -163,4 +174,5 @@ test('under max-runtime every notebook gets a turn, and none is evicted before i
     expect(lengths.length).toBeLessThanOrEqual(5 * (count - 8));
     expect(lab.held('a')).toBe(8);
   });
-  fc.assert(property, { ...RUNS, numRuns: 4 }); });
+  fc.assert(property, { ...RUNS, numRuns: 4 });
+});

@@ -217,6 +217,8 @@ function Slots({ holders, slots, freeSlots, gpus, idleGpus }: GpuNode): VNode {
   const closed = slots === null || freeSlots === null ? 0 : slots - freeSlots - holders.length;
   const isLive = useHealth().problem === undefined;
   const lackGpus = !!gpus && idleGpus === freeSlots;
+  // With a slot for each GPU, those that a job of several GPUs leaves over are no news.
+  const isNews = !lackGpus || slots !== gpus;
   return (
     <ul class="slots" aria-label="GPU slots">
       {soughtFirst(holders)
@@ -229,7 +231,9 @@ function Slots({ holders, slots, freeSlots, gpus, idleGpus }: GpuNode): VNode {
         ))}
       {holders.length > MOST_HOLDERS && <li>{count(holders.length - MOST_HOLDERS, 'more holder')}</li>}
       {!!freeSlots && <li class={isLive ? 'open' : ''}>{count(freeSlots, isLive ? 'free slot' : 'empty slot')}</li>}
-      {closed > 0 && <li>{lackGpus ? `${count(closed, 'slot')} without a GPU` : count(closed, 'closed slot')}</li>}
+      {closed > 0 && isNews && (
+        <li>{lackGpus ? `${count(closed, 'slot')} without a GPU` : count(closed, 'closed slot')}</li>
+      )}
       {slots === 0 && <li>no slots</li>}
     </ul>
   );
