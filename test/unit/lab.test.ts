@@ -65,6 +65,14 @@ describe('a guarantee', () => {
     expect(['owner', 'near', 'far'].map((team) => lab.held(team))).toEqual([4, 10, 2]);
   });
 
+  test('takes the fewest GPUs, although other jobs would lose less work', () => {
+    const lab = new Lab(2, { owner: { 'gpu-guarantee': '8' } });
+    const old = lab.submit('guest', 4, { on: 'gpu-1' });
+    fill(lab.pass(60), 'guest', 8, { on: 'gpu-2' });
+    lab.pass(11).submit('owner', 8);
+    expect(lab.pass().victims).toEqual([old.name]);
+  });
+
   test('counts for a small job behind a large one of the same team', () => {
     const lab = lent(2);
     const [guest] = lab.jobs.values();

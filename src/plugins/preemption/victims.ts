@@ -1,6 +1,7 @@
 // Whom to evict for a waiter: jobs past their `max-runtime`, then those on lent GPUs, then those of the lowest priority.
 // Of equals, those that lose the least work.
 import { budgets } from '../../cache/budgets.js';
+import { capacityOf } from '../../cache/gpus.js';
 import { groupBy } from '../../cache/indexes.js';
 import { NodeInfo } from '../../cache/node-info.js';
 import type { Pod } from '../../cache/pod.js';
@@ -43,13 +44,15 @@ function cheapestFirst<T>(items: readonly T[], cost: (item: T) => Cost): T[] {
     .map(({ item }) => item);
 }
 
-const ORDERS: Record<Grounds, (sets: readonly VictimSet[], view: View) => VictimSet[]> = {
+const ORDERS: Record<Grounds, (sets: readonly VictimSet[], view: View, waiter: Pod) => VictimSet[]> = {
   'max-runtime': (sets, { now }) => cheapestFirst(sets, ([pod]) => [pod?.boundAt ?? now]),
-  // Each is taken from the namespace that is furthest above its guarantee by then, and the smallest of its jobs first.
-  reclaim(sets, view) {
+  // Each is taken from the namespace that is furthest above its guarantee by then, and first where the fewest GPUs must go.
+  reclaim(sets, view, waiter) {
     const taken = new Map<string, number>();
     const surpluses = new Map<VictimSet, number>();
-    const smallestFirst = cheapestFirst(sets, (set) => [gpusInSet(set), ...costOf(set, view.now)]);
+    const lackOn = (info: NodeInfo | undefined): number => waiter.gpus - (info ? capacityOf(info.node) - info.gpus : 0);
+    const leastTaken = (set: VictimSet): number => Math.max(gpusInSet(set), lackOn(set[0] && view.nodeInfoOf(set[0])));
+    const smallestFirst = cheapestFirst(sets, (set) => [leastTaken(set), gpusInSet(set), ...costOf(set, view.now)]);
     for (const set of smallestFirst) {
       const namespace = set[0]?.namespace ?? '';
       surpluses.set(set, surplusOf(namespace, view) - (taken.get(namespace) ?? 0));
@@ -94,7 +97,7 @@ export function* candidatesFor(rights: Rights, { unplaced }: PodGroup, view: Vie
     yield;
   }
   return new Map(
-    GROUNDS.flatMap((grounds) => ORDERS[grounds](found[grounds], rights.view).map((set) => [set, grounds])),
+    GROUNDS.flatMap((grounds) => ORDERS[grounds](found[grounds], rights.view, waiter).map((set) => [set, grounds])),
   );
 }
 
