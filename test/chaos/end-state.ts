@@ -50,7 +50,7 @@ export async function leftovers(cluster: Cluster, history: History, replicas: re
   return found;
 }
 
-function* podLeftovers(history: History): Iterable<string> {
+export function* podLeftovers(history: History): Iterable<string> {
   for (const pod of history.live()) {
     const { name, ownerReferences } = pod.metadata;
     const what = `${roleOf(pod) ?? 'pod'} ${name}`;

@@ -42,7 +42,7 @@ function inNamespace(namespace: string, manifest: KubeObject): KubeObject {
   return { ...manifest, metadata: { ...manifest.metadata, namespace } };
 }
 
-/** The guests ask for more than their maximum. */
+/** These come before the faults, so that there is room to take back. The guests ask for more than their maximum. */
 export function labHolders({ guest, students, visitors }: Teams): KubeObject[] {
   return [
     inNamespace(guest, job('borrower', onNode('lab-1', 2, { stopAfter: 1 }), { ...NO_RETRY, parallelism: 4 })),

@@ -4,14 +4,15 @@ import { pause } from '../../src/kube/reflector.js';
 import { messageOf } from '../../src/api/errors.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import type { Component } from '../../src/sandbox/component.js';
+import { waitFor } from '../../src/sandbox/wait.js';
 import type { Cluster } from '../support/cluster.js';
 import { definitionOf, podsOfPyTorchJob } from '../support/operators.js';
 import type { ClusterOptions } from '../support/rig.js';
-import { leftovers, reasonOf } from './end-state.js';
+import { leftovers, podLeftovers, reasonOf } from './end-state.js';
 import { injectFaults } from './faults.js';
 import { isEvicted, type History } from './history.js';
 import { labWaiters } from './lab-promises.js';
-import { EXPEDITE, LAB_TEAMS, type Teams } from './lab-work.js';
+import { EXPEDITE, LAB_TEAMS, labHolders, type Teams } from './lab-work.js';
 import { Observer, type Violation } from './observer.js';
 import { persist } from './persist.js';
 
@@ -25,6 +26,9 @@ export const CLUSTER: ClusterOptions = { berth: false, watchPods: false, nodes: 
 
 /** Far below kube-scheduler's five-minute sweep, which would rescue a pod that Berth forgot to wake. */
 const SETTLE_MS = 60_000;
+
+/** While any job waits, a claim outlasts its pods by some seconds. One seed in so many sits that out. */
+const WAITERS_STAY_EVERY = 5;
 
 export interface Run {
   readonly seed: number;
@@ -67,6 +71,7 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
     supervising = supervise().catch((error: unknown) => {
       violations.push({ promise: 'Berth keeps running', detail: messageOf(error) });
     });
+    await waitFor('the lab is full', () => history.holders().length >= 4);
     note('work and faults begin');
     const [faults] = await Promise.all([
       injectFaults(seed, { cluster, replicas, history, signal: faulty.signal, note }),
@@ -75,7 +80,7 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
     ]);
     note('faults are over');
     const boundUnderFaults = countBound(history);
-    await settle(cluster, observer, replicas, site);
+    await settle(cluster, observer, replicas, site, seed % WAITERS_STAY_EVERY === 0);
     note('the run is over');
     const processes = replicas.flatMap(({ berth, scheduler, usurper }) => [berth, scheduler, usurper]);
     return { violations, faults, counts: { ...countsOf(history), boundUnderFaults }, timeline, processes };
@@ -128,7 +133,7 @@ interface Site {
   readonly lab: Teams;
 }
 
-/** Makes what an administrator would have made before the work comes. */
+/** Makes what is there before the work comes. */
 async function furnish(cluster: Cluster): Promise<Site> {
   const lab: Record<string, string> = {};
   for (const [team, labels] of Object.entries(LAB_TEAMS)) lab[team] = await cluster.addNamespace(labels);
@@ -136,6 +141,7 @@ async function furnish(cluster: Cluster): Promise<Site> {
   // It outlasts the seed, since a definition takes seconds to delete.
   await persist('the definition is accepted', () => cluster.plane.admin.create(definitionOf(TORCH.kind)), 409);
   await persist('its kind is served', () => cluster.list(TORCH.kind));
+  await cluster.createAll(labHolders(lab as Teams));
   return { team: await cluster.addNamespace(TEAM_LABELS), lab: lab as Teams };
 }
 
@@ -160,6 +166,7 @@ async function settle(
   { history, violations }: Observer,
   replicas: readonly Replica[],
   { lab }: Site,
+  waitersStay: boolean,
 ): Promise<void> {
   const deadline = performance.now() + SETTLE_MS;
   const eventually = async (find: () => string[] | Promise<string[]>): Promise<string[]> => {
@@ -181,6 +188,12 @@ async function settle(
   history.isEnding = true;
   await cluster.plane.admin.delete({ kind: 'Job', namespace: lab.guest });
   await cluster.plane.admin.delete({ kind: 'Deployment', namespace: lab.students });
+  await eventually(() => [...podLeftovers(history)]);
+  for (const kind of waitersStay ? [] : ['Job', 'Pod'])
+    for (const {
+      metadata: { name, namespace },
+    } of await cluster.plane.admin.list({ kind }, { hopeless: 'true' }))
+      await persist(`${name} is withdrawn`, () => cluster.plane.admin.delete({ kind, name, namespace }), 404);
   violations.push(...(await eventually(() => leftovers(cluster, history, replicas))).map(unsettled));
 }
 

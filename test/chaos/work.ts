@@ -13,7 +13,7 @@ import {
   requiredTerm,
   type PodOptions,
 } from '../support/manifests.js';
-import { LAB_NODES, labClaimants, labHolders, labLine, type Teams } from './lab-work.js';
+import { LAB_NODES, labClaimants, labLine, type Teams } from './lab-work.js';
 import type { Random } from './random.js';
 import {
   draJob,
@@ -67,7 +67,6 @@ export function planWork(random: Random, seconds: number, team: string, lab: Tea
       MODEL,
       WAVES,
       TORCH,
-      ...labHolders(lab),
     ]),
     ...labClaimants(lab).map((create) => ({ atMs: random.between(0.2, 0.7) * seconds * 1000, create })),
     ...labLine(lab).map((create) => ({ atMs: lineAt, create })),

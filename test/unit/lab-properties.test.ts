@@ -14,8 +14,8 @@ const upTo = (max: number, min = 0) => fc.integer({ min, max });
 const three = <T>(each: fc.Arbitrary<T>) => fc.tuple(each, each, each);
 const order = fc.constantFrom('fifo', 'fair');
 const sum = (amounts: readonly number[]) => amounts.reduce((a, b) => a + b, 0);
-const guaranteed = (amounts: readonly number[], more = (_index: number) => ({})) =>
-  Object.fromEntries(TEAMS.map((team, index) => [team, { 'gpu-guarantee': `${amounts[index]}`, ...more(index) }]));
+const guaranteed = (amounts: readonly number[], more?: (index: number) => object) =>
+  Object.fromEntries(TEAMS.map((team, index) => [team, { 'gpu-guarantee': `${amounts[index]}`, ...more?.(index) }]));
 const arrivals = (gpus: fc.Arbitrary<number>) =>
   fc.array(
     fc.record({ team: fc.constantFrom(...TEAMS), gpus, minutes: upTo(90, 1), priority: upTo(2), pause: upTo(4) }),
