@@ -39,7 +39,7 @@ test('the page follows a new config, and a gang from its reservation to its star
   await c.create(gangJob('train', 2));
   const page = await open(await ui.url());
   await shows(page.locator('#gangs tbody tr'), /train 0 of 2 waiting$/);
-  await shows(page.locator('.share'), /holds 1 slot 2 waiting$/);
+  await shows(page.locator('.share'), /holds 1 GPU waits for 2$/);
 
   await c.configure({ gpu: { order: 'fair', reserveAfter: '1s' } });
   await shows(page.locator('.share'), /share 2 at weight 1/);
