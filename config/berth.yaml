@@ -52,6 +52,8 @@ gpu:
   queueLookahead: 4
   # Within a priority: fifo, or fair for the namespace that is furthest below its share.
   order: fifo
+  # Under fair, past use counts too, and fades by half in this time, such as 12h or 7d. With off only the GPUs held now count.
+  usageHalfLife: off
   # How long an entry of the queue may be passed before freed slots are kept for it, or off.
   reserveAfter: 10m
   # A job is not evicted for another namespace's gpu-guarantee before it has run this long.
@@ -113,6 +115,10 @@ cache:
 election:
   # How long the reconcilers stay with a replica that has stopped renewing its Lease.
   leaseDuration: 15s
+
+metrics:
+  # Whether use, shares and waiting are also given for each namespace. Anyone who reaches the port can then read them.
+  namespaces: false
 
 kubeScheduler:
   # kube-scheduler's limit of API requests a second, in the output of scheduler-config.

@@ -45,6 +45,7 @@ function configValues(): Schema {
     gpu: object({
       ...(properties.gpu?.properties as Schema),
       defaultSlots: { anyOf: [{ type: 'integer', minimum: 0 }, { const: 'auto' }] },
+      usageHalfLife: { anyOf: [duration, { type: 'string', pattern: '^[0-9]+d$' }, { enum: ['off', false] }] },
       reserveAfter: { anyOf: [duration, { enum: ['off', false] }] },
     }),
   });

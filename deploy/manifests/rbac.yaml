@@ -258,7 +258,7 @@ subjects:
     name: berth
     namespace: "berth-system"
 ---
-# Both elections, the GPU claims and the evictor's ledger.
+# Both elections, the GPU claims, the evictor's ledger, and the records of turns and usage.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { formatDuration } from '../api/duration.js';
+import { DAY_MS, formatDuration, parseLongDuration } from '../api/duration.js';
 import { count, duration, flag } from './fields.js';
 import { configSection } from './schema.js';
 
@@ -33,6 +33,20 @@ const deviceClass = z.string({ error: 'expected the name of a DeviceClass' }).re
 /** Helm reads an unquoted `off` as false. */
 const off = z.literal(['off', false]).transform(() => Infinity);
 
+const HALF_LIFE = 'expected a duration from 1s to 400d, such as 12h or 7d, or off';
+/** No longer than usage is kept. */
+const halfLife = z
+  .string()
+  .transform((text) => parseLongDuration(text.trim()))
+  .pipe(
+    z
+      .number({ error: HALF_LIFE })
+      .min(1000)
+      .max(400 * DAY_MS),
+  );
+
+const orOff = (ms: number): string => (ms === Infinity ? 'off' : formatDuration(ms));
+
 /** From wide to narrow. Each cloud has its own labels, and those that no node has are passed over. */
 const TOPOLOGY_KEYS = [
   'topology.kubernetes.io/zone',
@@ -59,6 +73,7 @@ const SHAPE = {
   preemption: flag(true),
   queueLookahead: count(4),
   order: z.enum(['fifo', 'fair'], { error: 'expected fifo or fair' }).default('fifo'),
+  usageHalfLife: z.union([off, halfLife], { error: HALF_LIFE }).prefault('off'),
   reserveAfter: z
     .union([off, duration('10m', 1000)], { error: 'expected a duration from 1s to 168h, or off' })
     .prefault('10m'),
@@ -70,5 +85,6 @@ const SHAPE = {
 export const gpuConfig = configSection('gpu', SHAPE, (values) => ({
   ...values,
   reclaimAfter: formatDuration(values.reclaimAfter),
-  reserveAfter: values.reserveAfter === Infinity ? 'off' : formatDuration(values.reserveAfter),
+  reserveAfter: orOff(values.reserveAfter),
+  usageHalfLife: orOff(values.usageHalfLife),
 }));

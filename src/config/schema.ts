@@ -33,6 +33,7 @@ const LAST = {
   placement: section({ offerTimeout: duration('5s', 1000) }),
   cache: section({ staleAfter: duration('30s', 3000) }),
   election: section({ leaseDuration: duration('15s', 3000) }),
+  metrics: section({ namespaces: flag(false) }),
   kubeScheduler: section({ qps: count(200), maxBackoffSeconds: count(10) }),
   tls: section({
     certFile: path,

@@ -3,6 +3,7 @@ import { errorFields, ExpectedError } from '../api/failures.js';
 import { QUEUE_GATE } from '../api/keys.js';
 import type { Manifest } from '../api/manifest.js';
 import { keyOf, pathOf } from '../api/refs.js';
+import type { Versioned } from '../cache/objects.js';
 import type { Action, Mark } from '../framework/actions.js';
 import { hasCode, lacksRight, type ApiError } from '../kube/api.js';
 import { Events } from '../kube/events.js';
@@ -87,10 +88,8 @@ export class Executor {
 
       case 'store': {
         const { name, read, labels, annotations } = action;
-        await this.runtime.leases.swap(name, read && { uid: read.uid, resourceVersion: read.version }, {
-          labels,
-          annotations,
-        });
+        const revision = read && { uid: read.uid, resourceVersion: read.version };
+        await this.overwrite(read, () => this.runtime.leases.swap(name, revision, { labels, annotations }));
         return [];
       }
       case 'delete':
@@ -122,23 +121,30 @@ export class Executor {
     }
   }
 
+  private async overwrite(read: Versioned | undefined, write: () => Promise<Manifest>): Promise<void> {
+    if (read && this.replaced.get(read.uid) === read.version)
+      throw new Outdated('the cache is behind an earlier write');
+    const { metadata } = await write();
+    if (read && metadata.resourceVersion !== read.version) this.replaced.set(read.uid, read.version);
+  }
+
   private async mark({ target, annotations, conditions, phase, jobTracking, dryRun }: Mark): Promise<void> {
-    if (this.replaced.get(target.uid) === target.version) throw new Outdated('the cache is behind an earlier write');
     const hasStatus = target.kind !== 'ControllerRevision';
-    const { metadata } = await this.runtime.api.patch<Manifest>(
-      pathOf(target, hasStatus ? 'status' : undefined) + (dryRun ? '?dryRun=All' : ''),
-      {
-        metadata: {
-          resourceVersion: target.version,
-          annotations,
-          ...(jobTracking !== undefined && {
-            [jobTracking ? 'finalizers' : '$deleteFromPrimitiveList/finalizers']: [JOB_FINALIZER],
-          }),
+    await this.overwrite(target, () =>
+      this.runtime.api.patch<Manifest>(
+        pathOf(target, hasStatus ? 'status' : undefined) + (dryRun ? '?dryRun=All' : ''),
+        {
+          metadata: {
+            resourceVersion: target.version,
+            annotations,
+            ...(jobTracking !== undefined && {
+              [jobTracking ? 'finalizers' : '$deleteFromPrimitiveList/finalizers']: [JOB_FINALIZER],
+            }),
+          },
+          status: hasStatus ? { conditions, phase } : undefined,
         },
-        status: hasStatus ? { conditions, phase } : undefined,
-      },
+      ),
     );
-    if (metadata.resourceVersion !== target.version) this.replaced.set(target.uid, target.version);
     if (phase) this.runtime.log.info({ pod: keyOf(target) }, 'failed a pod');
   }
 }

@@ -15,6 +15,7 @@ import { Events } from '../kube/events.js';
 import { estimateStarts } from '../queue/estimates.js';
 import { gatedNotices } from '../queue/gated.js';
 import { placesIn } from '../queue/places.js';
+import { halfLifeOf, usageLeases } from '../queue/usage.js';
 import { QueueLeases, type Entry, type Part } from './queue-leases.js';
 import { mayReconcile, type Runtime } from './runtime.js';
 import { Pass, type RunInSlices } from './timers.js';
@@ -86,6 +87,8 @@ export class Publisher {
   }
 
   private bearsOnTenants(change: Change): boolean {
+    // The record of usage changes for as long as a job runs, and matters to the queue only if past use counts.
+    if (usageLeases.changed(change)) return halfLifeOf(this.runtime.config) !== undefined;
     if (change.kind !== 'pod') return true;
     const { pod } = change;
     return pod.takesSlot || hasData(pod) || (pod.ours && this.leases.lacks(pod.namespace));

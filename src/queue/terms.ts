@@ -8,6 +8,7 @@ import type { Namespace } from '../cache/objects.js';
 import { deploymentOf, type Pod } from '../cache/pod.js';
 import { gpuConfig } from '../config/gpu.js';
 import type { View } from '../framework/plugin.js';
+import { pastUseOf } from './usage.js';
 
 export const KEYS: Keys = {
   'gpu-weight': { place: 'namespace label' },
@@ -115,7 +116,9 @@ export function isFair({ config }: View): boolean {
   return gpuConfig(config).order === 'fair';
 }
 
-/** The GPUs that the namespace holds for each unit of its weight, if it had so many more. */
+/** The GPUs that the namespace holds and its past use, for each unit of its weight, if it had so many more. */
 export function shareOf(namespace: string, view: View, more = 0): number {
-  return (view.gpusHeldBy(namespace) + more) / termsOf(namespace, view.cluster).weight;
+  return (
+    (view.gpusHeldBy(namespace) + more + (pastUseOf(namespace, view) ?? 0)) / termsOf(namespace, view.cluster).weight
+  );
 }

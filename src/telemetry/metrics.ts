@@ -4,7 +4,11 @@ import type { MetricSpec, Sample } from '../api/metrics.js';
 const FAST = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600];
 const SLOW = [1, 2.5, 5, 10, 15, 30, 60, 120, 300, 600, 1200, 3600, 14_400, 86_400];
 
-/** Label values come from fixed sets, so no series grows with the cluster. */
+function isByNamespace({ labels = [] }: MetricSpec): boolean {
+  return labels.includes('namespace');
+}
+
+/** Label values come from fixed sets, so no series grows with the cluster. The exception is `namespace`, if asked for. */
 export class Metrics {
   readonly registry = new Registry();
   private readonly samplers: (() => void)[] = [];
@@ -31,7 +35,7 @@ export class Metrics {
   ]);
   readonly evictions = this.counter(
     'evictions_total',
-    'Evictions by reason (those of violations, or preemption) and result: evicted, dry-run, budget, limited, gave-up or error.',
+    'Evictions by reason (preemption, reclaim for a guarantee, max-runtime, or those of violations) and result: evicted, dry-run, budget, limited, gave-up or error.',
     ['reason', 'result'],
   );
   readonly repair = this.histogram('repair_seconds', 'Time from first seeing a violation until it is gone.', SLOW);
@@ -76,7 +80,10 @@ export class Metrics {
 
   private readonly ofPlugins = new Map<MetricSpec, Counter | Gauge | Histogram>();
 
-  constructor(plugins: readonly { readonly metrics?: { readonly specs: readonly MetricSpec[] } }[] = []) {
+  constructor(
+    plugins: readonly { readonly metrics?: { readonly specs: readonly MetricSpec[] } }[] = [],
+    private readonly settings = { namespaces: false },
+  ) {
     for (const spec of plugins.flatMap(({ metrics }) => metrics?.specs ?? [])) {
       const { name, type, help, labels = [] } = spec;
       this.ofPlugins.set(
@@ -88,7 +95,7 @@ export class Metrics {
 
   record(sample: Sample | undefined): void {
     const metric = sample && this.ofPlugins.get(sample.metric);
-    if (!sample) return;
+    if (!sample || (isByNamespace(sample.metric) && !this.settings.namespaces)) return;
     if (metric instanceof Histogram) metric.observe(sample.labels, sample.value);
     else if (metric instanceof Gauge) metric.set(sample.labels, sample.value);
     else metric?.inc(sample.labels, sample.value);
@@ -104,6 +111,8 @@ export class Metrics {
   }
 
   render(): Promise<string> {
+    // Or the series of a namespace would outlive it.
+    for (const [spec, metric] of this.ofPlugins) if (isByNamespace(spec)) metric.reset();
     for (const sample of this.samplers) sample();
     return this.registry.metrics();
   }

@@ -9,6 +9,8 @@ import { prometheus } from '../support/tools.js';
 
 const c = useCluster({
   config: {
+    gpu: { order: 'fair', usageHalfLife: '7d' },
+    metrics: { namespaces: true },
     evictor: { grace: '1s' },
     admission: { policies: [{ name: 'web', selector: { matchLabels: { app: 'web' } }, labels: { tier: 'front' } }] },
   },
@@ -87,6 +89,13 @@ test('a real Prometheus scrapes two replicas, and evaluates every alert and dash
     expect(await Promise.all(metrics.map(panel))).toEqual([[2], [1], [0], [1], [0]]);
     return true;
   });
+
+  // Prometheus has renamed the teams' label, since the target has a label `namespace` too.
+  const held = dashboardQueries().find((expr) => expr.includes('state="held"')) ?? '';
+  expect(await get(`query?query=${encodeURIComponent(held)}`)).toMatchObject({
+    result: [{ metric: { namespace: c.namespace }, value: [expect.any(Number), '2'] }],
+  });
+  expect(await panel('berth_gpus')).toEqual(expect.arrayContaining([2, 0, 14]));
 
   const rules = async () => {
     const { groups } = await get<{ groups: { rules: { name: string; health: string; state: string }[] }[] }>('rules');

@@ -70,7 +70,16 @@ describe('the chart', () => {
     });
   });
 
+  test('takes a half-life in days, and metrics for each namespace', () => {
+    const config = { gpu: { usageHalfLife: '7d' }, metrics: { namespaces: true } };
+    expect(parseConfig(files({ config })['berth.yaml'] ?? '', 'berth.yaml')).toMatchObject({
+      gpu: { usageHalfLife: 7 * 86_400_000 },
+      metrics: { namespaces: true },
+    });
+  });
+
   test.each([
+    [{ config: { gpu: { usageHalfLife: '1w' } } }, /usageHalfLife/],
     [{ replica: 3 }, /replica/],
     [{ createWorkloads: { namespace: ['a'] } }, /namespace/],
     [{ config: { gpu: { defaultSlot: 2 } } }, /defaultSlot/],

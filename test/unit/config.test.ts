@@ -48,6 +48,10 @@ test.each([
   ['gpu: {slots: 2}', 'f: gpu.slots: unknown key; expected one of: resources, deviceClasses'],
   ['gpu: {order: lifo}', 'f: gpu.order: expected fifo or fair'],
   ['gpu: {reserveAfter: 600}', 'f: gpu.reserveAfter: expected a duration from 1s to 168h, or off'],
+  ...['7', '1w', '0d', '401d', 'true'].map((value) => [
+    `gpu: {usageHalfLife: ${value}}`,
+    'f: gpu.usageHalfLife: expected a duration from 1s to 400d, such as 12h or 7d, or off',
+  ]),
   ['gpu: {defaultSlots: -1}', 'f: gpu.defaultSlots: expected a whole number or auto, found -1'],
   ['pair: {startTimeout: 20}', 'f: pair.startTimeout: expected a duration such as 10s or 1m30s, found 20'],
   ['evictor: {grace: 1d}', 'f: evictor.grace: expected a duration'],
@@ -63,6 +67,17 @@ test.each([
 
 test('an https address is refused without a CA, since kube-scheduler would then verify nothing', () => {
   expect(() => schedulerConfig(defaults, { url: 'https://berth.example.com' })).toThrow('tls.scheduler.caFile');
+});
+
+test.each([
+  ['14d', 14 * 86_400_000],
+  ['336h', 14 * 86_400_000],
+  ['off', Infinity],
+  ['false', Infinity],
+])('a half-life of %s is read, and published as it was meant', (text, ms) => {
+  const config = parseConfig(`gpu: {usageHalfLife: ${text}}`, 'f');
+  expect(config.gpu.usageHalfLife).toBe(ms);
+  expect(readPublishedConfig(publishedConfig(config, PLUGINS), PLUGINS)).toEqual(config);
 });
 
 test('the published config gives the same settings back', () => {

@@ -16,6 +16,7 @@ import { matchRecord } from '../../src/plugins/pair/keys.js';
 import { configuredRecord } from '../../src/plugins/tasks/keys.js';
 import { untrackedRecord } from '../../src/lifecycle/job-tracking.js';
 import { turnsRecord } from '../../src/queue/turns.js';
+import { usageRecord } from '../../src/queue/usage.js';
 import { runRecord } from '../../src/plugins/tasks/watches.js';
 import { berth } from '../support/manifests.js';
 import { World } from '../support/world.js';
@@ -80,6 +81,8 @@ describe('stored formats, version 1', () => {
     ['preempted', preemptedRecord, '{"v":1,"node":"n","victim":"u"}'],
     ['preempted', preemptedRecord, '{"v":1,"node":"n","victim":"u","kept":{"nodes":["n","m"],"until":1}}'],
     ['turns', turnsRecord, '{"v":1,"at":1,"counted":["u"],"behind":[["a",0.5]]}'],
+    ['usage', usageRecord, '{"v":1,"at":1,"namespaces":[["a",8000,500,0]]}'],
+    ['usage', usageRecord, '{"v":1,"at":1,"halfLife":1000,"namespaces":[["a",8000,500,0.25],["(others)",1,0,0]]}'],
     ['untracked', untrackedRecord, '{"v":1,"at":1}'],
     ['move', moveRecord, '{"v":1,"domain":"n","sequence":2}'],
     ['configured', configuredRecord, '{"v":1,"restarts":0}'],

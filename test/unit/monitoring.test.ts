@@ -88,7 +88,7 @@ describe('the alerts and the dashboard', () => {
     const labelsOf = new Map(described(metrics).map((metric) => [metric.name, metric.labelNames]));
     const unknown = queries.flatMap((query) => {
       const names = [...query.matchAll(/berth_\w+/g)].map(([name]) => name.replace(/_bucket$/, ''));
-      const known = ['namespace', 'le', ...names.flatMap((name) => labelsOf.get(name) ?? [])];
+      const known = ['namespace', 'exported_namespace', 'le', ...names.flatMap((name) => labelsOf.get(name) ?? [])];
       const used = [...query.matchAll(/(\w+)(?:=~|!=|=)"|by \(([^)]*)\)/g)].flatMap(([, matched, grouped]) =>
         (matched ?? grouped ?? '').split(', '),
       );

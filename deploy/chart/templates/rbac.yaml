@@ -166,7 +166,7 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-kube-scheduler }
 {{ include "berth.subjects" . }}
 ---
-# Both elections, the GPU claims and the evictor's ledger.
+# Both elections, the GPU claims, the evictor's ledger, and the records of turns and usage.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

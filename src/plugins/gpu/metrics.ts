@@ -1,5 +1,5 @@
 import { sample, type MetricSpec } from '../../api/metrics.js';
-import { gpuNodes } from '../../cache/gpus.js';
+import { capacityOf, gpuNodes } from '../../cache/gpus.js';
 import type { Pod } from '../../cache/pod.js';
 import { slotsTaken } from '../../fit/slots.js';
 import type { PluginMetrics } from '../../framework/plugin.js';
@@ -12,6 +12,12 @@ const SLOTS: MetricSpec = {
   name: 'gpu_slots',
   type: 'gauge',
   help: 'GPU slots by state: used or free.',
+  labels: ['state'],
+};
+const GPUS: MetricSpec = {
+  name: 'gpus',
+  type: 'gauge',
+  help: 'GPUs by state: used, free, or stranded on a node that has no free slot or takes no jobs.',
   labels: ['state'],
 };
 const LENGTH: MetricSpec = { name: 'gpu_queue_length', type: 'gauge', help: 'GPU jobs that wait for a node.' };
@@ -42,13 +48,17 @@ const DAMAGED: MetricSpec = {
 };
 
 export const gpuMetrics: PluginMetrics = {
-  specs: [SLOTS, LENGTH, OLDEST, CAPPED, OLDEST_UNCAPPED, WAIT, DAMAGED],
+  specs: [SLOTS, GPUS, LENGTH, OLDEST, CAPPED, OLDEST_UNCAPPED, WAIT, DAMAGED],
   scrape(view) {
     let [used, free] = [0, 0];
+    const gpus = { used: 0, free: 0, stranded: 0 };
     for (const info of view.nodeInfos(gpuNodes(view.cluster))) {
       const taken = slotsTaken(info, view);
       used += Number.isFinite(taken) ? taken : info.node.slots;
-      free += freeSlots(info, view);
+      const open = freeSlots(info, view);
+      free += open;
+      gpus.used += info.gpus;
+      gpus[open > 0 ? 'free' : 'stranded'] += Math.max(0, capacityOf(info.node) - info.gpus);
     }
     const queue = view.cluster.waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined);
     const uncapped = queue.filter(
@@ -59,6 +69,7 @@ export const gpuMetrics: PluginMetrics = {
     return [
       sample(SLOTS, used, { state: 'used' }),
       sample(SLOTS, free, { state: 'free' }),
+      ...Object.entries(gpus).map(([state, amount]) => sample(GPUS, amount, { state })),
       sample(LENGTH, queue.length),
       sample(OLDEST, oldestOf(queue)),
       sample(CAPPED, queue.length - uncapped.length),

@@ -1,0 +1,39 @@
+import { sample, type MetricSpec } from '../../api/metrics.js';
+import { groupBy } from '../../cache/indexes.js';
+import type { PluginMetrics } from '../../framework/plugin.js';
+import { pastUseOf } from '../../queue/usage.js';
+
+const GPUS: MetricSpec = {
+  name: 'namespace_gpus',
+  type: 'gauge',
+  help: "A namespace's GPUs by state: held, waiting, or past for its faded use. Needs metrics.namespaces.",
+  labels: ['namespace', 'state'],
+};
+const OLDEST: MetricSpec = {
+  name: 'namespace_queue_oldest_seconds',
+  type: 'gauge',
+  help: "Age of a namespace's oldest waiting GPU job. Needs metrics.namespaces.",
+  labels: ['namespace'],
+};
+
+/** Of the namespaces that hold GPUs or wait for some. */
+export const usageMetrics: PluginMetrics = {
+  specs: [GPUS, OLDEST],
+  *scrape(view) {
+    const { waitingForSlot, slotHolders } = view.cluster;
+    const queue = waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined);
+    const waiting = groupBy(queue, ({ namespace }) => namespace);
+    for (const namespace of new Set([...waiting.keys(), ...Array.from(slotHolders.entries(), ([name]) => name)])) {
+      const waiters = waiting.get(namespace) ?? [];
+      const states = {
+        held: view.gpusHeldBy(namespace),
+        waiting: waiters.reduce((sum, { gpus }) => sum + gpus, 0),
+        past: pastUseOf(namespace, view),
+      };
+      for (const [state, gpus] of Object.entries(states))
+        if (gpus !== undefined) yield sample(GPUS, gpus, { namespace, state });
+      const oldest = waiters.reduce((most, { created }) => Math.max(most, view.now - created), 0);
+      yield sample(OLDEST, oldest / 1000, { namespace });
+    }
+  },
+};
