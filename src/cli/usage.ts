@@ -43,12 +43,15 @@ export async function usage(options: UsageOptions): Promise<void> {
     const leases = await ifAllowed(session.api.list<RawLease>(pathOf({ kind: 'Lease', namespace: home }), query));
     if (!leases)
       throw new UserError(
-        `you may not list Leases in Berth's namespace (${home}), where the usage of all teams is kept; ask an administrator to run: berth usage -n ${session.namespace}`,
+        `you may not list Leases in Berth's namespace, where the usage of all teams is kept; ask an administrator to run: berth usage -n ${session.namespace}`,
       );
     const namespace = options.allNamespaces ? undefined : session.namespace;
-    const report = { ...totalsOf(daysOn(leases), period, namespace), notes };
+    const totals = totalsOf(daysOn(leases), period, namespace);
+    const isElsewhere = totals.namespaces.length === 0 && namespace !== undefined;
+    const hint = isElsewhere ? [`Only namespace ${namespace} was looked at; -A shows all.`] : [];
+    const report = { ...totals, notes: [...notes, ...hint] };
     print(FORMATS[options.output](report));
-    if (options.output !== 'json') for (const note of notes) process.stderr.write(`${printable(note)}\n`);
+    if (options.output !== 'json') for (const note of report.notes) process.stderr.write(`${printable(note)}\n`);
   });
 }
 
@@ -106,7 +109,7 @@ function csvCell(name: string): string {
 export const FORMATS = {
   text({ since, until, namespaces }: Report): string {
     const period = `from ${since} to ${until} (UTC)`;
-    if (namespaces.length === 0) return `No GPU use is on record ${period}. -A shows every namespace.`;
+    if (namespaces.length === 0) return `No GPU use is on record ${period}.`;
     const rows = namespaces.map((row) => [row.name, row.gpuHours.toFixed(2), age(row.waitHours * HOUR_MS)]);
     return [`Usage ${period}:`, ...table(['NAMESPACE', 'GPU-HOURS', 'WAITED'], rows)].join('\n');
   },
