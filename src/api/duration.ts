@@ -13,6 +13,13 @@ export function parseDuration(text: string): number | undefined {
   return text !== '' && rest === '' && Number.isFinite(total) ? total : undefined;
 }
 
+export const DAY_MS = 86_400_000;
+
+/** The same, or whole days such as `7d`, which Go's durations lack. */
+export function parseLongDuration(text: string): number | undefined {
+  return /^\d{1,5}d$/.test(text) ? parseInt(text) * DAY_MS : parseDuration(text);
+}
+
 export function formatDuration(ms: number): string {
   if (ms > 0 && ms < 1000) return `${Math.round(ms)}ms`;
   const parts: [number, string][] = [

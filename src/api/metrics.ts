@@ -1,4 +1,7 @@
-/** A metric that a plugin owns. Label values must come from fixed sets, so that no series grows with the cluster. */
+/**
+ * A metric that a plugin owns. Label values must come from fixed sets, so that no series grows with the cluster. Only a
+ * gauge that is set at each scrape may have the label `namespace`, and it is served only with `metrics.namespaces`.
+ */
 export interface MetricSpec {
   /** Without the prefix `berth_`. */
   readonly name: string;

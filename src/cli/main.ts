@@ -12,6 +12,7 @@ import type { SchedulerConfigOptions } from './scheduler-config.js';
 import type { ServeOptions } from './serve.js';
 import type { StatusOptions } from './status.js';
 import type { UiOptions } from './ui.js';
+import type { UsageOptions } from './usage.js';
 import type { WebhookConfigOptions } from './webhook-config.js';
 
 // Each command is imported when it runs: the Kubernetes client alone takes a second to load.
@@ -119,6 +120,16 @@ question('check', 'find mistakes in manifests, and say what would happen to thei
   .option('--offline', 'ask no cluster, and only look for mistakes')
   .action(async (options: CheckOptions) => {
     await (await import('./check.js')).check(options);
+  });
+
+reader('usage', 'show the GPU-hours of each namespace, and how long its GPU pods waited in all')
+  .option('-n, --namespace <name>', "the namespace (default: the context's)")
+  .option('-A, --all-namespaces', 'show every namespace')
+  .option('--since <days|date>', 'how many days to count, or the first one, such as 2030-01-01', '30d')
+  .option('--until <date>', 'the last day to count; days are whole, and in UTC (default: today)')
+  .addOption(new Option('-o, --output <format>', 'output format').choices(['text', 'json', 'csv']).default('text'))
+  .action(async (options: UsageOptions) => {
+    await (await import('./usage.js')).usage(options);
   });
 
 program.hook('preAction', (_program, command) => {

@@ -59,7 +59,7 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
     throw new UserError('--admission-secret and --admission-registration need each other, and --admission-listen');
   const tls = guard(address, config.tls);
   const log = createLog(config.logLevel);
-  const metrics = new Metrics(plugins);
+  const metrics = new Metrics(plugins, config.metrics);
   const api = new Api(loadCredentials(options), countReplies(metrics));
   const leases = new Leases(api, config);
   const cluster = new Cluster();

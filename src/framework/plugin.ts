@@ -73,6 +73,8 @@ export interface Finder {
 
 /** One forecast of the queue. A plugin may use it as the key of what it imagines there. */
 export interface Future {
+  /** The real time, at which it began. */
+  readonly since: number;
   /** The pods that it has given a slot so far, in that order. */
   readonly starts: readonly Pod[];
 }

@@ -17,6 +17,7 @@ import { rolloutsPlugin } from './rollouts/plugin.js';
 import { roomPlugin } from './room/plugin.js';
 import { sharesPlugin } from './shares/plugin.js';
 import { tasksPlugin } from './tasks/plugin.js';
+import { usagePlugin } from './usage/plugin.js';
 
 /** A pod shows the reason of the first plugin that makes it wait. In sorting the queue, the last has the last word. */
 export const PLUGINS: readonly Plugin[] = [
@@ -38,4 +39,5 @@ export const PLUGINS: readonly Plugin[] = [
   rolloutsPlugin,
   jobsPlugin,
   drainsPlugin,
+  usagePlugin,
 ];

@@ -67,7 +67,7 @@ class Forecast {
   private foreseeAt = 0;
 
   constructor(private readonly present: View) {
-    this.view = Object.assign(present.fork(), { future: { starts: this.started } });
+    this.view = Object.assign(present.fork(), { future: { since: present.now, starts: this.started } });
     this.runTimes = new RunTimes(present);
     this.pools = new Pools(present);
   }

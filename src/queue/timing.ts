@@ -8,3 +8,9 @@ export const PREEMPTOR_MS = 60_000;
 export const HOPELESS_MS = 30_000;
 /** For a job to be bound and reach its kubelet, where its deadline begins, and for times being cut to the second. */
 export const BACKFILL_MARGIN_MS = 5000;
+export const USAGE = {
+  /** Between two writes of the record while any GPU pod waits or runs. A crash loses no more than this of a deleted pod. */
+  recordMs: 30_000,
+  /** In its place once a pod has ended, since that pod's last use may be known to this process alone. */
+  afterEndMs: 5000,
+};

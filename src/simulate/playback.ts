@@ -22,6 +22,7 @@ import { signature } from '../planner/signature.js';
 import { decider, schedule } from '../queue/schedule.js';
 import { Searches, type Answer } from '../queue/searches.js';
 import { isExpedited } from '../queue/terms.js';
+import { imaginePastUse } from '../queue/usage.js';
 import type { Site } from './jobs.js';
 
 /** Every waiting pod counts as tried by kube-scheduler, since Berth evicts only for such a pod. */
@@ -51,11 +52,21 @@ export class Playback implements Basis {
   constructor(
     readonly config: Config,
     readonly plugins: readonly Plugin[],
-    public now: number,
+    private clock: number,
     private readonly observer: Observer,
   ) {
     this.slimmer = new Slimmer(config, plugins);
     this.slimmer.attachTo(this.cluster);
+  }
+
+  get now(): number {
+    return this.clock;
+  }
+
+  /** Past use is added up here as the clock moves, in place of the record that the plugin `usage` would write. */
+  set now(time: number) {
+    imaginePastUse(viewOf(this, time), this.clock);
+    this.clock = time;
   }
 
   get view(): View {
@@ -155,7 +166,7 @@ export class Playback implements Basis {
   /** Whether a plugin has changed a pod, which can change who starts. */
   private reconcile(): boolean {
     let hasMarked = false;
-    for (const reconciler of clusterReconcilersOf(this.plugins)) {
+    for (const reconciler of clusterReconcilersOf(this.plugins.filter(({ name }) => name !== 'usage'))) {
       const { actions, recheckAt } = finish(reconciler.reconcileAll(this.view));
       this.wakeAt(recheckAt);
       for (const action of actions) this.perform(action);

@@ -35,6 +35,13 @@ const LENT: MetricSpec = {
   help: 'GPUs that namespaces hold beyond their fair shares.',
 };
 
+const SHARE: MetricSpec = {
+  name: 'namespace_gpu_share',
+  type: 'gauge',
+  help: "A namespace's share of the GPUs under the fair order. Needs metrics.namespaces.",
+  labels: ['namespace'],
+};
+
 /** How namespaces share the GPUs: by weight, and up to a cap. */
 export const sharesPlugin: Plugin = {
   name: 'gpu-shares',
@@ -52,8 +59,9 @@ export const sharesPlugin: Plugin = {
     },
   ],
   metrics: {
-    specs: [LENT],
+    specs: [LENT, SHARE],
     scrape: (view) => [
+      ...sharesOf(view).flatMap(({ namespace, share }) => (share === null ? [] : sample(SHARE, share, { namespace }))),
       sample(
         LENT,
         sharesOf(view).reduce((sum, { held, share }) => sum + Math.max(0, held - Math.ceil(share ?? held)), 0),

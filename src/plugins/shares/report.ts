@@ -10,6 +10,7 @@ import { cause, section, type Cause, type Gaps } from '../../framework/report.js
 import { amountOf, cappedBy, capsOf, takersWith, type Cap } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, promisedInAll, usableCapacity } from '../../queue/guarantees.js';
 import { isFair, termsOf } from '../../queue/terms.js';
+import { halfLifeOf, pastUseOf } from '../../queue/usage.js';
 import { divide } from './division.js';
 
 /** Amounts are in GPUs, unless their name says slots. */
@@ -27,10 +28,13 @@ interface ShareStatus {
   readonly waitingGpus: number;
   /** What it would hold if the GPUs were dealt out afresh. Null unless the order is fair. */
   readonly share: number | null;
+  /** What its past use adds to the GPUs that it holds. Absent unless that counts. */
+  readonly pastUse?: number | undefined;
 }
 
 function rowOf(namespace: string, waiters: readonly Pod[], view: View): ShareStatus {
   const { weight, maxSlots = null, maxGpus = null } = termsOf(namespace, view.cluster);
+  const past = pastUseOf(namespace, view);
   return {
     namespace,
     weight,
@@ -42,6 +46,7 @@ function rowOf(namespace: string, waiters: readonly Pod[], view: View): ShareSta
     waiting: waiters.length,
     waitingGpus: waiters.reduce((sum, { gpus }) => sum + gpus, 0),
     share: null,
+    ...(past !== undefined && { pastUse: Math.ceil(100 * past) / 100 }),
   };
 }
 
@@ -82,12 +87,13 @@ function asPublished(row: ShareStatus, { cluster }: View): ShareStatus {
     heldSlots = row.heldSlots,
     guarantee = written,
     share = null,
+    pastUse,
   } = publishedFigures(row.namespace, cluster) ?? {};
-  return { ...row, held, heldSlots, guarantee, share };
+  return { ...row, held, heldSlots, guarantee, share, pastUse };
 }
 
 function causesOf(row: ShareStatus, cap: Cap | undefined): Cause[] {
-  const { weight, held, guarantee, share } = row;
+  const { weight, held, guarantee, share, pastUse } = row;
   if (cap) {
     const fix = `wait for one of the namespace's jobs to end, or have its label ${PREFIX}${cap.key} raised`;
     return [
@@ -95,6 +101,7 @@ function causesOf(row: ShareStatus, cap: Cap | undefined): Cause[] {
     ];
   }
   const terms = [
+    ...(pastUse ? [`its past use counts as ${pastUse} more, which puts it behind those that used less`] : []),
     ...(guarantee > 0 ? [`it is guaranteed ${guarantee}`] : []),
     ...(share === null ? [] : [`its weight of ${weight} gives it a share of ${share}`]),
   ];
@@ -129,6 +136,7 @@ export const sharesReport: PluginReport = {
           MAX: ({ maxGpus, maxSlots }) =>
             [maxGpus ?? [], maxSlots === null ? [] : count(maxSlots, 'slot')].flat().join(', ') || null,
           HELD: (row) => row.held,
+          ...(halfLifeOf(view.config) && { 'PAST USE': (row: ShareStatus) => row.pastUse ?? null }),
           WAITING: (row) => row.waitingGpus,
         },
       },
@@ -163,8 +171,14 @@ export const sharesReport: PluginReport = {
   publish: (view) =>
     sharesOf(view)
       .filter(({ waiting }) => waiting > 0)
-      .map(({ namespace, held, heldSlots, guarantee, share }) => [
+      .map(({ namespace, held, heldSlots, guarantee, share, pastUse }) => [
         namespace,
-        { held, heldSlots, ...(guarantee > 0 && { guarantee }), ...(share !== null && { share }) },
+        {
+          held,
+          heldSlots,
+          ...(guarantee > 0 && { guarantee }),
+          ...(share !== null && { share }),
+          ...(pastUse && { pastUse }),
+        },
       ]),
 };
