@@ -14,7 +14,7 @@ export const closesAt = nodeData(CLOSES_AT, ({ raw, problems }) => {
   const time = text.trim().toUpperCase().replace(' ', 'T');
   if (RFC_3339.safeParse(time).success) return Date.parse(time);
   problems.push(
-    `the annotation ${KEY} is ${JSON.stringify(text.slice(0, 64))}; set it to a time such as 2030-01-31T08:00:00Z`,
+    `the annotation ${KEY} is ${JSON.stringify(text.slice(0, 64))}; set it to a time with a zone, such as 2030-01-31T08:00:00Z`,
   );
   return undefined;
 });

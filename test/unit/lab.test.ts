@@ -109,6 +109,7 @@ describe('a guarantee', () => {
       startsIn: 6,
       causes: { reclaim: expect.stringMatching(/takes lent GPUs back at 2030-01-01T00:10:01Z.*reclaimAfter \(10m\)/) },
     });
+    expect(Object.keys(lab.explain(waiter).causes)).not.toContain('nodes');
     lab.end(guest);
     const next = lab.submit('guest', 1);
     expect(lab.pass().explain(next).causes.nodes).toContain("not kept for a namespace's guarantee");
@@ -346,6 +347,14 @@ test.each(['job/late', 'jobs/late', 'job.batch/late', 'pod/other, Job/late', 'po
     expect([lab.pass(4).nodeOf(late), lab.victims]).toEqual(['gpu-1', []]);
   },
 );
+
+test('expedite with a mistyped name gets a note', () => {
+  const lab = new Lab(1, {});
+  lab.submit('a', 1, { name: 'train' });
+  const notesFor = (expedite) => (lab.setTeam('a', {}, { expedite }), status(lab).notes);
+  expect(notesFor('job/trian')).toEqual([expect.stringContaining('matches no pod: job/trian')]);
+  expect(notesFor('job/train')).toEqual([]);
+});
 
 describe('a share', () => {
   const fair = (teams) => new Lab(4, teams, { order: 'fair' });

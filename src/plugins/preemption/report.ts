@@ -14,18 +14,22 @@ import { soonestReclaim } from '../../queue/reclaims.js';
 import { maxRuntimeOf } from '../../queue/run-times.js';
 import { whyKeptOff } from './lending.js';
 
-function reclaiming(pod: Pod, present: View): Cause[] {
+/** If lent GPUs come back for the pod, the other causes and their fixes are beside the point. */
+function reclaiming(pod: Pod, present: View, others: readonly Cause[]): Cause[] {
   const view = afterTerminations(present);
-  if (!isOwed(pod, view)) return [];
+  if (!isOwed(pod, view)) return [...others];
   const reclaim = finish(soonestReclaim(podGroupOf(pod, view), view));
-  if (reclaim?.leaving.length === 0) return [];
+  if (reclaim?.leaving.length === 0) return [...others];
   const after = `gpu.reclaimAfter (${formatDuration(gpuConfig(view.config).reclaimAfter)})`;
   const news = !reclaim
     ? 'but no jobs that Berth may evict would leave room for it'
     : reclaim.at > view.now
       ? `so Berth takes lent GPUs back at ${timestamp(reclaim.at)}, when their jobs have run for ${after}`
       : 'so Berth takes lent GPUs back for it';
-  return [cause('reclaim', `It is within its namespace's guarantee, ${news}`)];
+  return [
+    cause('reclaim', `It is within its namespace's guarantee, ${news}`),
+    ...(reclaim ? others.filter(({ code }) => code === 'share') : others),
+  ];
 }
 
 function resting(pod: Pod, view: View): Cause[] {
@@ -39,7 +43,7 @@ export const preemptionReport: PluginReport = {
   obstacles(pod, view, causes) {
     if (!pod.ours || !pod.takesSlot) return [...causes];
     const why = whyKeptOff(pod, view);
-    if (why === undefined) return [...reclaiming(pod, view), ...resting(pod, view), ...causes];
+    if (why === undefined) return reclaiming(pod, view, [...resting(pod, view), ...causes]);
     const message = `Only GPUs that other namespaces are guaranteed are left for it, and it may not borrow them: ${why}`;
     const fix = `submit it so that it can be evicted, or have its namespace's ${PREFIX}gpu-guarantee raised`;
     return [cause('guaranteed', message, fix)];

@@ -1,6 +1,6 @@
 import { formatDuration } from '../../api/duration.js';
 import { PREFIX } from '../../api/keys.js';
-import { count } from '../../api/text.js';
+import { count, some } from '../../api/text.js';
 import { keysOf } from '../../cache/extensions.js';
 import { groupBy } from '../../cache/indexes.js';
 import { compareText, hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
@@ -37,8 +37,8 @@ interface ShareStatus {
 }
 
 function rowOf(namespace: string, waiters: readonly Pod[], view: View): ShareStatus {
-const { weight, maxSlots = null, maxGpus = null, maxRuntimeMs } = termsOf(namespace, view.cluster);
-const past = pastUseOf(namespace, view);
+  const { weight, maxSlots = null, maxGpus = null, maxRuntimeMs } = termsOf(namespace, view.cluster);
+  const past = pastUseOf(namespace, view);
   return {
     namespace,
     weight,
@@ -135,6 +135,14 @@ function expedition(pod: Pod, { cluster }: View): Cause[] {
   return [cause('queue', 'It is expedited: it gets the next room that comes free, and no job is evicted for that')];
 }
 
+/** A mistyped name would otherwise pass unseen. */
+function idleExpedition(namespace: string, { cluster }: View): string[] {
+  const { expedited } = termsOf(namespace, cluster);
+  if (expedited.size === 0 || [...cluster.byNamespace.get(namespace)].some((pod) => isExpedited(pod, cluster)))
+    return [];
+  return [`The annotation ${PREFIX}expedite of namespace ${namespace} matches no pod: ${some([...expedited])}`];
+}
+
 /** The warning for guarantees that add up to more than the cluster has, if they do. */
 export function overbooking(view: View): string[] {
   const [promised, { gpus }] = [promisedInAll(view), usableCapacity(view)];
@@ -170,6 +178,7 @@ export const sharesReport: PluginReport = {
           .flatMap((each) => [
             ...namespaceProblems(each, keysOf(view.plugins)),
             ...termsOf(each.name, view.cluster).problems,
+            ...(scope.gaps.has('Pod') ? [] : idleExpedition(each.name, view)),
           ]),
         ...(seesAll(scope.gaps) ? overbooking(view) : []),
       ],
