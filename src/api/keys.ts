@@ -4,6 +4,12 @@ export const QUEUE_GATE = `${PREFIX}queue`;
 /** The condition of a pod that is waiting on permit. */
 export const HELD = `${PREFIX}held`;
 
+/**
+ * A pod's keys go in its pod template, not on the Deployment or Job, where they are ignored. A value has at most 512
+ * characters, and `yes` and `no` count as `true` and `false`. An unknown key, a bad value, or a label written as an
+ * annotation keeps the pod Pending with the fix. On a node or namespace, such a key is ignored and gets a `BadKey`
+ * Event.
+ */
 export interface KeySpec {
   readonly place:
     'label' | 'annotation' | `${'node' | 'namespace'} ${'label' | 'annotation'}` | 'scheduling gate' | 'condition';
@@ -17,15 +23,31 @@ export interface KeySpec {
   readonly limit?: { readonly length: number; readonly fix: string };
 }
 
-/** Keys by their names after the prefix. */
+/** Keys by their names after the prefix. The comment above each key is its entry in docs/reference/keys.md. */
 export type Keys = Readonly<Record<string, KeySpec>>;
 
 export const LONGEST_VALUE = 512;
 
 export const CORE_KEYS: Keys = {
+  /**
+   * Keeps a waiting GPU job from kube-scheduler. Berth lifts it for the first `gpu.queueLookahead` jobs, and for any
+   * job that a free slot or an eviction would start. On a pod that needs no GPU it is lifted at once.
+   */
   queue: { place: 'scheduling gate' },
+  /**
+   * With `gpu`, the webhook gives Berth the namespace's new GPU jobs, and its pods with a key that only Berth honours.
+   * With `all`, it gives it every new pod. It leaves alone static pods, DaemonSets' pods, and pods that name a node or
+   * a scheduler other than `default-scheduler`.
+   */
   adopt: { place: 'namespace label' },
+  /** The pod has a node, and its Binding waits for another pod. */
   held: { place: 'condition' },
+  /**
+   * With `"true"`, Berth never evicts the pod. These annotations of other tools do the same, unless Berth's webhook
+   * added them: `descheduler.alpha.kubernetes.io/prefer-no-eviction` with any value, `karpenter.sh/do-not-disrupt` or
+   * `do-not-evict` with any but `"false"`, and `cluster-autoscaler.kubernetes.io/safe-to-evict` with `"false"` or
+   * `on-completion`.
+   */
   'no-evict': { place: 'annotation', anyScheduler: true },
 };
 

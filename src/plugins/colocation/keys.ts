@@ -6,8 +6,18 @@ import { matching } from '../../cache/key-reader.js';
 import { isFinished, type Pod } from '../../cache/pod.js';
 
 export const KEYS: Keys = {
+  /** The pods of a namespace that have one value share a node. */
   colocate: { place: 'label' },
+  /**
+   * With `colocate`: while no member has a node, the group waits for this many pods. If members differ, the largest
+   * counts. A Job's succeeded pods count while they exist, but no other finished pod does, so lower it when the group
+   * shrinks.
+   */
   'colocate-size': { place: 'annotation' },
+  /**
+   * With `colocate`: the group shares a value of this node label, such as a zone, in place of a node. If members
+   * differ, the newest counts.
+   */
   'colocate-topology-key': { place: 'annotation' },
 };
 

@@ -17,8 +17,18 @@ export const LARGEST_GANG = 9999;
 export const INCOMPLETE = `${PREFIX}gang-incomplete`;
 
 export const KEYS: Keys = {
+  /**
+   * `auto`, or a number up to 9999: so many pods start all or none. With a number, the gang is the pods of one
+   * controller or Deployment, or one group of a LeaderWorkerSet. A StatefulSet needs `podManagementPolicy: Parallel`.
+   * Members need no GPU. Pods beyond the size wait for the gang to start, and then queue one by one.
+   */
   'gang-size': { place: 'annotation' },
+  /**
+   * With a number in `gang-size`: the namespace's pods with one value form the gang. Use it for bare pods, or to join
+   * several workloads.
+   */
   gang: { place: 'label' },
+  /** The pod's gang has lacked a member since this time. */
   'gang-incomplete': { place: 'condition' },
 };
 

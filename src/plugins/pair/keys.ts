@@ -20,15 +20,33 @@ export const SERVER_REFUSED = `${PREFIX}server-refused`;
 
 export const KEYS: Keys = {
   ...PEER_KEYS,
+  /** With `role`: the name under which a client and a server that you create are matched. */
   pair: { place: 'label' },
+  /** With `pair`: `client` or `server`. */
   role: { place: 'label' },
+  /** Berth writes it on a server that it made: the UID of the client, or of the Job if the server is shared. */
   'server-of': { place: 'label', made: true },
+  /** The PodTemplate, in the pod's namespace, from which Berth makes this client's server. */
   'server-template': { place: 'annotation' },
+  /** With `server-template`: `"true"` gives all the clients of one Job one server. */
   'share-server': { place: 'annotation', onlyFor: 'the clients of a Job' },
+  /**
+   * On a client: a duration such as `45m`, in place of `pair.startTimeout`. Allow for the pull, since a Windows image
+   * can take a quarter of an hour.
+   */
   'start-timeout': { place: 'annotation' },
+  /**
+   * On a client or server: the one container whose end or restart counts. Use it when a helper runs beside the work.
+   * The client's Job still completes only when the helper exits.
+   */
   'main-container': { place: 'annotation' },
+  /**
+   * On a client: `"true"` keeps the stopped server's pod, for its logs. That pod ends as `Failed`, and holds no room.
+   */
   'keep-server': { place: 'annotation' },
+  /** Berth failed the pod with its partner. A Job's `podFailurePolicy` can match it. */
   PartnerFailed: { place: 'condition' },
+  /** The API server refuses to create this client's server. */
   'server-refused': { place: 'condition' },
 };
 
@@ -42,8 +60,9 @@ export const pairConfig = configSection(
 );
 
 /**
- * On both pods of a pair, but not on a shared server, whose clients come and go. The client also notes its server's node, and that the server exited 0. `disrupted` says that
- * Berth failed this pod for no fault of the workload's.
+ * On both pods of a pair, but not on a shared server: the partner, and this pod's role. The client also notes its
+ * server's node, and that the server exited 0. `disrupted` says that Berth failed this pod for no fault of the
+ * workload's.
  */
 export const matchRecord = new RecordFormat(
   'match',

@@ -20,10 +20,15 @@ export const TASK_LIMIT = { length: 8192, fix: 'put the task in a PodTemplate' }
 
 export const KEYS: Keys = {
   ...PEER_KEYS,
+  /** Berth writes it on a task's Job and pod: `run-once` or `run-after-ready`. */
   task: { place: 'label', made: true },
+  /** Berth writes it on the pod of a `run-after-ready` task: the replica's UID. */
   'task-for': { place: 'label' },
+  /** A task, written as YAML, that runs once for each revision, before its first pod. */
   'run-once': { place: 'annotation', limit: TASK_LIMIT, onlyFor: 'Deployments and StatefulSets' },
+  /** A task, written as YAML, that runs beside each replica once that is ready. */
   'run-after-ready': { place: 'annotation', limit: TASK_LIMIT },
+  /** The pod's `run-after-ready` task has succeeded. A readiness gate can name it. */
   configured: { place: 'condition' },
 };
 
