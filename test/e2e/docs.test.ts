@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { parseManifests } from '../../src/sandbox/client.js';
-import { PAGES } from '../support/docs.js';
-import { priorityClass, useCluster } from '../support/harness.js';
+import { openingManifest, PAGES } from '../support/docs.js';
+import { isServing, priorityClass, until, useCluster } from '../support/harness.js';
 import { World } from '../support/world.js';
 
-const c = useCluster({ berth: false });
+const c = useCluster();
 
 /** These are read by kustomize and kube-scheduler, and never sent to an API server. */
 const FILES = ['Kustomization', 'KubeSchedulerConfiguration'];
@@ -27,4 +27,24 @@ test.each(manifests)('the API server and Berth accept %s: %s %s', async (_page, 
   const template =
     kind === 'Pod' ? created : (created.template ?? (created.spec?.jobTemplate?.spec ?? created.spec)?.template);
   expect(template ? new World().slimmer.pod({ metadata: {}, ...template }).problems : []).toEqual([]);
+});
+
+test.each([
+  ['gpu', ['sweep', 'sweep']],
+  ['gangs', ['distributed', 'distributed']],
+  ['pairs', ['nightly', 'nightly']],
+  ['colocation', ['cache', 'web']],
+  ['defragment', ['large']],
+  // The simulated migration never ends, so only the task runs.
+  ['tasks', ['orders']],
+])('the manifest that begins %s.md runs', async (page, expected) => {
+  await c.addNodes({ name: 'gpu-1', gpus: 8 }, { name: 'gpu-2', gpus: 8 }, { name: 'windows-1', os: 'windows' });
+  await c.apply(openingManifest(`docs/${page}.md`));
+  const running = () => c.pods().filter(isServing);
+  await until('its pods run', () => running().length >= expected.length);
+  expect(
+    running()
+      .map(({ metadata }) => metadata.name.split('-')[0])
+      .sort(),
+  ).toEqual(expected);
 });

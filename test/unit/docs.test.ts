@@ -1,61 +1,58 @@
+import { execFile } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { expect, test } from '@jest/globals';
-import { keysOf } from '../../src/cache/extensions.js';
-import { PLUGINS } from '../../src/plugins/registry.js';
-import { PAGES } from '../support/docs.js';
+import { NOTICE } from '../../scripts/docs/markdown.js';
+import { CAUSES, EVENTS } from '../../src/api/reasons.js';
+import { openingManifest, PAGES } from '../support/docs.js';
 
 const read = (file) => readFileSync(file, 'utf8');
-const source = readdirSync('src', { recursive: true })
-  .filter((file) => file.endsWith('.ts'))
-  .map((file) => read(join('src', file)))
+const filesIn = (folder) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map(({ parentPath, name }) => join(parentPath, name));
+const source = filesIn('src')
+  .filter((file) => file !== 'src/api/reasons.ts')
+  .map(read)
   .join('\n');
-/** The names that the pattern finds in the source. */
-const named = (pattern) => [...new Set([...source.matchAll(pattern)].map((found) => found.findLast(Boolean)))].sort();
 
-/** The cells of the rows that start with a code span, under one heading. */
-function rowsOf(page, heading) {
-  const section = read(page)
-    .split(/^## /m)
-    .find((text) => text.startsWith(`${heading}\n`));
-  return section
-    .split('\n')
-    .filter((line) => line.startsWith('| `'))
-    .map((line) =>
-      line
-        .split('|')
-        .slice(1)
-        .map((cell) => cell.trim()),
-    );
-}
+test('the generated pages are up to date', async () => {
+  const check = promisify(execFile)(process.execPath, ['--import', 'tsx', 'scripts/docs/main.ts', '--check']);
+  await expect(check).resolves.toMatchObject({ stdout: '' });
+}, 600_000);
 
-const namesOf = (heading) => rowsOf('docs/reference.md', heading).map(([name]) => name.replaceAll('`', ''));
-
-test('the reference has every key, in its place', () => {
-  const documented = rowsOf('docs/reference.md', 'Keys').map(([key, place]) => [key.replaceAll('`', ''), place]);
-  expect(Object.fromEntries(documented)).toEqual(
-    Object.fromEntries(Object.entries(keysOf(PLUGINS)).map(([key, { place }]) => [key, place])),
-  );
+test('the pages that are written by hand have at most 18,000 words, as wc counts them', () => {
+  const texts = PAGES.filter((page) => page !== 'CHANGELOG.md').map(read);
+  const byHand = texts.filter((text) => !text.split('\n')[2].startsWith(NOTICE));
+  expect(byHand.join('\n').match(/\S+/g).length).toBeLessThanOrEqual(18_000);
 });
 
-test('the reference has every Event and every record', () => {
-  expect(namesOf('Events').sort()).toEqual(
-    named(/\b(?:warn|inform)\(\s*(?:[^'()]|'Node'|'')*?, '([A-Z]\w+)'|(?:warn|inform)\(identify\([^)]*\), '(\w+)'/g),
-  );
-  expect(namesOf('Stored records').sort()).toEqual(named(/new RecordFormat\(\s*'(\w+)'/g));
+test('the README leads to every page', () => {
+  expect(PAGES.filter((page) => page !== 'README.md' && !read('README.md').includes(`](${page})`))).toEqual([]);
 });
 
-test('the manual has every code of explain', () => {
-  const codes = rowsOf('docs/cli.md', '`berth explain POD`').map(([code]) => code.replaceAll('`', ''));
-  // The code custom is zod's.
-  expect(codes.sort()).toEqual(named(/\bcause\(\s*(?:preempts \? 'queue' : )?'([\w-]+)'|code: '(?!custom')([\w-]+)'/g));
+test('each how-to page begins with a manifest', () => {
+  const rows = read('README.md').match(/^\| How to .*/gm);
+  // The simulator's input is a trace.
+  const pages = rows.join().match(/docs\/(?!simulate)\w+\.md/g);
+  expect(pages.filter((page) => !openingManifest(page))).toEqual([]);
+});
+
+// The compiler refuses a reason or code that is not declared.
+test('every declared Event and code of explain is in use', () => {
+  expect(Object.keys({ ...EVENTS, ...CAUSES }).filter((name) => !source.includes(`'${name}'`))).toEqual([]);
 });
 
 test('troubleshooting quotes messages that Berth has', () => {
-  const rows = ['A pod is Pending', "Berth's log"].flatMap((heading) => rowsOf('docs/troubleshooting.md', heading));
-  const quoted = rows.flatMap(([cell]) => cell.slice(1, -1).split('`, `'));
+  const quoted = read('docs/reference/troubleshooting.md').match(/(?<=^\| `)[^`]+/gm);
   // That one is kube-scheduler's own.
   expect(quoted.filter((words) => !source.includes(words))).toEqual(['connection refused']);
+});
+
+test('the pages that the code and the chart name exist', () => {
+  const texts = [source, ...['config', 'deploy'].flatMap(filesIn).map(read)].join('\n');
+  expect(texts.match(/\bdocs\/[\w/]+\.md/g).filter((page) => !existsSync(page))).toEqual([]);
 });
 
 test.each(PAGES)('the links of %s lead somewhere', (page) => {
