@@ -8,6 +8,7 @@ const OUTPUTS = [
   ['berth explain POD', 'Explanation', 'src/report/explain.ts'],
   ['berth explain KIND/NAME', 'WorkloadExplanation', 'src/report/explain-workload.ts'],
   ['berth check', 'Report', 'src/check/check.ts'],
+  ['berth usage', 'Report', 'src/cli/usage.ts'],
 ] as const;
 
 /** The lists of `berth status`, each of which is made by a call of `section<Row>`. */
