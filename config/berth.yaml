@@ -1,6 +1,8 @@
 # Every key of Berth's config, with its default. Durations are written as in Go: 10s, 1m30s, 2h.
+# The file is YAML or JSON, and is read once at start. An unknown key or a bad value stops start-up.
 
 # The value of spec.schedulerName that opts a pod in.
+# Changing it strands the pods that use the old name.
 schedulerName: berth
 # Where Berth keeps its Leases. Every replica must use the same one.
 namespace: kube-system
@@ -8,6 +10,7 @@ namespace: kube-system
 # The ClusterRole NAME-queue then owns the Leases that tell tenants their places; without that role none is written.
 ownerServiceAccount: ''
 # spread: prefer empty nodes. pack: fill nodes first. Restart kube-scheduler with a new scheduler-config after a change.
+# GPU jobs are packed under either.
 scoring: spread
 # debug, info, warn or error.
 logLevel: info
@@ -80,6 +83,7 @@ pair:
 
 tasks:
   # The workload's labels that the copy for a command task keeps, as key or key=value. A list replaces this one.
+  # Leave out labels that opt in to a mesh, since a task with a proxy may never end.
   keepLabels:
     - sidecar.istio.io/inject=false
     - istio.io/dataplane-mode=none
@@ -95,12 +99,15 @@ evictor:
   dryRun: false
   # Evictions in any minute. A group's move starts within these limits and then goes whole.
   maxPerMinute: 30
+  # Evictions from one node in any minute.
   maxPerNodePerMinute: 10
+  # Evictions of one Deployment or other controller in any minute.
   maxPerWorkloadPerMinute: 10
   # A replacement that violates its rule within this time of its creation has come back wrong.
   settleTime: 2m
   # After this many rounds of evictions that came back wrong, Berth leaves the workload alone for giveUpFor.
   giveUpAfter: 5
+  # How long it leaves that workload alone.
   giveUpFor: 1h
 
 placement:
@@ -129,20 +136,26 @@ kubeScheduler:
 
 # Mutual TLS on --listen, which any address other than loopback requires.
 tls:
+  # Berth's certificate.
   certFile: ''
+  # Its key.
   keyFile: ''
   # Whoever has a certificate from this CA can place pods.
   clientCaFile: ''
   # The files as kube-scheduler sees them, for scheduler-config with an https --url.
   scheduler:
+    # The CA of Berth's certificate.
     caFile: ''
+    # kube-scheduler's client certificate.
     certFile: ''
+    # Its key.
     keyFile: ''
 
 # The webhook that --admission-listen serves. docs/webhook.md explains it.
 admission:
-  # Its certificate and key. They are read again when they change.
+  # Its certificate, which is read again when it changes.
   certFile: ''
+  # Its key.
   keyFile: ''
   # Whether GPU jobs that join a deep queue get the queue gate.
   gate: true

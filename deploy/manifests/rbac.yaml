@@ -17,12 +17,15 @@ metadata:
     app.kubernetes.io/instance: berth
     app.kubernetes.io/name: berth
 rules:
+  # To lift the queue gate, fail a partner and remove a server.
   - apiGroups: [ '' ]
     resources: [ pods ]
     verbs: [ get, list, watch, patch, delete ]
+  # For conditions, records, nominations and a Job's finalizer.
   - apiGroups: [ '' ]
     resources: [ pods/status ]
     verbs: [ patch ]
+  # To place pods, and to evict them within their disruption budgets.
   - apiGroups: [ '' ]
     resources: [ pods/binding, pods/eviction ]
     verbs: [ create ]
@@ -32,24 +35,28 @@ rules:
   - apiGroups: [ '' ]
     resources: [ namespaces, persistentvolumeclaims, persistentvolumes, podtemplates, resourcequotas ]
     verbs: [ list, watch ]
+  # To keep a task out of Services, and free of a default GPU.
   - apiGroups: [ '' ]
     resources: [ limitranges, services ]
     verbs: [ list ]
   - apiGroups: [ '' ]
     resources: [ events ]
     verbs: [ create, list ]
+  # For storage capacity and volume limits.
   - apiGroups: [ storage.k8s.io ]
     resources: [ csidrivers, csinodes, csistoragecapacities, storageclasses ]
     verbs: [ list, watch ]
+  # For GPUs that pods get through DRA.
   - apiGroups: [ resource.k8s.io ]
     resources: [ deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices ]
     verbs: [ list, watch ]
+  # To choose victims that their budgets allow.
   - apiGroups: [ policy ]
     resources: [ poddisruptionbudgets ]
     verbs: [ list, watch ]
+  # Gangs take turns at a ResourceQuota by having their Jobs suspended.
   - apiGroups: [ batch ]
     resources: [ jobs ]
-    # Gangs take turns at a ResourceQuota by having their Jobs suspended.
     verbs: [ get, list, watch, patch ]
   # For gang-size: auto. A rule for a resource that the cluster does not serve is harmless.
   - apiGroups: [ jobset.x-k8s.io ]
@@ -70,6 +77,7 @@ rules:
   - apiGroups: [ apps ]
     resources: [ replicasets ]
     verbs: [ get, list, watch ]
+  # To record a run-once task's result.
   - apiGroups: [ apps ]
     resources: [ replicasets/status ]
     verbs: [ patch ]
@@ -80,6 +88,7 @@ rules:
   - apiGroups: [ apps ]
     resources: [ controllerrevisions ]
     verbs: [ get, list, watch, patch ]
+  # To check the strategy of a Deployment with a task.
   - apiGroups: [ apps ]
     resources: [ deployments ]
     verbs: [ get ]
@@ -271,6 +280,7 @@ rules:
   - apiGroups: [ coordination.k8s.io ]
     resources: [ leases ]
     verbs: [ get, list, watch, create, update, delete ]
+  # To make it the owner of Berth's Leases.
   - apiGroups: [ '' ]
     resources: [ serviceaccounts ]
     resourceNames: [ berth ]

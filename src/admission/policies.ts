@@ -7,7 +7,7 @@ import { PROBES, type Policy } from '../config/policies.js';
 import { withAnnotations, withDefaults } from '../framework/admission.js';
 import { adopted } from './adoption.js';
 
-/** The policies that changed the pod. */
+/** On a pod that the webhook changed: the policies that changed it. */
 export const policiesRecord = new RecordFormat('policies', z.object({ names: z.array(z.string()) }));
 
 export interface Applied {

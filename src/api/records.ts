@@ -4,7 +4,10 @@ import type { Labels } from './manifest.js';
 /** What Berth stores in annotations has its own prefix, apart from the keys that users write. */
 const RECORD_PREFIX = 'record.berth.scheduler/';
 
-/** The format of one kind of record that Berth stores in the cluster: JSON with that kind's own version, `v`. */
+/**
+ * Berth stores each record as JSON, in an annotation with the prefix `record.berth.scheduler/`. Each kind of record has
+ * its own version, `v`. Do not edit one: Berth leaves alone an object whose record it cannot read, and says so.
+ */
 export class RecordFormat<T extends object> {
   readonly annotation: string;
   private readonly versions: readonly z.ZodType<T>[];
@@ -55,7 +58,7 @@ export const heldRecord = new RecordFormat('held', z.object({ node: z.string() }
 /** Changes to wake a pod, or to make a Binding that is still under way fail. `node` is Berth's own nomination. */
 export const wakeRecord = new RecordFormat('wake', z.object({ nonce: z.string(), node: z.string().optional() }));
 
-/** On the Lease that guards a node's slots or a namespace's caps. */
+/** On the Lease that guards a node's slots or a namespace's caps: the pods that hold them. */
 export const claimRecord = new RecordFormat(
   'claim',
   z.object({

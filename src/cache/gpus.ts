@@ -11,8 +11,17 @@ import type { Node } from './node.js';
 import type { Pod } from './pod.js';
 
 export const KEYS: Keys = {
+  /** `"true"` or `"false"`: whether the pod is a GPU job, whatever it requests. A DaemonSet's pod never is one. */
   'gpu-job': { place: 'label', anyScheduler: true },
+  /**
+   * `"true"` or `"false"`: whether the node is a GPU node. Without it, a node is one if it advertises one of
+   * `gpu.resources`, publishes a GPU through DRA, or has the label `nvidia.com/gpu.present=true`.
+   */
   'gpu-node': { place: 'node label' },
+  /**
+   * How many GPU jobs the node runs at once, in place of `gpu.defaultSlots`. `auto` is as many as it advertises GPUs,
+   * and at least one. Lowering it ends no job, and `0` closes the node to new ones.
+   */
   'gpu-slots': { place: 'node label' },
 };
 

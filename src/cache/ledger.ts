@@ -12,6 +12,10 @@ import { workloadOf, type Pod } from './pod.js';
 
 export const LEDGER_LABEL = `${PREFIX}ledger`;
 
+/**
+ * On the Lease `<schedulerName>-evictions`: recent evictions, for the evictor's limits and cooldowns. Delete that Lease
+ * to have Berth try a workload again at once.
+ */
 export const ledgerRecord = new RecordFormat(
   'ledger',
   z.object({

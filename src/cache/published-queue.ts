@@ -13,7 +13,9 @@ export const MOST_PLACES = 10_000;
 
 export type Figures = Readonly<Record<string, number>>;
 
-/** Times are in seconds since 1970. */
+/**
+ * On a namespace's Lease `<schedulerName>-queue`: its places in the queue, and their estimates in seconds since 1970.
+ */
 export const placesRecord = new RecordFormat(
   'places',
   z.object({

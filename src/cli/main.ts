@@ -28,8 +28,15 @@ program
   .command('serve')
   .description('run the extender and its controllers')
   .option('--config <file>', "Berth's config file")
-  .option('--kubeconfig <file>', 'a kubeconfig, when not in a pod')
-  .option('--listen <host:port>', 'where kube-scheduler calls', '127.0.0.1:8888')
+  .option(
+    '--kubeconfig <file>',
+    "the kubeconfig (default: KUBECONFIG, else ~/.kube/config, else the pod's service account)",
+  )
+  .option(
+    '--listen <host:port>',
+    'where kube-scheduler calls; any address but loopback needs mutual TLS',
+    '127.0.0.1:8888',
+  )
   .option('--metrics-listen <host:port>', 'where /metrics, /healthz and /readyz are served', ':9090')
   .option('--admission-listen <host:port>', 'where the admission webhook is served, over TLS (default: nowhere)')
   .option('--admission-secret <name>', "the Secret with the webhook's certificate, which Berth makes if it is empty")

@@ -98,19 +98,29 @@ function faultOf(place: 'label' | 'annotation', full: string, value: string, key
 }
 
 const POLICY = section({
+  /** Required. Each changed pod lists it in `record.berth.scheduler/policies`. */
   name,
+  /** The namespaces that it covers. By default it covers all. */
   namespaces: listOf(name, 'namespaces').optional(),
   // Leaving it out by mistake must not select every pod.
+  /** Required. A label selector for the pods; `{}` selects every pod. */
   selector: z.preprocess(
     (value, context) => value ?? (context.addIssue('expected a label selector; {} selects every pod'), z.NEVER),
     selector,
   ),
+  /** The container that gets the probes. By default it is the first. */
   container: name.optional(),
+  /** As in a container, but without `host`. */
   livenessProbe: restartingProbe.optional(),
+  /** As in a container, but without `host`. */
   readinessProbe: readinessProbe.optional(),
+  /** As in a container, but without `host`. */
   startupProbe: restartingProbe.optional(),
+  /** Labels to add, which may be Berth's keys. */
   labels: mapOf(labelValue),
+  /** Annotations to add, which may be Berth's keys. */
   annotations: mapOf(text),
+  /** `true` sets `schedulerName`, with the same exceptions as a namespace's `adopt` label. */
   adopt: flag(false),
 });
 

@@ -5,6 +5,7 @@ import type { Labels } from '../api/manifest.js';
 import { RecordFormat } from '../api/records.js';
 import { configSchema, sectionsOf, type Config, type Configurable } from './schema.js';
 
+/** On the Leases `<schedulerName>-controller` and `-queue`: the settings that `status` and `explain` need. */
 export const configRecord = new RecordFormat('config', z.object({ settings: z.unknown() }));
 
 export function publishedConfig(config: Config, plugins: readonly Configurable[]): Labels {

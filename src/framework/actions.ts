@@ -1,5 +1,6 @@
 import type { Labels, Manifest, RawCondition, RawEvent } from '../api/manifest.js';
 import type { Sample } from '../api/metrics.js';
+import type { EventReason } from '../api/reasons.js';
 import type { Identity, Ref } from '../api/refs.js';
 import type { Versioned } from '../cache/objects.js';
 
@@ -9,7 +10,7 @@ export interface Notice {
   readonly kind: 'event';
   readonly target: Identity;
   readonly type: 'Normal' | 'Warning';
-  readonly reason: string;
+  readonly reason: EventReason;
   readonly message: string;
 }
 
@@ -86,10 +87,10 @@ export function act(...actions: Action[]): Plan {
   return { actions };
 }
 
-export function inform(target: Identity, reason: string, message: string): Notice {
+export function inform(target: Identity, reason: EventReason, message: string): Notice {
   return { kind: 'event', target, type: 'Normal', reason, message };
 }
 
-export function warn(target: Identity, reason: string, message: string): Notice {
+export function warn(target: Identity, reason: EventReason, message: string): Notice {
   return { kind: 'event', target, type: 'Warning', reason, message };
 }

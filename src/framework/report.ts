@@ -1,5 +1,6 @@
 // What plugins give to `berth status` and `berth explain`.
 import type { Manifest, RawPod, Template } from '../api/manifest.js';
+import type { CauseCode } from '../api/reasons.js';
 import type { Kind } from '../api/refs.js';
 import { table, type Cell } from '../api/text.js';
 import { groupBy } from '../cache/indexes.js';
@@ -7,13 +8,12 @@ import type { Pod } from '../cache/pod.js';
 
 /** One thing that is in a pod's way, or that ended it. */
 export interface Cause {
-  /** Scripts match on these, so docs/cli.md lists them and none is ever renamed. */
-  readonly code: string;
+  readonly code: CauseCode;
   readonly message: string;
   readonly fix: string | null;
 }
 
-export function cause(code: string, message: string, fix?: string): Cause {
+export function cause(code: CauseCode, message: string, fix?: string): Cause {
   return { code, message, fix: fix ?? null };
 }
 
@@ -35,7 +35,7 @@ export interface Warning extends Cause {
   readonly advice?: true;
 }
 
-export function advice(code: string, message: string, fix?: string): Warning {
+export function advice(code: CauseCode, message: string, fix?: string): Warning {
   return { ...cause(code, message, fix), advice: true };
 }
 

@@ -12,7 +12,18 @@ import type { View } from '../framework/plugin.js';
 /** On a pod that works with another one: that pod's name and address. */
 export const PEER_NAME = `${PREFIX}peer-name`;
 export const PEER_IP = `${PREFIX}peer-ip`;
-export const PEER_KEYS: Keys = { 'peer-name': { place: 'annotation' }, 'peer-ip': { place: 'annotation' } };
+export const PEER_KEYS: Keys = {
+  /**
+   * Berth writes it: the name of the pod's partner, or of the replica that a task is for. A shared server gets
+   * none.
+   */
+  'peer-name': { place: 'annotation' },
+  /**
+   * Berth writes it: the first IP address of the pod that `peer-name` names. A server starts before its client has
+   * one, so it must read this from a downward API volume, and not from a variable.
+   */
+  'peer-ip': { place: 'annotation' },
+};
 
 /** How soon a creation that the API server refused is tried again. No event tells when a quota has room. */
 export const RETRY_MS = 3000;

@@ -11,11 +11,29 @@ import type { View } from '../framework/plugin.js';
 import { pastUseOf } from './usage.js';
 
 export const KEYS: Keys = {
+  /** The namespace's share of the GPUs under `gpu.order: fair`: a number above 0. The default is 1. */
   'gpu-weight': { place: 'namespace label' },
+  /**
+   * The most GPUs that the namespace holds at once. Lowering it ends no job. Other schedulers' jobs count, and a pod
+   * that is stuck terminating on a lost node does not.
+   */
   'gpu-max': { place: 'namespace label' },
+  /** Like `gpu-max`, but it counts slots, whatever their GPUs. */
   'gpu-max-slots': { place: 'namespace label' },
+  /**
+   * How many GPUs the namespace gets back when it needs them. Until then they are lent, but only to jobs that Berth may
+   * evict. Guarantees that add up to more than the cluster has shrink in proportion.
+   */
   'gpu-guarantee': { place: 'namespace label' },
+  /**
+   * A duration such as `48h`, with no unit above hours. A GPU job that has run this long is evicted once another
+   * workload waits for its room.
+   */
   'max-runtime': { place: 'namespace label' },
+  /**
+   * Workloads, as `job/train,pod/x`, that go to the front of the queue until you remove them. The kind is `pod`, the
+   * pod's controller, `deployment`, `jobset` or `leaderworkerset`. For a CronJob, name its Job.
+   */
   expedite: { place: 'namespace annotation' },
 };
 

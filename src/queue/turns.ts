@@ -18,6 +18,7 @@ const LABEL = `${PREFIX}turns`;
 /** Keeps the record within the size of an annotation. */
 const MOST_ENTRIES = 2000;
 
+/** On the Lease `<schedulerName>-turns`, under `gpu.order: fair`: whose turn it is among namespaces that are level. */
 export const turnsRecord = new RecordFormat(
   'turns',
   z.object({

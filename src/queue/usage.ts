@@ -19,7 +19,10 @@ export const USAGE_LABEL = `${PREFIX}usage`;
 export const LATEST_LABEL = `${PREFIX}usage-latest`;
 export const DAYS_KEPT = 400;
 
-/** The totals of one day in UTC. */
+/**
+ * The totals of one day in UTC. The latest is on the Lease `<schedulerName>-usage`, and earlier ones are on `-usage-0`
+ * to `-usage-399`.
+ */
 export const usageRecord = new RecordFormat(
   'usage',
   z.object({

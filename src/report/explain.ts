@@ -1,4 +1,4 @@
-// What `berth explain` knows. `Explanation` is the JSON that it prints, which docs/cli.md promises to users.
+// What `berth explain` knows. `Explanation` is the JSON that it prints, which docs/reference/json.md lists.
 import { conditionsOf, DISRUPTION } from '../api/conditions.js';
 import { formatDuration } from '../api/duration.js';
 import { HELD, QUEUE_GATE } from '../api/keys.js';

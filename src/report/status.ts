@@ -1,4 +1,4 @@
-// What `berth status` shows. docs/cli.md promises users its JSON.
+// What `berth status` shows. docs/reference/json.md lists its JSON.
 import { age, count, printable, timestamp } from '../api/text.js';
 import { hasOtherGate, isQueueGated, workloadNameOf, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
@@ -21,14 +21,17 @@ interface QueueStatus extends Named, QueuePlace {
   /** The other pods of its pod group. */
   readonly with: readonly string[];
   readonly priority: number;
+  /** When its oldest pod was created. */
   readonly since: string;
   readonly gated: boolean;
+  /** What it waits for. */
   readonly message: string | null;
 }
 
 interface ViolationStatus {
   readonly namespace: string;
   readonly pod: string;
+  /** `node-affinity`, `pod-affinity`, `pod-anti-affinity`, `group-split` or `group-move`. */
   readonly reason: string;
   readonly message: string;
 }
@@ -44,6 +47,9 @@ export function statusOf(view: View, scope: Scope): Status {
   return { sections, notes: sections.flatMap(({ notes }) => notes) };
 }
 
+/**
+ * An object with one list for each section, and `notes`, a list of sentences. With `--watch`, each report is one line.
+ */
 export function statusJson({ sections, notes }: Status): object {
   return { ...Object.fromEntries(sections.map(({ field, rows }) => [field, rows])), notes };
 }

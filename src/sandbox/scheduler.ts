@@ -56,7 +56,7 @@ export class Scheduler extends Component {
   }
 }
 
-/** Changes the settings as the chart does, and returns the flags to add. docs/limits.md gives the reasons. */
+/** Changes the settings as the chart does, and returns the flags to add. docs/reference/limits.md says why. */
 function adaptToVersion(settings: SchedulerSettings, program: string): string[] {
   const minor = Number(/ v1\.(\d+)/.exec(execFileSync(program, ['--version'], { encoding: 'utf8' }))?.[1]);
   if (minor < 34) settings.podMaxBackoffSeconds = 1;

@@ -8,7 +8,12 @@ function isByNamespace({ labels = [] }: MetricSpec): boolean {
   return labels.includes('namespace');
 }
 
-/** Label values come from fixed sets, so no series grows with the cluster. The exception is `namespace`, if asked for. */
+/**
+ * Label values come from fixed sets, so no series grows with the cluster. The exception is `namespace`, whose metrics
+ * need `metrics.namespaces`. Every replica reports the gauges that describe the cluster, so join those with `max`.
+ * Counters, histograms and `berth_held_binds` count one replica's own work, so use `sum`. A counter with labels has no
+ * series until its first use. Node's own metrics come as `berth_process_*` and `berth_nodejs_*`.
+ */
 export class Metrics {
   readonly registry = new Registry();
   private readonly samplers: (() => void)[] = [];

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { chmodSync, mkdirSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { timestamp } from '../../src/api/text.js';
@@ -26,7 +26,7 @@ import {
   statefulSet,
 } from '../support/manifests.js';
 import { readRecord } from '../support/records.js';
-import { kubectl, MAIN, output, ROOT, run } from '../support/tools.js';
+import { kubectl, MAIN, output, run } from '../support/tools.js';
 
 // The device's name is known only from the running Berth's Lease.
 const DEVICE = 'example.com/accelerator';
@@ -458,14 +458,4 @@ test('--help and --version load neither a kubeconfig nor the Kubernetes client',
     expect(stderr).toContain('commander');
     expect(stderr).not.toContain('client-node');
   }
-});
-
-test('the manual has every flag of every command', async () => {
-  const manual = readFileSync(join(ROOT, 'docs', 'cli.md'), 'utf8');
-  const help = (...args: string[]) => output(process.execPath, [MAIN, ...args, '--help']);
-  const commands = (await help()).match(/(?<=^ {2})[a-z-]+(?= \[options\])/gm) ?? [];
-  const flags = (await Promise.all(commands.map((command) => help(command)))).join().match(/--[a-z-]+/g) ?? [];
-  expect(flags).toContain('--watch');
-  const names = [...commands.map((command) => `berth ${command}`), ...flags];
-  expect(names.filter((name) => !manual.includes(`\`${name}`))).toEqual([]);
 });

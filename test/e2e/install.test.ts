@@ -377,7 +377,7 @@ describe('kubectl', () => {
   });
 
   test("the docs' patch for 1.30 gives kube-scheduler a readiness probe that it has", async () => {
-    const patched = await kustomized(docsBlock('install.md', 'kustomization.yaml, on 1.30'));
+    const patched = await kustomized(docsBlock('reference/limits.md', 'kustomization.yaml, on 1.30'));
     const readiness = (objects) =>
       find<V1Deployment>(objects, 'Deployment').spec?.template.spec?.containers.map((each) => each.readinessProbe);
     expect(readiness(patched)).toEqual(readiness(render({}, '1.30.3')));

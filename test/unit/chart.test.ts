@@ -268,7 +268,7 @@ describe("an operator's values", () => {
       find(render({ ...NO_WEBHOOK, networkPolicy: { ...on, ...values } }), 'NetworkPolicy').spec;
     const ports = [9090, 10259].map((port) => ({ protocol: 'TCP', port }));
     const base = { podSelector: { matchLabels: selector }, policyTypes: ['Ingress', 'Egress'] };
-    const { metricsFrom, egress } = parse(docsBlock('security.md', 'network-policy.yaml')).networkPolicy;
+    const { metricsFrom, egress } = parse(docsBlock('reference/security.md', 'network-policy.yaml')).networkPolicy;
     expect(render().map(({ kind }) => kind)).not.toContain('NetworkPolicy');
     expect(policy({})).toEqual({ ...base, ingress: [{ ports }], egress: [{}] });
     expect(policy({ metricsFrom, egress })).toEqual({ ...base, ingress: [{ ports, from: metricsFrom }], egress });
@@ -326,12 +326,6 @@ describe('a hung Berth', () => {
 });
 
 describe('docs/install.md', () => {
-  test('explains every value', () => {
-    const page = readRepo('docs/install.md');
-    const keys = Object.keys(parse(readRepo('deploy/chart/values.yaml')) as object);
-    expect(keys.filter((key) => !page.includes(`\`${key}\``))).toEqual([]);
-  });
-
   test('shows a values file that Helm and Berth accept', () => {
     const data = files(parse(docsBlock('install.md', 'values.yaml')) as object);
     expect(parseConfig(data['berth.yaml'] ?? '', 'berth.yaml').gpu.defaultSlots).toBe('auto');

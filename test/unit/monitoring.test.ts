@@ -15,37 +15,11 @@ interface Described {
 
 const described = (metrics: Metrics): Described[] => metrics.registry.getMetricsAsArray() as unknown as Described[];
 
-/** The cells of each row of docs/monitoring.md whose first cell starts with the prefix. */
-const rows = (prefix: string): string[][] =>
-  readRepo('docs/monitoring.md')
-    .split('\n')
-    .filter((line) => line.startsWith(`| \`${prefix}`))
-    .map((line) =>
-      line
-        .split('|')
-        .slice(1, -1)
-        .map((cell) => cell.replaceAll('`', '').trim()),
-    );
-
 const alerts = alertRules().map(({ alert }) => alert);
 
-describe('docs/monitoring.md', () => {
-  test('lists each metric as the code defines it', () => {
-    const expected = described(new Metrics(PLUGINS)).map((metric) => [
-      metric.name,
-      metric.type,
-      metric.labelNames.join(', '),
-      metric.help,
-    ]);
-    expect(rows('berth_').sort()).toEqual(expected.sort());
-  });
-
-  test('lists each alert', () => {
-    expect(rows('Berth').map(([name]) => name)).toEqual(alerts);
-  });
-
+describe('docs/install.md', () => {
   test('shows values that wire up the Prometheus Operator and Grafana', () => {
-    const objects = render(parse(docsBlock('monitoring.md', 'values.yaml')) as object);
+    const objects = render(parse(docsBlock('install.md', 'monitoring.yaml')) as object);
     const pod = find<V1Deployment>(objects, 'Deployment').spec?.template.metadata;
     const service = find<V1Service>(objects, 'Service', 'berth-metrics');
     expect(pod?.annotations?.['prometheus.io/scrape']).toBeUndefined();

@@ -72,7 +72,13 @@ function asWritten(isMisled: (node: Node) => boolean, { cluster }: View): Filter
 export const affinityPlugin: Plugin = {
   name: 'affinity',
   inputs: {
-    keys: { [KEY]: { place: 'annotation', anyScheduler: true } },
+    keys: {
+      /**
+       * The pod's required affinities, anti-affinities and `nodeSelector` keep holding while it runs. With `"true"` it
+       * is evicted only if a replacement could be placed, and with `"strict"` even if that will be Pending.
+       */
+      [KEY]: { place: 'annotation', anyScheduler: true },
+    },
     podData: [enforcementOf],
     otherPods: (pod, { cluster }) => mayMislead(pod) || dependentsOf(pod, cluster).length > 0,
   },

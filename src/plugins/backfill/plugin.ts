@@ -87,7 +87,13 @@ const RESERVED: MetricSpec = {
 /** Freed slots are kept for an entry that has been passed over for too long, and short jobs fill in until it starts. */
 export const backfillPlugin: Plugin = {
   name: 'backfill',
-  inputs: { keys: { reserved: { place: 'condition' } }, podData: [reservationOf] },
+  inputs: {
+    keys: {
+      /** Freed room is kept for this pod, until it is bound. */
+      reserved: { place: 'condition' },
+    },
+    podData: [reservationOf],
+  },
   reservations: storedReservations,
   reconcilers: [{ reconcileAll: reserve, foresee: foreseeReservations }],
   metrics: {

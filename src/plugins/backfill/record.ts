@@ -9,7 +9,10 @@ import type { Future, View } from '../../framework/plugin.js';
 
 const RESERVED = `${PREFIX}reserved`;
 
-/** On one pod of the entry that was passed over. Times are in milliseconds since 1970. */
+/**
+ * On one pod of an entry that was passed over: the nodes that are kept for it, and when it is due. Times are in
+ * milliseconds since 1970.
+ */
 export const reservationRecord = new RecordFormat(
   'reservation',
   z.object({

@@ -8,6 +8,7 @@ import { byGroup } from './keys.js';
 interface GroupStatus extends Named {
   readonly state: 'waiting' | 'together' | 'split' | 'moving' | 'unknown';
   readonly members: number;
+  /** The members that have a node. */
   readonly placed: number;
   readonly nodes: readonly string[];
   readonly pods: readonly string[];

@@ -13,7 +13,10 @@ import { findWaiters } from './waiters.js';
 export const defragmentPlugin: Plugin = {
   name: NAME,
   inputs: {
-    keys: { 'making-room': { place: 'condition' } },
+    keys: {
+      /** Other pods are being moved for this pod, which gets their room. */
+      'making-room': { place: 'condition' },
+    },
     config: defragmentConfig,
     podData: [roomOf],
     watches: [ledgers],

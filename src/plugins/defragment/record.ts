@@ -14,7 +14,10 @@ export const MAKING_ROOM = `${PREFIX}making-room`;
 /** How long a plan may take beyond the grace periods of the pods that it moves. */
 export const PATIENCE_MS = 120_000;
 
-/** The waiter's owner can read it, so it has the UIDs of other pods and not their names. */
+/**
+ * On a pod that others are moved for: its node, and where each of them goes. The pod's owner can read it, so it has the
+ * UIDs of other pods and not their names.
+ */
 export const roomRecord = new RecordFormat(
   'room',
   z.object({

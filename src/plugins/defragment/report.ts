@@ -14,10 +14,12 @@ const MOST_OBSTACLES = 3;
 
 /** It is named after the waiter. */
 interface MovesStatus extends Named {
+  /** The node that is cleared. */
   readonly node: string;
   readonly moves: number;
   /** Those whose replacements have a node. Null if the caller may not list all pods. */
   readonly done: number | null;
+  /** The nodes that the moved pods go to. */
   readonly to: readonly string[];
 }
 

@@ -18,6 +18,7 @@ interface GpuNodeStatus {
   readonly slots: number | null;
   readonly freeSlots: number | null;
   readonly gpus: number | null;
+  /** GPUs that no pod asks for. */
   readonly idleGpus: number | null;
   readonly holders: readonly Named[];
 }

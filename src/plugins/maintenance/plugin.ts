@@ -85,7 +85,16 @@ const report: PluginReport = {
 /** A node empties for maintenance at a set time, and short jobs use it until then. */
 export const maintenancePlugin: Plugin = {
   name: 'maintenance',
-  inputs: { keys: { 'closes-at': { place: 'node annotation' } }, nodeData: [closesAt] },
+  inputs: {
+    keys: {
+      /**
+       * An RFC 3339 time. A GPU job starts on the node only if its deadline and grace period end before then. Jobs that
+       * are already running stay.
+       */
+      'closes-at': { place: 'node annotation' },
+    },
+    nodeData: [closesAt],
+  },
 
   preFilter(pod, view) {
     if (!isAffected(pod, view)) return undefined;

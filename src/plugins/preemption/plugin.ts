@@ -11,7 +11,14 @@ import { findPreemptions, isLeftToBerth } from './waiters.js';
 /** Evicts pods for a waiter: by priority where kube-scheduler cannot do that itself, for a guarantee, and for `max-runtime`. */
 export const preemptionPlugin: Plugin = {
   name: 'preemption',
-  inputs: { keys: { preemptor: { place: 'condition' } }, podData: [debtOf], watches: [budgets, ledgers] },
+  inputs: {
+    keys: {
+      /** Other pods are being evicted for this pod, which gets their room. */
+      preemptor: { place: 'condition' },
+    },
+    podData: [debtOf],
+    watches: [budgets, ledgers],
+  },
   preFilter: offGuaranteedGpus,
   report: lendingReport,
   reservations: forPreemptors,

@@ -17,7 +17,10 @@ import { z } from 'zod';
 const PREEMPTOR = `${PREFIX}preemptor`;
 const MOST_ROUNDS = 3;
 
-/** On the waiter. `victim` is the last pod to be evicted, and `node` the first of `kept.nodes`. */
+/**
+ * On a preemptor: the nodes that are kept for it. `victim` is the last pod to be evicted, and `node` the first of
+ * `kept.nodes`.
+ */
 export const preemptedRecord = new RecordFormat(
   'preempted',
   z.object({

@@ -26,18 +26,34 @@ const names = z.array(name, { error: 'expected a list of names in brackets' });
 
 const schema = z.strictObject(
   {
+    /** A list, which runs in a copy of the workload's own container. */
     command: z
       .array(z.string({ error: 'expected text; put it in quotes' }), {
         error: 'expected a list, as in [./migrate, --up]',
       })
       .min(1)
       .optional(),
+    /** In place of `command`: the name of a PodTemplate in the same namespace. */
     template: name.optional(),
+    /**
+     * With `command`: the container to copy. By default it is the one that `kubectl.kubernetes.io/default-container`
+     * names, or else the first.
+     */
     container: name.optional(),
+    /**
+     * With `command`: the init containers and native sidecars to keep. Leave out any that waits for the task. By
+     * default all are kept, except that `run-after-ready` drops those that mount a claim for writing.
+     */
     initContainers: names.optional(),
+    /**
+     * With `command`: the volumes whose claims to keep. By default those that it mounts are kept, and `[]` keeps none.
+     */
     volumes: names.optional(),
+    /** Added to the task's pod, as for a NetworkPolicy. */
     labels: strings.default({}),
+    /** Added to the task's pod, as to turn off sidecar injection. */
     annotations: strings.default({}),
+    /** Such as `10m`, counted from the start of the Job. By default there is no limit. */
     timeout: z
       .string({ error: DURATION })
       .refine((text) => (parseDuration(text) ?? 0) > 0, { error: DURATION })

@@ -36,7 +36,10 @@ export const jobs = watch<TaskJob>({
 
 export const jobsByOwner = indexOf(jobs, ({ owner }) => owner);
 
-/** In the message of a ReplicaSet's run-once condition, or in an annotation of a ControllerRevision. */
+/**
+ * The state of a revision's `run-once` task. It is in the message of a ReplicaSet's `run-once` condition, or in an
+ * annotation of a ControllerRevision.
+ */
 export const runRecord = new RecordFormat(
   'run',
   z.object({
