@@ -15,5 +15,5 @@ export default defineConfig(
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
     },
   },
-  { files: ['test/**/*.ts', 'deploy/*.ts', 'scripts/**/*.ts'], extends: [tseslint.configs.recommended] },
+  { files: ['test/**/*.ts', 'deploy/*.ts', 'docs/generator/*.ts'], extends: [tseslint.configs.recommended] },
 );

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from '@jest/globals';
-import { NOTICE } from '../../scripts/docs/markdown.js';
+import { NOTICE } from '../../docs/generator/markdown.js';
 import { CAUSES, EVENTS } from '../../src/api/reasons.js';
 import { openingManifest, PAGES } from '../support/docs.js';
 
@@ -18,7 +18,7 @@ const source = filesIn('src')
   .join('\n');
 
 test('the generated pages are up to date', async () => {
-  const check = promisify(execFile)(process.execPath, ['--import', 'tsx', 'scripts/docs/main.ts', '--check']);
+  const check = promisify(execFile)(process.execPath, ['--import', 'tsx', 'docs/generator/main.ts', '--check']);
   await expect(check).resolves.toMatchObject({ stdout: '' });
 }, 600_000);
 

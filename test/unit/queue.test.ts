@@ -129,6 +129,15 @@ describe('reservations', () => {
     expect(world.filter('small')).toContain('not reserved');
   });
 
+  test('under a cap are made for one job at a time', () => {
+    const world = new QueueSimulation({ gpu: { reserveAfter: '10s' } });
+    world.addNodes({ name: 'big', gpus: 8, labels: berth({ 'gpu-slots': 'auto' }) });
+    cap(world, 'test', 2);
+    for (const n of range(8)) world.submit({ name: `job${n}`, size: 1, seconds: 600 });
+    for (let ticks = 0; ticks < 6; ticks++) world.tick(5);
+    expect(statusIn(world).reservations).toHaveLength(1);
+  });
+
   test('are made in each pool, however many namespaces wait for another', () => {
     const labels = berth({ 'gpu-slots': 'auto' });
     const world = new World().addNodes(['busy', 'other'].map((name) => ({ name, gpus: 8, labels })));

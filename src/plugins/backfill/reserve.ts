@@ -78,7 +78,12 @@ export function* reserve(view: View): Work<Plan> {
       continue;
     }
     const pool = pools.of(members);
-    if (ahead.some((other) => goesFirst(other, pod, view) && pools.overlap(other.nodes, pool))) continue;
+    // One that waits for its namespace's cap keeps no node, and contends only with others under that cap.
+    const contends = (other: Contender): boolean =>
+      other.nodes === NO_NODES
+        ? other.pod.namespace === pod.namespace && isCapped(pod, view)
+        : pools.overlap(other.nodes, pool);
+    if (ahead.some((other) => goesFirst(other, pod, view) && contends(other))) continue;
     if ((yield* ask(group.unplaced, unreserved)).kind === 'member') continue;
     const nodes = isCapped(pod, view) ? NO_NODES : pool;
     const found = yield* findNodes(group, pool, unreserved);
