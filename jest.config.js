@@ -10,9 +10,16 @@ export const project = (name) => ({
 });
 
 /** The end-to-end tests of packaging, installing and operating Berth, which `npm run test:deploy` runs. */
-export const DEPLOY_TESTS = ['demo', 'failover', 'image', 'install', 'monitoring', 'tls', 'webhook-load'].map(
-  (name) => `<rootDir>/test/e2e/${name}.test.ts`,
-);
+export const DEPLOY_TESTS = [
+  'demo',
+  'failover',
+  'image',
+  'install',
+  'monitoring',
+  'simulate',
+  'tls',
+  'webhook-load',
+].map((name) => `<rootDir>/test/e2e/${name}.test.ts`);
 
 export default {
   // test/nodes needs root, and has a config of its own.

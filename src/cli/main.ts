@@ -10,6 +10,7 @@ import { addCompletion } from './completion.js';
 import type { DemoOptions } from './demo.js';
 import type { SchedulerConfigOptions } from './scheduler-config.js';
 import type { ServeOptions } from './serve.js';
+import type { SimulateOptions } from './simulate.js';
 import type { StatusOptions } from './status.js';
 import type { UiOptions } from './ui.js';
 import type { WebhookConfigOptions } from './webhook-config.js';
@@ -119,6 +120,43 @@ question('check', 'find mistakes in manifests, and say what would happen to thei
   .option('--offline', 'ask no cluster, and only look for mistakes')
   .action(async (options: CheckOptions) => {
     await (await import('./check.js')).check(options);
+  });
+
+const repeated = (value: string, earlier: string[] | undefined): string[] => [...(earlier ?? []), value];
+
+program
+  .command('simulate')
+  .description('replay past GPU jobs under other configs or nodes, and compare the waits')
+  .option(
+    '--trace <file>',
+    'the jobs, at most 1,000,000 rows and 250 MB: CSV with the columns submitted, duration (seconds) and gpus, and optionally team, priority, limit (seconds), cpu and memory; the output of sacct --parsable2; or a Philly or ITP trace (default: the GPU pods that the cluster still has)',
+  )
+  .option(
+    '--nodes <nodes>',
+    'at most 10,000 nodes: a size such as 200x8, a YAML or JSON file of Nodes and Namespaces, a .csv file with the columns gpus, cpu and memory, or cluster; join several with +; may be repeated (default: cluster)',
+    repeated,
+  )
+  .option(
+    '--config <file>',
+    "Berth's config file; may be repeated (default: that of the running Berth if a cluster is read, else the defaults)",
+    repeated,
+  )
+  .addOption(new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text'))
+  .option('--html <file>', 'also write one page with plots')
+  .option('--kubeconfig <file>', 'the kubeconfig (default: KUBECONFIG, else ~/.kube/config)')
+  .option('--context <name>', "the kubeconfig's context to use")
+  .option('-n, --namespace <name>', 'replay only the pods of this namespace (default: all)')
+  .addHelpText(
+    'after',
+    `
+JSON: { runs, actual, skipped: [{ reason, count, first }], notes }
+  runs      one for each --nodes and --config: { config, nodes, gpus, teams, sizes, neverStartedReasons } and the figures
+  figures   jobs, gpuHours, utilization (0 to 1), wait: { meanSeconds, p95Seconds, maxSeconds }, preemptions,
+            lostGpuHours, neverStarted; each of teams has them with its name, and each of sizes with its gpus
+  actual    like a run, for what really happened; only for a cluster's pods, and for sacct with Start`,
+  )
+  .action(async (options: SimulateOptions) => {
+    await (await import('./simulate.js')).simulate(options);
   });
 
 program.hook('preAction', (_program, command) => {

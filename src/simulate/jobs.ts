@@ -8,6 +8,8 @@ import type { Config } from '../config/schema.js';
 export interface Job {
   /** In milliseconds since 1970. */
   readonly submitted: number;
+  /** When it really started, where that is known. A replay does not read it. */
+  readonly started?: number | undefined;
   readonly durationMs: number;
   readonly gpus: number;
   /** The name of its namespace. */
@@ -42,6 +44,9 @@ export function hardwareOf({ nodes }: Site, config: Config): Hardware {
   return { resource, mostGpus: Math.max(1, mostGpus) };
 }
 
+/** GPU nodes are often tainted, and a trace does not say what its jobs tolerate. */
+const tolerations = [{ operator: 'Exists' }];
+
 function templatesOf({ gpus, cpu, memory, priority, limitSeconds }: Job, { resource, mostGpus }: Hardware): Template[] {
   return Array.from({ length: Math.ceil(gpus / mostGpus) }, (_, index) => {
     const own = Math.min(mostGpus, gpus - index * mostGpus);
@@ -50,7 +55,7 @@ function templatesOf({ gpus, cpu, memory, priority, limitSeconds }: Job, { resou
       ...(memory && { memory: `${Math.ceil((memory * own) / gpus)}` }),
     };
     const containers = [{ name: 'main', image: 'job', resources: { requests, limits: { [resource]: `${own}` } } }];
-    return { spec: { containers, restartPolicy: 'Never', priority, activeDeadlineSeconds: limitSeconds } };
+    return { spec: { containers, tolerations, restartPolicy: 'Never', priority, activeDeadlineSeconds: limitSeconds } };
   });
 }
 

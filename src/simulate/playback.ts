@@ -48,22 +48,20 @@ export class Playback implements Basis {
   private ledger = EMPTY_LEDGER;
 
   constructor(
+    { nodes, namespaces }: Site,
     readonly config: Config,
     readonly plugins: readonly Plugin[],
     public now: number,
-    private readonly observer: Observer,
+    private readonly observer?: Observer,
   ) {
     this.slimmer = new Slimmer(config, plugins);
     this.slimmer.attachTo(this.cluster);
+    for (const node of nodes) this.cluster.nodes.set(this.slimmer.node(node));
+    for (const namespace of namespaces) this.cluster.namespaces.set(slimNamespace(namespace));
   }
 
   get view(): View {
     return viewOf(this, this.now);
-  }
-
-  addSite({ nodes, namespaces }: Site): void {
-    for (const node of nodes) this.cluster.nodes.set(this.slimmer.node(node));
-    for (const namespace of namespaces) this.cluster.namespaces.set(slimNamespace(namespace));
   }
 
   /** The manifest needs a UID. */
@@ -112,7 +110,8 @@ export class Playback implements Basis {
     const time = new Date(this.now).toISOString();
     const conditions = ['PodScheduled', 'Ready'].map((type) => ({ type, status: 'True', lastTransitionTime: time }));
     const status = { phase: 'Running', startTime: time, conditions: withConditions(raw, conditions) };
-    this.observer.bound(this.put({ ...raw, spec: { ...raw.spec, nodeName }, status }), nodeName);
+    const pod = this.put({ ...raw, spec: { ...raw.spec, nodeName }, status });
+    this.observer?.bound(pod, nodeName);
   }
 
   /** Whether it has made an eviction. It makes one at a time, like the evictor. */
@@ -150,7 +149,7 @@ export class Playback implements Basis {
     );
     this.store(ledgerName(config), { [LEDGER_LABEL]: 'evictions' }, ledgerRecord.write(this.ledger));
     for (const { uid } of victims) this.remove(uid);
-    this.observer.evicted(victims, eviction.reason ?? finding.reason);
+    this.observer?.evicted(victims, eviction.reason ?? finding.reason);
   }
 
   /** Whether a plugin has changed a pod, which can change who starts. */

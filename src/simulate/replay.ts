@@ -66,9 +66,8 @@ class Replay {
     this.histories = jobs.toSorted((a, b) => a.submitted - b.submitted).map((job) => ({ job, runs: [] }));
     const observer = { bound: this.start.bind(this), evicted: this.requeue.bind(this) };
     const now = this.histories[0]?.job.submitted ?? 0;
-    this.playback = new Playback(config, plugins, now, observer);
-    this.empty = new Playback(config, plugins, now, observer);
-    for (const each of [this.playback, this.empty]) each.addSite(site);
+    this.playback = new Playback(site, config, plugins, now, observer);
+    this.empty = new Playback(site, config, plugins, now);
     this.hardware = hardwareOf(site, config);
   }
 
