@@ -152,7 +152,7 @@ program
 JSON: { runs, actual, skipped: [{ reason, count, first }], notes }
   runs      one for each --nodes and --config: { config, nodes, gpus, teams, sizes, neverStartedReasons } and the figures
   figures   jobs, gpuHours, utilization (0 to 1), wait: { meanSeconds, p95Seconds, maxSeconds }, preemptions,
-            lostGpuHours, neverStarted; each of teams has them with its name, and each of sizes with its gpus
+            lostGpuHours, neverStarted, unfinished; each of teams has them with a name, and each of sizes with gpus
   actual    like a run, for what really happened; only for a cluster's pods, and for sacct with Start`,
   )
   .action(async (options: SimulateOptions) => {

@@ -1,9 +1,11 @@
 // A cluster in memory with a clock of its own. The queue, the plugins and the evictor's limits are the real ones. This
-// stands in only for the API server, and for a kube-scheduler that takes no time.
+// stands in only for the API server, and for a kube-scheduler that takes no time. A pod is gone the moment that it ends,
+// and a gang's pods come and go together, so the room that is kept for a few seconds around those events is never kept.
 
 import { SIGNATURE } from '../api/hooks.js';
 import type { Labels, RawCondition, RawPod } from '../api/manifest.js';
 import type { Identity } from '../api/refs.js';
+import { timestamp } from '../api/text.js';
 import { Cluster } from '../cache/cluster.js';
 import { LEDGER_LABEL, ledgerName, ledgerRecord } from '../cache/ledger.js';
 import { slimNamespace } from '../cache/objects.js';
@@ -68,7 +70,7 @@ export class Playback implements Basis {
   /** The manifest needs a UID. */
   submit({ metadata, spec }: RawPod): Pod {
     return this.put({
-      metadata: { creationTimestamp: new Date(this.now).toISOString(), ...metadata },
+      metadata: { creationTimestamp: timestamp(this.now), ...metadata },
       spec: { ...spec, schedulerName: this.config.schedulerName },
       status: { conditions: [TRIED] },
     });
@@ -108,14 +110,14 @@ export class Playback implements Basis {
   private bind({ uid }: Pod, nodeName: string): void {
     const raw = this.manifests.get(uid);
     if (!raw) return;
-    const time = new Date(this.now).toISOString();
+    const time = timestamp(this.now);
     const conditions = ['PodScheduled', 'Ready'].map((type) => ({ type, status: 'True', lastTransitionTime: time }));
     const status = { phase: 'Running', startTime: time, conditions: withConditions(raw, conditions) };
     const pod = this.put({ ...raw, spec: { ...raw.spec, nodeName }, status });
     this.observer?.bound(pod, nodeName);
   }
 
-  /** Whether it has made an eviction. It makes one at a time, like the evictor. */
+  /** Whether it has made an eviction, or kept room for one. It makes one at a time, like the evictor. */
   private evict(): boolean {
     const { view, now, config, incurable } = this;
     this.incurable = new Map();
@@ -126,6 +128,9 @@ export class Playback implements Basis {
       const remedy = stands ? last : finish(finding.remedy(view));
       this.incurable.set(finding.key, { ...remedy, stamp: finding.stamp });
       this.wakeAt(remedy.recheckAt);
+      const marks = stands ? [] : (remedy.actions ?? []).filter(({ kind }) => kind === 'mark');
+      for (const mark of marks) this.perform(mark);
+      if (marks.length > 0) return true;
       const { evictions = [] } = config.evictor.dryRun ? {} : remedy;
       const eviction = evictions.find((each) => each.unlimited || !spentLimit(this.ledger, each, config.evictor, now));
       if (eviction) {

@@ -1,6 +1,7 @@
 // Plays jobs through the queue, from one moment at which something happens to the next.
 import { SortedList } from '../cache/indexes.js';
 import { compareText, type Pod } from '../cache/pod.js';
+import { gpuConfig } from '../config/gpu.js';
 import type { Config } from '../config/schema.js';
 import type { Plugin } from '../framework/plugin.js';
 import { finish } from '../framework/work.js';
@@ -37,6 +38,9 @@ interface Live {
 
 /** With no job running and none to come, only a record that lapses can start one. So many such moments are played. */
 const MOST_IDLE_MOMENTS = 100;
+/** A job is dropped after so many evictions. Two that are longer than their `max-runtime` would take turns for ever. */
+export const MOST_EVICTIONS = 20;
+const TOO_LARGE = 'no nodes have room for it, even when empty';
 
 /** The history of each job, in the order of submission. It yields how many jobs have ended so far. */
 export function replay(
@@ -45,7 +49,10 @@ export function replay(
   config: Config,
   plugins: readonly Plugin[],
 ): Generator<number, History[]> {
-  return new Replay(jobs, site, config, plugins).play();
+  // The daily totals are costly to keep, and bear on the queue only through this key.
+  const needsUsage = Number(Reflect.get(gpuConfig(config), 'usageHalfLife')) < Infinity;
+  const playing = plugins.filter(({ name }) => name !== 'usage' || needsUsage);
+  return new Replay(jobs, site, config, playing).play();
 }
 
 class Replay {
@@ -54,6 +61,7 @@ class Replay {
   /** The same site with no job on it. */
   private readonly empty: Playback;
   private readonly hardware: Hardware;
+  private readonly nodeCount: number;
   private readonly byName = new Map<string, Live>();
   /** The next to end is last. */
   private readonly running = new SortedList<Live>(
@@ -69,6 +77,7 @@ class Replay {
     this.playback = new Playback(site, config, plugins, now, observer);
     this.empty = new Playback(site, config, plugins, now);
     this.hardware = hardwareOf(site, config);
+    this.nodeCount = site.nodes.length;
   }
 
   *play(): Generator<number, History[]> {
@@ -82,8 +91,7 @@ class Replay {
       playback.now = now;
       for (let live = running.items.at(-1); live?.run && live.run.end <= now; live = running.items.at(-1)) {
         this.stop(live);
-        byName.delete(live.name);
-        this.ended++;
+        this.retire(live);
       }
       // Jobs of one moment queue by their names.
       for (let history = histories[next]; history && history.job.submitted <= now; history = histories[++next])
@@ -112,12 +120,13 @@ class Replay {
 
   /** Why the job would not start even with the site to itself. */
   private whyNever(job: Job): string | undefined {
+    if (!job.pods && job.gpus > this.hardware.mostGpus * this.nodeCount) return TOO_LARGE;
     const key = JSON.stringify([job.team, job.gpus, job.cpu, job.memory, job.pods]);
     if (this.verdicts.has(key)) return this.verdicts.get(key);
     const { empty } = this;
     const pods = podsOf(job, 'job', 0, this.hardware).map((raw) => empty.submit(raw));
     const outcome = finish(plan(pods, empty.view));
-    const verdict = outcome.kind === 'member' ? outcome.reason : 'no nodes have room for it, even when empty';
+    const verdict = outcome.kind === 'member' ? outcome.reason : TOO_LARGE;
     // A job that only a guarantee keeps out may start once other jobs of its team run.
     const mayStart =
       outcome.kind === 'placement' || (outcome.kind === 'unfit' && (outcome.gaveUp || outcome.premises.length > 0));
@@ -152,6 +161,11 @@ class Replay {
     for (const uid of live.uids) this.playback.remove(uid);
   }
 
+  private retire({ name }: Live): void {
+    this.byName.delete(name);
+    this.ended++;
+  }
+
   private requeue(victims: readonly Pod[], reason: string): void {
     for (const { controller } of victims) {
       const live = this.byName.get(controller?.name ?? '');
@@ -159,7 +173,8 @@ class Replay {
       if (!live || !run) continue;
       this.stop(live);
       Object.assign(run, { end: this.playback.now, evictedFor: reason });
-      this.enqueue(live);
+      if (live.history.runs.length < MOST_EVICTIONS) this.enqueue(live);
+      else this.retire(live);
     }
   }
 }

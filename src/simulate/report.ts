@@ -1,5 +1,6 @@
 // What `berth simulate` prints.
 import { age, count, printable, table } from '../api/text.js';
+import { MOST_EVICTIONS } from './replay.js';
 import type { Figures, Statistics } from './statistics.js';
 import { skippedText, type Skipped } from './trace.js';
 
@@ -84,8 +85,14 @@ export function tablesOf(report: Report): Table[] {
   ].filter(({ rows }) => rows.length > 0);
 }
 
-export function remarksOf({ runs, skipped, notes }: Report): string[] {
-  return [`Replayed ${count(runs[0]?.jobs ?? 0, 'job')}.`, ...skippedText(skipped), ...notes].map(printable);
+export function remarksOf(report: Report): string[] {
+  const { runs, skipped, notes } = report;
+  const dropped = runs.flatMap((run) =>
+    run.unfinished > 0
+      ? `In ${labelOf(run, report)}, ${count(run.unfinished, 'job')} never finished. A preempted job starts over, at most ${MOST_EVICTIONS} times.`
+      : [],
+  );
+  return [`Replayed ${count(runs[0]?.jobs ?? 0, 'job')}.`, ...skippedText(skipped), ...notes, ...dropped].map(printable);
 }
 
 export function reportText(report: Report): string {

@@ -32,7 +32,7 @@ const ELAPSED: CellType<number> = {
 export function slurmJob(row: Row): Job | string {
   const time = (column: string, type: CellType<number>): number | undefined =>
     NO_TIME.test(row.text(column)) ? undefined : row.read(column, type);
-  if ((row.text('jobid') || row.text('jobidraw')).includes('.')) return 'a step of a job';
+  if ((row.text('jobid') || row.text('jobidraw')).includes('.')) return 'it is a step of a job';
   const [submitted, started, ended] = ['submit', 'start', 'end'].map((column) => time(column, DATE_TIME));
   const resources = row.read('alloctres', RESOURCES);
   if (!resources || (row.has('start') && started === undefined)) return 'it never started';

@@ -15,13 +15,15 @@ export interface Waits {
 export interface Figures {
   readonly jobs: number;
   readonly gpuHours: number;
-  /** The part of the site's GPU time that these jobs had, from the site's first submission to its last end. */
+  /** The part of the site's GPU time that these jobs had, from the first submission to the last end of any job. */
   readonly utilization: number;
   /** Of the jobs that started. A job that was preempted has waited more than once, and its waits are added up. */
   readonly wait: Waits;
   readonly preemptions: number;
   readonly lostGpuHours: number;
   readonly neverStarted: number;
+  /** Jobs that were preempted and never ran to their end. */
+  readonly unfinished: number;
 }
 
 export interface Statistics extends Figures {
@@ -64,6 +66,7 @@ function figuresOf(histories: readonly History[], offeredGpuHours: number): Figu
     preemptions: sum(histories.map(({ runs }) => runs.filter(isEvicted).length)),
     lostGpuHours: rounded(gpuHoursOf(isEvicted), 4),
     neverStarted: histories.filter(({ runs }) => runs.length === 0).length,
+    unfinished: histories.filter(({ runs }) => runs.length > 0 && runs.every(isEvicted)).length,
   };
 }
 

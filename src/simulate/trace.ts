@@ -76,6 +76,9 @@ export function parseTrace(content: string, file: string): Trace {
   });
   if (trace.jobs.length === 0)
     throw new UserError([`${file} has no GPU job`, ...skippedText(trace.skipped)].join('\n'));
+  // To the queue, a pod's time in the first second of 1970 means that it has none.
+  if (trace.jobs.some(({ submitted }) => submitted < 1000))
+    for (const [index, job] of trace.jobs.entries()) trace.jobs[index] = { ...job, submitted: job.submitted + 1000 };
   return trace;
 }
 
