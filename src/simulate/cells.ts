@@ -65,6 +65,9 @@ export const DURATION: CellType<number> = {
   expected: 'seconds without thousands separators, or a duration such as 1h30m or 01:30:00',
 };
 
+/** A team is a namespace, whose name has no capitals. */
+export const TEAM: CellType<string> = { parse: (text) => text.normalize('NFKC').toLowerCase(), expected: 'a name' };
+
 export const CORES: CellType<number> = {
   parse: (text) => within(parseNumber(text) ?? (parseQuantity(text, 3) ?? NaN) / 1000, 0, 1e9),
   expected: 'cores, such as 8 or 500m',

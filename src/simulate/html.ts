@@ -16,7 +16,8 @@ table.figures { border-collapse: collapse; font-variant-numeric: tabular-nums }
 #plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(480px, 100%), 1fr)); gap: 16px; margin-top: 24px }
 #plots > div { min-width: 0 }
 .u-title { font-size: 15px }
-.u-legend { font-size: 12px }`;
+.u-legend { font-size: 12px }
+#plots .u-legend th::after { content: none }`;
 
 /** uPlot writes titles and labels as text. The colours are Okabe and Ito's, which the colour-blind can tell apart. */
 const SCRIPT = `

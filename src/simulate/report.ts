@@ -92,7 +92,9 @@ export function remarksOf(report: Report): string[] {
       ? `In ${labelOf(run, report)}, ${count(run.unfinished, 'job')} never finished. A preempted job starts over, at most ${MOST_EVICTIONS} times.`
       : [],
   );
-  return [`Replayed ${count(runs[0]?.jobs ?? 0, 'job')}.`, ...skippedText(skipped), ...notes, ...dropped].map(printable);
+  return [`Replayed ${count(runs[0]?.jobs ?? 0, 'job')}.`, ...skippedText(skipped), ...notes, ...dropped].map(
+    printable,
+  );
 }
 
 export function reportText(report: Report): string {

@@ -51,6 +51,7 @@ const NODE_TABLES: readonly (Layout & { amounts(row: Row): (number | undefined)[
 export function parseNodeTable(content: string, file: string): Site {
   const offers: Offer[] = [];
   readTable(content, file, NODE_TABLES, (row, table) => {
+    if (row.isTotal) return;
     const [gpus = 0, cpu, memory] = table.amounts(row);
     checkSize(
       offers.push({

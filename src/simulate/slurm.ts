@@ -1,6 +1,6 @@
 // The output of Slurm's `sacct --parsable2`.
 import { parseQuantity } from '../api/quantity.js';
-import { COUNT, DATE_TIME, DURATION } from './cells.js';
+import { COUNT, DATE_TIME, DURATION, TEAM } from './cells.js';
 import type { Job } from './jobs.js';
 import type { CellType, Row } from './table.js';
 
@@ -46,7 +46,7 @@ export function slurmJob(row: Row): Job | string {
     // Times are local, so a change of the clocks can put a start before its submission.
     started: started && Math.max(started, submitted),
     durationMs,
-    team: row.text('account') || row.text('user') || 'default',
+    team: row.read('account', TEAM) ?? row.read('user', TEAM) ?? 'default',
     limitSeconds: limitMs / 1000 || undefined,
   };
 }

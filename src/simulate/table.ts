@@ -18,6 +18,8 @@ export interface CellType<T> {
 
 export interface Row {
   readonly line: number;
+  /** A spreadsheet's sum of the rows above. */
+  readonly isTotal: boolean;
   /** Whether the file has the column. Columns are named in lower case. */
   has(column: string): boolean;
   /** Empty if the file has no such column. */
@@ -62,9 +64,13 @@ export function readTable<L extends Layout>(
     const read = <T>(column: string, type: CellType<T>): T | undefined => {
       const cell = textOf(column);
       if (cell === '') return undefined;
+      // Those who separate cells by semicolons may separate thousands by points.
+      if (options.delimiter === ';' && /^[1-9]\d{0,2}\.\d{3}$/.test(cell))
+        fail(line, `${column} is "${cell}", which can mean two numbers; write it without a point`);
       return type.parse(cell) ?? fail(line, `${column} is "${cell.slice(0, 80)}"; write ${type.expected}`);
     };
-    take({ line, has: (column) => places.has(column), text: textOf, read }, layout);
+    const isTotal = /^(grand total|totals?|sum):?$/i.test(cells[0]?.trim() ?? '');
+    take({ line, isTotal, has: (column) => places.has(column), text: textOf, read }, layout);
     return null;
   };
   try {

@@ -1,6 +1,6 @@
 // Reads a history of jobs from a file: Berth's own columns, Microsoft's Philly and ITP traces, or Slurm's accounting.
 import { UserError } from '../api/errors.js';
-import { BYTES, CORES, COUNT, DATE_TIME, DURATION, MOMENT, PRIORITY } from './cells.js';
+import { BYTES, CORES, COUNT, DATE_TIME, DURATION, MOMENT, PRIORITY, TEAM } from './cells.js';
 import type { Job } from './jobs.js';
 import { slurmJob } from './slurm.js';
 import { readTable, type Layout, type Row } from './table.js';
@@ -49,7 +49,7 @@ function plain(
         submitted,
         durationMs,
         gpus,
-        team: row.text(team) || 'default',
+        team: row.read(team, TEAM) ?? 'default',
         priority: row.read('priority', PRIORITY),
         limitSeconds: Math.ceil((row.read('limit', DURATION) ?? 0) / 1000) || undefined,
         cpu: row.read('cpu', CORES),
@@ -72,14 +72,23 @@ const FORMATS: readonly Format[] = [
 export function parseTrace(content: string, file: string): Trace {
   const trace = new Trace();
   readTable(content, file, FORMATS, (row, format) => {
-    trace.add(format.job(row), `line ${row.line}`);
+    trace.add(row.isTotal ? 'it is a row of totals' : format.job(row), `line ${row.line}`);
   });
   if (trace.jobs.length === 0)
     throw new UserError([`${file} has no GPU job`, ...skippedText(trace.skipped)].join('\n'));
+  if (areSerialDates(trace.jobs.map(({ submitted }) => submitted / 1000)))
+    throw new UserError(
+      `${file}: the times of submission look like a spreadsheet's day numbers; format them as 2024-03-31 14:05:00, or as whole seconds`,
+    );
   // To the queue, a pod's time in the first second of 1970 means that it has none.
   if (trace.jobs.some(({ submitted }) => submitted < 1000))
     for (const [index, job] of trace.jobs.entries()) trace.jobs[index] = { ...job, submitted: job.submitted + 1000 };
   return trace;
+}
+
+/** A spreadsheet counts days since 1900, so these are the years from 2009 to 2064. */
+function areSerialDates(numbers: readonly number[]): boolean {
+  return numbers.every((each) => each > 40_000 && each < 60_000) && !numbers.every(Number.isInteger);
 }
 
 export function skippedText(skipped: readonly Skipped[]): string[] {

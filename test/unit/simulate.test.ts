@@ -33,7 +33,10 @@ const report = async (trace, options = {}) => JSON.parse(await printed(trace, { 
 const firstRun = async (trace, options = {}) => (await report(trace, options)).runs[0];
 const csv = (more: string, ...rows: string[]) => [`submitted,duration,gpus${more}`, ...rows].join('\n');
 const team = (name: string, labels) =>
-  file(`${name}.json`, JSON.stringify({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels: berth(labels) } }));
+  file(
+    `${name}.json`,
+    JSON.stringify({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels: berth(labels) } }),
+  );
 
 describe('a trace', () => {
   const JOB = { submitted: Date.parse('2024-03-13T10:00:05Z'), durationMs: 5400_000, gpus: 2, team: 'vision' };
@@ -43,8 +46,14 @@ describe('a trace', () => {
     ['seconds since 1970', csv(',team', '1710324005,1h30m,2,vision')],
     ['Philly', 'timestamp,duration,num_gpus,gpu_time,cluster\n2024-03-13 10:00:05,5400.0,2,1,vision'],
     ['ITP', 'job_id,submission_time,duration,num_gpu,team\nx,1710324005,5400,2,vision'],
-    ['sacct', 'JobName|Account|Submit|Elapsed|AllocTRES\n"a|vision|2024-03-13T10:00:05|01:30:00|gres/gpu=2,gres/gpu:a100=2,gres/gpumem=8G'],
-    ['a spreadsheet', 'Jobs of March;;\r\n\r\n"Team"; GPUs;Duration;Submitted;\r\nvision;2,0;5400,00;2024/03/13 10:00:05;\r\n;;;;\r\n'],
+    [
+      'sacct',
+      'JobName|Account|Submit|Elapsed|AllocTRES\n"a|vision|2024-03-13T10:00:05|01:30:00|gres/gpu=2,gres/gpu:a100=2,gres/gpumem=8G',
+    ],
+    [
+      'a spreadsheet',
+      'Jobs of March;;\r\n\r\n"Team"; GPUs;Duration;Submitted;\r\nVision;2,0;5400,00;2024/03/13 10:00:05;\r\n;;;;\r\n',
+    ],
   ])('is read from %s', (_name, text) => {
     expect(parseTrace(text, 'f')).toMatchObject({ jobs: [JOB], skipped: [] });
   });
@@ -81,6 +90,9 @@ describe('a trace', () => {
     [csv(',gpus', '0,1,1,2'), 'line 1: two columns are named gpus'],
     [csv(',team', '0,1,1,a', '0,1,1,"b', '0,1,1,c'), 'line 3: not valid CSV: Quote Not Closed'],
     ['submitted,gpus\n0,1', 'line 1: the header has no column duration'],
+    [csv('', '45352.42,1,1'), "look like a spreadsheet's day numbers"],
+    ['submitted;duration;gpus\n0;1.200;1', 'line 2: duration is "1.200", which can mean two numbers'],
+    ['id,submitted,duration,gpus\nTotal,9,9,9', 'Skipped 1 (line 2): it is a row of totals.'],
     ['', 'found no header'],
     [csv('', '0,,1'), 'f has no GPU job\nSkipped 1 (line 2): its cell for duration is empty.'],
     [csv('', '0,1,1\n'.repeat(1_000_100)), 'more than 1,000,000 rows'],
@@ -117,7 +129,8 @@ describe('a replay', () => {
 
   test('reserves for a large job, and lets a job with a limit fill in', async () => {
     const trace = csv(',team,limit', '0,3000,4,a,3000', '1,100,8,large,', '700,5000,4,long,', '800,100,4,short,100');
-    const waits = async (config) => (await firstRun(trace, { config: [config] })).teams.map(({ wait }) => wait.maxSeconds);
+    const waits = async (config) =>
+      (await firstRun(trace, { config: [config] })).teams.map(({ wait }) => wait.maxSeconds);
     expect(await waits(AUTO)).toEqual([0, 2999, 2400, 0]);
     expect((await waits(file('off.yaml', 'gpu: { defaultSlots: auto, reserveAfter: off }')))[1]).toBe(5699);
   });
@@ -167,7 +180,9 @@ describe('a replay', () => {
     const page = readFileSync(html, 'utf8');
     expect(text + page).not.toContain('\x1b');
     expect(page).not.toContain('<img');
-    const [used, waiting] = JSON.parse(/"application\/json">(.*?)<\/script>/.exec(page)[1]).map(({ series }) => series[0].values);
+    const [used, waiting] = JSON.parse(/"application\/json">(.*?)<\/script>/.exec(page)[1]).map(
+      ({ series }) => series[0].values,
+    );
     expect([used[0], used.at(-1), waiting[0], waiting.at(-1)]).toEqual([8, 4, 1, 0]);
   });
 });
