@@ -9,6 +9,7 @@ import { scale } from './scale.js';
 import { soak } from './soak.js';
 import { flood, queue, QUEUE_NODES } from './queue.js';
 import { MIXED_FLEET, stall } from './stall.js';
+import { trace, TRACE_OPTIONS } from './trace.js';
 import { BENCH_CONFIG, FLEET, type Case } from './stage.js';
 
 /** The cases of one entry share a control plane. */
@@ -20,15 +21,16 @@ const CLUSTERS: { cases: Record<string, Case>; options: object }[] = [
   { cases: { 'large-gang': largeGang }, options: { nodes: FLEET } },
   { cases: { queue, flood }, options: { nodes: QUEUE_NODES } },
   { cases: { stall }, options: { nodes: MIXED_FLEET } },
+  { cases: { trace }, options: {} },
 ];
 
 const names = CLUSTERS.flatMap(({ cases }) => Object.keys(cases));
-const { only, runs, profile } = new Command('npm run bench --')
+const command = new Command('npm run bench --')
   .addOption(new Option('--only <cases...>', 'the cases to run').choices(names).default(names))
   .addOption(new Option('--runs <count>', 'runs to take the median of').choices(['1', '3', '5']).default('3'))
-  .option('--profile <folder>', 'write CPU profiles of Berth there')
-  .parse()
-  .opts();
+  .option('--profile <folder>', 'write CPU profiles of Berth there');
+for (const option of TRACE_OPTIONS) command.addOption(option);
+const { only, runs, profile, ...ofTrace } = command.parse().opts();
 
 console.log(`${cpus().length} x ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`);
 for (const { cases, options } of CLUSTERS) {
@@ -38,7 +40,11 @@ for (const { cases, options } of CLUSTERS) {
   try {
     for (const name of chosen) {
       const nodeArgs = profile ? ['--cpu-prof', `--cpu-prof-dir=${profile}/${name}`] : [];
-      for (const { label, figures, target, met } of await cases[name](c, { runs: Number(runs), nodeArgs })) {
+      for (const { label, figures, target, met } of await cases[name](c, {
+        ...ofTrace,
+        runs: Number(runs),
+        nodeArgs,
+      })) {
         console.log(`${met ? 'met   ' : 'MISSED'} ${label}: ${figures} (target: ${target})`);
         if (!met) process.exitCode = 1;
       }
