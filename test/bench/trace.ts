@@ -35,6 +35,11 @@ export const TRACE_OPTIONS = [
   number('--days', 'the length of the window', 5),
   number('--load', "the part of the GPUs' time that the window's jobs ask for; it sets the number of nodes", 0.9),
   number('--hour', 'the seconds in which an hour is played', 1),
+  number(
+    '--backoff',
+    "kube-scheduler's longest backoff in seconds, on both sides; its usual 10 would be hours here",
+    1,
+  ),
   new Option(
     '--fill <file>',
     "trace: fill these nodes with the pods of --trace instead; both files are from Alibaba's 2023 GPU trace (Weng et al., ATC 2023)",
@@ -45,9 +50,10 @@ export const TRACE_OPTIONS = [
 const read = (file: string) => decode(readFileSync(file));
 const sum = (numbers: number[]) => numbers.reduce((total, each) => total + each, 0);
 
-async function packingSide(c: Cluster) {
+async function packingSide(c: Cluster, podMaxBackoffSeconds: number) {
   const scoringStrategy = { type: 'MostAllocated', resources: [{ name: GPU, weight: 1 }] };
-  const edit = ({ clientConnection, profiles }) => {
+  const edit = (settings) => {
+    const { clientConnection, profiles } = Object.assign(settings, { podMaxBackoffSeconds });
     const { qps } = c.berth.config.kubeScheduler;
     Object.assign(clientConnection, { qps, burst: qps * 2 });
     profiles[0].pluginConfig = [{ name: 'NodeResourcesFit', args: { scoringStrategy } }];
@@ -59,12 +65,13 @@ async function packingSide(c: Cluster) {
 /** For each run, what `measure` gives for Berth and then for stock. */
 async function onBothSides<T>(
   c: Cluster,
-  { runs, nodeArgs },
+  { runs, nodeArgs, backoff },
   gpu: object,
   measure: (name: string, side: Side) => Promise<T>,
 ) {
-  const ours = await berthSide(c, nodeArgs, { config: { gpu: { defaultSlots: 'auto', ...gpu } } });
-  const stock = await packingSide(c);
+  const config = { gpu: { defaultSlots: 'auto', ...gpu }, kubeScheduler: { maxBackoffSeconds: backoff } };
+  const ours = await berthSide(c, nodeArgs, { config });
+  const stock = await packingSide(c, backoff);
   const once = async (name: string, side: Side) => {
     await side.start();
     const figure = await measure(name, side);
@@ -112,7 +119,7 @@ const waits: Case = async (c, settings) => {
   );
   await addSite(c, joinSites([parseSize(`${nodes}x${HARDWARE.mostGpus}`)]));
   const runs = await onBothSides(c, settings, { reserveAfter }, async (name) => {
-    const { histories, handOversMs } = await play(c, jobs, name, LIMIT_MS + days * DAY_MS * scale);
+    const { histories, handOversMs } = await play(c, jobs, { schedulerName: name }, LIMIT_MS + days * DAY_MS * scale);
     const { meanSeconds, maxSeconds } = waitsOf(histories);
     const [mean, worst] = [meanSeconds / hour, maxSeconds / hour];
     console.log(
@@ -166,7 +173,8 @@ const fill: Case = async (c, settings) => {
   await addSite(c, site);
   const runs = await onBothSides(c, settings, {}, async (name, side) => {
     for (const [index, job] of jobs.entries())
-      for (const manifest of manifestsOf(job, nameOf(index), name)) await c.plane.admin.create(manifest, c.namespace);
+      for (const manifest of manifestsOf(job, nameOf(index), { schedulerName: name }))
+        await c.plane.admin.create(manifest, c.namespace);
     const tried = () => c.pods().filter((pod) => conditionOf(pod, 'PodScheduled')).length;
     await until('every pod has been tried', () => tried() >= jobs.length, LIMIT_MS);
     await settle(side);

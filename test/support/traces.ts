@@ -35,15 +35,15 @@ export async function addSite(c: Cluster, { nodes, namespaces }: Site) {
   );
 }
 
-/** The pods that the simulator makes for the job, as the API server takes them. */
-export function manifestsOf(job: Job, name: string, schedulerName: string) {
+/** The pods that the simulator makes for the job, as the API server takes them. `placement` adds to their spec. */
+export function manifestsOf(job: Job, name: string, placement: object) {
   const command = job.durationMs < Infinity ? ['sh', '-c', `sleep ${(job.durationMs / 1000).toFixed(3)}`] : undefined;
   // With an owner that does not exist, the garbage collector would delete them.
   return podsOf(job, name, 0, HARDWARE).map(({ metadata, spec }) => ({
     apiVersion: 'v1',
     kind: 'Pod',
     metadata: { ...metadata, uid: undefined, ownerReferences: undefined },
-    spec: { ...spec, schedulerName, containers: spec.containers.map((container) => ({ ...container, command })) },
+    spec: { ...spec, ...placement, containers: spec.containers.map((container) => ({ ...container, command })) },
   }));
 }
 
@@ -57,13 +57,8 @@ export interface Played {
 }
 
 /** Submits each job `submitted` ms from now, and waits until all have ended. */
-export async function play(
-  c: Cluster,
-  jobs: readonly Job[],
-  schedulerName: string,
-  timeoutMs: number,
-): Promise<Played> {
-  const manifests = jobs.map((job, index) => manifestsOf(job, nameOf(index), schedulerName));
+export async function play(c: Cluster, jobs: readonly Job[], placement: object, timeoutMs: number): Promise<Played> {
+  const manifests = jobs.map((job, index) => manifestsOf(job, nameOf(index), placement));
   const [made, bound, ended, lastEndOn] = Array.from({ length: 4 }, () => new Map<string, number>());
   const handOversMs: number[] = [];
   const stop = c.onPod((pod) => {
