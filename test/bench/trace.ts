@@ -11,7 +11,7 @@ import { waitsOf } from '../../src/simulate/statistics.js';
 import { readTable } from '../../src/simulate/table.js';
 import { parseTrace } from '../../src/simulate/trace.js';
 import type { Cluster } from '../support/cluster.js';
-import { addSite, HARDWARE, manifestsOf, nameOf, play, seededJobs } from '../support/traces.js';
+import { addSite, GATED, HARDWARE, manifestsOf, nameOf, play, seededJobs } from '../support/traces.js';
 import { until } from '../support/until.js';
 import { berthSide, compare, LIMIT_MS, median, removePods, repeat, settle, STOCK, type Case, Side } from './stage.js';
 
@@ -40,6 +40,7 @@ export const TRACE_OPTIONS = [
     "kube-scheduler's longest backoff in seconds, on both sides; its usual 10 would be hours here",
     1,
   ),
+  new Option('--gated', "trace: Berth's pods have the queue gate, as its webhook would give them"),
   new Option(
     '--fill <file>',
     "trace: fill these nodes with the pods of --trace instead; both files are from Alibaba's 2023 GPU trace (Weng et al., ATC 2023)",
@@ -119,7 +120,8 @@ const waits: Case = async (c, settings) => {
   );
   await addSite(c, joinSites([parseSize(`${nodes}x${HARDWARE.mostGpus}`)]));
   const runs = await onBothSides(c, settings, { reserveAfter }, async (name) => {
-    const { histories, handOversMs } = await play(c, jobs, { schedulerName: name }, LIMIT_MS + days * DAY_MS * scale);
+    const placement = settings.gated && name === GATED.schedulerName ? GATED : { schedulerName: name };
+    const { histories, handOversMs } = await play(c, jobs, placement, LIMIT_MS + days * DAY_MS * scale);
     const { meanSeconds, maxSeconds } = waitsOf(histories);
     const [mean, worst] = [meanSeconds / hour, maxSeconds / hour];
     console.log(

@@ -1,6 +1,7 @@
 // Plays a trace on the real control plane, for the simulator's test and for `npm run bench -- --only trace`.
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
+import { QUEUE_GATE } from '../../src/api/keys.js';
 import { hasEnded } from '../../src/sandbox/pod-watch.js';
 import { podsOf, type Job, type Site } from '../../src/simulate/jobs.js';
 import type { History } from '../../src/simulate/replay.js';
@@ -9,6 +10,8 @@ import type { Cluster } from './cluster.js';
 import { until } from './until.js';
 
 export const HARDWARE = { resource: 'nvidia.com/gpu', mostGpus: 8 };
+/** Without the gate, kube-scheduler retries every waiting pod whenever one ends, and a hand-over can take seconds. */
+export const GATED = { schedulerName: 'berth', schedulingGates: [{ name: QUEUE_GATE }] };
 /** Mostly small jobs, as in the public traces. One of 16 GPUs is a gang. */
 const SIZES = [1, 1, 1, 1, 1, 1, 2, 2, 4, 4, 8, 8, 16];
 
