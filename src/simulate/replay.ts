@@ -1,7 +1,6 @@
 // Plays jobs through the queue, from one moment at which something happens to the next.
 import { SortedList } from '../cache/indexes.js';
 import { compareText, type Pod } from '../cache/pod.js';
-import { gpuConfig } from '../config/gpu.js';
 import type { Config } from '../config/schema.js';
 import type { Plugin } from '../framework/plugin.js';
 import { finish } from '../framework/work.js';
@@ -49,10 +48,7 @@ export function replay(
   config: Config,
   plugins: readonly Plugin[],
 ): Generator<number, History[]> {
-  // The daily totals are costly to keep, and bear on the queue only through this key.
-  const needsUsage = Number(Reflect.get(gpuConfig(config), 'usageHalfLife')) < Infinity;
-  const playing = plugins.filter(({ name }) => name !== 'usage' || needsUsage);
-  return new Replay(jobs, site, config, playing).play();
+  return new Replay(jobs, site, config, plugins).play();
 }
 
 class Replay {

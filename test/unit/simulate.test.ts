@@ -150,6 +150,16 @@ describe('a replay', () => {
     expect(notes).toEqual([expect.stringContaining('gpu-weight of namespace a is "high"')]);
   });
 
+  test('lets past use count under a half-life', async () => {
+    const trace = csv(',team', '0,7200,8,a', '1,600,8,b', '7300,600,8,a', '7301,600,8,b', '7302,600,8,b');
+    const worstOfA = async (more) => {
+      const config = [file('fair.yaml', `gpu: { defaultSlots: auto, reserveAfter: off, order: fair, ${more} }`)];
+      return (await firstRun(trace, { config })).teams[0].wait.maxSeconds;
+    };
+    expect(await worstOfA('usageHalfLife: 7d')).toBe(1700);
+    expect(await worstOfA('')).toBeLessThan(1700);
+  });
+
   test('ends although two jobs outlast their max-runtime', async () => {
     const nodes = [`1x8+${team('a', { 'max-runtime': '1h' })}`];
     expect(await printed(csv(',team', '0,9000,8,a', '0,9000,8,a'), { nodes })).toContain('1 job never finished');
