@@ -46,11 +46,13 @@ export class Lab {
   readonly evictions: LabEviction[] = [];
   onBound?: (pod: Pod) => void;
   onEvicted?: (eviction: LabEviction) => void;
+  private readonly slimmer: Slimmer;
   private serial = 0;
 
   constructor(nodeCount: number, teams: Record<string, Labels>, gpu: object = {}) {
     const config = configSchema(PLUGINS).parse({ gpu: { defaultSlots: 'auto', ...gpu } });
-    this.playback = new Playback(config, PLUGINS, START, {
+    this.slimmer = new Slimmer(config, PLUGINS);
+    this.playback = new Playback({ nodes: [], namespaces: [] }, config, PLUGINS, START, {
       bound: (bound) => {
         this.jobOf(bound).started ??= this.now;
         this.onBound?.(bound);
@@ -76,7 +78,7 @@ export class Lab {
   setNode(name: string, annotations: Labels = {}, spec: object = {}): void {
     const raw = nodeManifest({ name, gpus: 8 }) as RawNode;
     const metadata = { ...raw.metadata, uid: name, annotations: berth(annotations) };
-    this.playback.addSite({ nodes: [{ ...raw, metadata, spec }], namespaces: [] });
+    this.cluster.nodes.set(this.slimmer.node({ ...raw, metadata, spec }));
   }
 
   setTeam(name: string, labels: Labels, annotations: Labels = {}): void {
@@ -106,7 +108,7 @@ export class Lab {
       spec: { parallelism: length, completions: length, template: manifestOf(job), ...spec },
       status: { startTime: time, active: length },
     };
-    for (const { kind, query, sink } of feedsOf(this.cluster, new Slimmer(this.playback.config, PLUGINS), PLUGINS)) {
+    for (const { kind, query, sink } of feedsOf(this.cluster, this.slimmer, PLUGINS)) {
       const slim = kind === 'Job' && !query.labelSelector && sink.slim(raw);
       if (slim) sink.set(slim);
     }

@@ -73,6 +73,16 @@ describe('a guarantee', () => {
     expect(lab.pass().victims).toEqual([old.name]);
   });
 
+  test('is taken back again if its owner has missed the room that was made for it', () => {
+    const lab = lent();
+    const waiter = lab.pass(11).submit('owner', 4);
+    lab.onEvicted = () => lab.setTeam('owner', { 'gpu-max': '0' });
+    expect(lab.pass(5).held('guest')).toBe(8);
+    lab.onEvicted = undefined;
+    lab.setTeam('owner', { 'gpu-guarantee': '4' });
+    expect(lab.pass(11).nodeOf(waiter)).toBe('gpu-1');
+  });
+
   test('counts for a small job behind a large one of the same team', () => {
     const lab = lent(2);
     const [guest] = lab.jobs.values();

@@ -11,6 +11,7 @@ import { podGroupOf } from '../../planner/pod-group.js';
 import { isOwed } from '../../queue/guarantees.js';
 import { isResting } from '../../queue/overruns.js';
 import { keyOfAssignments, storedAssignments } from '../../queue/reservations.js';
+import { maxRuntimeOf } from '../../queue/run-times.js';
 import { PREEMPTOR_MS } from '../../queue/timing.js';
 import { z } from 'zod';
 
@@ -110,8 +111,12 @@ export function mayEvictFor(pod: Pod, view: View): boolean {
   const last = view.cluster.pods.get(debt?.victim ?? '');
   // If the last victim is alive, the round was cut short.
   if (!debt?.round || (last && isAlive(last))) return true;
-  const isIntruder = ({ ours, priority, boundAt = 0 }: Pod): boolean =>
-    (!ours || priority > pod.priority) && boundAt >= debt.since;
+  // Kept room can lapse while kube-scheduler is away, and a guarantee or a turn must not be lost for good by that.
+  const mustYield = (other: Pod): boolean =>
+    other.takesSlot &&
+    (maxRuntimeOf(other, view.cluster) !== undefined || (other.namespace !== pod.namespace && isOwed(pod, view)));
+  const isIntruder = (other: Pod): boolean =>
+    (other.boundAt ?? 0) >= debt.since && (!other.ours || other.priority > pod.priority || mustYield(other));
   const isThwarted = (node: string): boolean =>
     hasGotStuck(node, debt.since, view) || [...view.cluster.podsOn(node)].some(isIntruder);
   return debt.round < MOST_ROUNDS && debt.nodes.some(isThwarted);
