@@ -2,7 +2,7 @@
 import type { Assignment } from '../../cache/cluster.js';
 import { groupBy, idOf } from '../../cache/indexes.js';
 import { NodeInfo } from '../../cache/node-info.js';
-import { byQueueOrder, hasData, type Pod } from '../../cache/pod.js';
+import { byQueueOrder, compareText, hasData, type Pod } from '../../cache/pod.js';
 import { NOWHERE } from '../../cache/snapshot.js';
 import { gpuConfig } from '../../config/gpu.js';
 import { joinsSlot, openNodes } from '../../fit/slots.js';
@@ -103,7 +103,8 @@ export class Keeper implements Reservation {
         verdict.allows(info);
       return kept.fill(
         alike.map(({ pod }) => pod),
-        () => openNodes(view),
+        // By name, so that every process keeps the same room.
+        () => [...openNodes(view)].sort((a, b) => compareText(a.name, b.name)),
         suits,
       );
     });

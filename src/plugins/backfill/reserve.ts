@@ -14,6 +14,7 @@ import { podGroupOf, type PodGroup } from '../../planner/pod-group.js';
 import { NO_NODES, Pools, type Pool } from '../../planner/pools.js';
 import { ask } from '../../planner/question.js';
 import { signature } from '../../planner/signature.js';
+import { gpusInSet } from '../../planner/victim-sets.js';
 import { isCapped } from '../../queue/caps.js';
 import { groupsOutsideQueue, queueEntries, tierOf } from '../../queue/order.js';
 import { inStoredOrder, nodesToStore } from '../../queue/reservations.js';
@@ -187,18 +188,22 @@ function* findNodes(group: PodGroup, pool: Pool, view: View): Work<Found | undef
   const podsOn = (infos: Iterable<NodeInfo>): Pod[] => [...infos].flatMap(({ pods }) => [...pods.values()]);
   const everywhere = isCapped(group.lead, view) ? podsOn(view.nodeInfos(gpuNodes(cluster))) : [];
   const own = everywhere.filter(({ namespace }) => namespace === group.lead.namespace);
+  // A team that is short of its share gains nothing by waiting for its own jobs, so it waits for those of teams that hold more.
+  const reached = isFair(view) ? shareOf(group.lead.namespace, view, gpusInSet(group.unplaced)) : Infinity;
   const sets = [...new Set([...podsOn(pool.values()), ...own])]
     .filter((pod) =>
       pod.deletesAt === undefined ? !pod.endless || yieldsBy(pod, view) !== undefined : isLeaving(pod, now),
     )
     .map((pod) => ({
       pod,
+      isSurplus: Number(pod.takesSlot && shareOf(pod.namespace, view) > reached),
       end: yieldsBy(pod, view) ?? Number.MAX_SAFE_INTEGER,
       load: loadOf(view.nodeInfoOf(pod)),
       node: view.nodeOf(pod) ?? '',
     }))
     .sort(
       (a, b) =>
+        b.isSurplus - a.isSurplus ||
         a.end - b.end ||
         a.load - b.load ||
         compareText(a.node, b.node) ||
@@ -209,12 +214,12 @@ function* findNodes(group: PodGroup, pool: Pool, view: View): Work<Found | undef
   const clearance = yield* makeRoom(group.unplaced, sets, view);
   if (!clearance) return undefined;
   const awaited = clearance.leaving.flat();
-  const last = awaited.at(-1);
+  const end = Math.max(...awaited.map((pod) => yieldsBy(pod, view) ?? Infinity));
   // The deadline of a job that has not started yet moves with the clock.
   const isKnown = awaited.every((pod) => pod.deletesAt !== undefined || pod.startedAt !== undefined);
   return {
     nodes: nodesToStore(group, clearance.assignments),
-    due: last && isKnown ? yieldsBy(last, view) : undefined,
+    due: isKnown && Number.isFinite(end) ? end : undefined,
     awaited: awaited.length,
     awaitsOthers: awaited.some(({ takesSlot }) => !takesSlot),
   };

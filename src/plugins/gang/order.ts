@@ -1,6 +1,7 @@
 // A gang waits at the place of its workload, however late its pods were made. So a preemption or a retry costs no place.
 import { byQueueOrder, type Pod } from '../../cache/pod.js';
 import type { View } from '../../framework/plugin.js';
+import { maxRuntimeOf } from '../../queue/run-times.js';
 import { gangsOf } from './gangs.js';
 
 /** Moves each gang's starters up to its founder's place. */
@@ -8,6 +9,11 @@ export function* inheritQueuePosition(pods: Iterable<Pod>, { cluster }: View): I
   const moving = gangsOf(cluster)
     .list('movedUp')
     .flatMap(({ founder, starters }) => (founder ? { founder, starters } : []))
+    // Pods that are younger than their workload by its `max-runtime` may follow a whole turn, so they queue at the back.
+    .filter(
+      ({ founder, starters: [first = founder] }) =>
+        first.created - founder.created < (maxRuntimeOf(first, cluster) ?? Infinity),
+    )
     .sort((a, b) => byQueueOrder(b.founder, a.founder));
   if (moving.length === 0) {
     yield* pods;
