@@ -4,6 +4,8 @@ import { podIndex } from '../cache/extensions.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { whyProtected } from '../lifecycle/eviction.js';
+import { isBeyondGuarantee } from './guarantees.js';
+import { overrunEvictedAt } from './overruns.js';
 import { termsOf } from './terms.js';
 
 /** A workload changes, so only its latest runs count. */
@@ -33,8 +35,10 @@ export function endsBy(
 }
 
 /** The same for a pod whose room another job waits for, so that `max-runtime` counts too. */
-export function yieldsBy(pod: Pod, { cluster, now }: View): number | undefined {
-  const limit = (pod.startedAt ?? now) + (maxRuntimeOf(pod, cluster) ?? Infinity) + pod.stopSeconds * 1000;
+export function yieldsBy(pod: Pod, view: View): number | undefined {
+  const { cluster, now } = view;
+  const most = maxRuntimeOf(pod, cluster);
+  const limit = (pod.startedAt ?? now) + (most && isBeyondGuarantee(pod, view) ? most : Infinity) + pod.stopSeconds * 1000;
   const end = Math.min(endsBy(pod, now) ?? Infinity, limit);
   return end < Infinity ? end : undefined;
 }
@@ -58,7 +62,7 @@ export class RunTimes {
       (pod.deadlineSeconds ?? Infinity) * 1000,
       Math.max(0, (pod.jobEndsAt ?? Infinity) - start),
     );
-    const limit = Math.max(now, start + (maxRuntimeOf(pod, this.view.cluster) ?? Infinity));
+    const limit = overrunEvictedAt(pod, start + (maxRuntimeOf(pod, this.view.cluster) ?? Infinity), this.view);
     const end = Math.min(limit, isAhead(ms) ? Math.max(now, start + ms) : Infinity);
     return end < Infinity ? end : undefined;
   }

@@ -4,17 +4,21 @@ import { pause } from '../../src/kube/reflector.js';
 import { messageOf } from '../../src/api/errors.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import type { Component } from '../../src/sandbox/component.js';
+import { waitFor } from '../../src/sandbox/wait.js';
 import type { Cluster } from '../support/cluster.js';
+import { definitionOf, podsOfPyTorchJob } from '../support/operators.js';
 import type { ClusterOptions } from '../support/rig.js';
-import { leftovers, reasonOf } from './end-state.js';
+import { leftovers, podLeftovers, reasonOf } from './end-state.js';
 import { injectFaults } from './faults.js';
-import type { History } from './history.js';
+import { isEvicted, type History } from './history.js';
+import { labWaiters } from './lab-promises.js';
+import { EXPEDITE, LAB_TEAMS, labHolders, type Teams } from './lab-work.js';
 import { Observer, type Violation } from './observer.js';
 import { persist } from './persist.js';
-import { isEvicted } from './promises.js';
+
 import { Random } from './random.js';
 import { Replica } from './replica.js';
-import { TEAM_LABELS } from './shared-work.js';
+import { TEAM_LABELS, TORCH } from './shared-work.js';
 import { BLOCKED_CLIENT, MISSING_TEMPLATE, NODES, planWork } from './work.js';
 
 /** A run brings its own Berths and schedulers, and its own watch. */
@@ -22,6 +26,9 @@ export const CLUSTER: ClusterOptions = { berth: false, watchPods: false, nodes: 
 
 /** Far below kube-scheduler's five-minute sweep, which would rescue a pod that Berth forgot to wake. */
 const SETTLE_MS = 60_000;
+
+/** While any job waits, a claim outlasts its pods by some seconds. One seed in so many sits that out. */
+const WAITERS_STAY_EVERY = 5;
 
 export interface Run {
   readonly seed: number;
@@ -42,6 +49,7 @@ export interface Outcome {
 export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promise<Outcome> {
   // An earlier seed's elections and eviction counts must not reach into this one.
   await cluster.plane.admin.delete({ kind: 'Lease', namespace: BERTH_NAMESPACE });
+  const site = await furnish(cluster);
   const order = seed % 2 ? 'fair' : 'fifo';
   const replicas = [
     await Replica.create(cluster, 'replica-1', order),
@@ -63,15 +71,16 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
     supervising = supervise().catch((error: unknown) => {
       violations.push({ promise: 'Berth keeps running', detail: messageOf(error) });
     });
+    await waitFor('the lab is full', () => history.holders().length >= 4);
     note('work and faults begin');
     const [faults] = await Promise.all([
       injectFaults(seed, { cluster, replicas, history, signal: faulty.signal, note }),
-      submit(cluster, { seed, seconds }),
+      submit(cluster, { seed, seconds }, site),
       pause(seconds * 1000, faulty.signal).then(() => faulty.abort()),
     ]);
     note('faults are over');
     const boundUnderFaults = countBound(history);
-    await settle(cluster, observer, replicas);
+    await settle(cluster, observer, replicas, site, seed % WAITERS_STAY_EVERY === 0);
     note('the run is over');
     const processes = replicas.flatMap(({ berth, scheduler, usurper }) => [berth, scheduler, usurper]);
     return { violations, faults, counts: { ...countsOf(history), boundUnderFaults }, timeline, processes };
@@ -100,7 +109,7 @@ export async function runWithoutBerth(cluster: Cluster, { seed, seconds }: Run):
   const { history, violations } = observer;
   try {
     await scheduler.start();
-    await Promise.all([submit(cluster, { seed, seconds }), sleep(seconds * 1000)]);
+    await Promise.all([submit(cluster, { seed, seconds }, await furnish(cluster)), sleep(seconds * 1000)]);
     violations.push(...(await leftovers(cluster, history, [])).map(unsettled));
     const counts = { ...countsOf(history), boundUnderFaults: 0 };
     return { violations, faults: [], counts, timeline, processes: [scheduler] };
@@ -118,13 +127,34 @@ async function observe({ plane }: Cluster) {
   return { observer, timeline, note };
 }
 
-async function submit(cluster: Cluster, { seed, seconds }: Run): Promise<void> {
-  const steps = planWork(new Random(seed, 'work'), seconds, await cluster.addNamespace(TEAM_LABELS));
+interface Site {
+  /** The namespace with a cap on its slots. */
+  readonly team: string;
+  readonly lab: Teams;
+}
+
+/** Makes what is there before the work comes. */
+async function furnish(cluster: Cluster): Promise<Site> {
+  const lab: Record<string, string> = {};
+  for (const [team, labels] of Object.entries(LAB_TEAMS)) lab[team] = await cluster.addNamespace(labels);
+  await cluster.patch('Namespace', lab.visitors, { metadata: { annotations: EXPEDITE } });
+  // It outlasts the seed, since a definition takes seconds to delete.
+  await persist('the definition is accepted', () => cluster.plane.admin.create(definitionOf(TORCH.kind)), 409);
+  await persist('its kind is served', () => cluster.list(TORCH.kind));
+  await cluster.createAll(labHolders(lab as Teams));
+  return { team: await cluster.addNamespace(TEAM_LABELS), lab: lab as Teams };
+}
+
+async function submit(cluster: Cluster, { seed, seconds }: Run, { team, lab }: Site): Promise<void> {
+  const steps = planWork(new Random(seed, 'work'), seconds, team, lab);
   const began = performance.now();
   for (const step of steps) {
     await sleep(Math.max(0, began + step.atMs - performance.now()));
     if ('create' in step) await persist('the work is accepted', () => cluster.create(step.create), 409);
-    else {
+    else if ('torchPod' in step) {
+      const make = async () => cluster.create(podsOfPyTorchJob(await cluster.get(TORCH.kind, 'torch'))[step.torchPod]);
+      await persist("the operator's pod is accepted", make, 409);
+    } else {
       const patch = { spec: { template: { spec: { containers: [{ name: 'main', image: step.image }] } } } };
       await persist('the rollout is accepted', () => cluster.patch('Deployment', step.rollOut, patch));
     }
@@ -135,6 +165,8 @@ async function settle(
   cluster: Cluster,
   { history, violations }: Observer,
   replicas: readonly Replica[],
+  { lab }: Site,
+  waitersStay: boolean,
 ): Promise<void> {
   const deadline = performance.now() + SETTLE_MS;
   const eventually = async (find: () => string[] | Promise<string[]>): Promise<string[]> => {
@@ -151,6 +183,17 @@ async function settle(
   });
   violations.push(...unexplained.map((detail) => ({ promise: 'a pod that is held back says why', detail })));
   await cluster.create(MISSING_TEMPLATE);
+  for (const app of await eventually(() => labWaiters(history)))
+    violations.push({ promise: 'a guarantee is met, and max-runtime ends a turn', detail: `${app} has had no node` });
+  history.isEnding = true;
+  await cluster.plane.admin.delete({ kind: 'Job', namespace: lab.guest });
+  await cluster.plane.admin.delete({ kind: 'Deployment', namespace: lab.students });
+  await eventually(() => [...podLeftovers(history)]);
+  for (const kind of waitersStay ? [] : ['Job', 'Pod'])
+    for (const {
+      metadata: { name, namespace },
+    } of await cluster.plane.admin.list({ kind }, { hopeless: 'true' }))
+      await persist(`${name} is withdrawn`, () => cluster.plane.admin.delete({ kind, name, namespace }), 404);
   violations.push(...(await eventually(() => leftovers(cluster, history, replicas))).map(unsettled));
 }
 

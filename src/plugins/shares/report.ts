@@ -1,15 +1,18 @@
+import { formatDuration } from '../../api/duration.js';
 import { PREFIX } from '../../api/keys.js';
-import { count } from '../../api/text.js';
+import { count, some } from '../../api/text.js';
 import { keysOf } from '../../cache/extensions.js';
 import { groupBy } from '../../cache/indexes.js';
-import { compareText, isWaiting, type Pod } from '../../cache/pod.js';
+import { compareText, hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
 import { publishedFigures } from '../../cache/published-queue.js';
 import { namespaceProblems } from '../../cache/stray-keys.js';
+import { fitsNoEmptyNode } from '../../fit/slots.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps } from '../../framework/report.js';
+import { gpusInSet } from '../../planner/victim-sets.js';
 import { amountOf, cappedBy, capsOf, takersWith, type Cap } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, promisedInAll, usableCapacity } from '../../queue/guarantees.js';
-import { isFair, termsOf } from '../../queue/terms.js';
+import { isExpedited, isFair, termsOf } from '../../queue/terms.js';
 import { halfLifeOf, pastUseOf } from '../../queue/usage.js';
 import { divide } from './division.js';
 
@@ -19,6 +22,7 @@ interface ShareStatus {
   readonly weight: number;
   readonly maxSlots: number | null;
   readonly maxGpus: number | null;
+  readonly maxRuntimeSeconds: number | null;
   /** As far as the cluster can honour it. */
   readonly guarantee: number;
   readonly held: number;
@@ -33,18 +37,19 @@ interface ShareStatus {
 }
 
 function rowOf(namespace: string, waiters: readonly Pod[], view: View): ShareStatus {
-  const { weight, maxSlots = null, maxGpus = null } = termsOf(namespace, view.cluster);
+  const { weight, maxSlots = null, maxGpus = null, maxRuntimeMs } = termsOf(namespace, view.cluster);
   const past = pastUseOf(namespace, view);
   return {
     namespace,
     weight,
     maxSlots,
     maxGpus,
+    maxRuntimeSeconds: maxRuntimeMs === undefined ? null : maxRuntimeMs / 1000,
     guarantee: guaranteeOf(namespace, view),
     held: view.gpusHeldBy(namespace),
     heldSlots: view.slotsHeldBy(namespace),
     waiting: waiters.length,
-    waitingGpus: waiters.reduce((sum, { gpus }) => sum + gpus, 0),
+    waitingGpus: gpusInSet(waiters),
     share: null,
     ...(past !== undefined && { pastUse: Math.ceil(100 * past) / 100 }),
   };
@@ -63,10 +68,11 @@ export function sharesOf(view: View): ShareStatus[] {
     ]);
     const rows = [...names].sort(compareText).map((name) => rowOf(name, waiting.get(name) ?? [], view));
     if (!isFair(view)) return rows;
-    const shares = divide(
-      rows.map((row) => ({ ...row, gpus: row.held + row.waitingGpus, slots: row.heldSlots + row.waiting })),
-      view,
-    );
+    const demands = rows.map(({ namespace, held, heldSlots }) => {
+      const wanted = (waiting.get(namespace) ?? []).filter((pod) => !hasOtherGate(pod) && !fitsNoEmptyNode(pod, view));
+      return { namespace, gpus: held + gpusInSet(wanted), slots: heldSlots + wanted.length };
+    });
+    const shares = divide(demands, view);
     return rows.map((row, index) => ({ ...row, share: shares[index] ?? 0 }));
   });
 }
@@ -114,11 +120,34 @@ function heldUnder({ unit }: Cap, { held, heldSlots }: ShareStatus): number {
   return unit === 'GPU' ? held : heldSlots;
 }
 
+/** For a tenant, who cannot work out the obstacles. */
+function publishedCauses(pod: Pod, view: View, gaps: Gaps): Cause[] {
+  const mayQueue = pod.ours && isWaiting(pod) && (pod.takesSlot || pod.resourceClaims.length > 0);
+  if (seesAll(gaps) || !mayQueue || !publishedFigures(pod.namespace, view.cluster)) return [];
+  const own = asPublished(shareStatusOf(pod.namespace, view), view);
+  const isReached = (cap: Cap): boolean =>
+    heldUnder(cap, own) + Math.max(1, amountOf(takersWith(pod, view), cap)) > cap.most;
+  return causesOf(own, capsOf(pod.namespace, view.cluster).find(isReached));
+}
+
+function expedition(pod: Pod, { cluster }: View): Cause[] {
+  if (!pod.ours || !pod.takesSlot || !isWaiting(pod) || !isExpedited(pod, cluster)) return [];
+  return [cause('queue', 'It is expedited: it gets the next room that comes free, and no job is evicted for that')];
+}
+
+/** A mistyped name would otherwise pass unseen. */
+function idleExpedition(namespace: string, { cluster }: View): string[] {
+  const { expedited } = termsOf(namespace, cluster);
+  if (expedited.size === 0 || [...cluster.byNamespace.get(namespace)].some((pod) => isExpedited(pod, cluster)))
+    return [];
+  return [`The annotation ${PREFIX}expedite of namespace ${namespace} matches no pod: ${some([...expedited])}`];
+}
+
 /** The warning for guarantees that add up to more than the cluster has, if they do. */
 export function overbooking(view: View): string[] {
-  const [promised, { gpus }] = [promisedInAll(view), usableCapacity(view.cluster, view.cluster)];
+  const [promised, { gpus }] = [promisedInAll(view), usableCapacity(view)];
   const message = `The labels ${PREFIX}gpu-guarantee add up to ${promised} GPUs, and the usable nodes have ${gpus}, so each guarantee shrinks in proportion`;
-  return promised > gpus ? [message] : [];
+  return gpus > 0 && promised > gpus ? [message] : [];
 }
 
 export const sharesReport: PluginReport = {
@@ -135,6 +164,7 @@ export const sharesReport: PluginReport = {
           GUARANTEE: (row) => row.guarantee || null,
           MAX: ({ maxGpus, maxSlots }) =>
             [maxGpus ?? [], maxSlots === null ? [] : count(maxSlots, 'slot')].flat().join(', ') || null,
+          'MAX-RUNTIME': ({ maxRuntimeSeconds: seconds }) => seconds && formatDuration(seconds * 1000),
           HELD: (row) => row.held,
           ...(halfLifeOf(view.config) && { 'PAST USE': (row: ShareStatus) => row.pastUse ?? null }),
           WAITING: (row) => row.waitingGpus,
@@ -148,6 +178,7 @@ export const sharesReport: PluginReport = {
           .flatMap((each) => [
             ...namespaceProblems(each, keysOf(view.plugins)),
             ...termsOf(each.name, view.cluster).problems,
+            ...(scope.gaps.has('Pod') ? [] : idleExpedition(each.name, view)),
           ]),
         ...(seesAll(scope.gaps) ? overbooking(view) : []),
       ],
@@ -159,14 +190,7 @@ export const sharesReport: PluginReport = {
     return [...causesOf(shareStatusOf(pod.namespace, view), cap), ...(cap ? [] : causes)];
   },
 
-  explain(pod, view, gaps) {
-    const mayQueue = pod.ours && isWaiting(pod) && (pod.takesSlot || pod.resourceClaims.length > 0);
-    if (seesAll(gaps) || !mayQueue || !publishedFigures(pod.namespace, view.cluster)) return [];
-    const own = asPublished(shareStatusOf(pod.namespace, view), view);
-    const isReached = (cap: Cap): boolean =>
-      heldUnder(cap, own) + Math.max(1, amountOf(takersWith(pod, view), cap)) > cap.most;
-    return causesOf(own, capsOf(pod.namespace, view.cluster).find(isReached));
-  },
+  explain: (pod, view, gaps) => [...expedition(pod, view), ...publishedCauses(pod, view, gaps)],
 
   publish: (view) =>
     sharesOf(view)
