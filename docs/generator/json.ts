@@ -8,6 +8,7 @@ const OUTPUTS = [
   ['berth explain POD', 'Explanation', 'src/report/explain.ts'],
   ['berth explain KIND/NAME', 'WorkloadExplanation', 'src/report/explain-workload.ts'],
   ['berth check', 'Report', 'src/check/check.ts'],
+  ['berth simulate', 'Report', 'src/simulate/report.ts'],
   ['berth usage', 'Report', 'src/cli/usage.ts'],
 ] as const;
 

@@ -8,7 +8,7 @@ import type { Pod } from '../cache/pod.js';
 import { Slimmer } from '../cache/slim.js';
 import { withAnnotations } from '../framework/admission.js';
 import type { Mutation, View } from '../framework/plugin.js';
-import { viewOf, type Basis } from '../framework/view.js';
+import { viewOf, type Basis } from '../planner/view.js';
 import { draftOf, marksOf, warningsOf } from '../report/warnings.js';
 import { withAddedRecord, withoutAdded } from './added.js';
 import { adopted, hasRule, isMirror, namespaceWarnings } from './adoption.js';

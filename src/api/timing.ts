@@ -1,5 +1,4 @@
-// Every fixed timeout, pause and period, each with its reason. Those that a user can set are in the config, and those that
-// decide the order of the queue are in queue/timing.ts.
+// Every fixed timeout, pause and period, each with its reason. Those that a user can set are in the config.
 
 // kube-scheduler's calls. Filter calls are serial, so a call that waits holds up every pod behind it.
 
@@ -103,10 +102,88 @@ export const MOST_REFUSALS = 3;
 export const WALK_MS = 4;
 /** Every parked pod is looked at this often, since some waits end with time alone. */
 export const PARKED_SWEEP_MS = 1000;
+/** The least time between two looks at parked pods, so that a burst of changes shares one. */
+export const PARKED_REST_MS = 5;
 /** Before a leftover nomination is cleared. kube-scheduler may have begun to preempt there, or another replica may want it. */
 export const ORPHAN_MS = 900;
 /** For kube-scheduler to see that a nomination is gone, and to report an attempt that it had begun before. */
 export const SETTLE_MS = 300;
+
+// The queue
+
+/** How far a pod's end can be from that foreseen by another's run time. A pod's status cuts each time to the second. */
+export const RUN_TIME_ERROR = { ms: 2000, share: 0.1 };
+/** The room of a preemptor is kept this long after the grace period of its victims, for a slow kubelet or a restart. */
+export const PREEMPTOR_MS = 60_000;
+/** Before an entry is looked at again for which no end of a pod would make room. */
+export const HOPELESS_MS = 30_000;
+/** For a job to be bound and reach its kubelet, where its deadline begins, and for times being cut to the second. */
+export const BACKFILL_MARGIN_MS = 5000;
+/** The record of what each namespace has used. */
+export const USAGE = {
+  /** Between two writes of the record while any GPU pod waits or runs. A crash loses no more than this of a deleted pod. */
+  recordMs: 30_000,
+  /** In its place once a pod has ended, since that pod's last use may be known to this process alone. */
+  afterEndMs: 5000,
+};
+/** A pod that is later than this is no longer expected to end at any moment. Times are known to the second. */
+export const LATE_POD = { ms: 5000, share: 0.1 };
+/** How late the first expected start may be before the estimates are void. Berth writes nothing when nothing happens. */
+export const LATE_START = { ms: 10_000, share: 0.1 };
+/** A failed search is repeated after this long, in case of a change that nothing foresaw. kube-scheduler's queue does the same. */
+export const UNFIT_LIFE_MS = 300_000;
+/** How far past its grace period a terminating pod is still waited for. */
+export const OVERRUN_MS = 10_000;
+/** A published wait that keeps no room is only a message, so it may outlive its process for this long. */
+export const MESSAGE_LIFE_MS = 60_000;
+/** The API server cuts an object's times to whole seconds. A wait that is counted from one adds this, so that it never ends early. */
+export const WHOLE_SECOND_MS = 1000;
+/** Writing places and estimates where tenants can read them. */
+export const PUBLISH = {
+  /** Lets a hand-over end, and the gates at the head of the queue be lifted, before they are reported. */
+  settleMs: 250,
+  /** Between two passes. A deep queue costs more to write, and no more than a tenth of the time goes to a forecast. */
+  restMs: { least: 1000, most: 60_000, perWaiter: 3, perForecastMs: 9 },
+  /** One step of the queue moves the places of every namespace in it. This keeps that under ten writes a second. */
+  restMsPerWrite: 100,
+  /** While a backlog flows onto plentiful slots, its places are out of date before they are written. This is its rest. */
+  drainingMsPerPod: 30,
+  /** Between two Events, so that a sweep of thousands does not crowd out placement. */
+  eventGapMs: { quiet: 40, busy: 500 },
+  /** After a write that failed. Nothing waits for it but those who read. */
+  retryMs: 5000,
+};
+
+// The plugins
+
+/** How soon a creation that the API server refused is tried again. No event tells when a quota has room. */
+export const CREATE_RETRY_MS = 3000;
+/** A victim that is not being deleted after this long has been spared. It is twice the timeout of a request. */
+export const SPARED_AFTER_MS = 30_000;
+export const TASKS = {
+  /** Between two looks at whether an earlier run's pods have stopped, which its Job does not report. */
+  stoppingMs: 500,
+  /** How long a Job that has used up its retries stays, for its logs, before a new one takes its place. */
+  failedJobLifeMs: 60_000,
+  /** Before a reason names the step that a task's pod is in. Every pod spends a moment in each, and a new reason has all waiting replicas retried. */
+  slowMs: 5000,
+};
+export const DEFRAGMENT = {
+  /** Bounds on the pause after a search that found nothing, which is otherwise `defragment.after`. */
+  restMs: { least: 1000, most: 30_000 },
+  /** How long a plan may take beyond the grace periods of the pods that it moves. */
+  patienceMs: 120_000,
+};
+export const PAIR = {
+  /** Kubernetes resets DisruptionTarget when it is two minutes old, unless the pod has ended or is being deleted. */
+  renewDisruptionMs: 60_000,
+  /** For a partner's own exit to be reported. A kubelet looks once a second, and the rest allows for its write and for times being cut to seconds. */
+  reportMs: 2500,
+  /** The pause before a refused server is created again grows to this, so that many waiting clients cost few requests. */
+  longestRetryMs: 20_000,
+  /** Any node's return can end a mass loss, and it would cost more to wake every pair for each of them. */
+  massLossRecheckMs: 2000,
+};
 
 // Berth's calls to the API server
 
@@ -212,6 +289,31 @@ export const EVICTOR = {
   /** After a search for an eviction that can wait, the next such search waits this many times as long as that one took. */
   balanceRestFactor: 10,
 };
+
+// The commands
+
+export const SERVE = {
+  /** Between two looks at whether the view is fresh and this replica leads. Both can lapse with no event. */
+  tickMs: 100,
+  /** For calls under way to end after SIGTERM. It is well within a pod's grace period. */
+  drainMs: 5000,
+};
+export const UI = {
+  /** Before the cluster is read again after a failure. */
+  retryMs: 3000,
+  /** How often Berth's Lease is read again, for its config and for signs that it is down. */
+  leaseMs: 3000,
+  /** Asking whether the API server still answers, since a dead watch can stay silent for half a minute. */
+  ping: { everyMs: 1000, timeoutMs: 3000 },
+  /** Before a Lease that was given up counts as Berth being down. Another replica takes it within a second. */
+  handoverMs: 3000,
+};
+/** A Lease not renewed for this long shows that Berth is down. It is far more than a renewal takes, because two machines' clocks are compared. */
+export const LEASE_SILENCE_MS = 120_000;
+/** Between two prints of `berth status --watch`, which is about as fast as a table can be read. */
+export const REFRESH_MS = 1000;
+/** Between two prints of the progress of `berth simulate`. */
+export const PROGRESS_MS = 200;
 
 // The sandbox
 

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import type { RawLease } from '../api/manifest.js';
 import { RecordFormat, type RecordOf } from '../api/records.js';
 import type { Kind } from '../api/refs.js';
+import { LATE_START } from '../api/timing.js';
 import type { Cluster } from './cluster.js';
 import type { Table } from './table.js';
 
@@ -62,9 +63,6 @@ export interface Place {
   readonly start: number | undefined;
 }
 
-/** How late the first expected start may be before the estimates are void. Berth writes nothing when nothing happens. */
-const OVERDUE = { ms: 10_000, share: 0.1 };
-
 /** One namespace's part of the queue. */
 export class PublishedQueue {
   /** Of the whole queue. Undefined if the namespace has no entry. */
@@ -81,7 +79,7 @@ export class PublishedQueue {
     const { length, next = Infinity, ids = [], steps = [], starts = [] } = queue ?? {};
     this.length = length;
     this.figures = figures;
-    this.voidAt = (next + (next - at) * OVERDUE.share) * 1000 + OVERDUE.ms;
+    this.voidAt = (next + (next - at) * LATE_START.share) * 1000 + LATE_START.ms;
     let position = 0;
     for (const [index, id] of ids.entries()) {
       const wait = starts[index] ?? undefined;
@@ -97,7 +95,7 @@ export class PublishedQueue {
 
   placeOf(uid: string, now: number): Place | undefined {
     const place = this.places.get(shortId(uid));
-    const isVoid = now > this.voidAt || now > (place?.start ?? 0) + OVERDUE.ms;
+    const isVoid = now > this.voidAt || now > (place?.start ?? 0) + LATE_START.ms;
     return place && isVoid ? { ...place, start: undefined } : place;
   }
 }

@@ -6,7 +6,7 @@ import type { Pod } from '../cache/pod.js';
 import { Slimmer } from '../cache/slim.js';
 import type { View, Wait } from '../framework/plugin.js';
 import { advice, cause, type Gaps, type Warning } from '../framework/report.js';
-import { viewOf, type Basis } from '../framework/view.js';
+import { viewOf, type Basis } from '../planner/view.js';
 import { draftOf, warningsOf } from '../report/warnings.js';
 import { asAdopted } from './adoption.js';
 import { lineageOf, type Controller, type Lineage } from './controllers.js';

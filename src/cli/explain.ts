@@ -5,15 +5,15 @@ import { ADOPT } from '../api/review.js';
 import { toJson } from '../api/text.js';
 import { asAdopted } from '../check/adoption.js';
 import type { Plugin } from '../framework/plugin.js';
-import { viewOf } from '../framework/view.js';
 import { Events } from '../kube/events.js';
 import { ifAllowed, readOwners } from '../kube/listing.js';
 import { readFamily } from '../kube/workloads.js';
+import { viewOf } from '../planner/view.js';
 import { PLUGINS } from '../plugins/registry.js';
 import type { PodEvent } from '../report/endings.js';
+import { explainGone, explainPod, type Explanation } from '../report/explain.js';
 import { explanationText, workloadText } from '../report/explain-text.js';
 import { explainWorkload, type Workload, type WorkloadExplanation } from '../report/explain-workload.js';
-import { explainGone, explainPod, type Explanation } from '../report/explain.js';
 import { ask, print, type AskOptions, type Session } from './asking.js';
 import { parseTarget } from './targets.js';
 

@@ -5,6 +5,9 @@ import { setFlagsFromString } from 'node:v8';
 import { Webhook } from '../admission/webhook.js';
 import { UserError } from '../api/errors.js';
 import { unreachableRecord } from '../api/review.js';
+import { SERVE } from '../api/timing.js';
+import { Cluster } from '../cache/cluster.js';
+import { Slimmer } from '../cache/slim.js';
 import { loadConfig } from '../config/load.js';
 import { publishedConfig } from '../config/published.js';
 import { Evictor } from '../controller/evictor.js';
@@ -25,8 +28,6 @@ import { Leases } from '../kube/leases.js';
 import { feedsOf } from '../kube/sources.js';
 import { WebhookProbe } from '../kube/webhook-probe.js';
 import { WebhookSecret } from '../kube/webhook-secret.js';
-import { Cluster } from '../cache/cluster.js';
-import { Slimmer } from '../cache/slim.js';
 import { PLUGINS } from '../plugins/registry.js';
 import { Scheduler } from '../scheduling/scheduler.js';
 import { createLog } from '../telemetry/log.js';
@@ -42,8 +43,6 @@ export interface ServeOptions {
   readonly admissionRegistration?: string;
 }
 
-const TICK_MS = 100;
-const DRAIN_MS = 5000;
 /** On a large machine V8 lets the heap grow to four times what is live, and a list of all pods makes enough garbage for that. */
 const HEAP_GROWTH_PERCENT = 50;
 
@@ -137,7 +136,7 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
   }
   const clock = setInterval(() => {
     for (const part of parts) part.tick();
-  }, TICK_MS);
+  }, SERVE.tickMs);
   log.info(
     {
       port: bound?.port,
@@ -154,7 +153,7 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
   clearInterval(clock);
   stopping.abort();
   // Binds that are under way still need a fresh view.
-  await Promise.all([close(extender, DRAIN_MS), webhook?.stop()]);
+  await Promise.all([close(extender, SERVE.drainMs), webhook?.stop()]);
   drained.abort();
   await Promise.all([...loops, close(health, 0)]);
   api.close();

@@ -2,6 +2,7 @@ import { accessSync, constants, readFileSync, statSync, writeFileSync } from 'no
 import { dirname } from 'node:path';
 import { messageOf, UserError } from '../api/errors.js';
 import { printable, toJson } from '../api/text.js';
+import { PROGRESS_MS } from '../api/timing.js';
 import { decode, loadConfig } from '../config/load.js';
 import { PLUGINS } from '../plugins/registry.js';
 import { reportHtml } from '../simulate/html.js';
@@ -25,7 +26,6 @@ export interface SimulateOptions extends Omit<AskOptions, 'config'> {
 /** In `--nodes`, it stands for the nodes and namespaces of the cluster. */
 const CLUSTER = 'cluster';
 const MOST_MEGABYTES = 250;
-const PROGRESS_MS = 200;
 const CLEAR_LINE = '\r\x1b[K';
 
 export async function simulate(options: SimulateOptions): Promise<void> {

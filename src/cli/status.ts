@@ -1,10 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import { pause } from '../kube/reflector.js';
+import { toJson } from '../api/text.js';
+import { REFRESH_MS } from '../api/timing.js';
 import type { Listing } from '../kube/listing.js';
+import { pause } from '../kube/reflector.js';
+import { viewOf } from '../planner/view.js';
 import { PLUGINS } from '../plugins/registry.js';
 import { statusJson, statusOf, statusText, type Status } from '../report/status.js';
-import { toJson } from '../api/text.js';
-import { viewOf } from '../framework/view.js';
 import { ask, print, type AskOptions } from './asking.js';
 
 export interface StatusOptions extends AskOptions {
@@ -12,7 +13,6 @@ export interface StatusOptions extends AskOptions {
   readonly watch?: boolean;
 }
 
-const REFRESH_MS = 1000;
 const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 
 export function status(options: StatusOptions): Promise<void> {

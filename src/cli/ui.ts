@@ -3,6 +3,7 @@ import { once, setMaxListeners } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, UserError } from '../api/errors.js';
+import { UI } from '../api/timing.js';
 import { close, isLoopback, listen, parseAddress } from '../extender/listen.js';
 import { ApiError, hasCode } from '../kube/api.js';
 import { readElections } from '../kube/listing.js';
@@ -23,9 +24,6 @@ export interface UiOptions extends Omit<AskOptions, 'output'> {
   readonly listen: string;
 }
 
-const RETRY_MS = 3000;
-/** How often Berth's Lease is read again, for its config and for signs that it is down. */
-const LEASE_MS = 3000;
 const NO_PULSE = "You may not read Berth's own Lease, so the page may not notice if Berth stops.";
 
 export function ui(options: UiOptions): Promise<void> {
@@ -82,7 +80,7 @@ class LiveSource implements Source {
         const kind = error instanceof UserError || hasCode(error, 401, 403) ? 'forbidden' : 'unreachable';
         const message = messageOf(error);
         this.read = () => ({ kind, message });
-        await pause(RETRY_MS, signal);
+        await pause(UI.retryMs, signal);
       }
     }
   }
@@ -131,7 +129,7 @@ class LiveSource implements Source {
       server.run(api, watching),
     ]);
     for (;;) {
-      await pause(LEASE_MS, watching);
+      await pause(UI.leaseMs, watching);
       if (watching.aborted) break;
       // An outage shows as the fault of the pulse.
       if (!(await readLease().catch(() => true))) outdated.abort();

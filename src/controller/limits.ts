@@ -1,5 +1,5 @@
 // The evictor's limits, as pure functions of its ledger.
-import { EVICTOR } from '../api/timing.js';
+import { EVICTOR, WHOLE_SECOND_MS } from '../api/timing.js';
 import { cooldownKeyOf, isCoolingDown, type Ledger } from '../cache/ledger.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
 import type { Config } from '../config/schema.js';
@@ -67,7 +67,7 @@ export function charge(
     const last = ledger.rounds[workloadOf(victim)];
     const known = last && now < last.at + limits.giveUpFor ? last : undefined;
     // Creation times are cut to whole seconds.
-    const isReplacement = known && onset.since > known.at && victim.created + 1000 > known.at;
+    const isReplacement = known && onset.since > known.at && victim.created + WHOLE_SECOND_MS > known.at;
     if (known && !isReplacement) continue;
     const cameBackWrong = known && (onset.inherited || onset.since - victim.created < limits.settleTime);
     rounds.set(workloadOf(victim), { at: now, count: cameBackWrong ? known.count + 1 : 1 });

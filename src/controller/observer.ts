@@ -1,5 +1,5 @@
-import { viewOf } from '../framework/view.js';
 import { isMassNodeLoss, lostNodeCount } from '../lifecycle/node-loss.js';
+import { viewOf } from '../planner/view.js';
 import type { Runtime } from './runtime.js';
 
 /** Records the metrics that follow from the state of the cluster. */

@@ -1,7 +1,7 @@
 // Tells tenants about the queue: their places and estimates on a Lease, and in an Event why a gated pod waits.
 // It works only after a change to the cluster, and writes only what differs, so a quiet cluster causes no writes.
 import { errorFields } from '../api/failures.js';
-import { EVENT_RENEW_MS } from '../api/timing.js';
+import { EVENT_RENEW_MS, PUBLISH } from '../api/timing.js';
 import { backlogOf } from '../cache/backlog.js';
 import type { Change } from '../cache/cluster.js';
 import { hasData, isQueueGated } from '../cache/pod.js';
@@ -9,9 +9,9 @@ import { MOST_PLACES, shortId } from '../cache/published-queue.js';
 import { isScarce } from '../fit/slots.js';
 import type { Notice } from '../framework/actions.js';
 import type { View } from '../framework/plugin.js';
-import { viewOf } from '../framework/view.js';
 import type { Work } from '../framework/work.js';
 import { Events } from '../kube/events.js';
+import { viewOf } from '../planner/view.js';
 import { estimateStarts } from '../queue/estimates.js';
 import { gatedNotices } from '../queue/gated.js';
 import { placesIn } from '../queue/places.js';
@@ -20,18 +20,6 @@ import { QueueLeases, type Entry, type Part } from './queue-leases.js';
 import { mayReconcile, type Runtime } from './runtime.js';
 import { Pass, type RunInSlices } from './timers.js';
 import { watchTurnover } from './turnover.js';
-
-/** Lets a hand-over end, and the gates at the head of the queue be lifted, before they are reported. */
-const SETTLE_MS = 250;
-/** Between two passes. A deep queue costs more to write, and no more than a tenth of the time goes to a forecast. */
-const REST_MS = { least: 1000, most: 60_000, perWaiter: 3, perForecastMs: 9 };
-/** One step of the queue moves the places of every namespace in it. This keeps that under ten writes a second. */
-const REST_MS_PER_WRITE = 100;
-/** While a backlog flows onto plentiful slots, its places are out of date before they are written. This is its rest. */
-const DRAINING_MS_PER_POD = 30;
-/** Between two Events, so that a sweep of thousands does not crowd out placement. */
-const EVENT_GAP_MS = { quiet: 40, busy: 500 };
-const RETRY_MS = 5000;
 
 export class Publisher {
   private readonly pass: Pass;
@@ -47,12 +35,12 @@ export class Publisher {
   private backlog: Notice[] = [];
 
   constructor(private readonly runtime: Runtime) {
-    this.pass = new Pass('publisher', (inSlices) => this.publish(inSlices), runtime.timers, REST_MS.least);
+    this.pass = new Pass('publisher', (inSlices) => this.publish(inSlices), runtime.timers, PUBLISH.restMs.least);
     this.isBusy = watchTurnover(runtime);
     this.events = new Events(runtime.api);
     this.leases = new QueueLeases(runtime);
     runtime.cluster.subscribe((change) => {
-      if (this.wasActive && this.bearsOnTenants(change)) this.pass.request(SETTLE_MS);
+      if (this.wasActive && this.bearsOnTenants(change)) this.pass.request(PUBLISH.settleMs);
     });
   }
 
@@ -67,7 +55,7 @@ export class Publisher {
   private async publish(inSlices: RunInSlices): Promise<void> {
     const { runtime } = this;
     if (!mayReconcile(runtime)) return;
-    const rest = this.isDraining() ? REST_MS.least : this.restUntil - performance.now();
+    const rest = this.isDraining() ? PUBLISH.restMs.least : this.restUntil - performance.now();
     if (rest > 0) {
       this.pass.request(rest);
       return;
@@ -75,15 +63,19 @@ export class Publisher {
     const view = viewOf(runtime, runtime.now());
     const began = performance.now();
     const { length, parts } = await inSlices(partsOf(view));
-    const pause = Math.max(length * REST_MS.perWaiter, (performance.now() - began) * REST_MS.perForecastMs);
+    const pause = Math.max(
+      length * PUBLISH.restMs.perWaiter,
+      (performance.now() - began) * PUBLISH.restMs.perForecastMs,
+    );
     const writes = await this.leases.write(parts, secondsOf(view.now)).catch((error: unknown) => {
       runtime.log.warn(errorFields(error), 'cannot publish the queue');
-      this.pass.request(RETRY_MS);
+      this.pass.request(PUBLISH.retryMs);
       return 0;
     });
     this.publishedAt = performance.now();
     this.plan(await inSlices(gatedNotices(view)));
-    this.restUntil = performance.now() + Math.max(Math.min(pause, REST_MS.most), writes * REST_MS_PER_WRITE);
+    this.restUntil =
+      performance.now() + Math.max(Math.min(pause, PUBLISH.restMs.most), writes * PUBLISH.restMsPerWrite);
   }
 
   private bearsOnTenants(change: Change): boolean {
@@ -97,7 +89,7 @@ export class Publisher {
   /** Whether the queue is moving so fast that the next pass is put off. */
   private isDraining(): boolean {
     const { cluster } = this.runtime;
-    const rest = Math.min(backlogOf(cluster) * DRAINING_MS_PER_POD, REST_MS.most);
+    const rest = Math.min(backlogOf(cluster) * PUBLISH.drainingMsPerPod, PUBLISH.restMs.most);
     return this.isBusy() && !isScarce(cluster) && performance.now() < this.publishedAt + rest;
   }
 
@@ -112,7 +104,7 @@ export class Publisher {
   private tellNext(): void {
     const { runtime } = this;
     if (this.backlog.length === 0 || runtime.timers.has('gated')) return;
-    runtime.timers.set('gated', this.isBusy() ? EVENT_GAP_MS.busy : EVENT_GAP_MS.quiet, async () => {
+    runtime.timers.set('gated', this.isBusy() ? PUBLISH.eventGapMs.busy : PUBLISH.eventGapMs.quiet, async () => {
       const notice = mayReconcile(runtime) ? this.backlog.pop() : undefined;
       if (!notice) return;
       const pod = runtime.cluster.pods.get(notice.target.uid);

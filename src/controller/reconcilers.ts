@@ -1,10 +1,10 @@
 import { errorFields } from '../api/failures.js';
 import { RECONCILE } from '../api/timing.js';
 import type { Change } from '../cache/cluster.js';
-import { clusterReconcilersOf, reconcilersOf } from '../framework/parts.js';
 import type { Reconciler } from '../framework/plugin.js';
-import { viewOf } from '../framework/view.js';
 import type { Work } from '../framework/work.js';
+import { clusterReconcilersOf, reconcilersOf } from '../planner/parts.js';
+import { viewOf } from '../planner/view.js';
 import { isOutdated, type Executor } from './executor.js';
 import { mayReconcile, type Runtime } from './runtime.js';
 import { Pass, type RunInSlices } from './timers.js';

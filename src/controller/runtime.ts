@@ -1,7 +1,7 @@
-import type { Basis } from '../framework/view.js';
 import type { Api } from '../kube/api.js';
 import type { Leases } from '../kube/leases.js';
 import { isMassNodeLoss } from '../lifecycle/node-loss.js';
+import type { Basis } from '../planner/view.js';
 import type { Log } from '../telemetry/log.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Timers } from './timers.js';

@@ -1,10 +1,8 @@
+import { OVERRUN_MS } from '../api/timing.js';
 import { Cluster } from '../cache/cluster.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
-
-/** How far past its grace period a terminating pod is still waited for. */
-const OVERRUN_MS = 10_000;
 
 /** Whether the pod is terminating and can be expected to go. */
 export function isLeaving({ deletesAt }: Pod, now: number): boolean {

@@ -25,9 +25,6 @@ export const PEER_KEYS: Keys = {
   'peer-ip': { place: 'annotation' },
 };
 
-/** How soon a creation that the API server refused is tried again. No event tells when a quota has room. */
-export const RETRY_MS = 3000;
-
 /** The template, or why there is none. */
 export function findTemplate(namespace: string, name: string, cluster: Cluster): Template | string {
   const found = cluster.templates.get(`${namespace}/${name}`);

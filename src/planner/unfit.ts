@@ -1,3 +1,4 @@
+import { UNFIT_LIFE_MS } from '../api/timing.js';
 import type { Cluster } from '../cache/cluster.js';
 import type { Pod } from '../cache/pod.js';
 import { Snapshot } from '../cache/snapshot.js';
@@ -5,9 +6,6 @@ import { bearsOn } from '../fit/affinity.js';
 import { nodeMisfit } from '../fit/node-fit.js';
 import { hasFreeSlot } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
-
-/** A backstop for a change that nothing here foresees, as in kube-scheduler's own queue. */
-const LIFE_MS = 300_000;
 
 /** A search that found no place. It holds until an event that could change that, as with kube-scheduler's queueing hints. */
 export class Unfit {
@@ -36,7 +34,8 @@ export class Unfit {
     if (now < this.restUntil) return true;
     const { cluster } = snapshot;
     const [freed, moved, storage, loosened] = this.read;
-    if (now > this.since + LIFE_MS || !this.premises.every((isStillValid) => isStillValid(snapshot))) return false;
+    if (now > this.since + UNFIT_LIFE_MS || !this.premises.every((isStillValid) => isStillValid(snapshot)))
+      return false;
     const { pods, mayGo } = this;
     const changed =
       cluster.freed.some(freed, (node) => this.couldUse(node, snapshot)) ||

@@ -1,4 +1,5 @@
 // Which lent GPUs can be taken back for a guarantee, and when. Preemption, `explain` and the estimates all ask this.
+import { WHOLE_SECOND_MS } from '../api/timing.js';
 import { budgetsByNamespace, budgetsOf, findOverdraft, type Budget } from '../cache/budgets.js';
 import { groupBy } from '../cache/indexes.js';
 import { isAlive, type Pod } from '../cache/pod.js';
@@ -14,14 +15,12 @@ import { gpusInSet, setOf, within, type Limit } from '../planner/victim-sets.js'
 import { guaranteedNamespaces, guaranteeOf, isOwed, surplusOf } from './guarantees.js';
 import { queueEntries, tierOf } from './order.js';
 
-/** A start is dated to the second, so a job may have run up to this much less than it seems. */
-const ROUNDING_MS = 1000;
 /** Each estimate takes a search for victims. */
 const MOST_ESTIMATES = 64;
 
 /** When the job will have run for so long. */
 export function hasRunAt(job: VictimSet, ms: number, { now }: View): number {
-  return job.reduce((first, pod) => Math.min(first, pod.startedAt ?? pod.boundAt ?? first), now) + ms + ROUNDING_MS;
+  return job.reduce((first, pod) => Math.min(first, pod.startedAt ?? pod.boundAt ?? first), now) + ms + WHOLE_SECOND_MS;
 }
 
 /** A namespace that these evictions would leave below its guarantee. A waiter may take from its own at will. */

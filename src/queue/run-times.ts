@@ -1,4 +1,5 @@
 // How long a pod will run, as far as its deadline and the earlier pods of its workload tell.
+import { LATE_POD } from '../api/timing.js';
 import { Cluster } from '../cache/cluster.js';
 import { podIndex } from '../cache/extensions.js';
 import { workloadOf, type Pod } from '../cache/pod.js';
@@ -10,8 +11,6 @@ import { termsOf } from './terms.js';
 
 /** A workload changes, so only its latest runs count. */
 const LATEST_RUNS = 20;
-/** A pod that is later than this is no longer expected to end at any moment. Times are known to the second. */
-const OVERDUE = { ms: 5000, share: 0.1 };
 
 /** A CronJob names each Job after the minute for which it is scheduled. */
 function seriesOf(pod: Pod): string {
@@ -38,7 +37,8 @@ export function endsBy(
 export function yieldsBy(pod: Pod, view: View): number | undefined {
   const { cluster, now } = view;
   const most = maxRuntimeOf(pod, cluster);
-  const limit = (pod.startedAt ?? now) + (most && isBeyondGuarantee(pod, view) ? most : Infinity) + pod.stopSeconds * 1000;
+  const limit =
+    (pod.startedAt ?? now) + (most && isBeyondGuarantee(pod, view) ? most : Infinity) + pod.stopSeconds * 1000;
   const end = Math.min(endsBy(pod, now) ?? Infinity, limit);
   return end < Infinity ? end : undefined;
 }
@@ -51,9 +51,9 @@ export class RunTimes {
   /** When a pod that started at that time is expected to end. Undefined if nothing tells. */
   endOf(pod: Pod, start: number): number | undefined {
     const { now } = this.view;
-    const isAhead = (ms: number): boolean => start + ms + OVERDUE.ms + ms * OVERDUE.share >= now;
+    const isAhead = (ms: number): boolean => start + ms + LATE_POD.ms + ms * LATE_POD.share >= now;
     if (pod.deletesAt !== undefined)
-      return now <= pod.deletesAt + OVERDUE.ms ? Math.max(now, pod.deletesAt) : undefined;
+      return now <= pod.deletesAt + LATE_POD.ms ? Math.max(now, pod.deletesAt) : undefined;
     // The runs that this pod has outlasted say nothing more about it.
     const runs = this.runsOf(pod).filter(isAhead);
     const median = ((runs[(runs.length - 1) >> 1] ?? Infinity) + (runs[runs.length >> 1] ?? Infinity)) / 2;

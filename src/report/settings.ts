@@ -3,12 +3,10 @@ import { timeOf } from '../api/conditions.js';
 import type { RawLease } from '../api/manifest.js';
 import { unreachableRecord } from '../api/review.js';
 import { age } from '../api/text.js';
+import { LEASE_SILENCE_MS } from '../api/timing.js';
 import { placesRecord } from '../cache/published-queue.js';
 import { readPublishedConfig } from '../config/published.js';
 import { configSchema, type Config, type Configurable } from '../config/schema.js';
-
-/** Far more than a renewal takes, because the caller's clock is compared with another machine's. */
-const SILENCE_MS = 120_000;
 
 export const MAY_BE_DOWN = 'Berth may be down';
 
@@ -48,7 +46,7 @@ export function runningSettings(
     running.length > 1 && `Several Berths run here. This is the view of "${config.schedulerName}".`,
     // Nobody holds or renews a Lease of the published queue.
     !placesRecord.read(lease.metadata.annotations) &&
-      (!holderIdentity || silence > SILENCE_MS) &&
+      (!holderIdentity || silence > LEASE_SILENCE_MS) &&
       `${MAY_BE_DOWN}: its Lease in namespace ${config.namespace} was last renewed ${age(silence)} ago${holderIdentity ? '' : ' and has no holder'}.`,
   ];
   return { config, notes: notes.filter((note) => note !== false) };

@@ -1,10 +1,10 @@
 // What the caller could not read. To the plugins, unread is the same as absent, so they are not asked about it.
-import type { Pod } from '../cache/pod.js';
 import { KINDS, type Kind } from '../api/refs.js';
-import { findersOf } from '../framework/parts.js';
+import type { Pod } from '../cache/pod.js';
 import type { Finding, View } from '../framework/plugin.js';
 import type { Gaps } from '../framework/report.js';
 import { finish } from '../framework/work.js';
+import { findersOf } from '../planner/parts.js';
 
 export function seesAllNodesAndPods(gaps: Gaps): boolean {
   return !gaps.has('Pod') && !gaps.has('Node');

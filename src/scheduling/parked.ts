@@ -1,6 +1,6 @@
 // Looks after the pods that kube-scheduler has parked, or that have the queue gate. It would leave them for up to five
 // minutes, and their messages as they were.
-import { PARKED_SWEEP_MS } from '../api/timing.js';
+import { PARKED_REST_MS, PARKED_SWEEP_MS } from '../api/timing.js';
 import type { Change } from '../cache/cluster.js';
 import { hasData, hasOtherGate, isParked, isQueueGated } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
@@ -27,7 +27,7 @@ export class Parked {
     private readonly queue: Queue,
     private readonly writer: Writer,
   ) {
-    this.pass = new Pass('parked', (inSlices) => inSlices(this.review()), runtime.timers, 5);
+    this.pass = new Pass('parked', (inSlices) => inSlices(this.review()), runtime.timers, PARKED_REST_MS);
     runtime.cluster.subscribe((change) => {
       if (mayChangeVerdicts(change)) this.sweepAt = 0;
       this.request();

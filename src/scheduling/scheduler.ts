@@ -9,6 +9,7 @@ import {
   NOMINATION_LAG_MS,
   PARKED_SWEEP_MS,
   PREEMPT_MS,
+  SERVE,
   VOLUME_MS,
   YOUNG_MS,
 } from '../api/timing.js';
@@ -156,7 +157,7 @@ export class Scheduler implements Hooks {
     const pod = this.podOf(raw);
     if (!pod.ours) return [...candidates];
     // A vetoed pod is not tried again until the cluster changes, so a short gap in the view is sat out.
-    while (!runtime.isFresh() && runtime.now() < this.freshAt + GAP_MS) await sleep(50);
+    while (!runtime.isFresh() && runtime.now() < this.freshAt + GAP_MS) await sleep(SERVE.tickMs);
     const state = store.get(pod.uid)?.state;
     // A pod that Berth is about to wake for a node outside the sample needs no victims.
     if (!runtime.isFresh() || (state?.rejectedAt !== undefined && state.phase.name === 'Nominated')) return [];

@@ -8,7 +8,7 @@ import { isAsNew } from '../cache/objects.js';
 import { isWaiting, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import type { View } from '../framework/plugin.js';
-import { viewOf } from '../framework/view.js';
+import { viewOf } from '../planner/view.js';
 import type { Answer } from '../queue/searches.js';
 import { Answers } from './answers.js';
 import { rejectedNodes, transition } from './machine.js';

@@ -6,6 +6,7 @@ import { SIGNATURE } from '../api/hooks.js';
 import type { Labels, RawCondition, RawPod } from '../api/manifest.js';
 import type { Identity } from '../api/refs.js';
 import { timestamp } from '../api/text.js';
+import { EVICTOR } from '../api/timing.js';
 import { Cluster } from '../cache/cluster.js';
 import { LEDGER_LABEL, ledgerName, ledgerRecord } from '../cache/ledger.js';
 import { slimNamespace } from '../cache/objects.js';
@@ -15,12 +16,12 @@ import { Table } from '../cache/table.js';
 import type { Config } from '../config/schema.js';
 import { charge, EMPTY_LEDGER, spentLimit, startCooldowns } from '../controller/limits.js';
 import { type Action } from '../framework/actions.js';
-import { clusterReconcilersOf, findersOf } from '../framework/parts.js';
 import type { Eviction, Finding, Plugin, Remedy, View } from '../framework/plugin.js';
-import { viewOf, type Basis } from '../framework/view.js';
 import { finish } from '../framework/work.js';
+import { clusterReconcilersOf, findersOf } from '../planner/parts.js';
 import { SHORTLIST } from '../planner/planner.js';
 import { signature } from '../planner/signature.js';
+import { viewOf, type Basis } from '../planner/view.js';
 import { decider, schedule } from '../queue/schedule.js';
 import { Searches, type Answer } from '../queue/searches.js';
 import { isExpedited } from '../queue/terms.js';
@@ -29,8 +30,6 @@ import type { Site } from './jobs.js';
 
 /** Every waiting pod counts as tried by kube-scheduler, since Berth evicts only for such a pod. */
 const TRIED: RawCondition = { type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message: SIGNATURE };
-/** Before an eviction that a limit has refused is tried again, as in the evictor. */
-const LIMITED_MS = 5000;
 
 export interface Observer {
   bound(pod: Pod, node: string): void;
@@ -148,7 +147,7 @@ export class Playback implements Basis {
         this.carryOut(eviction, finding);
         return true;
       }
-      if (evictions.length > 0) this.wakeAt(now + LIMITED_MS);
+      if (evictions.length > 0) this.wakeAt(now + EVICTOR.longestRetryMs);
     }
     return false;
   }

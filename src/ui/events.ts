@@ -1,12 +1,11 @@
 // Follows the pods' Events that have certain reasons.
 import { pathOf } from '../api/refs.js';
+import { WATCH } from '../api/timing.js';
 import { withQuery, type Api } from '../kube/api.js';
 import { ifAllowed } from '../kube/listing.js';
 import { faultOf, Reflector, type Sink } from '../kube/reflector.js';
 import type { PodEvent } from '../report/endings.js';
 import { createLog } from '../telemetry/log.js';
-
-const WATCH_SECONDS = 30;
 
 export class PodEvents {
   private readonly known: Map<string | undefined, PodEvent>[] = [];
@@ -37,7 +36,7 @@ export class PodEvents {
   async follow(reasons: readonly string[], signal: AbortSignal): Promise<void> {
     for (const reason of reasons) {
       const query = { fieldSelector: `involvedObject.kind=Pod,reason=${reason}` };
-      const source = { path: this.path, query, watchSeconds: WATCH_SECONDS };
+      const source = { path: this.path, query, watchSeconds: WATCH.onlookerSeconds };
       const events = new Map<string | undefined, PodEvent>();
       this.known.push(events);
       this.reflectors.push(new Reflector(this.api, source, sinkInto(events), createLog('silent')));

@@ -7,7 +7,7 @@ import type { NodeInfo } from '../cache/node-info.js';
 import { compareText, hasData, isQueueGated } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import type { Gaps } from '../framework/report.js';
-import { viewOf, type Basis } from '../framework/view.js';
+import { viewOf, type Basis } from '../planner/view.js';
 import type { PodEvent } from '../report/endings.js';
 import { stateOf } from '../report/explain.js';
 import { nodeCauses } from '../report/health.js';

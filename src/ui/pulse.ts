@@ -1,13 +1,10 @@
 // Signs of life that a watch does not give: a quiet watch may be a dead one, and Berth may stop while the cluster goes on.
 import { timeOf } from '../api/conditions.js';
 import type { RawLease } from '../api/manifest.js';
+import { UI } from '../api/timing.js';
 import { placesRecord } from '../cache/published-queue.js';
 import { ApiError, type Api } from '../kube/api.js';
 import { pause } from '../kube/reflector.js';
-
-const PING = { everyMs: 1000, timeoutMs: 3000 };
-/** Another replica takes a Lease that was given up within a second. */
-const HANDOVER_MS = 3000;
 
 /** Asks the API server for its version each second. */
 export class ServerPulse {
@@ -18,16 +15,16 @@ export class ServerPulse {
     while (!signal.aborted) {
       const before = performance.eventLoopUtilization();
       try {
-        await api.request('GET', '/version', undefined, { timeoutMs: PING.timeoutMs, urgent: true, signal });
+        await api.request('GET', '/version', undefined, { timeoutMs: UI.ping.timeoutMs, urgent: true, signal });
         this.fault = undefined;
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
         // While this process draws a very large cluster, it cannot read an answer in time.
-        if (performance.eventLoopUtilization(before).active > PING.timeoutMs / 2) continue;
+        if (performance.eventLoopUtilization(before).active > UI.ping.timeoutMs / 2) continue;
         // A refusal is an answer too.
         this.fault = [403, 404].includes(error.code) ? undefined : error.message;
       }
-      await pause(PING.everyMs, signal);
+      await pause(UI.ping.everyMs, signal);
     }
   }
 }
@@ -50,7 +47,7 @@ export class BerthPulse {
     // The time on the Lease is another machine's, so it counts only until a renewal has been seen from here.
     if (!this.last) this.last = { renewTime, at: Math.min(now, timeOf(renewTime)) };
     else if (this.last.renewTime !== renewTime) this.last = { renewTime, at: now };
-    this.runs = now - this.last.at <= (holderIdentity ? leaseDurationSeconds * 1000 : HANDOVER_MS);
+    this.runs = now - this.last.at <= (holderIdentity ? leaseDurationSeconds * 1000 : UI.handoverMs);
   }
 }
 

@@ -1,7 +1,7 @@
 // What the evictor would be asked to do in a World.
 import type { Action } from '../../src/framework/actions.js';
-import { findersOf, reconcilersOf } from '../../src/framework/parts.js';
 import { finish } from '../../src/framework/work.js';
+import { findersOf, reconcilersOf } from '../../src/planner/parts.js';
 import type { PodState, World } from './world.js';
 
 /** An action in one line, with the pod that it is for. */

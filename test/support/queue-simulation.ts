@@ -1,5 +1,5 @@
 // The GPU queue over time, with the real plugins and a clock that only moves when told to.
-import { clusterReconcilersOf } from '../../src/framework/parts.js';
+import { clusterReconcilersOf } from '../../src/planner/parts.js';
 import { finish } from '../../src/framework/work.js';
 
 import { schedule } from '../../src/queue/schedule.js';

@@ -1,17 +1,17 @@
 // A cluster in memory, for tests of the pure plugins.
-import { configSchema } from '../../src/config/schema.js';
-import { Cluster } from '../../src/cache/cluster.js';
 import type { RawNode, RawPod } from '../../src/api/manifest.js';
+import { Cluster } from '../../src/cache/cluster.js';
 import type { Pod } from '../../src/cache/pod.js';
 import { Slimmer } from '../../src/cache/slim.js';
-import { decide, whyWaiting } from '../../src/queue/decision.js';
+import { configSchema } from '../../src/config/schema.js';
+import { finish } from '../../src/framework/work.js';
 import { standingOf } from '../../src/planner/pod-group.js';
+import { viewOf } from '../../src/planner/view.js';
+import { PLUGINS } from '../../src/plugins/registry.js';
+import { decide, whyWaiting } from '../../src/queue/decision.js';
 import { takesSlots } from '../../src/queue/order.js';
 import { schedule } from '../../src/queue/schedule.js';
-import { finish } from '../../src/framework/work.js';
-import { viewOf } from '../../src/framework/view.js';
 import { nodeManifest, type NodeOptions } from '../../src/sandbox/nodes.js';
-import { PLUGINS } from '../../src/plugins/registry.js';
 import { pod, type PodOptions } from './manifests.js';
 
 export interface PodState extends PodOptions {

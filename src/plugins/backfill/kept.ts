@@ -1,4 +1,5 @@
 // Which room the stored reservations keep at this moment, and who may use it all the same.
+import { BACKFILL_MARGIN_MS } from '../../api/timing.js';
 import type { Assignment } from '../../cache/cluster.js';
 import { groupBy, idOf } from '../../cache/indexes.js';
 import { NodeInfo } from '../../cache/node-info.js';
@@ -20,7 +21,6 @@ import {
 } from '../../queue/reservations.js';
 import { yieldsBy } from '../../queue/run-times.js';
 import { isFair } from '../../queue/terms.js';
-import { BACKFILL_MARGIN_MS } from '../../queue/timing.js';
 import { carriersIn, reservationIn, type StoredReservation } from './record.js';
 
 /** A stored reservation that is in force. */

@@ -1,4 +1,5 @@
 // The leader's part: which entries of the queue have a reservation, for which nodes, and when one is given up.
+import { HOPELESS_MS, WHOLE_SECOND_MS } from '../../api/timing.js';
 import { podIndex } from '../../cache/extensions.js';
 import { gpuNodes } from '../../cache/gpus.js';
 import type { NodeInfo } from '../../cache/node-info.js';
@@ -20,7 +21,6 @@ import { groupsOutsideQueue, queueEntries, tierOf } from '../../queue/order.js';
 import { inStoredOrder, nodesToStore } from '../../queue/reservations.js';
 import { yieldsBy } from '../../queue/run-times.js';
 import { isFair, shareOf } from '../../queue/terms.js';
-import { HOPELESS_MS } from '../../queue/timing.js';
 import { keepersOf } from './kept.js';
 import {
   carriersIn,
@@ -112,7 +112,7 @@ export function* reserve(view: View): Work<Plan> {
     if (JSON.stringify(record) !== JSON.stringify(last)) actions.push(writeReservation(pod, record, view.now));
     recheckAt = Math.min(
       recheckAt,
-      Math.max(record.since + patienceOf(record.round, reserveAfter), record.due ?? 0, view.now + 1000),
+      Math.max(record.since + patienceOf(record.round, reserveAfter), record.due ?? 0, view.now + WHOLE_SECOND_MS),
     );
   }
   // A pod that has its node is about to be bound, and a write would only make its Binding start again.

@@ -1,5 +1,6 @@
 // A plan ends when all its pods have nodes, or when it can no longer come true.
 import { sample } from '../../api/metrics.js';
+import { DEFRAGMENT } from '../../api/timing.js';
 import type { Cluster } from '../../cache/cluster.js';
 import { warn, type Action, type Plan } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
@@ -9,7 +10,7 @@ import { plan } from '../../planner/planner.js';
 import { defragmentConfig, NAME } from './config.js';
 import { withoutPlans } from './kept.js';
 import { PLANS } from './metrics.js';
-import { eraseRoom, PATIENCE_MS, plansOf, type Progress } from './record.js';
+import { eraseRoom, plansOf, type Progress } from './record.js';
 
 /** When this process began to lead. No pod of a plan could be placed while Berth was down, so that time does not count. */
 const leadingSince = new WeakMap<Cluster, number>();
@@ -22,7 +23,7 @@ export function* endPlans(view: View): Work<Plan> {
   let recheckAt: number | undefined;
   for (const progress of plansOf(cluster)) {
     const { waiter, room, waits, staying, open } = progress;
-    const deadline = Math.max(room.until, since + PATIENCE_MS);
+    const deadline = Math.max(room.until, since + DEFRAGMENT.patienceMs);
     // Once the waiter is bound, those that were not evicted yet stay for good.
     if (!waits && (open.length <= staying.length || now >= deadline)) {
       actions.push({ ...eraseRoom(waiter, 'Placed', now), done: () => [sample(PLANS, 1, { result: 'placed' })] });

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { condition } from '../../api/conditions.js';
 import { PREFIX } from '../../api/keys.js';
 import { RecordFormat, type RecordOf } from '../../api/records.js';
+import { DEFRAGMENT } from '../../api/timing.js';
 import type { Assignment, Cluster } from '../../cache/cluster.js';
 import { podData, podIndex } from '../../cache/extensions.js';
 import { groupBy } from '../../cache/indexes.js';
@@ -11,8 +12,6 @@ import type { Mark } from '../../framework/actions.js';
 import { ownerOf, replicasOf } from './movable.js';
 
 export const MAKING_ROOM = `${PREFIX}making-room`;
-/** How long a plan may take beyond the grace periods of the pods that it moves. */
-export const PATIENCE_MS = 120_000;
 
 /**
  * On a pod that others are moved for: its node, and where each of them goes. The pod's owner can read it, so it has the
@@ -98,7 +97,7 @@ function nodesOf(owner: string, cluster: Cluster, except: readonly Pod[]): strin
 }
 
 export function deadlineFor(pods: readonly Pod[], now: number): number {
-  return now + 1000 * Math.max(...pods.map(({ stopSeconds }) => stopSeconds)) + PATIENCE_MS;
+  return now + 1000 * Math.max(...pods.map(({ stopSeconds }) => stopSeconds)) + DEFRAGMENT.patienceMs;
 }
 
 export function roomFor(node: string, assignments: readonly Assignment[], cluster: Cluster, now: number): Room {

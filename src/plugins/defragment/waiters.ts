@@ -1,6 +1,7 @@
 // Which waiters get a plan and when, as findings for the evictor.
 import { keyOf } from '../../api/refs.js';
 import { count } from '../../api/text.js';
+import { DEFRAGMENT, WHOLE_SECOND_MS } from '../../api/timing.js';
 import { hasOtherGate, isQueueGated, isWaiting, workloadOf, type Pod } from '../../cache/pod.js';
 import { inform, type Action } from '../../framework/actions.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
@@ -15,15 +16,12 @@ import { Mobility, replacementFor, replicasOf } from './movable.js';
 import { deadlineFor, MAKING_ROOM, plansOf, roomFor, roomOf, writeRoom, type Progress } from './record.js';
 import { choicesOf, Search } from './search.js';
 
-/** Bounds on the pause after a search that found nothing, which is otherwise `defragment.after`. */
-const REST_MS = { least: 1000, most: 30_000 };
-
 /** When pods may first be moved for this one. A plan that was given up is not followed by another at once. */
 export function dueAt({ created, conditions }: Pod, view: View): number {
   const { after, cooldown } = defragmentConfig(view.config);
   const last = conditions[MAKING_ROOM];
   // The API server cuts its times to whole seconds.
-  const since = Math.max(created, conditions.PodScheduled?.since ?? 0) + 1000;
+  const since = Math.max(created, conditions.PodScheduled?.since ?? 0) + WHOLE_SECOND_MS;
   return Math.max(since + after, last?.reason === 'GivenUp' ? last.since + cooldown : 0);
 }
 
@@ -74,7 +72,7 @@ function* remedyFor(uid: string, view: View): Work<Remedy> {
   const choices = pod && (yield* needsRoom(pod, view)) ? yield* choicesOf(new Search(pod, view)) : [];
   if (!pod || choices.length === 0) {
     // Nearly any change could make a plan possible, so the search is repeated by the clock.
-    const rest = Math.min(Math.max(defragmentConfig(config).after, REST_MS.least), REST_MS.most);
+    const rest = Math.min(Math.max(defragmentConfig(config).after, DEFRAGMENT.restMs.least), DEFRAGMENT.restMs.most);
     return { unfit: { restUntil: now + rest, holds: () => false } };
   }
   // kube-scheduler goes first: it may preempt, or know of an obstacle that Berth does not.

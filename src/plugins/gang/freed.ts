@@ -1,5 +1,6 @@
 // The pods of a gang do not end at the same instant, nor do gangs that started together. If small jobs took each slot as
 // it came free, the next gang would never find room, although a moment later there is enough.
+import { RUN_TIME_ERROR } from '../../api/timing.js';
 import { podIndex } from '../../cache/extensions.js';
 import { idOf } from '../../cache/indexes.js';
 import type { Pod } from '../../cache/pod.js';
@@ -9,7 +10,6 @@ import { isLeaving } from '../../lifecycle/eviction.js';
 import { planQuickly } from '../../planner/planner.js';
 import { queueOrder } from '../../queue/order.js';
 import { KeptRoom, keyOfAssignments } from '../../queue/reservations.js';
-import { RUN_TIME_ERROR } from '../../queue/timing.js';
 import { endOf, type Gang } from './gang.js';
 import { gangOf, gangsOf } from './gangs.js';
 import { membershipOf } from './keys.js';

@@ -1,10 +1,8 @@
+import { SPARED_AFTER_MS } from '../../api/timing.js';
 import { act, NOTHING } from '../../framework/actions.js';
 import type { Plugin, Reconciler } from '../../framework/plugin.js';
 import { isOfJob, trackAgain, untrackedOf } from '../../lifecycle/job-tracking.js';
 import { deadlines, withDeadlines } from './deadlines.js';
-
-/** A victim that is not being deleted after this long has been spared. It is twice the timeout of a request. */
-const SPARED_AFTER_MS = 30_000;
 
 const sparedVictims: Reconciler = {
   name: 'spared-victims',

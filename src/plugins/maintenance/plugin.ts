@@ -1,6 +1,7 @@
 import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { age, some, timestamp } from '../../api/text.js';
+import { BACKFILL_MARGIN_MS } from '../../api/timing.js';
 import type { Node } from '../../cache/node.js';
 import { compareText, type Pod } from '../../cache/pod.js';
 import type { Plugin, PluginReport, View } from '../../framework/plugin.js';
@@ -8,7 +9,6 @@ import { cause, section, type Named } from '../../framework/report.js';
 import { suitableNodes } from '../../planner/filter.js';
 import { CLOSES_AT, closesAt, closingNodes } from '../../queue/closing.js';
 import { endsBy } from '../../queue/run-times.js';
-import { BACKFILL_MARGIN_MS } from '../../queue/timing.js';
 
 /** Returns a test for whether the job is sure to have left a node when that closes. */
 function leavesInTime(pod: Pod, now: number): (node: Node) => boolean {

@@ -1,5 +1,6 @@
 // Which member of a pair ended it, and how.
 import { DISRUPTION } from '../../api/conditions.js';
+import { PAIR } from '../../api/timing.js';
 import type { Pod } from '../../cache/pod.js';
 import type { View } from '../../framework/plugin.js';
 import type { Cause } from './failure.js';
@@ -7,9 +8,6 @@ import { pairOf, PARTNER_FAILED, type Match } from './keys.js';
 
 const OWN_RESTART = 'ContainerRestarted';
 const OWN_FAILURE = 'ContainerFailed';
-
-/** A kubelet looks at its containers once a second. The rest allows for its write, and for exit times being cut to seconds. */
-const REPORT_MS = 2500;
 
 export interface Fault extends Cause {
   /** When it happened, if that is known. */
@@ -78,5 +76,5 @@ export function cameFirst(theirs: Fault, own: Fault): boolean {
 export function unsureUntil({ at, external }: Fault, pod: Pod, now: number): number | undefined {
   if (at === undefined || external || pod.nodeName === undefined) return undefined;
   // A node's clock that is far ahead must not hold the pair.
-  return Math.abs(now - at) < REPORT_MS ? at + REPORT_MS : undefined;
+  return Math.abs(now - at) < PAIR.reportMs ? at + PAIR.reportMs : undefined;
 }

@@ -1,16 +1,11 @@
 import { condition, DISRUPTION } from '../../api/conditions.js';
+import { PAIR } from '../../api/timing.js';
 import type { Pod } from '../../cache/pod.js';
 import { act, warn, type Action, type Mark, type Plan } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import { matchOf, matchRecord, pairConfig, pairOf, PARTNER_FAILED } from './keys.js';
 
-/** The API server cuts a condition's time to whole seconds. A timeout counted from one adds this, so it is never early. */
-export const WHOLE_SECOND_MS = 1000;
-
 export const START_TIMEOUT = 'StartTimeout';
-
-/** Kubernetes resets DisruptionTarget when it is two minutes old, unless the pod has ended or is being deleted. */
-const RENEW_DISRUPTION_MS = 60_000;
 
 export interface Cause {
   readonly reason: string;
@@ -40,7 +35,7 @@ export function keepFailing(pod: Pod, message: string, partner: Pod | undefined,
   const evicted = partner?.conditions[DISRUPTION]?.reason === 'TerminationByKubelet';
   if (!matchOf(pod)?.disrupted && !evicted) return act(...rest);
   const known = pod.conditions[DISRUPTION];
-  const due = known?.met ? known.since + RENEW_DISRUPTION_MS : now;
+  const due = known?.met ? known.since + PAIR.renewDisruptionMs : now;
   return now < due ? { actions: rest, recheckAt: due } : act(markDisrupted(pod, message, now), ...rest);
 }
 

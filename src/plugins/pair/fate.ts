@@ -1,12 +1,13 @@
 // What becomes of a matched pod, given the state of its partner. Each pod's fate is decided on its own.
 import { formatDuration } from '../../api/duration.js';
 import { PREFIX } from '../../api/keys.js';
+import { WHOLE_SECOND_MS } from '../../api/timing.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
 import { PEER_IP } from '../../lifecycle/workloads.js';
 import { cameFirst, ownFault, partnerCause, partnerFault, serverRemoval, unsureUntil, type Fault } from './blame.js';
-import { fail, keepFailing, START_TIMEOUT, startTimeoutOf, stop, WHOLE_SECOND_MS, type Cause } from './failure.js';
+import { fail, keepFailing, START_TIMEOUT, startTimeoutOf, stop, type Cause } from './failure.js';
 import {
   byPartner,
   formOf,

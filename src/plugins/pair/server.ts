@@ -5,27 +5,18 @@ import { PREFIX } from '../../api/keys.js';
 import type { Manifest, Metadata, Template } from '../../api/manifest.js';
 import { derivedName } from '../../api/names.js';
 import { keyOf } from '../../api/refs.js';
+import { CREATE_RETRY_MS, PAIR, WHOLE_SECOND_MS } from '../../api/timing.js';
 import { keysOf, podIndex } from '../../cache/extensions.js';
 import { identify } from '../../cache/objects.js';
 import { byAge, hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
-import {
-  explainRefusal,
-  findTemplate,
-  ownedBy,
-  PEER_NAME,
-  podFrom,
-  previewOf,
-  RETRY_MS,
-} from '../../lifecycle/workloads.js';
-import { fail, startTimeoutOf, WHOLE_SECOND_MS } from './failure.js';
+import { explainRefusal, findTemplate, ownedBy, PEER_NAME, podFrom, previewOf } from '../../lifecycle/workloads.js';
+import { fail, startTimeoutOf } from './failure.js';
 import { byPartner, formOf, isShared, matchOf, matchRecord, SERVER_OF, SERVER_REFUSED, SHARE_SERVER } from './keys.js';
 import { matchTo } from './matching.js';
 import { byJob, jobKeyOf, sharingJobs, takesClients } from './shared.js';
 import { isClient } from './state.js';
-
-const LONGEST_RETRY_MS = 20_000;
 
 /** The template, or why it cannot be used. */
 export function serverTemplate(client: Pod, name: string, view: View): Template | string {
@@ -171,8 +162,8 @@ function create(clients: readonly [Pod, ...Pod[]], own: Metadata, view: View): P
 /** A full quota can hold back thousands of clients, so each asks less often the longer it has been refused. */
 function retryAt(client: Pod, view: View): number {
   const known = client.conditions[SERVER_REFUSED];
-  if (!known?.met) return view.now + RETRY_MS;
-  const pause = Math.min(Math.max(RETRY_MS, (view.now - known.since) / 10), LONGEST_RETRY_MS);
+  if (!known?.met) return view.now + CREATE_RETRY_MS;
+  const pause = Math.min(Math.max(CREATE_RETRY_MS, (view.now - known.since) / 10), PAIR.longestRetryMs);
   const deadline = known.since + WHOLE_SECOND_MS + startTimeoutOf(client, view);
   return deadline > view.now ? Math.min(view.now + pause, deadline) : view.now + pause;
 }

@@ -2,6 +2,7 @@
 import { condition, conditionsOf } from '../../api/conditions.js';
 import { PREFIX } from '../../api/keys.js';
 import { RecordFormat } from '../../api/records.js';
+import { PREEMPTOR_MS } from '../../api/timing.js';
 import { podData, podIndex } from '../../cache/extensions.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import type { Mark } from '../../framework/actions.js';
@@ -12,7 +13,6 @@ import { isOwed } from '../../queue/guarantees.js';
 import { isResting } from '../../queue/overruns.js';
 import { keyOfAssignments, storedAssignments } from '../../queue/reservations.js';
 import { maxRuntimeOf } from '../../queue/run-times.js';
-import { PREEMPTOR_MS } from '../../queue/timing.js';
 import { z } from 'zod';
 
 const PREEMPTOR = `${PREFIX}preemptor`;

@@ -1,5 +1,6 @@
 import { HELD } from '../../api/keys.js';
 import { labelOf } from '../../api/selectors.js';
+import { MESSAGE_LIFE_MS } from '../../api/timing.js';
 import type { Cluster } from '../../cache/cluster.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { isWaiting, type Pod } from '../../cache/pod.js';
@@ -12,9 +13,6 @@ import { retractWait } from '../../lifecycle/held.js';
 import { faultOf } from '../../planner/filter.js';
 import { podGroupOf } from '../../planner/pod-group.js';
 import { KeptRoom, keyOfReservations, nodeKeptFor, reservationsIn, reservedAgainst } from '../../queue/reservations.js';
-
-/** A published wait that keeps no room is only a message, so it may outlive its process for this long. */
-const MESSAGE_LIFE_MS = 60_000;
 
 /** A published wait on permit outlives the process that made it. This ends those that have no purpose left. */
 const publishedWaits: Reconciler = {

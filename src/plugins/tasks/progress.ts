@@ -1,14 +1,12 @@
 // How far the pod of a task has got, from the states of its containers.
 import { timeOf } from '../../api/conditions.js';
 import type { ContainerStatus, RawPod } from '../../api/manifest.js';
+import { TASKS } from '../../api/timing.js';
 import { podData, podIndex } from '../../cache/extensions.js';
 import { isAlive } from '../../cache/pod.js';
 import type { View } from '../../framework/plugin.js';
 import { TASK } from './keys.js';
 import type { TaskJob } from './watches.js';
-
-/** Every pod spends a moment in each step. Naming those would have all waiting replicas retried for nothing. */
-const SLOW_MS = 5000;
 
 /** The kubelet's reasons to wait that do not pass by themselves. It alternates between the first two. */
 const FAULTS: Readonly<Partial<Record<string, string>>> = {
@@ -47,7 +45,7 @@ export function stuckIn(job: TaskJob, { cluster, now }: View): { stall?: Stall; 
   const runner = [...byJob(cluster).get(job.uid)].find(isAlive);
   const stall = runner && progressOf(runner)?.stall;
   if (!stall) return {};
-  return stall.fault || now >= stall.since + SLOW_MS ? { stall } : { recheckAt: stall.since + SLOW_MS };
+  return stall.fault || now >= stall.since + TASKS.slowMs ? { stall } : { recheckAt: stall.since + TASKS.slowMs };
 }
 
 function hasRun({ state, lastState }: ContainerStatus): boolean {

@@ -1,23 +1,21 @@
 import { condition } from '../../api/conditions.js';
 import type { Container, Manifest, RawEvent, RawPod, Template } from '../../api/manifest.js';
 import { derivedName } from '../../api/names.js';
+import { CREATE_RETRY_MS, TASKS } from '../../api/timing.js';
 import { CORDON } from '../../cache/node.js';
 import { isAlive, isUnschedulable, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
 import { finish } from '../../framework/work.js';
-import { explainRefusal, PEER_IP, PEER_NAME, RETRY_MS } from '../../lifecycle/workloads.js';
+import { explainRefusal, PEER_IP, PEER_NAME } from '../../lifecycle/workloads.js';
 import { faultOf } from '../../planner/filter.js';
 import { countRun, failureOf, hasSucceeded, jobManifest, showsSuccess, templateFault, whenPodRefused } from './job.js';
 import { CONFIGURED, configuredRecord, runAfterReadyOf, TASK_FOR, tasksOf } from './keys.js';
 import { withOrigin } from './origin.js';
 import { byJob, stuckIn } from './progress.js';
-import { withTaskPod } from './task-pod.js';
 import type { Task } from './task.js';
+import { withTaskPod } from './task-pod.js';
 import { jobs, jobsByOwner, type TaskJob } from './watches.js';
-
-/** How long a Job that has used up its retries stays, for its logs, before a new one takes its place. */
-const FAILED_JOB_LIFE_MS = 60_000;
 
 export function afterReadyJobName({ name, uid, restarts }: Pod): string {
   return derivedName(name, 'ready', `${uid}/${restarts}`);
@@ -62,7 +60,7 @@ function configure(pod: Pod, task: Task, name: string, view: View): Plan {
   if (hasSucceeded(last)) return act(...succeed(pod, name, view));
   if (job) return follow(pod, job, view);
   const starting = isReadyForTask(pod) ? start(pod, task, name, view) : [];
-  const recheckAt = isReadyForTask(pod) ? view.now + RETRY_MS : undefined;
+  const recheckAt = isReadyForTask(pod) ? view.now + CREATE_RETRY_MS : undefined;
   if (last || !known || known.reason === 'Restarted') return { actions: starting, recheckAt };
   // There may have been such a Job, which went while Berth was not watching.
   const ref = { kind: 'Job', namespace: pod.namespace, name } as const;
@@ -101,7 +99,7 @@ function follow(pod: Pod, job: TaskJob, view: View): Plan {
   const failure = failureOf(job);
   if (failure !== undefined) {
     const message = `The run-after-ready Job ${job.name} ${failure}, and will be run again`;
-    const recheckAt = (job.conditions.Failed?.since ?? 0) + FAILED_JOB_LIFE_MS;
+    const recheckAt = (job.conditions.Failed?.since ?? 0) + TASKS.failedJobLifeMs;
     const counted: Action = countRun('run-after-ready', 'failed');
     const actions = report(pod, 'Failed', message, view, counted, warn(pod, 'TaskFailed', message));
     return view.now < recheckAt ? { actions, recheckAt } : act(...actions, { kind: 'delete', target: job });
@@ -109,7 +107,7 @@ function follow(pod: Pod, job: TaskJob, view: View): Plan {
   if (!job.hasPod) {
     return {
       actions: [whenPodRefused(job, (cause) => blocked(pod, `Job ${job.name} ${cause}`, view))],
-      recheckAt: view.now + RETRY_MS,
+      recheckAt: view.now + CREATE_RETRY_MS,
     };
   }
   const obstacle = placementObstacle(pod, job, view);

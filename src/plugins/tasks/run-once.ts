@@ -1,10 +1,11 @@
 import type { Manifest, RawEvent, RawPod, RawWorkload, Template } from '../../api/manifest.js';
+import { CREATE_RETRY_MS, TASKS } from '../../api/timing.js';
 import type { Change, Cluster } from '../../cache/cluster.js';
 import { identify } from '../../cache/objects.js';
 import { byAge, deploymentOf, isWaiting, type Pod } from '../../cache/pod.js';
 import { act, inform, NOTHING, warn, type Action, type Plan } from '../../framework/actions.js';
 import type { Reconciler, View } from '../../framework/plugin.js';
-import { explainRefusal, RETRY_MS } from '../../lifecycle/workloads.js';
+import { explainRefusal } from '../../lifecycle/workloads.js';
 import {
   countRun,
   failureOf,
@@ -30,12 +31,11 @@ import {
   type Revision,
 } from './revisions.js';
 import { deleteOutdated, podsAwaiting, statefulSets } from './stateful-sets.js';
-import { withTaskPod } from './task-pod.js';
 import type { Task } from './task.js';
+import { withTaskPod } from './task-pod.js';
 import { isSuperseded, jobAhead, mayHaveStarted, runOnceJobName, whenNoJobAhead } from './turns.js';
 import { jobs, type Run, type TaskJob } from './watches.js';
 
-const STOPPING_RECHECK_MS = 500;
 const LOST =
   'was deleted while Berth was away, and its outcome is unknown; to run it again, use kubectl rollout restart';
 
@@ -153,11 +153,11 @@ function reconcileRevision(revision: Revision, view: View): Plan {
   const task = pod && !superseded ? runOnceOf(pod) : undefined;
   // Two runs must never overlap, and the pod of a deleted Job takes a while to stop.
   if (podsOfJob(ref, view).length > 0 || (task && jobAhead(revision, view) !== undefined))
-    return { actions: [], recheckAt: view.now + STOPPING_RECHECK_MS };
+    return { actions: [], recheckAt: view.now + TASKS.stoppingMs };
 
   const starting =
     pod && task && !templateFault(task, ref.namespace, view) ? start(revision, run, pod, task, view) : [];
-  const recheckAt = starting.length > 0 ? view.now + RETRY_MS : undefined;
+  const recheckAt = starting.length > 0 ? view.now + CREATE_RETRY_MS : undefined;
   if (!run || run.state === 'failed' || run.withdrawn || (last && run.state !== 'lost'))
     return { actions: starting, recheckAt };
   if (run.state === 'lost') return NOTHING;
@@ -193,7 +193,7 @@ function follow(revision: Revision, job: TaskJob, view: View): Plan {
     return { actions: update(revision, { state: 'started', ...stuck }, view), recheckAt };
   }
   const check = whenPodRefused(job, (note) => update(revision, { state: 'started', note }, view));
-  return { actions: [check], recheckAt: view.now + RETRY_MS };
+  return { actions: [check], recheckAt: view.now + CREATE_RETRY_MS };
 }
 
 function start(revision: Revision, run: Run | undefined, pod: Pod, task: Task, view: View): readonly Action[] {

@@ -1,7 +1,7 @@
 // When each GPU pod waited and ran. A deleted pod is remembered here until its use is on record, which is all that a
 // crash can lose. The use of a pod that is still running follows from the pod.
+import { USAGE } from '../../api/timing.js';
 import { isFinished, type Pod } from '../../cache/pod.js';
-import { USAGE } from '../../queue/timing.js';
 
 /** A pod waits from `since` to `boundAt`, and holds its GPUs from then to `end`. Infinity stands for "not yet". */
 export interface Stay {

@@ -2,11 +2,11 @@
 // each moment is counted once, whichever writes are lost and however many replicas think that they lead.
 import { DAY_MS } from '../../api/duration.js';
 import type { Labels } from '../../api/manifest.js';
+import { USAGE } from '../../api/timing.js';
 import { identify, type Versioned } from '../../cache/objects.js';
 import type { Config } from '../../config/schema.js';
 import { NOTHING, type Action, type Plan } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
-import { USAGE } from '../../queue/timing.js';
 import {
   dayOf,
   DAYS_KEPT,

@@ -1,5 +1,5 @@
 // The parts of one kind, from all the plugins and in their order.
-import type { ClusterReconciler, Finder, Plugin, Reconciler } from './plugin.js';
+import type { ClusterReconciler, Finder, Plugin, Reconciler } from '../framework/plugin.js';
 
 export function reconcilersOf(plugins: readonly Plugin[]): Reconciler[] {
   return plugins.flatMap(({ reconcilers = [] }) => reconcilers.filter((each) => 'reconcile' in each));

@@ -1,7 +1,7 @@
 import type { Cluster } from '../cache/cluster.js';
 import { Snapshot } from '../cache/snapshot.js';
 import type { Config } from '../config/schema.js';
-import type { Plugin, View } from './plugin.js';
+import type { Plugin, View } from '../framework/plugin.js';
 
 /** What stays the same from one view to the next. */
 export interface Basis {
