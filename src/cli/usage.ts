@@ -1,3 +1,4 @@
+import { stringify } from 'csv-stringify/sync';
 import { DAY_MS, parseLongDuration } from '../api/duration.js';
 import { UserError } from '../api/errors.js';
 import type { RawLease } from '../api/manifest.js';
@@ -101,11 +102,6 @@ export function totalsOf(days: readonly Usage[], { first, last }: Period, only?:
 /** A spreadsheet would take these for a formula, a number, a date or a truth value, as it does 007, 1e5 and mar-1. */
 const NOT_TEXT = /^[^a-z(]|^(true|false)$|^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*-?\d[-\d]*$/i;
 
-function csvCell(name: string): string {
-  const text = printable(NOT_TEXT.test(name) ? `'${name}` : name);
-  return /[",;]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
-}
-
 export const FORMATS = {
   text({ since, until, namespaces }: Report): string {
     const period = `from ${since} to ${until} (UTC)`;
@@ -115,8 +111,8 @@ export const FORMATS = {
   },
   json: (report: Report): string => toJson(report, 2),
   csv: ({ namespaces }: Report): string =>
-    [
-      'name,gpuHours,waitHours',
-      ...namespaces.map((row) => [csvCell(row.name), row.gpuHours, row.waitHours].join()),
-    ].join('\n'),
+    stringify(
+      namespaces.map((row) => ({ ...row, name: printable(NOT_TEXT.test(row.name) ? `'${row.name}` : row.name) })),
+      { header: true, columns: ['name', 'gpuHours', 'waitHours'], quoted_match: ';', eof: false },
+    ),
 };
