@@ -152,6 +152,7 @@ export class Evictor {
     let verdict: Remedy = {};
     let outcome: Case['outcome'];
     let isForeign = false;
+    let { reason } = finding;
     known.pretended = [];
     known.judgedAt = runtime.now();
     try {
@@ -160,6 +161,7 @@ export class Evictor {
       await this.executor.perform(actions, () => mayEvict(runtime));
       for (const eviction of evictions) {
         isForeign = eviction.victims.some(({ namespace }) => namespace !== finding.pod.namespace);
+        reason = eviction.reason ?? finding.reason;
         outcome = await this.attempt(finding, known, eviction, inSlices);
         if (outcome === 'dry-run') known.pretended = eviction.victims;
         if (outcome !== 'budget' && outcome !== 'limited') break;
@@ -175,7 +177,7 @@ export class Evictor {
     }
     // `attempt` counts each evicted pod. Any other outcome counts once, however often it is repeated.
     if (outcome && outcome !== known.outcome && outcome !== 'evicted' && outcome !== 'outdated') {
-      runtime.metrics.evictions.inc({ reason: finding.reason, result: outcome });
+      runtime.metrics.evictions.inc({ reason, result: outcome });
     }
     const refused = outcome !== undefined && outcome !== 'evicted' && outcome !== 'outdated';
     if (known.origin === 'balance')

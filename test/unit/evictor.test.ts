@@ -1,5 +1,6 @@
 // When the evictor looks and acts, on a fake clock. The API server here is a stub.
 import { afterEach, describe, expect, jest, test } from '@jest/globals';
+import { slimNamespace } from '../../src/cache/objects.js';
 import { Evictor } from '../../src/controller/evictor.js';
 import type { Executor } from '../../src/controller/executor.js';
 import { ApiError } from '../../src/kube/api.js';
@@ -51,7 +52,7 @@ function watch(world: World, refusal?: Error) {
   const evictor = new Evictor(runtime, { perform } as unknown as Executor);
   setInterval(() => evictor.tick(), TICK_MS);
   const evictedAfter = async (ms: number) => (await jest.advanceTimersByTimeAsync(ms), [...evicted]);
-  return { world, state, told, evictedAfter };
+  return { world, runtime, state, told, evictedAfter };
 }
 
 test('the sweep finds a cure that no event announces', async () => {
@@ -101,6 +102,19 @@ test.each([
   const own = told.filter((line) => line.startsWith('waiter')).join();
   expect(own).toMatch(/EvictionBlocked.*another namespace/);
   expect(own).not.toContain('secret');
+});
+
+test('a refused reclaim is counted as a reclaim', async () => {
+  const world = new World().addNodes({ name: 'gpu', gpus: 1 });
+  const labels = berth({ 'gpu-guarantee': '1' });
+  world.cluster.namespaces.set(slimNamespace({ metadata: { name: 'test', uid: 'test', labels } }));
+  const status = { phase: 'Running', startTime: new Date(world.now - 3_600_000).toISOString() };
+  world.addPod('guest', { gpus: 1, node: 'gpu', metadata: { namespace: 'guests' }, status });
+  world.addPod('owner', { gpus: 1, status: UNSCHEDULABLE });
+  const { runtime, evictedAfter } = watch(world, new ApiError(429, 'The disruption budget needs 1 healthy pod'));
+  const count = jest.spyOn(runtime.metrics.evictions, 'inc');
+  await evictedAfter(500);
+  expect(count.mock.calls).toEqual([[{ reason: 'reclaim', result: 'budget' }]]);
 });
 
 test('findings that can wait are judged when they are due, in turns, and in a small share of the time', async () => {
