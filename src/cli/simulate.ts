@@ -25,6 +25,8 @@ export interface SimulateOptions extends Omit<AskOptions, 'config'> {
 
 /** In `--nodes`, it stands for the nodes and namespaces of the cluster. */
 const CLUSTER = 'cluster';
+const ONE_SLOT =
+  'A node with one slot runs one job at a time. To share nodes, give --config a file with "gpu: { defaultSlots: auto }".';
 const MOST_MEGABYTES = 250;
 const CLEAR_LINE = '\r\x1b[K';
 
@@ -50,11 +52,12 @@ export async function simulate(options: SimulateOptions): Promise<void> {
   const setups = parts.flatMap((each, index) => {
     const site = joinSites(each.flatMap((part) => (part === CLUSTER ? (live?.site ?? []) : part)));
     return configs.map(({ name, config }) => {
-      const { gpus, problems } = survey(site, jobs, config, PLUGINS);
+      const { gpus, couldShare, problems } = survey(site, jobs, config, PLUGINS);
       const heading = { config: name, nodes: nodes[index] ?? '', gpus };
       if (gpus === 0)
         throw new UserError(printable(`no node of ${heading.nodes} has a GPU slot under the config ${name}`));
       for (const problem of problems) notes.add(`In ${heading.nodes}, ${problem}.`);
+      if (couldShare && !given) notes.add(ONE_SLOT);
       return { heading, site, config };
     });
   });

@@ -1,10 +1,12 @@
 // The nodes and namespaces that jobs are replayed on, from a size such as 200x8, a file or a cluster.
 import { z } from 'zod';
 import { UserError } from '../api/errors.js';
+import { PREFIX } from '../api/keys.js';
 import type { Manifest, RawNode } from '../api/manifest.js';
 import { parseQuantity } from '../api/quantity.js';
 import { printable } from '../api/text.js';
 import { parseFile } from '../check/documents.js';
+import { CLOSES_AT } from '../queue/closing.js';
 import { BYTES, CORES, COUNT } from './cells.js';
 import type { Site } from './jobs.js';
 import { readTable, type Layout, type Row } from './table.js';
@@ -106,9 +108,12 @@ export function joinSites(parts: readonly Site[]): Site {
   return { nodes, namespaces: lastOfEachName(parts.flatMap((part) => part.namespaces)) };
 }
 
-/** A cordon or a fault of today says nothing about the period that is replayed, so every node is up throughout. */
+/** A cordon, fault or closing of today says nothing about the period that is replayed, so every node is up throughout. */
 function inService({ metadata, spec, status }: RawNode, index: number): RawNode {
-  const { name = `simulated-${`${index}`.padStart(5, '0')}`, annotations } = metadata;
+  const { name = `simulated-${`${index}`.padStart(5, '0')}` } = metadata;
+  const annotations = Object.fromEntries(
+    Object.entries(metadata.annotations ?? {}).filter(([key]) => key !== PREFIX + CLOSES_AT),
+  );
   const labels = { 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux', ...metadata.labels };
   return {
     metadata: { name, uid: name, labels, annotations },

@@ -176,6 +176,17 @@ describe('a replay', () => {
     await expect(worst('n.yaml', node('berth.scheduler/gpu-slots: 2'))).rejects.toThrow('line 1: metadata.labels');
   });
 
+  test('says how jobs can share nodes, if no config is given and they could', async () => {
+    const notesFor = async (row) => (await report(csv('', row), { nodes: ['1x8'], config: undefined })).notes;
+    expect([await notesFor('0,10,4'), await notesFor('0,10,8')]).toEqual([[expect.stringContaining('auto')], []]);
+  });
+
+  test("ignores a node's closes-at", async () => {
+    const node = `{ apiVersion: v1, kind: Node, status: { capacity: { nvidia.com/gpu: 4 } },
+      metadata: { name: n1, annotations: { berth.scheduler/closes-at: "2040-01-01T00:00:00Z" } } }`;
+    expect((await firstRun(csv('', '0,10,1'), { nodes: [file('n.yaml', node)] })).neverStarted).toBe(0);
+  });
+
   test.each([
     ['200', 'is not a size such as 200x8'],
     ['4x0', 'no node of 4x0 has a GPU'],
