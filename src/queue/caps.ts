@@ -43,12 +43,22 @@ export function amountOf(takers: Takers, { unit }: Cap): number {
   return unit === 'GPU' ? gpusIn(takers) : takers.size;
 }
 
+/** The cap that these takers exceed by themselves, if there is one. */
+export function capTooLow(namespace: string, takers: Takers, cluster: Cluster): Cap | undefined {
+  return capsOf(namespace, cluster).find((cap) => amountOf(takers, cap) > cap.most);
+}
+
+/** Shared GPUs are in the requests of one pod only, but whichever of the pods starts first takes them all. */
+export function gpusOfSharedSlot(slot: string, { bySharedSlot }: Cluster): number {
+  return [...bySharedSlot.get(slot)].reduce((most, { gpus }) => Math.max(most, gpus), 0);
+}
+
 export function takersOf(pods: readonly Pod[], view: View): Takers {
   const takers = pods.filter((pod) => pod.takesSlot && !joinsSlot(pod, view));
   return new Map(
-    [...groupBy(takers, slotKeyOf).values()].map((sharers) => [
+    [...groupBy(takers, slotKeyOf)].map(([slot, sharers]) => [
       sharers[0].uid,
-      sharers.reduce((most, { gpus }) => Math.max(most, gpus), 1),
+      sharers.reduce((most, { gpus }) => Math.max(most, gpus), gpusOfSharedSlot(slot, view.cluster) || 1),
     ]),
   );
 }

@@ -2,6 +2,7 @@
 import { groupBy } from '../cache/indexes.js';
 import { cooldownKeyOf, ledgerName, ledgers } from '../cache/ledger.js';
 import { hasOtherGate, workloadOf, type Pod } from '../cache/pod.js';
+import { fitsNoEmptyNode } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
 import { isBeyondGuarantee } from './guarantees.js';
 import { termsOf } from './terms.js';
@@ -24,12 +25,14 @@ export function overrunEvictedAt(job: Pod, limit: number, view: View): number {
   if (limit === Infinity) return limit;
   const waiters = view.memo('a waiter of each workload', () =>
     [...groupBy(view.cluster.waitingForSlot.items, workloadOf)]
-      .filter(([, [pod]]) => !hasOtherGate(pod))
+      .filter(([, [pod]]) => !hasOtherGate(pod) && !fitsNoEmptyNode(pod, view))
       .map(([workload, [pod]]) => ({ workload, namespace: pod.namespace, from: restsUntil(pod, view) }))
       .sort((a, b) => a.from - b.from),
   );
   if (waiters.length === 0) return limit > view.now ? limit : Infinity;
   const [own, isBeyond] = [workloadOf(job), isBeyondGuarantee(job, view)];
-  const first = waiters.find(({ workload, namespace }) => workload !== own && (isBeyond || namespace === job.namespace));
+  const first = waiters.find(
+    ({ workload, namespace }) => workload !== own && (isBeyond || namespace === job.namespace),
+  );
   return Math.max(view.now, limit, first?.from ?? Infinity);
 }

@@ -3,13 +3,14 @@ import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
 import { preFilter } from '../planner/filter.js';
 import type { PodGroup } from '../planner/pod-group.js';
-import { capInTheWay, hasCap, takersOf, type Takers } from './caps.js';
+import { capInTheWay, capTooLow, hasCap, takersOf, type Takers } from './caps.js';
 import { listedEntries } from './order.js';
+import { oversizeIn } from './oversize.js';
 
 export interface Places {
   /** In the order of their places. Those that wait for their namespace's cap come last, since they hold up nobody. */
   readonly placed: readonly PodGroup[];
-  /** The groups that no free slot would start, such as a gang that is too large or short of pods. They have no place. */
+  /** The groups that no free slot would start, such as a job that is too large or a gang that is short of pods. They have no place. */
   readonly stuck: readonly PodGroup[];
 }
 
@@ -24,12 +25,11 @@ export function* placesIn(view: View): Work<Places> {
     const { namespace } = lead;
     const takers =
       hasCap(namespace, view.cluster) && new Map([...(ahead.get(namespace) ?? []), ...takersOf(unplaced, view)]);
-    const list =
-      verdict?.kind === 'wait' && !verdict.brief
-        ? stuck
-        : takers && capInTheWay(namespace, takers, view)
-          ? capped
-          : open;
+    const isStuck =
+      (verdict?.kind === 'wait' && !verdict.brief) ||
+      unplaced.some((pod) => oversizeIn(pod, view.cluster)) ||
+      (takers && capTooLow(namespace, takersOf(unplaced, view), view.cluster));
+    const list = isStuck ? stuck : takers && capInTheWay(namespace, takers, view) ? capped : open;
     list.push(entry);
     if (takers && list === open) ahead.set(namespace, takers);
     yield;

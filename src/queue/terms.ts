@@ -1,5 +1,5 @@
 // What an administrator has granted a namespace, by its labels and annotations.
-import { parseDuration } from '../api/duration.js';
+import { parseLongDuration } from '../api/duration.js';
 import { PREFIX, type Keys } from '../api/keys.js';
 import { labelOf } from '../api/selectors.js';
 import { Cluster } from '../cache/cluster.js';
@@ -26,7 +26,7 @@ export const KEYS: Keys = {
    */
   'gpu-guarantee': { place: 'namespace label' },
   /**
-   * A duration such as `48h`, with no unit above hours. A GPU job that has run this long is evicted once another
+   * A duration such as `8h`, or whole days such as `2d`. A GPU job that has run this long is evicted once another
    * workload waits for its room.
    */
   'max-runtime': { place: 'namespace label' },
@@ -84,7 +84,11 @@ function read({ name, labels, annotations }: Namespace): Terms {
     maxGpus: number('gpu-max'),
     maxSlots: number('gpu-max-slots'),
     guarantee: number('gpu-guarantee') ?? 0,
-    maxRuntimeMs: label('max-runtime', (text) => parseDuration(text) || undefined, 'a duration such as 8h or 90m'),
+    maxRuntimeMs: label(
+      'max-runtime',
+      (text) => parseLongDuration(text) || undefined,
+      'a duration such as 8h, 90m or 2d',
+    ),
     expedited: new Set(parsed.flatMap((workload) => workload ?? [])),
     problems,
   };

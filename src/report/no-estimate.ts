@@ -5,6 +5,7 @@ import { isService, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import type { Gaps } from '../framework/report.js';
 import { suitableNodes } from '../planner/filter.js';
+import { isCapped } from '../queue/caps.js';
 import { RunTimes } from '../queue/run-times.js';
 import { placeOf, queueOf, type QueuePlace } from './places.js';
 import { seesAllNodesAndPods } from './sight.js';
@@ -30,15 +31,24 @@ function whyNoEstimate(pod: Pod, position: number, view: View, gaps: Gaps): [mes
   const runTimes = new RunTimes(view);
   const hasNoEnd = (other: Pod): boolean => runTimes.endOf(other, other.startedAt ?? view.now) === undefined;
   const names = (pods: readonly Pod[]): string => some(pods.map(keyOf));
-  const holders = suitableNodes(pod, view).flatMap((info) => [...info.slotHolders()]);
+  // Only its own namespace's jobs leave room under a cap.
+  const waitsForCap = isCapped(pod, view);
+  const holders = waitsForCap
+    ? [...view.cluster.slotHolders.get(pod.namespace)].map((holder) => holder.pod)
+    : suitableNodes(pod, view).flatMap((info) => [...info.slotHolders()]);
   const ahead = queueOf(view, gaps)
     .slice(0, position - 1)
     .flatMap(({ entry }) => entry.unplaced);
-  const unknown = [...holders, ...ahead].filter(hasNoEnd);
+  const unknown = [...holders, ...ahead].filter(
+    (other) => hasNoEnd(other) && (!waitsForCap || other.namespace === pod.namespace),
+  );
   const jobs = unknown.filter((other) => !isService(other));
   if (jobs.length > 0) return [`No deadline or earlier run tells the end of ${names(jobs)}`, DEADLINE];
   if (unknown.length > 0)
-    return [`It waits behind pods that are not meant to end: ${names(unknown)}`, 'scale one down, or add a GPU node'];
+    return [
+      `It waits behind pods that are not meant to end: ${names(unknown)}`,
+      waitsForCap ? 'scale one down' : 'scale one down, or add a GPU node',
+    ];
   return [
     'No end that Berth foresees leaves room for it',
     'remove its other causes or, if the queue is very long, ask again when it is nearer the head',

@@ -71,7 +71,9 @@ export function publishedPlace(pod: Pod, view: View, gaps: Gaps): Cause[] {
       cause('queue', `It is number ${position} of ${length} in the GPU queue, after ${age(view.now - pod.created)}`),
     ];
   }
-  const why = published.isFull ? `Berth publishes only a namespace's first ${MOST_PLACES}` : 'ask again in a moment';
+  const why = published.isFull
+    ? `Berth publishes only a namespace's first ${MOST_PLACES}`
+    : 'ask again in a moment. A job that no free slot would start gets none';
   return [cause('queue', `Its place in the GPU queue is not published yet; ${why}`)];
 }
 

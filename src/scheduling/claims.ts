@@ -26,6 +26,7 @@ import type { Config } from '../config/schema.js';
 import { hasCode, type Api } from '../kube/api.js';
 import type { Leases } from '../kube/leases.js';
 import { isStranded } from '../lifecycle/eviction.js';
+import { gpusOfSharedSlot } from '../queue/caps.js';
 import { termsOf } from '../queue/terms.js';
 import { CacheWait } from './cache-wait.js';
 import { Tally, type Usage } from './tally.js';
@@ -184,16 +185,18 @@ export class Claims {
     const { cluster } = this.store;
     const holders = new Map<string, Holder>();
     for (const holder of listed) {
-      // A claim of an earlier release does not say how many GPUs its holders ask for.
-      const pod = holder.gpus === undefined ? cluster.pods.get(holder.uid) : undefined;
-      holders.set(holder.uid, pod ? { ...holder, gpus: this.holderOf(pod).gpus } : holder);
+      // A claim of an earlier release does not say how many GPUs its holders ask for. And shared GPUs may have passed
+      // to another of their pods since, so that they would count twice.
+      const mayDiffer = holder.gpus === undefined || holder.sharedSlot !== undefined;
+      const pod = mayDiffer ? cluster.pods.get(holder.uid) : undefined;
+      holders.set(holder.uid, pod ? { ...holder, gpus: pod.gpus } : holder);
     }
     for (const pod of this.boundUnder(subject)) {
       // A stranded pod keeps its node's slot, in case the node returns, but not its place under the cap.
       if (subject !== pod.nodeName && isStranded(pod, cluster, Date.now())) holders.delete(pod.uid);
       else holders.set(pod.uid, this.holderOf(pod));
     }
-    return new Tally(holders.values());
+    return new Tally(holders.values(), (slot) => gpusOfSharedSlot(slot, cluster));
   }
 
   private boundUnder(subject: string): Pod[] {

@@ -569,6 +569,22 @@ describe('with a cluster', () => {
     expect(brief(rows)).toEqual(['a 2 pod runs dra', 'b 1 pod runs dra', 'b 1 pod waits', 'c 1 pod never']);
   });
 
+  test('a shared claim counts in full under gpu-max, whichever of its pods would start first', async () => {
+    const world = new World().addNodes({ name: 'dra', labels: berth({ 'gpu-slots': '9' }) });
+    const feeds = feedsOf(world.cluster, world.slimmer, world.plugins);
+    for (const object of [deviceClass(), resourceSlice('dra', 4)]) {
+      const { sink } = feeds.find(({ kind }) => kind === object.kind);
+      sink.set(sink.slim(object));
+    }
+    const sharers = ['a', 'b'].map((name) => pod(name, claiming({ resourceClaimName: 'four' })));
+    const rows = await outcomes(world, [
+      ...sharers,
+      resourceClaim('four', { count: 4 }),
+      namespace({ 'gpu-max': '2' }),
+    ]);
+    expect(brief(rows)).toEqual(['a 1 pod never', 'b 1 pod never']);
+  });
+
   test('who cannot see the nodes is told so, and not that the pod would never start', async () => {
     const gaps = new Map([['Node', 'everywhere']]);
     expect(brief(await outcomes(new World(), [pod('a', { gpus: 1 })], { gaps }))).toEqual(['a 1 pod unknown']);

@@ -270,4 +270,5 @@ test('pods that share a slot count as one job, with the GPUs that they ask for t
   expect(new Tally([first]).with(first)).toEqual({ slots: 1, gpus: 1 });
   expect(new Tally([first]).with(second)).toEqual({ slots: 1, gpus: 4 });
   expect(new Tally([second, first]).with({ uid: 'alone', gpus: 0 })).toEqual({ slots: 2, gpus: 5 });
+  expect([first, second].map((each) => new Tally([first], () => 4).with(each).gpus)).toEqual([4, 4]);
 });

@@ -56,7 +56,15 @@ describe('which pods move', () => {
   ])('none with %j', (state, reason) => {
     const world = scattered(ENABLED, state);
     expect(victimsOf(world)).toEqual([]);
-    expect(adviceOf(world)?.message).toBe(`No 20 moves or fewer would make room. Why pods stay: ${reason} (6 pods)`);
+    expect(adviceOf(world)?.message).toBe(
+      `Berth cannot make room by moving up to 20 pods. Why pods stay: ${reason} (6 pods)`,
+    );
+  });
+
+  test('and nothing is said of moves to a pod that fits no empty node', () => {
+    const world = scattered();
+    world.addPod('big', waiter({ cpu: 999 }));
+    expect(adviceOf(world)).toBeUndefined();
   });
 
   test('none that another pod is required to stay near', () => {

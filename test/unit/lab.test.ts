@@ -256,7 +256,15 @@ describe('max-runtime', () => {
     const lab = limited();
     lab.submit('a', 8, NO_EVICT);
     lab.pass().submit('b', 1);
+    expect(statusText(statusIn(lab))).not.toContain('may not evict');
     expect(lab.pass(200).victims).toEqual([]);
+    expect(statusText(statusIn(lab))).toMatch(/Past .*max-runtime, but Berth may not evict: a\/job-0001.*no-evict/);
+  });
+
+  test('may be written in days', () => {
+    const lab = limited({ 'max-runtime': '2d' });
+    lab.submit('a', 8);
+    expect(status(lab.pass()).holders).toMatchObject([{ expectedEnd: '2030-01-03T00:00:00Z' }]);
   });
 });
 
@@ -329,6 +337,25 @@ test('a paused team keeps its running jobs, says why no other starts, and lends 
   expect(lab.explain(next).causes.rule).toContain('its namespace is paused');
   lab.setTeam('a', {});
   expect(lab.pass().held('a')).toBe(2);
+});
+
+test('a pod that is larger than every node has no place and no share, and is told only that', () => {
+  const lab = new Lab(1, {}, { order: 'fair' });
+  fill(lab, 'b', 8);
+  const huge = lab.pass().submit('a', 1, { cpu: 99 });
+  const next = lab.pass(1).submit('b', 1);
+  expect([lab.explain(huge).position, lab.explain(next).position, shares(lab).a]).toEqual([null, 1, 0]);
+  expect(Object.keys(lab.explain(huge).causes)).toEqual(['rule', 'too-large', 'nodes']);
+  expect(status(lab).queue[1].message).toBe('waiting for a GPU node with more cpu than any has');
+});
+
+test("a job that waits for its namespace's cap is told of that alone", () => {
+  const lab = new Lab(1, { a: { 'gpu-max': '1' } });
+  lab.submit('a', 1);
+  fill(lab, 'b', 8);
+  const capped = lab.pass().submit('a', 1);
+  const { causes, fixes } = lab.explain(capped);
+  expect([Object.keys(causes), fixes.queue]).toEqual([['rule', 'queue', 'capped'], null]);
 });
 
 test('explain advises neither packing nor a priority where they would not help', () => {
@@ -452,6 +479,15 @@ describe('check', () => {
       codes: expect.arrayContaining(['reclaim']),
     });
     expect(await outcomeOf(lent().pass(11), 'owner', { gpus: 5 })).toMatchObject({ outcome: 'waits' });
+  });
+
+  test.each([
+    [1, 'waits'],
+    [9, 'never'],
+  ])("says of a paused team's job of %d GPUs: %s", async (gpus, outcome) => {
+    const row = await outcomeOf(new Lab(1, { a: { 'gpu-max': '0' } }), 'a', { gpus });
+    expect(row).toMatchObject({ outcome, position: null });
+    expect(JSON.stringify(row.causes)).toContain(gpus === 1 ? 'paused' : 'too-large');
   });
 
   test('says that a job may not borrow', async () => {

@@ -1,10 +1,13 @@
 import { formatDuration } from '../../api/duration.js';
 import { keyOf } from '../../api/refs.js';
 import { age, count, some } from '../../api/text.js';
+import { NodeInfo } from '../../cache/node-info.js';
 import type { Pod } from '../../cache/pod.js';
+import { shortage } from '../../fit/node-fit.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Named } from '../../framework/report.js';
 import { finish } from '../../framework/work.js';
+import { preFilter, suitableNodes } from '../../planner/filter.js';
 import { defragmentConfig } from './config.js';
 import { MAKING_ROOM, plansOf, roomOf } from './record.js';
 import { MOST_MOVES, Search } from './search.js';
@@ -34,8 +37,15 @@ function whatFollows(pod: Pod, view: View): string {
   return `Berth moves them ${when}, if budgets and limits allow`;
 }
 
+/** Not for a pod that waits for something other than a node, such as its namespace's cap, or that fits no empty node. */
+function couldMovesHelp(pod: Pod, view: View): boolean {
+  const verdict = preFilter(pod, view);
+  if (verdict.kind === 'wait' || verdict.filters.some(({ allowsNone }) => allowsNone)) return false;
+  return suitableNodes(pod, view).some(({ node }) => !shortage(pod.needs, new NodeInfo(node)));
+}
+
 function movesFor(pod: Pod, view: View): Cause[] {
-  if (roomOf(pod) || !finish(needsRoom(pod, view))) return [];
+  if (roomOf(pod) || !couldMovesHelp(pod, view) || !finish(needsRoom(pod, view))) return [];
   const search = new Search(pod, view);
   const found = finish(search.shortest());
   if (found) {
@@ -50,7 +60,7 @@ function movesFor(pod: Pod, view: View): Cause[] {
     .slice(0, MOST_OBSTACLES)
     .map(([reason, pods]) => `${reason} (${count(pods, 'pod')})`);
   const stay = obstacles.length > 0 ? `. Why pods stay: ${obstacles.join('; ')}` : '';
-  return [cause('defragment', `No ${MOST_MOVES} moves or fewer would make room${stay}`)];
+  return [cause('defragment', `Berth cannot make room by moving up to ${MOST_MOVES} pods${stay}`)];
 }
 
 export const defragmentReport: PluginReport = {

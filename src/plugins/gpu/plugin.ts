@@ -4,6 +4,7 @@ import { gpuConfig } from '../../config/gpu.js';
 import { hasFreeSlot, openNodes } from '../../fit/slots.js';
 import { wait, type Plugin } from '../../framework/plugin.js';
 import { WEAK_POINTS } from '../../planner/ranking.js';
+import { oversizeIn } from '../../queue/oversize.js';
 import { gpuAdmission } from './admission.js';
 import { damagedClaims } from './damage.js';
 import { gpuMetrics } from './metrics.js';
@@ -24,9 +25,10 @@ export const gpuPlugin: Plugin = {
       );
     }
 
+    const lacking = oversizeIn(pod, view.cluster);
     return {
       kind: 'nodes',
-      reason: 'a free GPU slot',
+      reason: lacking ? `a GPU node with more ${lacking} than any has` : 'a free GPU slot',
       key: '',
       allows: (info) => hasFreeSlot(info, view, pod),
       within: () => openNodes(view),

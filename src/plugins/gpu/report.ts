@@ -10,7 +10,9 @@ import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps, type Named } from '../../framework/report.js';
 import { suitableNodes } from '../../planner/filter.js';
 import { planQuickly } from '../../planner/planner.js';
+import { isCapped } from '../../queue/caps.js';
 import { isClosed } from '../../queue/closing.js';
+import { oversizeIn } from '../../queue/oversize.js';
 import { damaged, describeDamage } from './damage.js';
 
 /** A number is null where the caller may not read all that it depends on. */
@@ -45,7 +47,7 @@ export const gpuReport: PluginReport = {
       [...damaged(view.cluster).map((claim) => describeDamage(claim, view.cluster).message), ...badLabels(view)],
     ),
   unsuited: (pod, node) => (pod.takesSlot && !gpusOf(node) ? 'no GPU' : undefined),
-  obstacles: (pod, view, causes) => [...(pod.ours && pod.takesSlot ? takenSlots(pod, view) : []), ...causes],
+  obstacles: (pod, view, causes) => [...takenSlots(pod, view), ...causes],
 };
 
 /**
@@ -120,6 +122,7 @@ function idleGpus(info: NodeInfo, { config }: View): number {
 }
 
 function takenSlots(pod: Pod, view: View): Cause[] {
+  if (!pod.ours || !pod.takesSlot || isCapped(pod, view) || oversizeIn(pod, view.cluster)) return [];
   const full = suitableNodes(pod, view).filter((info) => !hasFreeSlot(info, view, pod));
   const holders = full.flatMap((info) => holdersOf(info, view).map((holder) => `${keyOf(holder)} on ${info.name}`));
   const idle = full.filter(

@@ -1,7 +1,7 @@
 import { PREFIX } from '../../api/keys.js';
 import type { Pod } from '../../cache/pod.js';
 import { wait, type Filter, type View, type Wait } from '../../framework/plugin.js';
-import { amountOf, capInTheWay, capsOf, takersWith } from '../../queue/caps.js';
+import { capInTheWay, capsOf, capTooLow, takersWith } from '../../queue/caps.js';
 
 /** Keeps plans within `gpu-max` and `gpu-max-slots`. */
 export function underCap(pod: Pod, view: View): Wait | Filter | undefined {
@@ -10,7 +10,7 @@ export function underCap(pod: Pod, view: View): Wait | Filter | undefined {
   const caps = capsOf(namespace, view.cluster);
   if (!caps[0]) return undefined;
   const takers = takersWith(pod, view);
-  const tooLow = caps.find((cap) => amountOf(takers, cap) > cap.most);
+  const tooLow = capTooLow(namespace, takers, view.cluster);
   if (tooLow?.most === 0) return wait(`its namespace is paused: its ${PREFIX}${tooLow.key} is 0`, 'room');
   if (tooLow)
     return wait(`it needs more ${tooLow.unit}s than its namespace's ${PREFIX}${tooLow.key} of ${tooLow.most}`, 'room');

@@ -1,17 +1,20 @@
 import { formatDuration } from '../../api/duration.js';
 import { PREFIX } from '../../api/keys.js';
+import { keyOf } from '../../api/refs.js';
 import { count, some } from '../../api/text.js';
 import { keysOf } from '../../cache/extensions.js';
 import { groupBy } from '../../cache/indexes.js';
-import { compareText, hasOtherGate, isWaiting, type Pod } from '../../cache/pod.js';
+import { compareText, hasOtherGate, isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { publishedFigures } from '../../cache/published-queue.js';
 import { namespaceProblems } from '../../cache/stray-keys.js';
 import { fitsNoEmptyNode } from '../../fit/slots.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps } from '../../framework/report.js';
+import { whyProtected } from '../../lifecycle/eviction.js';
 import { gpusInSet } from '../../planner/victim-sets.js';
 import { amountOf, cappedBy, capsOf, takersWith, type Cap } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, promisedInAll, usableCapacity } from '../../queue/guarantees.js';
+import { oversizeIn } from '../../queue/oversize.js';
 import { isExpedited, isFair, termsOf } from '../../queue/terms.js';
 import { halfLifeOf, pastUseOf } from '../../queue/usage.js';
 import { divide } from './division.js';
@@ -143,6 +146,17 @@ function idleExpedition(namespace: string, { cluster }: View): string[] {
   return [`The annotation ${PREFIX}expedite of namespace ${namespace} matches no pod: ${some([...expedited])}`];
 }
 
+/** Berth honours an opt-out even past `max-runtime`, so whoever set the limit is told. */
+function escapes(namespace: string, { cluster, now }: View): string[] {
+  const { maxRuntimeMs } = termsOf(namespace, cluster);
+  if (maxRuntimeMs === undefined) return [];
+  const jobs = [...cluster.slotHolders.get(namespace)].flatMap(({ pod }) => {
+    const why = isAlive(pod) && now > (pod.startedAt ?? now) + maxRuntimeMs && whyProtected(pod);
+    return why ? `${keyOf(pod)} (${why})` : [];
+  });
+  return jobs.length > 0 ? [`Past ${PREFIX}max-runtime, but Berth may not evict: ${some(jobs)}`] : [];
+}
+
 /** The warning for guarantees that add up to more than the cluster has, if they do. */
 export function overbooking(view: View): string[] {
   const [promised, { gpus }] = [promisedInAll(view), usableCapacity(view)];
@@ -179,13 +193,14 @@ export const sharesReport: PluginReport = {
             ...namespaceProblems(each, keysOf(view.plugins)),
             ...termsOf(each.name, view.cluster).problems,
             ...(scope.gaps.has('Pod') ? [] : idleExpedition(each.name, view)),
+            ...escapes(each.name, view),
           ]),
         ...(seesAll(scope.gaps) ? overbooking(view) : []),
       ],
     ),
 
   obstacles(pod, view, causes) {
-    if (!pod.ours || !pod.takesSlot) return [...causes];
+    if (!pod.ours || !pod.takesSlot || oversizeIn(pod, view.cluster)) return [...causes];
     const cap = cappedBy(pod, view);
     return [...causesOf(shareStatusOf(pod.namespace, view), cap), ...(cap ? [] : causes)];
   },
