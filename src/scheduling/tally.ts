@@ -13,7 +13,11 @@ export class Tally {
   private readonly jobs = new Map<string, number>();
   private gpus = 0;
 
-  constructor(holders: Iterable<Holder>) {
+  /** `leastOf` gives the GPUs that a slot takes whichever of its pods are counted. */
+  constructor(
+    holders: Iterable<Holder>,
+    private readonly leastOf: (slot: string) => number = () => 0,
+  ) {
     for (const holder of holders) this.add(holder);
   }
 
@@ -21,8 +25,9 @@ export class Tally {
   with(holder: Holder): Usage {
     if (this.counted.has(holder.uid)) return { slots: this.jobs.size, gpus: this.gpus };
     const asked = this.jobs.get(slotKeyOf(holder));
-    const before = asked === undefined ? 0 : Math.max(1, asked);
-    const after = Math.max(1, (asked ?? 0) + (holder.gpus ?? 0));
+    const least = this.leastOf(slotKeyOf(holder)) || 1;
+    const before = asked === undefined ? 0 : Math.max(least, asked);
+    const after = Math.max(least, (asked ?? 0) + (holder.gpus ?? 0));
     return { slots: this.jobs.size + Number(asked === undefined), gpus: this.gpus - before + after };
   }
 
