@@ -13,7 +13,19 @@ import { parseTrace } from '../../src/simulate/trace.js';
 import type { Cluster } from '../support/cluster.js';
 import { addSite, GATED, HARDWARE, manifestsOf, nameOf, play, seededJobs } from '../support/traces.js';
 import { until } from '../support/until.js';
-import { berthSide, compare, LIMIT_MS, median, removePods, repeat, settle, STOCK, type Case, Side } from './stage.js';
+import {
+  berthSide,
+  compare,
+  LIMIT_MS,
+  median,
+  meterCpu,
+  removePods,
+  repeat,
+  settle,
+  STOCK,
+  type Case,
+  Side,
+} from './stage.js';
 
 const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
@@ -119,9 +131,11 @@ const waits: Case = async (c, settings) => {
     `       ${jobs.length} jobs on ${nodes} nodes of 8 GPUs, at ${Math.round((100 * asked) / nodes)}% load; reserveAfter ${reserveAfter}`,
   );
   await addSite(c, joinSites([parseSize(`${nodes}x${HARDWARE.mostGpus}`)]));
-  const runs = await onBothSides(c, settings, { reserveAfter }, async (name) => {
+  const runs = await onBothSides(c, settings, { reserveAfter }, async (name, side) => {
+    const report = meterCpu(c, side);
     const placement = settings.gated && name === GATED.schedulerName ? GATED : { schedulerName: name };
     const { histories, handOversMs } = await play(c, jobs, placement, LIMIT_MS + days * DAY_MS * scale);
+    report(jobs.length, 'job');
     const { meanSeconds, maxSeconds } = waitsOf(histories);
     const [mean, worst] = [meanSeconds / hour, maxSeconds / hour];
     console.log(
