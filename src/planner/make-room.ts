@@ -12,17 +12,17 @@ import { plan, type PlanOptions } from './planner.js';
 export type VictimSet = readonly Pod[];
 
 export interface Clearance {
-  /** In the order in which they were offered. */
+  /** In the order of `candidates`. */
   readonly leaving: readonly VictimSet[];
   readonly assignments: readonly Assignment[];
 }
 
-/** With no more sets than this, each is also tried for whether another plan can do without it. */
+/** Step 3 of `makeRoom` costs a search for each leaving set, so it is left out above this many. */
 const FEW_SETS = 32;
 
 /**
- * The sets that must leave for the pods to fit, and where the pods then go. `candidates` has the cheapest first. None
- * is taken if those before it are enough, and none that the plan can do without.
+ * The sets that must leave for the pods to fit, and where the pods then go. Undefined if all of them are not enough.
+ * `candidates` starts with the sets whose eviction costs least. A set is not taken if earlier sets are enough.
  */
 export function* makeRoom(
   pods: readonly Pod[],
@@ -31,7 +31,7 @@ export function* makeRoom(
   options?: PlanOptions,
 ): Work<Clearance | undefined> {
   const search = new Search(pods, view, options);
-  // 1. Find the shortest start of the list that makes room, by doubling its length and then halving the gap.
+  // 1. Find the shortest prefix of the candidates that makes room: double its length, then bisect.
   let [tooFew, enough] = [-1, candidates.length + 1];
   while (enough - tooFew > 1) {
     const length = search.best ? (tooFew + enough) >> 1 : Math.min(2 * tooFew + 2, candidates.length);
@@ -41,7 +41,7 @@ export function* makeRoom(
   if (!search.best) return undefined;
   // 2. Spare the sets that still fit on their nodes beside that plan.
   yield* search.spare(fittingBack(search.best, view));
-  // 3. Spare any that another plan can do without, the dearest first.
+  // 3. Spare any that another plan can do without, the costliest first.
   const { leaving } = search.best;
   if (leaving.length > 1 && leaving.length <= FEW_SETS)
     for (const set of leaving.toReversed()) yield* search.spare([set]);
@@ -69,7 +69,7 @@ class Search {
     return outcome.kind === 'placement';
   }
 
-  /** Spares all these sets if it can. Otherwise one is needed for a cap or an affinity, and it tries each half. */
+  /** Lets all these sets stay if the pods still fit. Otherwise some set must go, as for an affinity, so it tries each half. */
   *spare(sets: readonly VictimSet[]): Work<void> {
     const spared = new Set(sets);
     if (sets.length === 0 || (yield* this.attempt(this.best?.leaving.filter((set) => !spared.has(set)) ?? []))) return;
@@ -79,7 +79,7 @@ class Search {
   }
 }
 
-/** The leaving sets for which the planned nodes would still have room, the dearest first. */
+/** The leaving sets for which the planned nodes would still have room, the costliest first. */
 function fittingBack({ leaving, assignments }: Clearance, view: View): VictimSet[] {
   const used = new Set(assignments.map(({ node }) => node));
   const placesOf = (set: VictimSet): Assignment[] =>

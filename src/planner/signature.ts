@@ -1,9 +1,10 @@
+// Which waiting pods are alike, so that the planner can search once for all of them.
 import type { LabelSelector } from '../api/manifest.js';
 import { idOf } from '../cache/indexes.js';
 import { hasData, isService, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 
-/** Whether something is known of the pod that no other pod shares, such as its gang or a record. */
+/** Whether the pod must be planned by itself: a plugin has data on it (such as its gang), or it has a bad key or an unread claim. */
 export function isUnique(pod: Pod): boolean {
   return hasData(pod) || pod.problems.length > 0 || (pod.resourceClaims.length > 0 && !pod.needs.devices);
 }
@@ -24,7 +25,7 @@ export function signature(pod: Pod, view?: View): string {
   let own = known.get(pod);
   if (own === undefined) {
     const { priority, mayPreempt, sharedSlot, deadlineSeconds, jobEndsAt, stopSeconds, immunity } = pod;
-    // Room can be kept for the next replica of one controller.
+    // A reservation can be for the next replica of one controller, so replicas of different controllers are not alike.
     const owner = isService(pod) ? pod.controller?.uid : '';
     const terms = [priority, mayPreempt, sharedSlot, deadlineSeconds, jobEndsAt, stopSeconds, !immunity, owner];
     own = `${footprintOf(pod)} ${terms.join(' ')}`;
@@ -33,7 +34,7 @@ export function signature(pod: Pod, view?: View): string {
   return view ? `${own} ${labelsThatCount(pod, view)}` : own;
 }
 
-/** The labels that an affinity or a spread constraint reads. Each pod of an Indexed Job has others besides, of its own. */
+/** Only the labels that an affinity or a spread constraint reads. With all labels, no two pods of an Indexed Job would match. */
 function labelsThatCount({ needs, labels }: Pod, view: View): string {
   const repelled = view.memo('repelled labels', () => {
     const terms = [...view.cluster.repelling.entries()].flatMap(([, [sample]]) => sample?.needs.antiAffinity ?? []);

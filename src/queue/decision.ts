@@ -15,15 +15,15 @@ import { ask } from '../planner/question.js';
 import { preferenceFor } from '../planner/ranking.js';
 import { LARGE_GROUP } from './searches.js';
 
-/** What one call may spend, in the planner's steps, on each of the nodes that it could leave to kube-scheduler's choice. */
+/** The planner's steps that a filter call may spend to learn whether the rest of a group fits, if the pod takes one node. */
 const STEPS_PER_CHOICE = 200;
-/** And on all of them together. */
+/** The same limit for all the nodes of one call together. */
 const STEPS_FOR_CHOICES = 10_000;
 
 export type FilterAnswer =
   /** `gaveUp` is for a search that reached its limit. */
   | { readonly kind: 'reject'; readonly gaveUp?: boolean }
-  /** kube-scheduler chooses among these. */
+  /** kube-scheduler chooses among these nodes. `contested` means that its choice bears on where other pods may go. */
   | { readonly kind: 'choice'; readonly nodes: readonly string[]; readonly contested: boolean }
   /** The pod's own assignment comes first, then those of the other members that had no node. */
   | { readonly kind: 'assign'; readonly assignments: readonly [Assignment, ...Assignment[]] };
@@ -46,7 +46,7 @@ export function decide(
     const info = view.nodeInfo(name);
     return info !== undefined && verdict.allows(info);
   };
-  // A volume is pinned before the bind call, so a refusal there would come too late.
+  // kube-scheduler ties an unbound volume to the node it chose before it calls bind, too early for Berth to refuse that node.
   const mayChoose = pod.needs.hasPreferences && offered.length > 1 && !hasUnboundVolume(pod, view.cluster);
   const leaveChoice =
     !contested || (mayChoose && !(offered.includes(verdict.prefer ?? '') && isAllowed(verdict.prefer ?? '')));
@@ -68,8 +68,9 @@ export function decide(
 }
 
 /**
- * kube-scheduler scores for the lead alone, so the preferences of those who must follow it narrow the choice first.
- * The nodes are tried best first and share one budget, so a costly group gets fewer of them, or none.
+ * The nodes for the group's lead (the pod in the call) with which the other members fit too. kube-scheduler scores only
+ * the lead, so the members' preferences narrow the choice here. The nodes are tried best first and share one budget, so
+ * a costly group gets fewer nodes, or none.
  */
 function workableNodes({ lead: pod, unplaced }: Standing['group'], nodes: readonly NodeInfo[], view: View): string[] {
   const pods = unplaced.some((other) => other !== pod && other.needs.preferredNodes.length > 0) ? unplaced : [];
@@ -113,7 +114,7 @@ export function* allowsPreemption(pod: Pod, { node, victims }: Preemption, base:
   return outcome.kind === 'placement';
 }
 
-/** These nodes, by whether preemption could help there. */
+/** Splits rejected nodes by whether kube-scheduler's preemption could help there. */
 export function sortRejected(
   { view, verdict, group }: Standing,
   nodes: Iterable<string>,

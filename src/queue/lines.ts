@@ -9,7 +9,10 @@ function lineKeyOf(pod: Pod): string {
   return isUnique(pod) ? '' : signature(pod);
 }
 
-/** The lines of one namespace, each by priority and then age. Pods that are like no other share one line. */
+/**
+ * The lines of one namespace, each by priority and then age. Pods that are like no other are stored together
+ * under the empty key, but are never skipped together.
+ */
 export class Lines {
   /** The first pod of each line. */
   readonly heads = new SortedList<Pod>(byQueueOrder);

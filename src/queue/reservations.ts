@@ -19,7 +19,7 @@ export function reservationsIn(view: View): readonly Reservation[] {
     view.givenReservations ??
     view.memo('reservations', () => {
       const all: Reservation[] = [];
-      // A plugin may plan in order to answer. In this fork its plans see the reservations so far, and do not ask again.
+      // A plugin may plan in order to answer. Its plans see only the reservations so far, or this would recurse.
       const soFar = view.fork(all);
       for (const plugin of view.plugins) all.push(...(plugin.reservations?.(soFar) ?? []));
       return all;
@@ -37,7 +37,7 @@ export function nodeKeptFor(pod: Pod, reservation: Reservation): string | undefi
   return nodes.get(pod.uid);
 }
 
-/** The reservations that the pod must respect. A pod that has been given its node keeps it. */
+/** The reservations that the pod must respect. None, if Berth has already chosen its node and not yet bound it. */
 export function reservedAgainst(pod: Pod, view: View): Reservation[] {
   const all = reservationsIn(view);
   if (all.length === 0 || (pod.nodeName === undefined && view.cluster.nodeOf(pod.uid) !== undefined)) return [];
@@ -53,7 +53,7 @@ export function keyOfAssignments(assignments: readonly Assignment[]): string {
   return digestOf(assignments.map(({ pod, node }) => `${pod.uid} ${node}`).join());
 }
 
-/** The room of several reservations together. A pod for which two of them keep one node counts there once. */
+/** The room of several reservations together. A pod that two of them put on the same node counts once. */
 export class KeptRoom {
   private readonly byNode = new Map<string, Pod[]>();
   private readonly takersByNamespace = new Map<string, Map<string, number>>();
@@ -69,12 +69,12 @@ export class KeptRoom {
     return view.memo(`kept ${keyOfReservations(reservations)}`, () => new KeptRoom(view, reservations));
   }
 
-  /** Whether the node would still have room for the pod, with the pods on it for which it is kept. */
+  /** Whether the pod fits beside the pods that the node is kept for. True, unchecked, if nothing is kept there. */
   leavesRoom(pod: Pod, info: NodeInfo): boolean {
     return !this.byNode.has(info.name) || this.hasRoom(pod, info);
   }
 
-  /** The same, but a node on which nothing is kept is checked too. */
+  /** Whether the pod fits on the node beside both its present pods and those that it is kept for. */
   hasRoom(pod: Pod, info: NodeInfo): boolean {
     const kept = this.byNode.get(info.name) ?? [];
     const later = kept.length > 0 ? new NodeInfo(info.node, info) : info;
@@ -82,7 +82,7 @@ export class KeptRoom {
     return (!pod.takesSlot || hasFreeSlot(later, this.view, pod)) && !shortage(pod.needs, later);
   }
 
-  /** Whether the namespace's cap has room for the pod's group beside the slots that are kept for its other pods. */
+  /** Whether the namespace's GPU limit has room for the pod's group beside the slots that are kept for its other pods. */
   leavesCap(pod: Pod): boolean {
     const { view } = this;
     const kept = pod.takesSlot ? this.takersByNamespace.get(pod.namespace) : undefined;
@@ -90,7 +90,7 @@ export class KeptRoom {
     return !capInTheWay(pod.namespace, new Map([...kept, ...takersWith(pod, view)]), view);
   }
 
-  /** Keeps free room on these nodes for as many of the pods as it will hold. Returns where. */
+  /** Adds as many of the pods as fit in the free room of these nodes, first node first. Returns their assignments. */
   fill(pods: readonly Pod[], nodes: () => Iterable<NodeRef>, suits?: (info: NodeInfo) => boolean): Assignment[] {
     const found: Assignment[] = [];
     for (const alike of groupBy(pods, ({ needs }) => needs).values()) {
@@ -125,7 +125,7 @@ export function inStoredOrder({ unplaced }: PodGroup): Pod[] {
   return unplaced.toSorted((a, b) => Number(b.takesSlot) - Number(a.takesSlot) || byAge(a, b));
 }
 
-/** The list to store. Pods that are alike take their nodes by name, so that two plans for the same nodes give the same list. */
+/** The node of each pod, in `inStoredOrder`. Like pods get theirs in name order, so equal plans give equal lists. */
 export function nodesToStore(group: PodGroup, assignments: readonly Assignment[]): string[] {
   const byKind = groupBy(
     assignments.toSorted((a, b) => compareText(b.node, a.node)),

@@ -1,5 +1,6 @@
-// The one pass over the queue. Placement acts on its decisions, and preemption on those that say "wait". `explain` and
-// `check` run it in a what-if, and the estimates and `berth simulate` in a loop with a clock.
+// The one pass over the queue for GPU slots. An entry is a lone pod, or a group of pods that start together. A line is
+// the waiting pods with one `signature`. Placement acts on the decisions, and preemption on those that say "wait".
+// `explain` and `check` run the pass on a copy of the view, and the estimates and `berth simulate` in a loop with a clock.
 import type { Pod } from '../cache/pod.js';
 import { fitsNoEmptyNode, openNodes } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
@@ -15,15 +16,16 @@ export interface Scope extends PlanOptions {
   readonly until?: PodGroup;
   /** Goes on when no slot is free, to learn who waits. */
   readonly evenIfFull?: boolean;
-  /** Pods to pass over: this one alone, or the rest of its line too. By default, the lines that no empty node fits. */
+  /** Whether to pass over the pod alone, or the rest of its line too. The default skips lines that fit no empty node. */
   readonly skip?: (pod: Pod) => 'pod' | 'line' | undefined;
-  /** For a caller that keeps its `Searches` from one pass to the next. Undefined passes over the entry. */
+  /** Plans one entry, for a caller that remembers failed searches between passes. A result of undefined skips the entry. */
   readonly decide?: (group: PodGroup) => Work<Decision | undefined>;
 }
 
 /**
  * A decision for each entry, in the queue's order, with `undefined` wherever the pass may be paused. A caller may place
- * the pods of a "start" itself before it takes the next decision. If it does not, they are assumed in the view.
+ * the pods of a "start" itself before it takes the next decision. Otherwise the pass assumes them on their
+ * nodes, which changes `view`.
  */
 export function* schedule(view: View, scope: Scope = {}): Generator<Decision | undefined, void, void> {
   const {
@@ -45,7 +47,7 @@ export function* schedule(view: View, scope: Scope = {}): Generator<Decision | u
     // 2. Plan it, beside the room that is reserved for others.
     const decision = yield* decide(group);
     yield decision;
-    // 3. If it waits, so does every pod like it.
+    // 3. If the entry waits for a cause that its whole line shares, skip the rest of the line.
     if (decision?.kind === 'wait' && decision.answer.isForLine) dropped.add(signature(group.lead));
     if (decision?.kind !== 'start') continue;
     // 4. If it starts, its room is gone for those behind it.
@@ -58,7 +60,7 @@ export function decider(searches: Searches, view: View, options: PlanOptions): (
   return (group) => searches.decide(group, view, options);
 }
 
-/** Where the group would go, once those ahead of it in the queue have been served. It assumes those in the view. */
+/** Where the group would go after the entries ahead of it. Those that can start are assumed on their nodes in `view`. */
 export function* planInTurn(group: PodGroup, view: View): Work<Outcome> {
   const ahead = takesSlots(group) ? schedule(view, { until: group, shortlist: SHORTLIST }) : undefined;
   while (ahead?.next().done === false) yield;

@@ -1,5 +1,5 @@
-// Plans the entries of the queue, and remembers what has failed. A question is searched once, and then only after an
-// event that could change its answer.
+// Plans the entries of the queue, and remembers what has failed. A `Question` asks where some pods would go. After
+// a "no", the search is repeated only after an event that could change the answer, or when the answer has grown old.
 
 import { isAtLeast, type Amounts } from '../api/quantity.js';
 import type { Assignment } from '../cache/cluster.js';
@@ -15,11 +15,11 @@ import { LRUCache } from 'lru-cache';
 /** The planner's last "no" to a question. It is renewed in place, once for all the pods that asked it. */
 export interface Answer {
   readonly key: string;
-  /** It is too costly to find again at each attempt, so it stands until the question is seen to have changed. */
+  /** The group is over `LARGE_GROUP`, so filter calls repeat this answer and do not search again. */
   readonly large: boolean;
-  /** It holds for every pod with the asker's signature. */
+  /** The answer holds for every waiting pod with the same `signature` as the pod that asked. */
   isForLine: boolean;
-  /** Undefined where a plugin makes a member wait. */
+  /** The failed search. Undefined if there was none, because a member must wait whatever room there is. */
   unfit: Unfit | undefined;
   blocker: Blocker | undefined;
 }
@@ -38,7 +38,7 @@ export type Asked = Question | Extract<Blocker, { kind: 'member' }>;
 
 /** A larger pod group is planned in the background, and never while kube-scheduler waits for an answer. */
 export const LARGE_GROUP = 100;
-/** The failed sizes that are remembered for each kind of pod. None of them is at least as large as another. */
+/** How many failed resource requests `tooLarge` keeps for pods that are otherwise alike. */
 const MOST_SIZES = 16;
 
 const BY_KEY_LENGTH = { maxSize: 8_000_000, sizeCalculation: (_: unknown, key: string): number => key.length + 100 };
@@ -49,8 +49,9 @@ export class Searches {
   private readonly tooLarge = new LRUCache<string, { requests: Amounts; unfit: Unfit }[]>(BY_KEY_LENGTH);
 
   /**
-   * Pods that a what-if places cause no event. So one that lasts for a single `pass` forgets a failure that other pods'
-   * places had a part in. One that is `lasting` forgets a quick search that gave up, since a thorough one will follow.
+   * `life` is how long this object is used. For one `pass`, it keeps no failure that affinity or spread had a part in:
+   * a pod that the pass assumes could end that failure, and raises no event. If `lasting`, it keeps no quick search that
+   * gave up, since a thorough search will follow.
    */
   constructor(private readonly life: 'pass' | 'lasting') {}
 

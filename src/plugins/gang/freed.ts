@@ -23,24 +23,24 @@ function lastRunTime(pods: ReadonlySet<Pod>): number | undefined {
   return last?.ranMs;
 }
 
-/** The gang's slot holders that are about to end, by their status and that of pods like them. */
+/** The gang's members that are expected to leave their nodes in a moment. */
 function aboutToEnd({ holders, firstSuccess }: Gang, { cluster, now }: View): readonly Pod[] {
   const first = holders.find(({ takesSlot, deletesAt }) => takesSlot && deletesAt === undefined);
   if (!first) return holders.filter((pod) => isLeaving(pod, now));
   const graceMs = first.stopSeconds * 1000;
-  // After one member's success, the others get the time that they ask for to stop.
+  // Once one member has succeeded, the others are expected to end within their grace period. Nothing stops them.
   if (firstSuccess) return now < endOf(firstSuccess) + graceMs ? holders : [];
-  // In a sweep, a gang takes about as long as the last one of its shape did.
+  // Otherwise expect the run time of the last member of any gang that succeeded with this namespace and these needs.
   const ms = first.endless ? undefined : succeeded(cluster).derive(shapeOf(first), lastRunTime);
   if (ms === undefined || first.startedAt === undefined) return [];
   const margin = RUN_TIME_ERROR.ms + Math.min(graceMs, ms * RUN_TIME_ERROR.share);
   return Math.abs(first.startedAt + ms - now) < margin ? holders : [];
 }
 
-/** Keeps free slots for the first gangs in the queue that will fit once the ending gangs have gone, from the jobs behind them. */
+/** Reserves free slots for the first waiting gangs that will fit once the ending gangs have gone. Jobs ahead may take them. */
 export function* forNextGangs(view: View): Iterable<Reservation> {
   const { cluster } = view;
-  // A forecast ends a gang's members together.
+  // In a forecast (`view.future`) a gang's members end at the same instant, so there is no gap to bridge.
   if (view.future || cluster.openNodes.size === 0 || cluster.waitingForSlot.items.length === 0) return;
   const running = gangsOf(cluster).list('running');
   const leaving = running.flatMap((gang) => aboutToEnd(gang, view)).filter(({ takesSlot }) => takesSlot);

@@ -1,4 +1,5 @@
 // Pending pods use up a ResourceQuota, so two gangs can each get some of their pods made and then wait for ever.
+// A gang that lacks pods is called short. Berth suspends the Jobs of some short gangs until another has all its pods.
 import type { Manifest, PodSpec, Quantities } from '../../api/manifest.js';
 import { addAmounts, formatAmount, parseAmounts, type Amounts } from '../../api/quantity.js';
 import { keyOf, type Identity } from '../../api/refs.js';
@@ -35,7 +36,7 @@ interface Quota extends Identity {
   readonly used: Amounts;
 }
 
-/** Under a quota's names, such as `limits.cpu`, but always in the units of the resource itself. */
+/** Keeps a quota's keys, such as `limits.cpu`, and parses each value in the units of its resource, here `cpu`. */
 function parse(quantities: Quantities | undefined, prefix = ''): Amounts {
   return Object.fromEntries(
     Object.entries(quantities ?? {}).map(([name, value]) => {
@@ -94,7 +95,7 @@ interface Limit {
   readonly resource: string;
   readonly hard: number;
   readonly used: number;
-  /** What the pod that was asked about takes of it. */
+  /** How much of the resource one pod with the given `Charge` takes. */
   readonly each: number;
 }
 
@@ -137,7 +138,7 @@ function suspendable({ jobs: [job], starters: [pod] }: Gang): GangJob | undefine
   return job?.isStandalone && pod && !membershipOf(pod)?.byName ? job : undefined;
 }
 
-/** Finds the first gang that the pods of other short gangs keep from being whole, and suspends the Jobs of those. */
+/** Finds the first gang whose pods would fit the quota without those of other short gangs, and suspends their Jobs, last first. */
 function makeWay(short: readonly Gang[], { cluster, now }: View): Action[] {
   for (const gang of short) {
     const limits = limitsOnMissing(gang, cluster);
@@ -180,7 +181,7 @@ export const quotaTurns: Reconciler = {
       .filter((gang) => gang.namespace === namespace && !gang.jobs.some(({ isStopped }) => isStopped));
     const yielding = [...yieldingJobs(cluster).get(namespace)];
     if (yielding.length > 0) {
-      // Something else may have taken the quota meanwhile, so a turn does not last for ever.
+      // Resume a Job once the gang that it made way for has its pods, or after a timeout: other pods may have taken the quota.
       const endOf = ({ yielded, isSuspended }: GangJob): number =>
         isSuspended && yielded && short.some(({ key }) => key === yielded.to)
           ? yielded.at + gangConfig(config).recoveryTimeout

@@ -14,7 +14,10 @@ import { faultOf } from '../../planner/filter.js';
 import { podGroupOf } from '../../planner/pod-group.js';
 import { KeptRoom, keyOfReservations, nodeKeptFor, reservationsIn, reservedAgainst } from '../../queue/reservations.js';
 
-/** A published wait on permit outlives the process that made it. This ends those that have no purpose left. */
+/**
+ * While Berth holds a pod's bind call open, it writes the condition `HELD` on the pod, often with a node whose room is
+ * kept. That outlasts a restart, so this clears it once the pod is bound, the node no longer suits, or time is up.
+ */
 const publishedWaits: Reconciler = {
   name: 'published-waits',
   keys(change, cluster) {
@@ -37,7 +40,7 @@ const publishedWaits: Reconciler = {
   },
 };
 
-/** Whether anti-affinity, either way round, would cost a pod the room that is on record for it at this node. */
+/** Whether anti-affinity, either way round, sets the pod against a held pod for which this node's room is kept. */
 function dislodges(pod: Pod, info: NodeInfo, cluster: Cluster): boolean {
   const repels = (one: Pod, other: Pod): boolean =>
     one.needs.antiAffinity.some(
@@ -77,7 +80,7 @@ function besideKeptRoom(pod: Pod, view: View): Filter {
   };
 }
 
-/** Defends the room that is assumed or reserved for other pods. kube-scheduler knows nothing of either. */
+/** Keeps pods out of room that Berth has planned or reserved for unbound pods. kube-scheduler sees that room as free. */
 export const roomPlugin: Plugin = {
   name: 'room',
   preFilter: besideKeptRoom,
