@@ -30,8 +30,12 @@ function resourceOf({ path }: Call): string {
   return path.split('?', 1)[0] ?? path;
 }
 
-/** Names the kind of calls that pause together. A flood of writes must cost neither the view of the cluster nor the leadership. */
+/**
+ * Names the kind of calls that pause together. A flood of writes must cost neither the view of the cluster nor the
+ * leadership, and a throttled list of one kind must hold up no Binding.
+ */
 function laneOf(call: Call): string {
   if (call.urgent) return call.path.includes('watch=true') ? `watch ${resourceOf(call)}` : 'election';
+  if (/[?&]limit=/.test(call.path)) return `list ${resourceOf(call)}`;
   return call.method === 'POST' && resourceOf(call).endsWith('/eviction') ? 'evictions' : 'others';
 }

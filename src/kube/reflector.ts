@@ -69,9 +69,10 @@ export class Reflector<Raw, Slim> {
         if (performance.now() - started < WATCH.shortMs) await pause(WATCH.restMs, signal);
       } catch (error) {
         if (stopped()) break;
-        const isRefused = this.version === undefined || hasCode(error, 403, 500);
+        const isRefused = this.version === undefined || hasCode(error, 403, 429, 500);
         const isAbsent = hasCode(error, 404) || (this.sink.mayBeRefused && isRefused);
-        if (this.sink.unavailable && isAbsent) await this.doWithout(signal);
+        if (hasCode(error, 429) && this.mayLag()) await pause(this.nextPause(), signal);
+        else if (this.sink.unavailable && isAbsent) await this.doWithout(signal);
         else await pause(this.fail(error), signal);
       }
     }
@@ -80,9 +81,17 @@ export class Reflector<Raw, Slim> {
 
   /** Stops trusting that the kind is not served, until the API server has said so again. */
   doubtAbsence(): void {
-    if (!this.absence) return;
-    if (!this.sink.mayBeRefused) this.live = false;
-    this.absence.abort();
+    if (this.version === undefined && !this.sink.mayBeRefused) this.live = false;
+    this.absence?.abort();
+  }
+
+  /**
+   * Whether the last answer may stand for now, although a call was throttled. That holds for a kind that was not served,
+   * and for one that Berth can do without. A CRD's watch gets 429 for as long as the API server cannot fill its cache.
+   */
+  private mayLag(): boolean {
+    const isDispensable = this.version === undefined ? this.live : !!this.sink.mayBeRefused;
+    return isDispensable && this.age < this.source.watchSeconds * 2000;
   }
 
   /** Only a 404 says that a kind is not served. A server that is starting answers 403 until it has read its roles. */
@@ -106,6 +115,10 @@ export class Reflector<Raw, Slim> {
     // 504 here means that our version is ahead of the server's, as after a restore of etcd.
     if (hasCode(error, 410, 504)) this.version = undefined;
     this.log[hasCode(error, 410) ? 'info' : 'warn']({ path: this.source.path, ...errorFields(error) }, 'watch ended');
+    return this.nextPause();
+  }
+
+  private nextPause(): number {
     return Math.min(WATCH.firstRetryMs * 2 ** this.failures++, WATCH.longestRetryMs) * (0.5 + Math.random() / 2);
   }
 
