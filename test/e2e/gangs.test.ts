@@ -121,6 +121,27 @@ test('a gang takes one zone in the order of its indexes, and after a preemption 
   expect(running('train-later')).toEqual([]);
 });
 
+test("a Deployment's gang runs again after a preemption, before a later job", async () => {
+  await c.addNodes(nodes('gpu', 2, GPU));
+  await c.create(priorityClass('pressing', 1000));
+  await c.create(deployment('model', { ...GPU, annotations: berth({ 'gang-size': '2' }) }, { replicas: 2 }));
+  await runs('model', 2);
+  await c.create(gangJob('next', 2));
+  await until('the later gang waits', () => c.pods({ app: 'next' }).length === 2);
+  // Ages are cut to the second.
+  const newest = Math.max(...c.pods().map(({ metadata }) => Date.parse(metadata.creationTimestamp)));
+  await until('new pods would be younger', () => Date.now() >= newest + 1000);
+  await c.create(pod('urgent', { ...GPU, labels: { app: 'urgent' }, spec: { priorityClassName: 'pressing' } }));
+  await runs('urgent', 1);
+  await until(
+    'its pods are made again',
+    () => c.pods({ app: 'model' }).filter(({ spec }) => !spec.nodeName).length === 2,
+  );
+  await c.kubelet.finish('urgent');
+  await runs('model', 2);
+  expect(running('next')).toEqual([]);
+});
+
 test("operators' workloads are gangs, and one that cannot be made whole gives its GPUs back", async () => {
   await c.addNodes(pool('set', 4), pool('serve', 2), pool('torch', 2));
   const auto = (name) => ({ ...made.AUTO, ...inPool(name), labels: { app: name } });

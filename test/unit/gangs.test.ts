@@ -146,6 +146,14 @@ describe("a Job's gang", () => {
     expect([world.filter('train-0'), world.filter('later')]).toEqual([ONE_NODE, 'waiting for a free GPU slot']);
   });
 
+  test("does not pass another team's job by its age, under fair shares", () => {
+    const [world, train] = [new Api(3, { gpu: { order: 'fair' } }), gangJob('train', 2)];
+    world.put(pod('holder', GPU), train).run('holder').now += 1000;
+    world.put(made.podsOfJob(train)).now += 10_000;
+    world.addPod('theirs', { ...GPU, metadata: { namespace: 'idle', creationTimestamp: timestamp(world.now) } });
+    expect([world.filter('theirs'), world.filter('train-0')]).toEqual([ONE_NODE, expect.stringContaining('waiting')]);
+  });
+
   test('starts no replacement while its last members are being evicted', () => {
     const world = withJob(new Api(), gangJob('train', 2)).run('train-0');
     const annotations = { ...berth({ 'gang-size': '2' }), 'record.berth.scheduler/untracked': '{"v":1,"at":1}' };
@@ -159,6 +167,24 @@ describe("a Job's gang", () => {
     expect(world.filter('train-0')).toContain('held by pods that never end');
     expect(world.explain('train-0')).toMatchObject([{ message: expect.stringContaining('test/notebook on gpu-2') }]);
   });
+});
+
+test.each([
+  ['Deployment', (state) => ofDeployment('model', state, 'v1')],
+  [
+    'StatefulSet',
+    (state) => ({
+      ...state,
+      metadata: { ownerReferences: [{ kind: 'StatefulSet', name: 'model', uid: 'model', controller: true }] },
+    }),
+  ],
+])('the gang of a %s waits at its place when its pods are made again', (kind, owned) => {
+  const world = new Api(2);
+  world.addPod('later', { ...GPU, age: 10 });
+  for (const name of ['a', 'b']) world.addPod(name, owned({ ...GPU, annotations: berth({ 'gang-size': '2' }) }));
+  expect(world.filter('later')).toEqual(ONE_NODE);
+  world.put({ kind, spec: {}, metadata: { name: 'model', creationTimestamp: timestamp(world.now - 20_000) } });
+  expect([world.filter('a'), world.filter('later')]).toEqual([ONE_NODE, 'waiting for a free GPU slot']);
 });
 
 describe('a gang that has lost a member', () => {

@@ -10,7 +10,7 @@ import { turnLeases } from '../../src/queue/turns.js';
 import { gangJobs } from '../../src/plugins/gang/jobs.js';
 import { estimateStarts } from '../../src/queue/estimates.js';
 import { statusJson, statusOf } from '../../src/report/status.js';
-import { terminating, UNSCHEDULABLE } from '../support/findings.js';
+import { findingsOf, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { gangJob, member } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';
 import { QueueSimulation } from '../support/queue-simulation.js';
@@ -146,6 +146,17 @@ describe('reservations', () => {
     world.addPod('late', { gpus: 8, on: 'other', age: 700 });
     expect(reservedFor(world)).toEqual(['early-0', 'late']);
   });
+});
+
+test('gated jobs of high priority keep their gates unless they could evict someone', () => {
+  const world = new World().addNodes(nodes('gpu', 1, { gpus: 8 }));
+  const spec = { priority: 5, schedulingGates: [{ name: 'berth.scheduler/queue' }] };
+  for (const n of range(3)) world.addPod(`gated-${n}`, { gpus: 1, spec });
+  const actionsBeside = (priority) => {
+    world.addPod('holder', { gpus: 1, node: 'gpu-1', spec: { priority } });
+    return findingsOf(world).flatMap(({ actions }) => actions || []);
+  };
+  expect([actionsBeside(5), actionsBeside(4)]).toEqual([[], ['gated-0 ungate']]);
 });
 
 describe('a capped namespace', () => {

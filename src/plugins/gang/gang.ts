@@ -3,6 +3,7 @@ import { byAge, hasOtherGate, isAlive, isFinished, isWaiting, type Pod } from '.
 import { untrackedOf } from '../../lifecycle/job-tracking.js';
 import { isDone, wantedBy, widthOf, type GangJob } from './jobs.js';
 import { membershipOf, startOf, type Membership } from './keys.js';
+import type { Service } from './services.js';
 import type { Workload } from './workloads.js';
 
 /** What a gang is worked out from. */
@@ -13,6 +14,7 @@ export interface Parts {
   readonly size: number;
   readonly jobs: readonly GangJob[];
   readonly workload?: Workload;
+  readonly service?: Service | undefined;
   /** Why Berth cannot tell its members or size. */
   readonly fault?: string;
 }
@@ -58,7 +60,7 @@ export class Gang {
   private readonly uids: ReadonlySet<string>;
   private readonly core: ReadonlySet<string>;
 
-  constructor({ name, pods: all, membership, size, jobs, workload, fault }: Parts) {
+  constructor({ name, pods: all, membership, size, jobs, workload, service, fault }: Parts) {
     this.key = membership.key;
     this.namespace = all[0].namespace;
     this.name = name;
@@ -113,7 +115,7 @@ export class Gang {
     this.isIncomplete = this.bound.length > 0 && !fault && isWanted && !isStopped && needed > Math.max(0, added);
 
     const [[first], [oldest]] = [this.starters, run.pods];
-    const ages = [workload, ...run.jobs, oldest?.nodeName === undefined ? undefined : oldest];
+    const ages = [workload, service, ...run.jobs, oldest?.nodeName === undefined ? undefined : oldest];
     const created = Math.min(...ages.map((each) => each?.created ?? Infinity));
     this.founder = first && created < first.created ? { ...first, created } : undefined;
   }

@@ -1,11 +1,13 @@
 // The cluster's gangs. Every member asks for its gang, so each is worked out once after a change to its pods or workload.
+import type { Identity } from '../../api/refs.js';
 import type { Cluster } from '../../cache/cluster.js';
 import { groupBy, Index } from '../../cache/indexes.js';
-import { isAlive, isFinished, type Pod } from '../../cache/pod.js';
+import { isAlive, isFinished, isService, workloadOf, type Pod } from '../../cache/pod.js';
 import { Gang, type Parts } from './gang.js';
 import { gangJobs, widthOf, type GangJob } from './jobs.js';
 import { GANG_SIZE, LARGEST_GANG, membershipOf, type Membership } from './keys.js';
-import { findWorkload, WORKLOADS, type Workload } from './workloads.js';
+import { serviceOf, SERVICES, workloadKey } from './services.js';
+import { findWorkload, WORKLOADS } from './workloads.js';
 
 /** The gangs that a plugin needs at every look at the queue. Keeping these lists spares it a walk past all the others. */
 const LISTS = {
@@ -16,14 +18,13 @@ const LISTS = {
   running: ({ holders, waiting, isIncomplete }) => holders.length > 0 && waiting.length === 0 && !isIncomplete,
 } satisfies Record<string, (gang: Gang) => boolean>;
 
-const workloadKey = (kind: string, namespace: string, name: string): string => `${kind}/${namespace}/${name}`;
-
 class Gangs {
   private readonly pods = new Index<Pod>((pod) => membershipOf(pod)?.key);
   private readonly jobs = new Index<GangJob>(({ membership }) => membership.key);
   private readonly byWorkload = new Index<Pod>((pod) => {
-    const workload = membershipOf(pod)?.workload;
-    return workload && workloadKey(workload.kind, pod.namespace, workload.name);
+    const membership = membershipOf(pod);
+    if (membership?.workload) return workloadKey({ ...membership.workload, namespace: pod.namespace });
+    return membership && isService(pod) ? workloadOf(pod) : undefined;
   });
   /** For each key, its gangs by the roles of their pods. */
   private readonly known = new Map<string, ReadonlyMap<string | undefined, Gang>>();
@@ -52,10 +53,12 @@ class Gangs {
       this.touch(job.membership);
     };
     gangJobs(cluster).index(() => ({ add: onJob('add'), delete: onJob('delete') }));
-    const onWorkload = ({ kind, namespace, name }: Workload): void => {
-      for (const pod of this.byWorkload.get(workloadKey(kind, namespace, name))) this.touch(membershipOf(pod));
+    const onWorkload = (workload: Identity): void => {
+      for (const pod of this.byWorkload.get(workloadKey(workload))) this.touch(membershipOf(pod));
     };
-    for (const table of WORKLOADS) table(cluster).index(() => ({ add: onWorkload, delete: onWorkload }));
+    const follower = { add: onWorkload, delete: onWorkload };
+    for (const table of WORKLOADS) table(cluster).index(() => follower);
+    for (const table of SERVICES) table(cluster).index(() => follower);
     return this;
   }
 
@@ -108,7 +111,7 @@ function partsOf(pods: readonly [Pod, ...Pod[]], jobs: readonly GangJob[], clust
   if (membership.fault !== undefined) return unknown(membership.fault);
   if (membership.size !== undefined) {
     const size = pods.filter(isAlive).reduce((most, pod) => Math.max(most, membershipOf(pod)?.size ?? 0), 1);
-    return [{ ...whole, size }];
+    return [{ ...whole, size, service: serviceOf(pods.find(isAlive) ?? pods[0], cluster) }];
   }
   if (!membership.workload) {
     if (jobs[0]) return within([{ ...whole, size: widthOf(jobs[0]) }]);

@@ -13,6 +13,7 @@ import { inheritQueuePosition } from './order.js';
 import { chargeOf, quotas, quotaTurns } from './quota.js';
 import { findIncomplete, forIncompleteGangs, incompleteGangs, REASON } from './recovery.js';
 import { gangMetrics, gangReport } from './report.js';
+import { SERVICES } from './services.js';
 import { roomWanted, whyWaiting } from './waits.js';
 import { WORKLOADS } from './workloads.js';
 
@@ -29,7 +30,7 @@ export const gangPlugin: Plugin = {
     keys: KEYS,
     config: gangConfig,
     podData: [membershipOf, startOf, chargeOf],
-    watches: [gangJobs, quotas, ...WORKLOADS],
+    watches: [gangJobs, quotas, ...WORKLOADS, ...SERVICES],
   },
   queueSort: inheritQueuePosition,
 
