@@ -71,7 +71,7 @@ export class Reflector<Raw, Slim> {
         if (stopped()) break;
         const isRefused = this.version === undefined || hasCode(error, 403, 429, 500);
         const isAbsent = hasCode(error, 404) || (this.sink.mayBeRefused && isRefused);
-        if (hasCode(error, 429) && this.mayLag()) await pause(this.nextPause(), signal);
+        if (hasCode(error, 429) && this.mayLag()) await pause(WATCH.restMs, signal);
         else if (this.sink.unavailable && isAbsent) await this.doWithout(signal);
         else await pause(this.fail(error), signal);
       }
@@ -115,10 +115,6 @@ export class Reflector<Raw, Slim> {
     // 504 here means that our version is ahead of the server's, as after a restore of etcd.
     if (hasCode(error, 410, 504)) this.version = undefined;
     this.log[hasCode(error, 410) ? 'info' : 'warn']({ path: this.source.path, ...errorFields(error) }, 'watch ended');
-    return this.nextPause();
-  }
-
-  private nextPause(): number {
     return Math.min(WATCH.firstRetryMs * 2 ** this.failures++, WATCH.longestRetryMs) * (0.5 + Math.random() / 2);
   }
 

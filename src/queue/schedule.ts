@@ -31,7 +31,7 @@ export function* schedule(view: View, scope: Scope = {}): Generator<Decision | u
   const {
     until,
     evenIfFull,
-    skip = (pod) => (pod.takesSlot && fitsNoEmptyNode(pod, view) ? 'line' : undefined),
+    skip = (pod: Pod) => (pod.takesSlot && fitsNoEmptyNode(pod, view) ? 'line' : undefined),
   } = scope;
   const isOver = (): boolean => !evenIfFull && !first(openNodes(view));
   if (isOver()) return;

@@ -297,6 +297,12 @@ describe('after a 429 with Retry-After', () => {
     await until('all are bound', () => ['first', ...names].every((name) => c.nodeOf(name)));
   });
 
+  test('on the list of a kind that is not served, pods are still bound', async () => {
+    await hit(proxy.inject({ on: 'read', match: /\/jobsets$/, effect: 429, retryAfter: 30 }));
+    await gpuJob('job');
+    await bound('job');
+  });
+
   test('a gang of 64 is planned once and starts whole, although every 50th write is throttled', async () => {
     await c.addNodes(nodes('big', 64, { gpus: 1 }));
     let writes = 0;

@@ -32,6 +32,8 @@ const runs = (app, count) =>
         .sort(),
     60_000,
   );
+// The garbage collector would delete pods whose owners do not exist.
+const orphan = (each) => ({ ...each, metadata: { ...each.metadata, ownerReferences: undefined } });
 const says = (name, text) => until(`${name} says "${text}"`, () => c.whyPending(name).includes(text));
 const completes = (name) =>
   until(`${name} is complete`, async () => (await c.get('Job', name)).status.completionTime, 90_000);
@@ -146,8 +148,6 @@ test("operators' workloads are gangs, and one that cannot be made whole gives it
   await c.addNodes(pool('set', 4), pool('serve', 2), pool('torch', 2));
   const auto = (name) => ({ ...made.AUTO, ...inPool(name), labels: { app: name } });
   const torch = made.pyTorchJob('torch', 1, {}, auto('torch'));
-  // The garbage collector would delete pods whose owners do not exist.
-  const orphan = (each) => ({ ...each, metadata: { ...each.metadata, ownerReferences: undefined } });
   await c.create(orphan(made.podsOfPyTorchJob(torch)[0]));
   await says('torch-master-0', 'cannot list pytorchjobs of kubeflow.org/v1');
   await c.delete('Pod', 'torch-master-0');
@@ -179,4 +179,24 @@ test("operators' workloads are gangs, and one that cannot be made whole gives it
   await until('it is told why', async () =>
     (await c.events('torch-master-0')).some(({ message }) => message.includes('gives its room back')),
   );
+});
+
+test("an MPIJob, a RayCluster and Kueue's pod group wait for their last pod", async () => {
+  await c.addNodes(nodes('gpu', 6, GPU));
+  await c.createAll(['MPIJob', 'RayCluster'].map(made.definitionOf));
+  await c.berth.restart();
+  const labels = { 'kueue.x-k8s.io/pod-group-name': 'group' };
+  const annotations = { 'kueue.x-k8s.io/pod-group-total-count': '2' };
+
+  async function startsWithItsLast(pods) {
+    const names = pods.map(({ metadata }) => metadata.name);
+    await c.createAll(pods.slice(0, -1).map(orphan));
+    await says(names[0], `to have the ${pods.length} pods`);
+    await c.create(orphan(pods.at(-1)));
+    await until(`${names} are bound`, () => names.every((name) => c.nodeOf(name)));
+  }
+
+  await startsWithItsLast(made.podsOfMpiJob(await c.create(made.mpiJob('mpi', 2))));
+  await startsWithItsLast(made.podsOfRayCluster(await c.create(made.rayCluster('ray', { replicas: 1 }))));
+  await startsWithItsLast(['a', 'b'].map((name) => pod(name, { ...GPU, labels, annotations })));
 });
