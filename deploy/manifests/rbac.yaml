@@ -88,10 +88,10 @@ rules:
   - apiGroups: [ apps ]
     resources: [ controllerrevisions ]
     verbs: [ get, list, watch, patch ]
-  # To check the strategy of a Deployment with a task.
+  # To check the strategy of a Deployment with a task, and to keep a preempted gang at its place in the queue.
   - apiGroups: [ apps ]
     resources: [ deployments ]
-    verbs: [ get ]
+    verbs: [ get, list, watch ]
   # One Lease in each namespace tells its tenants their places in the queue. The ClusterRole owns those Leases.
   - apiGroups: [ coordination.k8s.io ]
     resources: [ leases ]
