@@ -32,6 +32,8 @@ const runs = (app, count) =>
         .sort(),
     60_000,
   );
+// The garbage collector would delete pods whose owners do not exist.
+const orphan = (each) => ({ ...each, metadata: { ...each.metadata, ownerReferences: undefined } });
 const says = (name, text) => until(`${name} says "${text}"`, () => c.whyPending(name).includes(text));
 const completes = (name) =>
   until(`${name} is complete`, async () => (await c.get('Job', name)).status.completionTime, 90_000);
@@ -121,12 +123,31 @@ test('a gang takes one zone in the order of its indexes, and after a preemption 
   expect(running('train-later')).toEqual([]);
 });
 
+test("a Deployment's gang runs again after a preemption, before a later job", async () => {
+  await c.addNodes(nodes('gpu', 2, GPU));
+  await c.create(priorityClass('pressing', 1000));
+  await c.create(deployment('model', { ...GPU, annotations: berth({ 'gang-size': '2' }) }, { replicas: 2 }));
+  await runs('model', 2);
+  await c.create(gangJob('next', 2));
+  await until('the later gang waits', () => c.pods({ app: 'next' }).length === 2);
+  // Ages are cut to the second.
+  const newest = Math.max(...c.pods().map(({ metadata }) => Date.parse(metadata.creationTimestamp)));
+  await until('new pods would be younger', () => Date.now() >= newest + 1000);
+  await c.create(pod('urgent', { ...GPU, labels: { app: 'urgent' }, spec: { priorityClassName: 'pressing' } }));
+  await runs('urgent', 1);
+  await until(
+    'its pods are made again',
+    () => c.pods({ app: 'model' }).filter(({ spec }) => !spec.nodeName).length === 2,
+  );
+  await c.kubelet.finish('urgent');
+  await runs('model', 2);
+  expect(running('next')).toEqual([]);
+});
+
 test("operators' workloads are gangs, and one that cannot be made whole gives its GPUs back", async () => {
   await c.addNodes(pool('set', 4), pool('serve', 2), pool('torch', 2));
   const auto = (name) => ({ ...made.AUTO, ...inPool(name), labels: { app: name } });
   const torch = made.pyTorchJob('torch', 1, {}, auto('torch'));
-  // The garbage collector would delete pods whose owners do not exist.
-  const orphan = (each) => ({ ...each, metadata: { ...each.metadata, ownerReferences: undefined } });
   await c.create(orphan(made.podsOfPyTorchJob(torch)[0]));
   await says('torch-master-0', 'cannot list pytorchjobs of kubeflow.org/v1');
   await c.delete('Pod', 'torch-master-0');
@@ -158,4 +179,24 @@ test("operators' workloads are gangs, and one that cannot be made whole gives it
   await until('it is told why', async () =>
     (await c.events('torch-master-0')).some(({ message }) => message.includes('gives its room back')),
   );
+});
+
+test("an MPIJob, a RayCluster and Kueue's pod group wait for their last pod", async () => {
+  await c.addNodes(nodes('gpu', 6, GPU));
+  await c.createAll(['MPIJob', 'RayCluster'].map(made.definitionOf));
+  await c.berth.restart();
+  const labels = { 'kueue.x-k8s.io/pod-group-name': 'group' };
+  const annotations = { 'kueue.x-k8s.io/pod-group-total-count': '2' };
+
+  async function startsWithItsLast(pods) {
+    const names = pods.map(({ metadata }) => metadata.name);
+    await c.createAll(pods.slice(0, -1).map(orphan));
+    await says(names[0], `to have the ${pods.length} pods`);
+    await c.create(orphan(pods.at(-1)));
+    await until(`${names} are bound`, () => names.every((name) => c.nodeOf(name)));
+  }
+
+  await startsWithItsLast(made.podsOfMpiJob(await c.create(made.mpiJob('mpi', 2))));
+  await startsWithItsLast(made.podsOfRayCluster(await c.create(made.rayCluster('ray', { replicas: 1 }))));
+  await startsWithItsLast(['a', 'b'].map((name) => pod(name, { ...GPU, labels, annotations })));
 });
