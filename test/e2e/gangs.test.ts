@@ -200,3 +200,16 @@ test("an MPIJob, a RayCluster and Kueue's pod group wait for their last pod", as
   await startsWithItsLast(made.podsOfRayCluster(await c.create(made.rayCluster('ray', { replicas: 1 }))));
   await startsWithItsLast(['a', 'b'].map((name) => pod(name, { ...GPU, labels, annotations })));
 });
+
+test('a gang that needs every node is told of the notebook on one of them', async () => {
+  await c.addNodes(nodes('gpu', 3, { gpus: 8 }));
+  await c.create(pod('notebook', { ...GPU, spec: { restartPolicy: 'Always' } }));
+  await until('the notebook runs', () => c.nodeOf('notebook'));
+  await c.create(gangJob('train', 3, { gpus: 8 }));
+  const [{ metadata }] = await until(
+    'its pods are made',
+    () => c.pods({ app: 'train' }).length === 3 && c.pods({ app: 'train' }),
+  );
+  await says(metadata.name, 'held by pods that never end');
+  expect((await c.cli('explain', 'job/train')).stdout).toContain(`notebook on ${c.nodeOf('notebook')}`);
+});
