@@ -138,6 +138,8 @@ export const OVERRUN_MS = 10_000;
 export const MESSAGE_LIFE_MS = 60_000;
 /** The API server cuts an object's times to whole seconds. A wait that is counted from one adds this, so that it never ends early. */
 export const WHOLE_SECOND_MS = 1000;
+/** Between two writes that only tell a pod why it waits, so that thousands of them do not crowd out placement. */
+export const NOTICE_GAP_MS = { quiet: 40, busy: 500 };
 /** Writing places and estimates where tenants can read them. */
 export const PUBLISH = {
   /** Lets a hand-over end, and the gates at the head of the queue be lifted, before they are reported. */
@@ -148,8 +150,7 @@ export const PUBLISH = {
   restMsPerWrite: 100,
   /** While a backlog flows onto plentiful slots, its places are out of date before they are written. This is its rest. */
   drainingMsPerPod: 30,
-  /** Between two Events, so that a sweep of thousands does not crowd out placement. */
-  eventGapMs: { quiet: 40, busy: 500 },
+
   /** After a write that failed. Nothing waits for it but those who read. */
   retryMs: 5000,
 };

@@ -1,7 +1,7 @@
 // Tells tenants about the queue: their places and estimates on a Lease, and in an Event why a gated pod waits.
 // It works only after a change to the cluster, and writes only what differs, so a quiet cluster causes no writes.
 import { errorFields } from '../api/failures.js';
-import { EVENT_RENEW_MS, PUBLISH } from '../api/timing.js';
+import { EVENT_RENEW_MS, NOTICE_GAP_MS, PUBLISH } from '../api/timing.js';
 import { backlogOf } from '../cache/backlog.js';
 import type { Change } from '../cache/cluster.js';
 import { hasData, isQueueGated } from '../cache/pod.js';
@@ -104,7 +104,7 @@ export class Publisher {
   private tellNext(): void {
     const { runtime } = this;
     if (this.backlog.length === 0 || runtime.timers.has('gated')) return;
-    runtime.timers.set('gated', this.isBusy() ? PUBLISH.eventGapMs.busy : PUBLISH.eventGapMs.quiet, async () => {
+    runtime.timers.set('gated', NOTICE_GAP_MS[this.isBusy() ? 'busy' : 'quiet'], async () => {
       const notice = mayReconcile(runtime) ? this.backlog.pop() : undefined;
       if (!notice) return;
       const pod = runtime.cluster.pods.get(notice.target.uid);

@@ -12,12 +12,14 @@ import { podGroupOf, reasonOf, tiesOf, type Blocker, type PodGroup } from '../pl
 import { ask } from '../planner/question.js';
 import { takesSlots } from '../queue/order.js';
 import type { Answer } from '../queue/searches.js';
+import { Messages } from './messages.js';
 import type { Queue } from './queue.js';
 import type { Entry, Store } from './store.js';
 import type { Writer } from './writer.js';
 
 export class Parked {
   private readonly pass: Pass;
+  private readonly messages: Messages;
   /** When PreFilter is next asked again for every pod. Until then only the planner's answers are checked. */
   private sweepAt = 0;
 
@@ -27,6 +29,7 @@ export class Parked {
     private readonly queue: Queue,
     private readonly writer: Writer,
   ) {
+    this.messages = new Messages(runtime, store, writer);
     this.pass = new Pass('parked', (inSlices) => inSlices(this.review()), runtime.timers, PARKED_REST_MS);
     runtime.cluster.subscribe((change) => {
       if (mayChangeVerdicts(change)) this.sweepAt = 0;
@@ -88,19 +91,13 @@ export class Parked {
     }
   }
 
-  /** Wakes a pod whose message is out of date. */
   private retell(entry: Entry, group: PodGroup, blocker: Blocker | undefined, view: View): void {
-    const { pod, state } = entry;
+    const { pod } = entry;
     const reason = reasonOf(
       { view, verdict: preFilter(pod, view), group: { ...group, lead: pod, ties: tiesOf(pod, view) } },
       blocker,
     );
-    if (state.reason === undefined ? pod.conditions.PodScheduled?.message.includes(reason) : state.reason === reason)
-      return;
-    this.writer.retry(pod, () => {
-      // Once only: if the built-in filters now refuse every node, Berth is not asked and the message stays theirs.
-      if (entry.state.rejectedAt === state.rejectedAt) this.store.dispatch(entry, { type: 'told', reason });
-    });
+    this.messages.want(entry, reason);
   }
 }
 

@@ -1,6 +1,6 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { wakeRecord } from '../../src/api/records.js';
-import { SETTLE_MS } from '../../src/api/timing.js';
+import { NOTICE_GAP_MS, SETTLE_MS } from '../../src/api/timing.js';
 import { startScheduler } from '../support/scheduler.js';
 
 afterEach(() => void jest.useRealTimers());
@@ -21,4 +21,15 @@ test.each([
   await jest.advanceTimersByTimeAsync(SETTLE_MS + 10);
   expect([...world.cluster.podsOn('gpu')].map(({ name }) => name)).toEqual(['head']);
   expect(patch.mock.calls.some(([path]) => path.includes('/pods/next/'))).toBe(isRetried);
+});
+
+test('parked pods whose messages are out of date are woken one at a time, and all in the end', async () => {
+  const { add, patch } = startScheduler([{ name: 'gpu', gpus: 8 }]);
+  add('holder', { gpus: 1, node: 'gpu' });
+  for (let n = 0; n < 50; n++) add(`waiter-${n}`, { gpus: 1, status: { conditions: refused('Berth: an old reason') } });
+  await jest.advanceTimersByTimeAsync(5 * NOTICE_GAP_MS.quiet);
+  expect(patch.mock.calls.length).toBeGreaterThan(0);
+  expect(patch.mock.calls.length).toBeLessThanOrEqual(6);
+  await jest.advanceTimersByTimeAsync(50 * NOTICE_GAP_MS.quiet);
+  expect(patch).toHaveBeenCalledTimes(50);
 });
