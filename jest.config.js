@@ -1,3 +1,8 @@
+import process from 'node:process';
+
+// The control plane's heaps are small here, so with Go's default it collects garbage all the time. Its programs inherit this.
+process.env.GOGC ??= '400';
+
 export const project = (name) => ({
   displayName: name,
   roots: ['<rootDir>/test', '<rootDir>/src'],

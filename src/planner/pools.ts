@@ -8,8 +8,6 @@ import { suitableNodes } from './filter.js';
 /** By their names. */
 export type Pool = ReadonlyMap<string, NodeInfo>;
 
-export const NO_NODES: Pool = new Map();
-
 export class Pools {
   private readonly known = new Map<string, Pool>();
   private readonly overlaps = new Map<string, boolean>();

@@ -14,6 +14,9 @@ import { schedule } from '../../src/queue/schedule.js';
 import { nodeManifest, type NodeOptions } from '../../src/sandbox/nodes.js';
 import { pod, type PodOptions } from './manifests.js';
 
+/** Building it costs more than all else in a small world, and property tests make thousands. */
+const SCHEMA = configSchema(PLUGINS);
+
 export interface PodState extends PodOptions {
   /** The node that it is bound to. */
   readonly node?: string;
@@ -35,7 +38,7 @@ export class World {
     config: object = {},
     readonly plugins = PLUGINS,
   ) {
-    this.config = configSchema(plugins).parse(config);
+    this.config = (plugins === PLUGINS ? SCHEMA : configSchema(plugins)).parse(config);
     this.slimmer = new Slimmer(this.config, plugins);
     this.slimmer.attachTo(this.cluster);
   }

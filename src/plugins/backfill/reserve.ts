@@ -12,7 +12,7 @@ import type { Work } from '../../framework/work.js';
 import { isLeaving } from '../../lifecycle/eviction.js';
 import { makeRoom } from '../../planner/make-room.js';
 import { podGroupOf, type PodGroup } from '../../planner/pod-group.js';
-import { NO_NODES, Pools, type Pool } from '../../planner/pools.js';
+import { Pools, type Pool } from '../../planner/pools.js';
 import { ask } from '../../planner/question.js';
 import { signature } from '../../planner/signature.js';
 import { gpusInSet } from '../../planner/victim-sets.js';
@@ -41,7 +41,8 @@ const hopeless = new WeakMap<Pod, number>();
 /** An entry that has waited long enough, and the nodes that it could use. */
 interface Contender {
   readonly pod: Pod;
-  readonly nodes: Pool;
+  readonly pool: Pool;
+  readonly capped: boolean;
   readonly reserves: boolean;
 }
 
@@ -79,14 +80,13 @@ export function* reserve(view: View): Work<Plan> {
       continue;
     }
     const pool = pools.of(members);
-    // One that waits for its namespace's cap keeps no node, and contends only with others under that cap.
+    const capped = isCapped(pod, view);
+    // One that waits for its namespace's cap keeps no node, and so is in the way only of others under that cap.
     const contends = (other: Contender): boolean =>
-      other.nodes === NO_NODES
-        ? other.pod.namespace === pod.namespace && isCapped(pod, view)
-        : pools.overlap(other.nodes, pool);
+      (!other.capped || (capped && other.pod.namespace === pod.namespace)) && pools.overlap(other.pool, pool);
     if (ahead.some((other) => goesFirst(other, pod, view) && contends(other))) continue;
     if ((yield* ask(group.unplaced, unreserved)).kind === 'member') continue;
-    const nodes = isCapped(pod, view) ? NO_NODES : pool;
+
     const found = yield* findNodes(group, pool, unreserved);
     if (!found) {
       hopelessUntil.set(pod, view.now + HOPELESS_MS);
@@ -100,12 +100,13 @@ export function* reserve(view: View): Work<Plan> {
       (view.nodeInfo(found.nodes[0] ?? '')?.node.slots ?? 0) > 1;
     // One that fits as things are is about to start, or is kept out by something that no reservation would cure.
     if (found.awaited === 0 && !last) continue;
-    ahead.push({ pod, nodes, reserves });
+    ahead.push({ pod, pool, capped, reserves });
     isTaken ||=
       (reserves || !isFair(view)) &&
       pod.takesSlot &&
-      nodes.size >= gpuNodes(cluster).size &&
-      [...gpuNodes(cluster)].every(({ name }) => nodes.has(name));
+      !capped &&
+      pool.size >= gpuNodes(cluster).size &&
+      [...gpuNodes(cluster)].every(({ name }) => pool.has(name));
     if (!reserves) continue;
     unconfirmed.delete(pod);
     const record = renew(last, found, pod, view);
