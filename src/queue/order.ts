@@ -37,7 +37,10 @@ export function* queueOrder(view: View, walk: Walk = {}): Iterable<Pod> {
   const until = walk.until?.lead;
   const given: Given = new Map();
   const ranked = (admits?: Admits): Iterable<Pod> =>
-    plugins.reduce((pods, plugin) => plugin.queueSort?.(pods, view) ?? pods, byNamespaceRank(view, walk, given, admits));
+    plugins.reduce(
+      (pods, plugin) => plugin.queueSort?.(pods, view) ?? pods,
+      byNamespaceRank(view, walk, given, admits),
+    );
   const isOwedNow = (pod: Pod): boolean => isOwed(pod, view, given.get(pod.namespace));
   const hasRoom = (name: string): boolean => (given.get(name) ?? 0) < -surplusOf(name, view);
   const project = ({ namespace, gpus }: Pod): void => {

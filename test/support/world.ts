@@ -4,7 +4,6 @@ import { Cluster } from '../../src/cache/cluster.js';
 import type { Pod } from '../../src/cache/pod.js';
 import { Slimmer } from '../../src/cache/slim.js';
 import { configSchema } from '../../src/config/schema.js';
-import { finish } from '../../src/framework/work.js';
 import { standingOf } from '../../src/planner/pod-group.js';
 import { viewOf } from '../../src/planner/view.js';
 import { PLUGINS } from '../../src/plugins/registry.js';

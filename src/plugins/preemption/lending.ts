@@ -13,7 +13,9 @@ import { guaranteedNamespaces, guaranteeOf, usableCapacity } from '../../queue/g
 
 /** The API server also refuses to evict a pod that has two budgets. */
 function hasForbiddingBudget(pod: Pod, cluster: Cluster): boolean {
-  const own = [...budgetsByNamespace(cluster).get(pod.namespace)].filter(({ selector }) => selects(selector, pod.labels));
+  const own = [...budgetsByNamespace(cluster).get(pod.namespace)].filter(({ selector }) =>
+    selects(selector, pod.labels),
+  );
   return own.length > 1 || own.some(({ forbidsAll }) => forbidsAll);
 }
 

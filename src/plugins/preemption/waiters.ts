@@ -3,7 +3,16 @@ import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { Cluster } from '../../cache/cluster.js';
 import { podIndex } from '../../cache/extensions.js';
-import { hasData, isAlive, isParked, isQueueGated, isUnschedulable, isWaiting, workloadOf, type Pod } from '../../cache/pod.js';
+import {
+  hasData,
+  isAlive,
+  isParked,
+  isQueueGated,
+  isUnschedulable,
+  isWaiting,
+  workloadOf,
+  type Pod,
+} from '../../cache/pod.js';
 import { hasPossibleVictim } from '../../cache/priorities.js';
 import { NOWHERE } from '../../cache/snapshot.js';
 import { misfitOf } from '../../fit/fit.js';
@@ -74,8 +83,12 @@ export function* findPreemptions(base: View): Work<Finding[]> {
 /** What may be taken from each namespace. That can change with no event on a node that a waiter could use. */
 function termsStamp(view: View): string {
   const { cluster } = view;
-  const surpluses = [...guaranteedNamespaces(cluster)].map(({ name }) => `${name} ${Math.max(0, surplusOf(name, view))}`);
-  const limits = [...timeLimitedNamespaces(cluster)].map(({ name }) => `${name} ${termsOf(name, cluster).maxRuntimeMs}`);
+  const surpluses = [...guaranteedNamespaces(cluster)].map(
+    ({ name }) => `${name} ${Math.max(0, surplusOf(name, view))}`,
+  );
+  const limits = [...timeLimitedNamespaces(cluster)].map(
+    ({ name }) => `${name} ${termsOf(name, cluster).maxRuntimeMs}`,
+  );
   return `${surpluses.join()};${limits.join()}`;
 }
 
