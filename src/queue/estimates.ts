@@ -86,10 +86,12 @@ class Forecast {
     }
     let waiting = waitingForSlot.items.filter((pod) => view.nodeOf(pod) === undefined).length;
     do {
+      // Ranking costs a look at every open node. Where many are open, the first that fits will do for a forecast.
+      const choice = this.open.length <= SHORTLIST ? { shortlist: SHORTLIST } : {};
       const among = ({ takesSlot }: Pod): NodeRef[] | undefined => (takesSlot ? this.open : undefined);
       this.steps += waitingForSlot.items.length * STEPS_PER_SKIP;
       for (const decision of this.open.length > 0
-        ? schedule(view, { among, shortlist: SHORTLIST, effort: QUICK, budget: this.looks })
+        ? schedule(view, { among, ...choice, effort: QUICK, budget: this.looks })
         : []) {
         if (decision) this.steps += STEPS_PER_ENTRY * decision.group.unplaced.length;
         if (decision?.kind === 'start') waiting -= this.start(decision.assignments);
