@@ -13,7 +13,8 @@ export function parseDuration(text: string): number | undefined {
   return text !== '' && rest === '' && Number.isFinite(total) ? total : undefined;
 }
 
-export const DAY_MS = 86_400_000;
+export const HOUR_MS = 3_600_000;
+export const DAY_MS = 24 * HOUR_MS;
 
 /** The same, or whole days such as `7d`, which Go's durations lack. */
 export function parseLongDuration(text: string): number | undefined {

@@ -1,5 +1,5 @@
 import { stringify } from 'csv-stringify/sync';
-import { DAY_MS, parseLongDuration } from '../api/duration.js';
+import { DAY_MS, HOUR_MS, parseLongDuration } from '../api/duration.js';
 import { UserError } from '../api/errors.js';
 import type { RawLease } from '../api/manifest.js';
 import { pathOf } from '../api/refs.js';
@@ -32,8 +32,6 @@ interface Report {
   readonly namespaces: readonly { readonly name: string; readonly gpuHours: number; readonly waitHours: number }[];
   readonly notes: readonly string[];
 }
-
-const HOUR_MS = 3_600_000;
 
 export async function usage(options: UsageOptions): Promise<void> {
   const period = periodOf(options, Date.now());

@@ -2,9 +2,9 @@ import 'reflect-metadata';
 import { KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
+import { DAY_MS } from '../api/duration.js';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-const DAY_MS = 86_400_000;
 
 /** A server's certificate for ten years, in PEM form. It signs itself, so there is no CA whose key would need guarding. */
 export async function selfSigned(host: string): Promise<{ cert: string; key: string }> {

@@ -1,10 +1,9 @@
 // The figures of one replay. These shapes are the command's JSON.
+import { HOUR_MS } from '../api/duration.js';
 import { compareNames } from '../api/text.js';
 import { groupBy } from '../cache/indexes.js';
 import type { Job } from './jobs.js';
 import type { History, Run } from './replay.js';
-
-const HOUR_MS = 3_600_000;
 
 export interface Waits {
   readonly meanSeconds: number;

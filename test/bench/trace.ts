@@ -1,6 +1,7 @@
 // How well jobs are placed, on a trace, beside a stock kube-scheduler that is set to pack GPUs.
 import { readFileSync } from 'node:fs';
 import { InvalidArgumentError, Option } from 'commander';
+import { DAY_MS, HOUR_MS } from '../../src/api/duration.js';
 import { decode } from '../../src/config/load.js';
 import { parseAmounts } from '../../src/api/quantity.js';
 import { conditionOf } from '../../src/sandbox/pod-watch.js';
@@ -27,8 +28,6 @@ import {
   Side,
 } from './stage.js';
 
-const HOUR_MS = 3_600_000;
-const DAY_MS = 24 * HOUR_MS;
 const GPU = HARDWARE.resource;
 
 function number(flag: string, description: string, preset: number) {
