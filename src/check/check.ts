@@ -1,4 +1,5 @@
 // `berth check`: first each manifest alone, then all of them together in a rehearsal.
+import pLimit from 'p-limit';
 import { UserError } from '../api/errors.js';
 import type { Manifest, RawPod, RawPodTemplate } from '../api/manifest.js';
 import { ADOPT } from '../api/review.js';
@@ -9,7 +10,7 @@ import { advice, cause, type Gaps, type Warning } from '../framework/report.js';
 import { viewOf, type Basis } from '../planner/view.js';
 import { draftOf, warningsOf } from '../report/warnings.js';
 import { asAdopted } from './adoption.js';
-import { lineageOf, type Controller, type Lineage } from './controllers.js';
+import { lineageOf, type Controller } from './controllers.js';
 import type { Parsed } from './documents.js';
 import { locate } from './locate.js';
 import { mistake, withFix, type Mistake } from './mistake.js';
@@ -23,6 +24,9 @@ import { readWorkload, type Workload } from './workloads.js';
 
 /** Of all workloads together. */
 export const MOST_PODS = 20_000;
+
+/** The workloads whose dry runs are under way together. */
+const AT_ONCE = 8;
 
 export interface Report {
   /** No finding is an error, and no outcome is `never`. */
@@ -84,11 +88,10 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
   };
 
   const view = viewOf(basis, now);
-  const starters = new Map<Workload, { readonly lineage: Lineage; readonly raw: RawPod }>();
-  const lineages = new Map<Workload, Lineage>();
-  for (const [index, workload] of workloads.entries()) {
+
+  const judged = await pLimit(AT_ONCE).map(workloads, async (workload, index) => {
     const draft = draftOf(workload.kind, workload.object, workload.namespace, basis);
-    if (!draft) continue;
+    if (!draft) return [];
     const starts = workload.kind !== 'PodTemplate' && workload.kind !== 'DaemonSet';
     const lineage = lineageOf(controllerOf(workload, `workload-${index}`), draft.raw, now);
     const shared = { ...draft.raw, ...lineage.shared };
@@ -100,9 +103,11 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
     const refusal = refusals.length > 0 || faulty.has(workload) ? undefined : await live?.refusalOf(workload);
     findings.push(...refusals, ...(refusal ? [refusal] : []));
     if (refusals.length > 0 || refusal) faulty.add(workload);
-    if (workload.kind !== 'PodTemplate' && !faulty.has(workload)) lineages.set(workload, lineage);
-    if (starts && !faulty.has(workload) && (live ?? pod.ours)) starters.set(workload, { lineage, raw });
-  }
+    const isSound = workload.kind !== 'PodTemplate' && !faulty.has(workload);
+    return isSound ? [{ workload, lineage, raw, starts: starts && (!!live || pod.ours) }] : [];
+  });
+  const lineages = new Map(judged.flat().map(({ workload, lineage }) => [workload, lineage]));
+  const starters = judged.flat().filter(({ starts }) => starts);
   if ([...lineages.keys()].reduce((sum, { count }) => sum + count, 0) > MOST_PODS)
     throw new UserError(
       `these manifests make more than ${MOST_PODS} pods at once, which is the limit; check fewer at a time`,
@@ -117,12 +122,12 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
     rehearsal.create('ResourceClaimTemplate', raw.metadata.namespace ?? '', raw);
   findings.push(...(await addSurroundings(entries, manifests.namespace, rehearsal, slimmer)));
   const outcomes = live && new Outcomes(rehearsal, manifests, live.gaps);
-  outcomes?.replaceExisting([...starters.keys(), ...daemons.keys()]);
+  outcomes?.replaceExisting([...starters.map(({ workload }) => workload), ...daemons.keys()]);
   for (const [workload, lineage] of daemons) rehearsal.launchDaemons(workload, lineage);
   for (const raw of live?.waiting ?? []) rehearsal.know('Pod', raw);
   for (const { kind, namespace, object } of workloads)
     if (kind === 'PodTemplate') rehearsal.create(kind, namespace, object as unknown as RawPodTemplate);
-  const makers = [...starters].map(([workload, { lineage, raw }]) => ({
+  const makers = starters.map(({ workload, lineage, raw }) => ({
     workload,
     make: rehearsal.launch(workload, lineage, ungated(raw)),
   }));

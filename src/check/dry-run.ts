@@ -59,13 +59,14 @@ export class DryRun {
       );
     const { labels, annotations } = object.metadata;
     const body = { ...object, metadata: { name, labels, annotations } };
+    const creation = await answer(this.api.create(`${pathOf(ref)}?dryRun=All&fieldValidation=Strict`, body));
+    if (!creation) return undefined;
     const path = `${pathOf({ ...ref, name })}?dryRun=All`;
     const contentType = 'application/merge-patch+json';
     const update = name === '' ? undefined : await answer(this.api.request('PATCH', path, body, { contentType }));
     if (update && UNCHANGEABLE.test(update.message)) return refuse(update.message, 'delete the one that exists first');
     // A patch keeps fields that kubectl would remove, so any other refusal of it may be false. A creation's is not.
     if (name !== '' && !update) return undefined;
-    const creation = await answer(this.api.create(`${pathOf(ref)}?dryRun=All&fieldValidation=Strict`, body));
     return hasCode(creation, 400, 422) ? refuse(creation.message, 'change what the message names') : undefined;
   }
 

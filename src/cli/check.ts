@@ -59,5 +59,5 @@ async function checkLive(files: readonly Parsed[], session: Session, plugins: re
   const [admit, refusalOf] = [dryRun.admit.bind(dryRun), dryRun.refusalOf.bind(dryRun)];
   const live = { gaps: listing.gaps, waiting, claimTemplates, admit, refusalOf };
   const report = await checkManifests(manifests, { cluster: listing.cluster, config, plugins }, Date.now(), live);
-  return { ...report, notes: [...report.notes, ...dryRun.notes, ...notes] };
+  return { ...report, notes: [...report.notes, ...[...dryRun.notes].sort(), ...notes] };
 }

@@ -28,8 +28,13 @@ export function startOf(pod: Pod, view: View, gaps: Gaps): Start {
 function whyNoEstimate(pod: Pod, position: number, view: View, gaps: Gaps): [message: string, fix: string] {
   if (!seesAllNodesAndPods(gaps))
     return ['Berth has published none that still holds, as when jobs before it have no known end', DEADLINE];
-  const runTimes = new RunTimes(view);
-  const hasNoEnd = (other: Pod): boolean => runTimes.endOf(other, other.startedAt ?? view.now) === undefined;
+  // `berth check` asks for each of thousands of waiters.
+  const withoutEnd = view.memo('pods without a known end', () => {
+    const runTimes = new RunTimes(view);
+    const running = [...view.cluster.slotHolders.entries()].flatMap(([, own]) => [...own].map((holder) => holder.pod));
+    const pods = [...running, ...queueOf(view, gaps).flatMap(({ entry }) => entry.unplaced)];
+    return new Set(pods.filter((each) => runTimes.endOf(each, each.startedAt ?? view.now) === undefined));
+  });
   const names = (pods: readonly Pod[]): string => some(pods.map(keyOf));
   // Only its own namespace's jobs leave room under a cap.
   const waitsForCap = isCapped(pod, view);
@@ -40,7 +45,7 @@ function whyNoEstimate(pod: Pod, position: number, view: View, gaps: Gaps): [mes
     .slice(0, position - 1)
     .flatMap(({ entry }) => entry.unplaced);
   const unknown = [...holders, ...ahead].filter(
-    (other) => hasNoEnd(other) && (!waitsForCap || other.namespace === pod.namespace),
+    (other) => withoutEnd.has(other) && (!waitsForCap || other.namespace === pod.namespace),
   );
   const jobs = unknown.filter((other) => !isService(other));
   if (jobs.length > 0) return [`No deadline or earlier run tells the end of ${names(jobs)}`, DEADLINE];

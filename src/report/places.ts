@@ -34,7 +34,11 @@ function placesOf(view: View, gaps: Gaps): Map<string, QueuePlace> {
 }
 
 /** The entries that the caller can see, in their order. */
-export function queueOf(view: View, gaps: Gaps): PlacedEntry[] {
+export function queueOf(view: View, gaps: Gaps): readonly PlacedEntry[] {
+  return view.memo('queue', () => placeEntries(view, gaps));
+}
+
+function placeEntries(view: View, gaps: Gaps): PlacedEntry[] {
   const published = publishedQueues(view.cluster);
   const told = ({ unplaced }: PodGroup): Place | undefined =>
     unplaced.map(({ uid, namespace }) => published.get(namespace)?.placeOf(uid, view.now)).find(Boolean);

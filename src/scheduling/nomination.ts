@@ -33,7 +33,14 @@ export function advanceNomination(state: State, phase: Nominated, context: Conte
     const { unreachableSince = now } = phase;
     const end =
       unreachableSince + (pod.needs.devices === undefined ? offerTimeout : Math.min(offerTimeout, DEVICES_MS));
-    return now >= end ? lapse(state, phase, context) : stay(end, { unreachableSince });
+    if (now >= end) return lapse(state, phase, context);
+    if (phase.gently || phase.sent || pod.nominatedNode !== undefined) return stay(end, { unreachableSince });
+    if (now < phase.notBefore) return stay(Math.min(end, phase.notBefore), { unreachableSince });
+    // With the nomination, the built-in filters go on refusing the waiters that are retried before it. Each would
+    // otherwise come as far as Berth and get a new message, which kube-scheduler writes before it takes the next pod.
+    const sent = { nonce: context.nonce(), at: now, nominated: true };
+    const nominate: Effect = { type: 'wake', nonce: sent.nonce, nominate: phase.node };
+    return stay(end, { unreachableSince, sent, tries: phase.tries + 1 }, nominate);
   }
   let { notBefore } = phase;
   if (phase.sent) {

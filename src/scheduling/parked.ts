@@ -14,7 +14,7 @@ import { takesSlots } from '../queue/order.js';
 import type { Answer } from '../queue/searches.js';
 import { Messages } from './messages.js';
 import type { Queue } from './queue.js';
-import type { Entry, Store } from './store.js';
+import { asksTheSame, type Entry, type Store } from './store.js';
 import type { Writer } from './writer.js';
 
 export class Parked {
@@ -104,5 +104,8 @@ export class Parked {
 /** Most changes are of pods that no plugin follows. Those only free or take room, which the planner's answers cover. */
 function mayChangeVerdicts(change: Change): boolean {
   if (change.kind !== 'pod') return change.kind !== 'claim';
-  return hasData(change.pod) || (!!change.before && hasData(change.before));
+  const { pod, before } = change;
+  const isFollowed = hasData(pod) || (!!before && hasData(before));
+  // A deletion has the same pod twice.
+  return isFollowed && (!before || before === pod || !asksTheSame(before, pod));
 }

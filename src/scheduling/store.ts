@@ -34,7 +34,7 @@ export function nodeOf(phase: Phase | undefined): string | undefined {
 }
 
 /** Whether the versions differ only by what a failed attempt or a wake-up writes. An answer must outlast being told. */
-function asksTheSame(a: Pod, b: Pod): boolean {
+export function asksTheSame(a: Pod, b: Pod): boolean {
   const untold = ({ conditions, ...pod }: Pod): object => ({
     ...pod,
     version: undefined,

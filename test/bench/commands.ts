@@ -62,6 +62,12 @@ export const commands: Case = async (c, { runs }) => {
   await removePods(c);
   return [
     compare('berth check of 2,000 Jobs that would wait, against 200', checks, 's', 'at most', 10),
+    within(
+      'the same 2,000',
+      checks.map(([time]) => time),
+      12,
+      ' s',
+    ),
     within('berth status with 5,000 waiters of different sizes', status, 4, ' s'),
     within('berth explain of the last of them', explain, 4, ' s'),
   ];

@@ -12,7 +12,7 @@ import { waitsOf } from '../../src/simulate/statistics.js';
 import { readTable } from '../../src/simulate/table.js';
 import { parseTrace } from '../../src/simulate/trace.js';
 import type { Cluster } from '../support/cluster.js';
-import { addSite, GATED, HARDWARE, manifestsOf, nameOf, play, seededJobs } from '../support/traces.js';
+import { addSite, HARDWARE, manifestsOf, nameOf, play, seededJobs } from '../support/traces.js';
 import { until } from '../support/until.js';
 import {
   berthSide,
@@ -51,7 +51,7 @@ export const TRACE_OPTIONS = [
     "kube-scheduler's longest backoff in seconds, on both sides; its usual 10 would be hours here",
     1,
   ),
-  new Option('--gated', "trace: Berth's pods have the queue gate, as its webhook would give them"),
+  new Option('--no-webhook', "trace: leave out Berth's webhook, which gates the pods of a deep queue"),
   new Option(
     '--fill <file>',
     "trace: fill these nodes with the pods of --trace instead; both files are from Alibaba's 2023 GPU trace (Weng et al., ATC 2023)",
@@ -77,15 +77,18 @@ async function packingSide(c: Cluster, podMaxBackoffSeconds: number) {
 /** For each run, what `measure` gives for Berth and then for stock. */
 async function onBothSides<T>(
   c: Cluster,
-  { runs, nodeArgs, backoff },
+  { runs, nodeArgs, backoff, webhook },
   gpu: object,
   measure: (name: string, side: Side) => Promise<T>,
 ) {
   const config = { gpu: { defaultSlots: 'auto', ...gpu }, kubeScheduler: { maxBackoffSeconds: backoff } };
-  const ours = await berthSide(c, nodeArgs, { config });
+  const ours = await berthSide(c, nodeArgs, { config, webhook });
+  let isRegistered = false;
   const stock = await packingSide(c, backoff);
   const once = async (name: string, side: Side) => {
     await side.start();
+    if (webhook && !isRegistered) await c.sandbox.registerWebhook(ours.extender);
+    isRegistered = true;
     const figure = await measure(name, side);
     await side.stop();
     await removePods(c);
@@ -132,8 +135,8 @@ const waits: Case = async (c, settings) => {
   await addSite(c, joinSites([parseSize(`${nodes}x${HARDWARE.mostGpus}`)]));
   const runs = await onBothSides(c, settings, { reserveAfter }, async (name, side) => {
     const report = meterCpu(c, side);
-    const placement = settings.gated && name === GATED.schedulerName ? GATED : { schedulerName: name };
-    const { histories, handOversMs } = await play(c, jobs, placement, LIMIT_MS + days * DAY_MS * scale);
+
+    const { histories, handOversMs } = await play(c, jobs, { schedulerName: name }, LIMIT_MS + days * DAY_MS * scale);
     report(jobs.length, 'job');
     const { meanSeconds, maxSeconds } = waitsOf(histories);
     const [mean, worst] = [meanSeconds / hour, maxSeconds / hour];

@@ -303,15 +303,15 @@ describe('after a 429 with Retry-After', () => {
     await bound('job');
   });
 
-  test('a gang of 64 is planned once and starts whole, although every 50th write is throttled', async () => {
-    await c.addNodes(nodes('big', 64, { gpus: 1 }));
+  test('a gang of 128 is planned once and starts whole, although every 100th write is throttled', async () => {
+    await c.addNodes(nodes('big', 128, { gpus: 1 }));
     let writes = 0;
-    const when = () => ++writes % 50 === 0;
+    const when = () => ++writes % 100 === 0;
     const throttled = proxy.inject({ on: 'write', match: /\/binding$|\/leases$/, effect: 429, retryAfter: 1, when });
     const refusals = () => c.berth.metric('berth_hook_requests_total', { hook: 'bind', result: 'error' });
     const before = await refusals();
-    await c.create(gangJob('train', 64));
-    await until('all are bound', () => c.pods().filter(({ spec }) => spec.nodeName).length === 64, 60_000);
+    await c.create(gangJob('train', 128));
+    await until('all are bound', () => c.pods().filter(({ spec }) => spec.nodeName).length === 128, 60_000);
     expect(throttled.hits).toBeGreaterThanOrEqual(3);
     expect(await refusals()).toBe(before);
   });

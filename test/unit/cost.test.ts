@@ -8,6 +8,7 @@ import { spreadCheck } from '../../src/fit/spread.js';
 import { plan, planQuickly, QUICK } from '../../src/planner/planner.js';
 import { finish } from '../../src/framework/work.js';
 import { findViolations } from '../../src/plugins/affinity/violations.js';
+import { startOf } from '../../src/report/no-estimate.js';
 import { berth, nodes } from '../support/manifests.js';
 import { probed } from '../support/probe.js';
 import { World } from '../support/world.js';
@@ -194,4 +195,17 @@ test('a job for a small pool costs no look at its nodes that have no free slot',
   const outcome = finish(plan([world.addPod('job', { gpus: 1, spec: { nodeSelector } })], world.view));
   expect(outcome.assignments.map(({ node }) => node)).toEqual(['gpu-50']);
   expect(take().looks).toBeLessThan(3);
+});
+
+test('the queue is played forward once, however many waiters ask why they have no estimate', () => {
+  const { plugins, take } = probed();
+  const world = new World({}, plugins).addNodes({ name: 'gpu', gpus: 1 });
+  world.addPod('holder', { gpus: 1, node: 'gpu', spec: { activeDeadlineSeconds: 60 } });
+  const waiters = range(20).map((n) => world.addPod(`waiter-${n}`, { gpus: 1, age: 99 - n }));
+  const { view } = world;
+  const why = (pod) => startOf(pod, view, new Map()).noEstimate?.message;
+  expect(why(waiters[1])).toBe('No deadline or earlier run tells the end of test/waiter-0');
+  expect(take().asks).toBeGreaterThan(0);
+  for (const pod of waiters.slice(2)) expect(why(pod)).toContain('test/waiter-1');
+  expect(take().asks).toBe(0);
 });

@@ -2,7 +2,7 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
 import { Evictor } from '../../src/controller/evictor.js';
-import { GIVE_WAY_MS } from '../../src/api/timing.js';
+import { GIVE_WAY_MS, HEAD_START_MS, PARKED_SWEEP_MS, STAND_IN_MS } from '../../src/api/timing.js';
 import { ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { member as inGang } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';
@@ -12,6 +12,7 @@ import { record } from '../support/records.js';
 afterEach(() => void jest.useRealTimers());
 
 const GPU = { gpus: 1 };
+const NO_ROOM = { conditions: [{ ...UNSCHEDULABLE.conditions[0], message: 'Insufficient nvidia.com/gpu' }] };
 const range = (count) => Array.from({ length: count }, (_, n) => n);
 
 test.each([
@@ -126,6 +127,27 @@ test('an answer outlasts the writes that tell it, and not a change to the pod', 
   expect((await looksFor('second')).asks).toBe(0);
   add('waiter', { ...waiter, status: UNSCHEDULABLE, labels: { changed: 'yes' } });
   expect((await looksFor('third')).asks).toBeGreaterThan(0);
+});
+
+test('the next job is nominated once for its node, also if only the built-in filters have refused it', async () => {
+  const { add, patch } = start([{ name: 'gpu', gpus: 1 }]);
+  for (const n of range(30)) add(`waiter-${n}`, { ...GPU, age: 99 - n, status: NO_ROOM });
+  await jest.advanceTimersByTimeAsync(STAND_IN_MS + 10 * HEAD_START_MS);
+  expect(patch.mock.calls).toEqual([
+    [expect.stringContaining('/waiter-0/status'), expect.objectContaining({ status: { nominatedNodeName: 'gpu' } })],
+  ]);
+});
+
+test("a failed attempt at one gang's pod has no other gang looked at again", async () => {
+  const { add, take } = start([{ name: 'gpu', gpus: 1 }]);
+  const short = (gang) => ({ ...inGang(gang, 2), age: 9, status: UNSCHEDULABLE });
+  add('tried', short('one'));
+  add('other', short('two'));
+  await jest.advanceTimersByTimeAsync(PARKED_SWEEP_MS / 10);
+  expect(take('other').asks).toBeGreaterThan(0);
+  add('tried', { ...short('one'), status: NO_ROOM });
+  await jest.advanceTimersByTimeAsync(PARKED_SWEEP_MS / 10);
+  expect(take('other').asks).toBe(0);
 });
 
 test('a rejection that keeps coming back is held, but not while another pod could start', async () => {

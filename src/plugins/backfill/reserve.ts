@@ -197,7 +197,7 @@ function* findNodes(group: PodGroup, pool: Pool, view: View): Work<Found | undef
     )
     .map((pod) => ({
       pod,
-      isSurplus: Number(pod.takesSlot && shareOf(pod.namespace, view) > reached),
+      isSurplus: Number(reached < Infinity && pod.takesSlot && shareOf(pod.namespace, view) > reached),
       end: yieldsBy(pod, view) ?? Number.MAX_SAFE_INTEGER,
       load: loadOf(view.nodeInfoOf(pod)),
       node: view.nodeOf(pod) ?? '',
