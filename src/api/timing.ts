@@ -29,7 +29,7 @@ export const IN_USE_MS = 300_000;
 
 // Nominated
 
-/** Before Berth wakes a parked pod. kube-scheduler retries most by itself, and a write would make their Binding start again. */
+/** Before Berth nominates a lone pod. kube-scheduler retries most by itself, and a write would make their Binding start again. */
 export const HEAD_START_MS = 100;
 /** Before a leader that no kube-scheduler calls wakes a parked pod. The replica that is called gets to do so first. */
 export const STAND_IN_MS = 1500;

@@ -48,8 +48,8 @@ export function place(pods: readonly Pod[], view: View): Map<string, readonly Po
   const forEachGroup = (attempt: (group: PodGroup) => boolean): void => {
     const failed = new Set<string>();
     for (const pod of unplaced()) {
-      if (failed.has(kindOf(pod)) || view.nodeOf(pod) !== undefined) continue;
-      if (!attempt(podGroupOf(pod, view))) failed.add(kindOf(pod));
+      if (failed.has(siblingsOf(pod)) || view.nodeOf(pod) !== undefined) continue;
+      if (!attempt(podGroupOf(pod, view))) failed.add(siblingsOf(pod));
     }
   };
 
@@ -73,8 +73,8 @@ export function place(pods: readonly Pod[], view: View): Map<string, readonly Po
   return victims;
 }
 
-/** Pods of one kind get the same answer. */
-export function kindOf(pod: Pod): string {
+/** The same for the pods that a workload makes from one template. They share a row of the report, even as members of a gang. */
+export function siblingsOf(pod: Pod): string {
   const { controller, uid, needs } = pod;
   // Each server has a controller of its own: its client.
   return `${controller?.kind === 'Pod' ? stemOf(controller.name) : (controller?.uid ?? uid)} ${idOf(needs)}`;

@@ -10,7 +10,7 @@ import { queuePlace } from '../report/obstacles.js';
 import { canJudge, seesAllNodesAndPods } from '../report/sight.js';
 import { fateBesideClosings } from './closings.js';
 import type { Parsed } from './documents.js';
-import { kindOf, place, type Fate } from './forecast.js';
+import { siblingsOf, place, type Fate } from './forecast.js';
 import type { Rehearsal } from './rehearsal.js';
 import type { Workload } from './workloads.js';
 
@@ -99,7 +99,7 @@ export class Outcomes {
     const alike = new Map<string, { origin: Workload; pods: [Pod, ...Pod[]] }>();
     for (const { pod: made, origin } of members) {
       const pod = view.cluster.pods.get(made.uid) ?? made;
-      const fate = pod.nodeName === undefined ? kindOf(pod) : String(victims.has(pod.uid));
+      const fate = pod.nodeName === undefined ? siblingsOf(pod) : String(victims.has(pod.uid));
       const key = `${origin.kind} ${keyOf(origin)} ${this.roleOf(pod)} ${fate}`;
       if (!silent?.has(origin) && !alike.get(key)?.pods.push(pod)) alike.set(key, { origin, pods: [pod] });
     }

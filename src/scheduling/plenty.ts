@@ -12,6 +12,7 @@ import type { View } from '../framework/plugin.js';
 import { preFilter } from '../planner/filter.js';
 import { QUICK } from '../planner/planner.js';
 import { keyOfFilters } from '../planner/question.js';
+import { signature } from '../planner/signature.js';
 import { hasCap } from '../queue/caps.js';
 
 /** Jobs that fit the same nodes. They are sure of one until the cluster reaches this revision. */
@@ -78,19 +79,19 @@ export class Plenty {
   }
 
   private kindOf(pod: Pod, view: View): Kind {
-    // Where a pod repels others, their namespace and labels bear on what they fit.
-    const seenAs = view.cluster.repelling.size > 0 ? `${pod.namespace} ${idOf(pod.labels)}` : '';
-    const likeness = `${idOf(pod.needs)} ${pod.namespace} ${pod.priority} ${seenAs}`;
-    const kind = isPlain(pod, view) ? (this.kinds.get(likeness) ?? this.kindByFilters(pod, seenAs, view)) : UNSURE;
+    const likeness = signature(pod, view);
+    const kind = isPlain(pod, view) ? (this.kinds.get(likeness) ?? this.kindByFilters(pod, view)) : UNSURE;
     if (kind !== UNSURE) this.kinds.set(likeness, kind);
     this.kindOfPod.set(pod, kind);
     return kind;
   }
 
   /** Jobs of different namespaces mostly get the same filters, and then share one count. */
-  private kindByFilters(pod: Pod, seenAs: string, view: View): Kind {
+  private kindByFilters(pod: Pod, view: View): Kind {
     const verdict = this.effort > 0 ? preFilter(pod, view) : undefined;
     if (verdict?.kind !== 'nodes') return { sureUntil: 0 };
+    // Where a pod repels others, their namespace and labels bear on what they fit.
+    const seenAs = view.cluster.repelling.size > 0 ? `${pod.namespace} ${idOf(pod.labels)}` : '';
     const key = `${idOf(pod.needs)} ${seenAs}${keyOfFilters(pod, verdict)}`;
     const kind = this.kinds.get(key) ?? { sureUntil: this.count(pod, view) };
     this.kinds.set(key, kind);

@@ -127,7 +127,8 @@ export class Queue {
       const entry = store.get(pod.uid);
       if (!entry || entry === options.lead) continue;
       const justTried = runtime.now() < (entry.state.rejectedAt ?? -Infinity) + HEAD_START_MS;
-      const delay = !store.inUse && !options.lead ? STAND_IN_MS : justTried || options.lead ? 0 : HEAD_START_MS;
+      const headStart = justTried || plan.members.length > 1 ? 0 : HEAD_START_MS;
+      const delay = store.inUse || options.lead ? headStart : STAND_IN_MS;
       const gently = pod.needs.hasPreferences || (options.routine ?? false);
       store.dispatch(entry, { type: 'planned', node, plan, gently, delay, patience });
     }
