@@ -71,11 +71,14 @@ export function manifestsOf(files: readonly Parsed[], namespace: string): Manife
 export async function checkManifests(manifests: Manifests, basis: Basis, now: number, live?: Live): Promise<Report> {
   const { entries, workloads } = manifests;
   const slimmer = new Slimmer(basis.config, basis.plugins);
-  const findings = [...manifests.mistakes];
+  /** In the order of the files, whichever dry run is answered first. */
+  const byWorkload = new Map(workloads.map((workload) => [workload, [] as Mistake[]]));
   const faulty = new Set<Workload>();
   const note = (workload: Workload, found: Warning, fix = 'correct it'): void => {
     const { advice: isAdvice, ...words } = found;
-    findings.push(mistake(workload, locate(words, workload), withFix(words, fix), isAdvice ? 'warning' : 'error'));
+    byWorkload
+      .get(workload)
+      ?.push(mistake(workload, locate(words, workload), withFix(words, fix), isAdvice ? 'warning' : 'error'));
     if (!isAdvice) faulty.add(workload);
   };
   const admit: Admit = async (raw, origin) => {
@@ -101,7 +104,7 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
     for (const found of [...warningsOf({ ...draft, raw, pod }, view), ...passesQueue(pod, view)]) note(workload, found);
     const refusals = refusalsOf(workload);
     const refusal = refusals.length > 0 || faulty.has(workload) ? undefined : await live?.refusalOf(workload);
-    findings.push(...refusals, ...(refusal ? [refusal] : []));
+    byWorkload.get(workload)?.push(...refusals, ...(refusal ? [refusal] : []));
     if (refusals.length > 0 || refusal) faulty.add(workload);
     const isSound = workload.kind !== 'PodTemplate' && !faulty.has(workload);
     return isSound ? [{ workload, lineage, raw, starts: starts && (!!live || pod.ours) }] : [];
@@ -120,7 +123,7 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
   if (!live) rehearsal.withoutOptionalKinds();
   for (const raw of live?.claimTemplates ?? [])
     rehearsal.create('ResourceClaimTemplate', raw.metadata.namespace ?? '', raw);
-  findings.push(...(await addSurroundings(entries, manifests.namespace, rehearsal, slimmer)));
+  const inSurroundings = await addSurroundings(entries, manifests.namespace, rehearsal, slimmer);
   const outcomes = live && new Outcomes(rehearsal, manifests, live.gaps);
   outcomes?.replaceExisting([...starters.map(({ workload }) => workload), ...daemons.keys()]);
   for (const [workload, lineage] of daemons) rehearsal.launchDaemons(workload, lineage);
@@ -144,6 +147,7 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
   outcomes?.addWorkloads(faulty);
   for (const workload of rehearsal.served) for (const found of closedNamespace(workload, view)) note(workload, found);
 
+  const findings = [...manifests.mistakes, ...[...byWorkload.values()].flat(), ...inSurroundings];
   const files = [...new Set([...entries, ...findings].map(({ file }) => file))];
   const unique = [...new Map(findings.map((each) => [JSON.stringify(each), each])).values()];
   const rows = outcomes?.rows ?? [];

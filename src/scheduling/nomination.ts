@@ -3,6 +3,7 @@
 import {
   DEVICES_MS,
   FIRST_REFUSAL_MS,
+  HEAD_START_MS,
   LONGEST_PAUSE_MS,
   PLAIN_RETRY_MS,
   REWRITE_MS,
@@ -35,7 +36,9 @@ export function advanceNomination(state: State, phase: Nominated, context: Conte
       unreachableSince + (pod.needs.devices === undefined ? offerTimeout : Math.min(offerTimeout, DEVICES_MS));
     if (now >= end) return lapse(state, phase, context);
     if (phase.gently || phase.sent || pod.nominatedNode !== undefined) return stay(end, { unreachableSince });
-    if (now < phase.notBefore) return stay(Math.min(end, phase.notBefore), { unreachableSince });
+    // A pod that Berth has just turned away is parked, but its condition has yet to show that.
+    const due = Math.max(phase.notBefore, (state.rejectedAt ?? -Infinity) + HEAD_START_MS);
+    if (now < due) return stay(Math.min(end, due), { unreachableSince });
     // With the nomination, the built-in filters go on refusing the waiters that are retried before it. Each would
     // otherwise come as far as Berth and get a new message, which kube-scheduler writes before it takes the next pod.
     const sent = { nonce: context.nonce(), at: now, nominated: true };

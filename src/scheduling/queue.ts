@@ -2,7 +2,7 @@
 
 import { HEAD_START_MS, PER_MEMBER_MS, SILENCE_FACTOR, STAND_IN_MS, WALK_MS } from '../api/timing.js';
 import type { Assignment } from '../cache/cluster.js';
-import { hasOtherGate, isStalled, mayQueue, type Pod } from '../cache/pod.js';
+import { hasOtherGate, isStalled, mayQueue, ownNominationOf, type Pod } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
 import { watchTurnover } from '../controller/turnover.js';
@@ -260,10 +260,11 @@ export class Queue {
     const lowest = this.runtime.cluster.waitingForSlot.items.at(-1);
     if (!pod.takesSlot || !this.store.get(pod.uid) || pod.priority <= (lowest?.priority ?? Infinity)) return;
     for (const entry of [...this.store.withNode]) {
-      const isLone = entry.state.phase.name === 'Nominated' && entry.state.phase.plan.members.length === 1;
-      if (isLone && entry.pod.takesSlot && entry.pod.priority < pod.priority && entry.pod.nominatedNode === undefined) {
+      const [other, { phase }] = [entry.pod, entry.state];
+      const isLone = phase.name === 'Nominated' && phase.plan.members.length === 1;
+      const isBerthsOwn = other.nominatedNode === ownNominationOf(other);
+      if (isLone && isBerthsOwn && other.takesSlot && other.priority < pod.priority)
         this.store.dispatch(entry, { type: 'released', reason: 'a pod of higher priority has come' });
-      }
     }
   }
 }

@@ -1,6 +1,6 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { wakeRecord } from '../../src/api/records.js';
-import { NOTICE_GAP_MS, SETTLE_MS } from '../../src/api/timing.js';
+import { NOTICE_GAP_MS, ORPHAN_MS, SETTLE_MS } from '../../src/api/timing.js';
 import { startScheduler } from '../support/scheduler.js';
 
 afterEach(() => void jest.useRealTimers());
@@ -21,6 +21,20 @@ test.each([
   await jest.advanceTimersByTimeAsync(SETTLE_MS + 10);
   expect([...world.cluster.podsOn('gpu')].map(({ name }) => name)).toEqual(['head']);
   expect(patch.mock.calls.some(([path]) => path.includes('/pods/next/'))).toBe(isRetried);
+});
+
+test.each([
+  ['stays while its node is kept for the pod', 'free', []],
+  ['is taken back once another node is', 'taken', [null]],
+])("Berth's own nomination %s", async (_name, node, written) => {
+  const { world, add, patch } = startScheduler(['free', 'taken'].map((name) => ({ name, gpus: 1 })));
+  add('holder', { gpus: 1, node: 'taken' });
+  const annotations = wakeRecord.write({ nonce: 'n', node });
+  const status = { nominatedNodeName: node, conditions: refused('its volume is in use') };
+  add('waiter', { gpus: 1, annotations, status });
+  await jest.advanceTimersByTimeAsync(ORPHAN_MS + 10);
+  expect(world.cluster.nodeOf('waiter')).toBe('free');
+  expect(patch.mock.calls.map(([, body]) => body.status.nominatedNodeName)).toEqual(written);
 });
 
 test('parked pods whose messages are out of date are woken one at a time, and all in the end', async () => {

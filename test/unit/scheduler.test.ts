@@ -33,9 +33,12 @@ test.each([
   },
 );
 
-test('a job of higher priority gets the slot that was only nominated for another', async () => {
+test.each([
+  ['planned', {}],
+  ['nominated', { annotations: record('wake', { nonce: 'n', node: 'gpu' }), status: { nominatedNodeName: 'gpu' } }],
+])('a job of higher priority gets the slot that was only %s for another', async (_name, state) => {
   const { add, filter } = start([{ name: 'gpu', gpus: 8 }]);
-  add('old', { ...GPU, age: 9 });
+  add('old', { ...GPU, age: 9, ...state });
   add('young', GPU);
   expect(await filter('young')).toBe('waiting for a free GPU slot');
   add('urgent', { ...GPU, spec: { priority: 9 } });

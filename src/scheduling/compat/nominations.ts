@@ -44,8 +44,7 @@ export class Nominations {
       const pod = cluster.pods.get(uid);
       const node = pod && isWaiting(pod) ? ownNominationOf(pod) : undefined;
       if (!pod || node === undefined) return;
-      const inUse =
-        cluster.nodeOf(uid) !== undefined || isClearingFor(pod, cluster.nodeInfos.get(node), this.runtime.now());
+      const inUse = cluster.nodeOf(uid) === node || isClearingFor(pod, cluster.nodeInfos.get(node), this.runtime.now());
       const isOrphan = this.store.active && isUnschedulable(pod) && !inUse;
       if (isOrphan && wasOrphan) this.writer.nominate(pod, null);
       this.follow(uid, isOrphan);
