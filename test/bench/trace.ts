@@ -29,6 +29,7 @@ import {
 } from './stage.js';
 
 const GPU = HARDWARE.resource;
+const WARM_UP = { jobs: 800, gapMs: 10, runMs: 200 };
 
 function number(flag: string, description: string, preset: number) {
   return new Option(`${flag} <number>`, `trace: ${description}`).default(preset).argParser((text) => {
@@ -112,6 +113,16 @@ function windowOf(jobs: readonly Job[], fromDay: number, days: number): Job[] {
     }));
 }
 
+/** A process's first seconds are slow while its code is compiled, and here each of them would count as an hour. */
+async function warmUp(c: Cluster, jobs: readonly Job[], schedulerName: string) {
+  const brief = jobs
+    .slice(0, WARM_UP.jobs)
+    .map((job, index) => ({ ...job, submitted: index * WARM_UP.gapMs, durationMs: WARM_UP.runMs }));
+  await play(c, brief, { schedulerName }, LIMIT_MS);
+  await c.plane.admin.delete({ kind: 'Pod', namespace: c.namespace });
+  await until('the pods are gone', () => c.pods().length === 0, LIMIT_MS);
+}
+
 const waits: Case = async (c, settings) => {
   const { trace: file, fromDay, days, load, hour } = settings;
   // From ten minutes to two days, with as many jobs in each tenfold range.
@@ -134,6 +145,8 @@ const waits: Case = async (c, settings) => {
   );
   await addSite(c, joinSites([parseSize(`${nodes}x${HARDWARE.mostGpus}`)]));
   const runs = await onBothSides(c, settings, { reserveAfter }, async (name, side) => {
+    await warmUp(c, jobs, name);
+    await settle(side);
     const report = meterCpu(c, side);
 
     const { histories, handOversMs } = await play(c, jobs, { schedulerName: name }, LIMIT_MS + days * DAY_MS * scale);
