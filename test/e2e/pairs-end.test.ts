@@ -17,6 +17,7 @@ import {
   type LivePod,
 } from '../support/harness.js';
 import type { PodOptions } from '../support/manifests.js';
+import { MINOR } from '../support/minor.js';
 import { deny } from '../support/policy.js';
 import { member, pairsIn, PARTNER_FAILED, peerOf, sharing, SLOW, using } from '../support/pairs.js';
 
@@ -483,16 +484,21 @@ test('a member that is removed mid-run, and exits 0 when it is stopped, is no su
     await c.kubelet.finish('two');
     await p.jobIs('host', 'Complete');
   };
-  const berthDeletes = async (others: Promise<unknown>) => {
-    await c.create(job('guarded', using('server', polite), waitsForExit));
-    const client = await podOf('guarded');
-    const server = await p.running(client);
-    await others;
+  const refuseDeadlines = async (client: string) => {
+    // Only from 1.33 does a quota judge a pod that an update moves into its scope.
+    if (MINOR < 33) return deny(c, { 'UPDATE pods': client }, 'has(object.spec.activeDeadlineSeconds)');
     const spec = { scopes: ['Terminating'], hard: { pods: '0' } };
     await c.create({ apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'no-deadlines' }, spec });
     await until('the quota counts', async () =>
       JSON.stringify(await c.get('ResourceQuota', 'no-deadlines')).includes('"used"'),
     );
+  };
+  const berthDeletes = async (others: Promise<unknown>) => {
+    await c.create(job('guarded', using('server', polite), waitsForExit));
+    const client = await podOf('guarded');
+    const server = await p.running(client);
+    await others;
+    await refuseDeadlines(client);
     await c.kubelet.finish(server, 1);
     expect((await p.jobIs('guarded', 'Failed')).succeeded).toBeUndefined();
     await p.event(client, 'DeadlineRefused');

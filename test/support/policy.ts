@@ -2,8 +2,11 @@ import type { Cluster } from './cluster.js';
 import { pod } from './manifests.js';
 import { until } from './until.js';
 
-/** Has an admission policy refuse requests until the test ends: `{ 'CREATE pods/binding': 'name-of-the-pod' }`. */
-export async function deny(c: Cluster, requests: Record<string, string>): Promise<void> {
+/**
+ * Has an admission policy refuse requests until the test ends: `{ 'CREATE pods/binding': 'name-of-the-pod' }`.
+ * `onlyIf` narrows them, in CEL.
+ */
+export async function deny(c: Cluster, requests: Record<string, string>, onlyIf = 'true'): Promise<void> {
   const apiVersion = 'admissionregistration.k8s.io/v1';
   const metadata = { name: `deny-${c.namespace}` };
   const resources = ['pods', 'pods/binding', 'pods/status'];
@@ -12,7 +15,8 @@ export async function deny(c: Cluster, requests: Record<string, string>): Promis
     ([request, name]) => `${request} ${name}`,
   );
   const subresource = "(request.?subResource.orValue('') == '' ? '' : '/' + request.subResource)";
-  const expression = `!(request.operation + ' pods' + ${subresource} + ' ' + request.name in ${JSON.stringify(denied)})`;
+  const isNamed = `request.operation + ' pods' + ${subresource} + ' ' + request.name in ${JSON.stringify(denied)}`;
+  const expression = `!(${isNamed} && (request.name == '${metadata.name}' || ${onlyIf}))`;
   await c.create({
     apiVersion,
     kind: 'ValidatingAdmissionPolicy',
