@@ -42,10 +42,11 @@ test('an administrator sets up a lab and runs it for a day', async () => {
   await until('the students hold their maximum', () => running('students').length === 12);
   const [notebook] = running('students', 'notebook');
 
-  await submit('vision', job('train', { gpus: 8 }));
+  // The notebook could be taken like any other job, but is to have its turn first.
+  await submit('vision', job('train', { gpus: 8, on: notebook.spec.nodeName === 'gpu-1' ? 'gpu-2' : 'gpu-1' }));
   await until('vision has taken a node back', () => running('vision', 'train')[0]);
   await until('the sweep has replaced its pods', () => live('students').length === 17);
-  expect(running('students')).toHaveLength(8);
+  await until('the students have one node left', () => running('students').length === 8);
   expect((await c.get('Job', 'sweep', 'students')).status.failed).toBeUndefined();
   expect(await shell(/`(berth explain job\/sweep.*?)`/.exec(page)[1])).toMatch(
     /had to stop.*more GPUs than it is guaranteed/s,
