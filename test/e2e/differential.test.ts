@@ -9,6 +9,7 @@ import type { RawNode, RawPod } from '../../src/api/manifest.js';
 import { slimNamespace } from '../../src/cache/objects.js';
 import { widened } from '../../src/fit/namespaces.js';
 import { conditionOf, hasEnded, pod, requiredTerm, until, useCluster } from '../support/harness.js';
+import { MINOR } from '../support/minor.js';
 import { RandomManifests, RUNTIME_CLASS } from '../support/random-manifests.js';
 import { World } from '../support/world.js';
 
@@ -72,7 +73,8 @@ async function populate(random: RandomManifests): Promise<void> {
   await until('three have finished', () => [0, 1, 2].every((index) => hasEnded(current(index))));
 
   // Some are being resized: up or down, and either under way or never to be granted.
-  const resizing = Array.from({ length: 18 }, async (_, index) => {
+  // Before 1.33 no kubelet reports that, and kube-scheduler does not read it.
+  const resizing = Array.from({ length: MINOR >= 33 ? 18 : 0 }, async (_, index) => {
     const { spec, status } = current(index + 6);
     const size = { cpu: `${(index % 3) * 700 + 100}m` };
     const containerStatuses = status.containerStatuses?.map((each) => ({
@@ -116,12 +118,12 @@ test.each(SEEDS)('Berth and kube-scheduler agree on every node for every random 
   );
 
   const { cluster, view } = await readWorld();
-  const { minor } = await c.api.request<{ minor: string }>('GET', '/version');
+
   const seen = new Set<string>();
   const disagreements = new Map<string | undefined, string>();
   for (const probe of probes) {
     const slim = cluster.pods.get(probe.metadata.uid!)!;
-    const misfit = misfitOf((Number(minor) >= 34 && widened(slim)) || slim, view);
+    const misfit = misfitOf((MINOR >= 34 && widened(slim)) || slim, view);
     for (const info of cluster.nodeInfos.values()) {
       const verdict = misfit(info)?.reason ?? 'fits';
       seen.add(verdict);

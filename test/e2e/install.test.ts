@@ -3,16 +3,15 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import type { V1ClusterRole, V1Container, V1Deployment } from '@kubernetes/client-node';
 import { parse } from 'yaml';
-import { findBinaries } from '../../src/sandbox/binaries.js';
 import { Client, parseManifests } from '../../src/sandbox/client.js';
 import { Component } from '../../src/sandbox/component.js';
 import { freePort, LOOPBACK } from '../../src/sandbox/ports.js';
 import { probe } from '../../src/sandbox/probe.js';
 import { CHART, docsBlock, find, HELM, IMAGE, render, repoPath } from '../support/deploy.js';
 import { berth, isServing, job, nodes, pod, podTemplate, until, useCluster } from '../support/harness.js';
+import { MINOR } from '../support/minor.js';
 import { MAIN, output } from '../support/tools.js';
 
-const MINOR = Number(/v1\.(\d+)/.exec(await output((await findBinaries())['kube-scheduler'], ['--version']))?.[1]);
 /** Off in 1.34, and on by default by 1.37. */
 const NEWER_GATES = '--feature-gates=DRADeviceTaints=true,DRAExtendedResource=true';
 
