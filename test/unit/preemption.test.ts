@@ -1,5 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { CLAIM_NODE, claimName, slimClaim, slimNamespace } from '../../src/cache/objects.js';
+import { plan } from '../../src/planner/planner.js';
+import { viewOf } from '../../src/planner/view.js';
 import { allowsPreemption } from '../../src/queue/decision.js';
 import { finish } from '../../src/framework/work.js';
 import { record } from '../support/records.js';
@@ -223,4 +225,12 @@ test("the pods of an Indexed Job share one search, whatever other pods' anti-aff
   world.addPod('redis', { node: 'gpu-1', spec: { affinity: { podAntiAffinity: requiredTerm({ app: 'redis' }) } } });
   for (const index of '012') world.addPod(`trial-${index}`, waiter(5, { labels: { app: 'sweep', index } }));
   expect(findingsOf(world)).toHaveLength(1);
+});
+
+test("a preemptor's room is kept for its whole time, also after kube-scheduler has failed to bring it", () => {
+  const world = cluster({ other: holder(2, 9), waiter: waiter(5, owed(1, 'gone')), replacement: waiter(1) });
+  const refusedFor = ({ name }) => (name === 'waiter' ? () => true : undefined);
+  const replacementAfter = (seconds) =>
+    finish(plan([world.cluster.pods.get('replacement')], viewOf(world, world.now + seconds * 1000, refusedFor))).kind;
+  expect([10, 100].map(replacementAfter)).toEqual(['unfit', 'placement']);
 });

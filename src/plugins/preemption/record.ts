@@ -82,14 +82,16 @@ export function keepAhead(waiter: Pod, nodes: string[], at: number, now: number)
   return [{ kind: 'mark', target: waiter, annotations: preemptedRecord.write(record), conditions }];
 }
 
-/** Victims do not leave at the same moment, and the room of the first must still be free when the last has gone. */
+/**
+ * Victims do not leave at the same moment, and the room of the first must still be free when the last has gone. It is
+ * also kept while kube-scheduler does not bring the waiter, which may only mean that kube-scheduler is away.
+ */
 export function* forPreemptors(view: View): Iterable<Reservation> {
   for (const waiter of preemptors(view.cluster).get('')) {
     const debt = debtOf(waiter);
     if (!debt || view.now >= debt.until || view.nodeOf(waiter) !== undefined) continue;
     if (debt.round === 0 && !isOwed(waiter, view)) continue;
     const assignments = storedAssignments(podGroupOf(waiter, view), debt.nodes);
-    if (assignments.some(({ pod, node }) => view.rejectedByScheduler(pod)?.(node))) continue;
     if (debt.nodes.some((node) => hasGotStuck(node, debt.since, view))) continue;
     // A pod that could preempt the waiter might as well take its room now.
     const yieldsTo = (pod: Pod): boolean =>
