@@ -6,7 +6,7 @@ import { gpuConfig } from '../config/gpu.js';
 import type { Config } from '../config/schema.js';
 import type { Cluster } from './cluster.js';
 import { nodeData, nodeIndex, type PodSource } from './extensions.js';
-import type { Needs } from './needs.js';
+
 import type { Node } from './node.js';
 import type { Pod } from './pod.js';
 
@@ -37,8 +37,14 @@ export function isDevice(resource: string, config: Config): boolean {
   return pattern.test(resource);
 }
 
+/** After the name of a DRA driver, this makes the name of a resource that nothing else can have. */
+export const DEVICES = ' devices';
+
+/** Those of device plugins, and those that DRA serves. */
 export function countGpus(amounts: Amounts, config: Config): number {
-  return Object.entries(amounts).reduce((sum, [name, amount]) => (isDevice(name, config) ? sum + amount : sum), 0);
+  let sum = 0;
+  for (const name in amounts) if (name.endsWith(DEVICES) || isDevice(name, config)) sum += amounts[name] ?? 0;
+  return sum;
 }
 
 function parseSlots(text: string): number | 'auto' | undefined {
@@ -98,18 +104,10 @@ export function gpusOfJob(
   { takesSlot, sharedSlot, needs }: Pick<Pod, 'takesSlot' | 'sharedSlot' | 'needs'>,
   config: Config,
 ): number {
-  return takesSlot ? Math.max(countGpus(needs.requests, config) + countClaimed(needs), Number(!sharedSlot)) : 0;
+  return takesSlot ? Math.max(countGpus(needs.requests, config), Number(!sharedSlot)) : 0;
 }
 
 /** The GPUs that jobs can use on the node. One that advertises none has one for each slot. */
 export function capacityOf(node: Node): number {
   return node.slots > 0 ? gpusOf(node)?.devices || node.slots : 0;
-}
-
-/** After the name of a DRA driver, this makes the name of a resource that nothing else can have. */
-export const DEVICES = ' devices';
-
-/** The GPUs that a pod has through its ResourceClaims. */
-export function countClaimed({ requests }: Needs): number {
-  return Object.entries(requests).reduce((sum, [name, amount]) => (name.endsWith(DEVICES) ? sum + amount : sum), 0);
 }

@@ -46,9 +46,9 @@ export type ReplyObserver = (method: string, path: string, code: number) => void
 
 export type CallOptions = Partial<Pick<Call, 'timeoutMs' | 'urgent' | 'signal' | 'contentType'>>;
 
-interface Page<T> {
+interface Page {
   readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
-  readonly items: T[] | null;
+  readonly items: unknown[] | null;
 }
 
 /** The API server as plain JSON. It never retries: only the caller knows whether that is safe. */
@@ -102,12 +102,16 @@ export class Api {
 
   /** Hands over one page at a time, so that the whole list is never in memory. Returns its resourceVersion. */
   async listPages(path: string, query: Query, take: (items: unknown[]) => void, signal?: AbortSignal): Promise<string> {
+    // A variable in the loop would keep each page alive until the next has been parsed, and so move it to the old heap.
+    const handOver = ({ items, metadata }: Page): Page['metadata'] => {
+      take(items ?? []);
+      return metadata;
+    };
     for (let token: string | undefined; ;) {
       const url = withQuery(path, { ...query, limit: String(PAGE_SIZE), continue: token });
-      const page = await this.request<Page<unknown>>('GET', url, undefined, { timeoutMs: API.pageMs, signal });
-      take(page.items ?? []);
-      token = page.metadata.continue;
-      if (!token) return page.metadata.resourceVersion;
+      const end = await this.request<Page>('GET', url, undefined, { timeoutMs: API.pageMs, signal }).then(handOver);
+      token = end.continue;
+      if (!token) return end.resourceVersion;
     }
   }
 

@@ -1,7 +1,7 @@
 import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { compareNames, count, some } from '../../api/text.js';
-import { countClaimed, countGpus, gpuNodes, gpusOf } from '../../cache/gpus.js';
+import { countGpus, gpuNodes, gpusOf } from '../../cache/gpus.js';
 import { groupBy } from '../../cache/indexes.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import type { Pod } from '../../cache/pod.js';
@@ -115,10 +115,8 @@ function holdersOf(info: NodeInfo, { cluster }: View): Named[] {
 
 /** Advertised devices that no pod asks for. A job that is one only by its label counts for one. */
 function idleGpus(info: NodeInfo, { config }: View): number {
-  let used = 0;
-  for (const { needs, takesSlot } of info.pods.values())
-    used += Math.max(countGpus(needs.requests, config) + countClaimed(needs), Number(takesSlot));
-  return Math.max(0, devicesOf(info) - used);
+  const byLabel = info.slotHolders().filter(({ needs }) => countGpus(needs.requests, config) === 0);
+  return Math.max(0, devicesOf(info) - countGpus(info.used, config) - byLabel.length);
 }
 
 function takenSlots(pod: Pod, view: View): Cause[] {
