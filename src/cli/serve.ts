@@ -19,7 +19,7 @@ import type { Runtime } from '../controller/runtime.js';
 import { Timers } from '../controller/timers.js';
 import { extenderApp } from '../extender/app.js';
 import { healthApp } from '../extender/health.js';
-import { close, guard, listen, parseAddress } from '../extender/listen.js';
+import { close, guard, listen, onFirstConnection, parseAddress } from '../extender/listen.js';
 import { Api, type ReplyObserver } from '../kube/api.js';
 import { Cache } from '../kube/cache.js';
 import { loadCredentials } from '../kube/credentials.js';
@@ -103,6 +103,7 @@ export async function serve(options: ServeOptions, plugins = PLUGINS): Promise<v
     return admissionAddress && !webhook?.serving ? 'the webhook is not served' : undefined;
   };
   const extender = await listen(extenderApp(scheduler, metrics, log), address, tls);
+  onFirstConnection(extender, scheduler.reconnected.bind(scheduler));
   const health = await listen(healthApp(metrics, unready), metricsAddress);
   const { certFile, keyFile } = config.admission;
   const files = secret ? undefined : { certFile, keyFile };

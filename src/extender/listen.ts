@@ -70,6 +70,15 @@ export async function listen(
   }
 }
 
+/** Calls the listener whenever a client connects while no other connection is open. */
+export function onFirstConnection(server: Server, listener: () => void): void {
+  let open = 0;
+  server.on('connection', (socket) => {
+    if (open++ === 0) listener();
+    socket.once('close', () => open--);
+  });
+}
+
 /** Stops the server. Calls that are under way get `graceMs` to end. */
 export async function close(server: Server, graceMs: number): Promise<void> {
   const closed = once(server.close(), 'close');

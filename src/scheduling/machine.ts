@@ -88,6 +88,8 @@ function nextState(state: State, event: Event, context: Context): State | undefi
       return 'plan' in phase ? to({ ...phase, plan: event.plan }) : state;
     case 'unfit':
       return isIdle ? to(UNSCHEDULABLE) : state;
+    case 'reconnected':
+      return isIdle || phase.name === 'Nominated' ? { ...to(PENDING), refusals: undefined, absent: false } : state;
     case 'tried': {
       const refusals = state.refusals && { ...state.refusals, offered: new Set(event.nodes) };
       const tried = { ...state, rejectedAt: undefined, absent: false, refusals };

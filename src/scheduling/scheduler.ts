@@ -92,6 +92,11 @@ export class Scheduler implements Hooks {
     this.sweeper.tick();
   }
 
+  /** Call it when kube-scheduler connects after a time without a connection, as one that was restarted does. */
+  reconnected(): void {
+    this.store.reconnected();
+  }
+
   async filter(raw: RawPod, offered: readonly string[]): Promise<FilterResult> {
     const { runtime, store } = this;
     const pod = this.podOf(raw);

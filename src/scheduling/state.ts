@@ -83,6 +83,8 @@ export type Event =
   /** Its node is now part of a plan with more members. */
   | { readonly type: 'regrouped'; readonly plan: Plan }
   | { readonly type: 'unfit' }
+  /** kube-scheduler may have been away, so its silence has shown nothing. */
+  | { readonly type: 'reconnected' }
   /** A filter call has come with these nodes. */
   | { readonly type: 'tried'; readonly nodes: readonly string[]; readonly unboundVolume: boolean }
   | { readonly type: 'passed'; readonly node: string; readonly plan: Plan; readonly patience: number }

@@ -52,7 +52,7 @@ export class Store {
   private readonly entries = new Map<string, Entry>();
   private readonly listeners: ((entry: Entry, before: Phase) => void)[] = [];
   /** A node that cannot serve one pod's ResourceClaims is not kept for each pod with the same claims in turn. */
-  private readonly refusedDevices = new WeakMap<Needs, State['refusals']>();
+  private refusedDevices = new WeakMap<Needs, State['refusals']>();
   private readonly turns: Turns;
   private calledAt = -Infinity;
 
@@ -119,6 +119,14 @@ export class Store {
     };
     if (!cached) timers.set(`unseen ${uid}`, 2 * config.cache.staleAfter, dropIfUnseen);
     return entry;
+  }
+
+  /** If pods have lost their nodes to kube-scheduler's silence, the queue is served again from its head. */
+  reconnected(): void {
+    const entries = [...this.entries.values()];
+    if (!entries.some(({ state }) => state.refusals ?? state.absent)) return;
+    this.refusedDevices = new WeakMap();
+    for (const entry of entries) this.dispatch(entry, { type: 'reconnected' });
   }
 
   dispatch(entry: Entry, event: Event): void {

@@ -105,6 +105,21 @@ test('a backlog that is bound in waves fills each slot once, through a kill -9 o
   expect(c.pods().filter(({ spec }) => !spec.nodeName)).toHaveLength(10);
 });
 
+test('a job keeps its turn while kube-scheduler is away for longer than offerTimeout', async () => {
+  await c.addNodes({ name: 'gpu', gpus: 1 });
+  await start('holder', { gpus: 1 });
+  for (const name of ['first', 'second']) {
+    await c.create(pod(name, { gpus: 1 }));
+    await says(name, 'Insufficient');
+  }
+  await c.scheduler.kill();
+  await finish('holder');
+  await until('the node has passed to the second job', () => c.pod('second').status.nominatedNodeName);
+  await c.scheduler.start();
+  await bound('first');
+  expect(c.nodeOf('second')).toBeUndefined();
+});
+
 test('two Berth processes that race for one slot bind exactly one job', async () => {
   await c.scheduler.kill();
   const rival = await c.addBerth();

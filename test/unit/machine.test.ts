@@ -38,8 +38,8 @@ const planned = of('planned', {
   patience: fc.constant(35_000),
 });
 const event = fc.oneof(
-  ...['changed', 'timeout', 'timeout', 'unfit', 'passed-freely', 'permitted', 'permitted', 'bound'].map((type) =>
-    of(type),
+  ...['changed', 'timeout', 'timeout', 'unfit', 'reconnected', 'passed-freely', 'permitted', 'permitted', 'bound'].map(
+    (type) => of(type),
   ),
   planned,
   planned,
