@@ -6,7 +6,6 @@ import { gpuConfig } from '../config/gpu.js';
 import type { Config } from '../config/schema.js';
 import type { Cluster } from './cluster.js';
 import { nodeData, nodeIndex, type PodSource } from './extensions.js';
-
 import type { Node } from './node.js';
 import type { Pod } from './pod.js';
 

@@ -109,8 +109,9 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
     const isSound = workload.kind !== 'PodTemplate' && !faulty.has(workload);
     return isSound ? [{ workload, lineage, raw, starts: starts && (!!live || pod.ours) }] : [];
   });
-  const lineages = new Map(judged.flat().map(({ workload, lineage }) => [workload, lineage]));
-  const starters = judged.flat().filter(({ starts }) => starts);
+  const sound = judged.flat();
+  const lineages = new Map(sound.map(({ workload, lineage }) => [workload, lineage]));
+  const starters = sound.filter(({ starts }) => starts);
   if ([...lineages.keys()].reduce((sum, { count }) => sum + count, 0) > MOST_PODS)
     throw new UserError(
       `these manifests make more than ${MOST_PODS} pods at once, which is the limit; check fewer at a time`,

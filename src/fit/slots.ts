@@ -1,10 +1,7 @@
 import type { Cluster } from '../cache/cluster.js';
-import type { Needs } from '../cache/needs.js';
-import { NodeInfo } from '../cache/node-info.js';
-import type { Node } from '../cache/node.js';
+import type { NodeInfo } from '../cache/node-info.js';
 import { slotKeyOf, type Pod } from '../cache/pod.js';
 import type { NodeRef, Snapshot } from '../cache/snapshot.js';
-import { nodeMisfit } from './node-fit.js';
 
 /** The slots of claimed and observed holders, but for the one that `except` would be in. A claim that cannot be read closes its node. */
 export function slotsTaken(info: NodeInfo, snapshot: Snapshot, except?: Pod): number {
@@ -53,20 +50,4 @@ export function* openNodes(snapshot: Snapshot): Iterable<NodeRef> {
     if (info && info.node.slots > 0 && !open.has(info) && seen.size < seen.add(name).size) yield info;
   }
   yield* open;
-}
-
-/** For the needs that not even an empty node with slots would meet, how far the log of freed nodes has been read. */
-const tooLarge = new WeakMap<Needs, number>();
-
-/** Whether a pod that takes a slot could not start even if every other pod left. It spares what-ifs their search. */
-export function fitsNoEmptyNode({ needs }: Pod, { cluster }: Snapshot): boolean {
-  const fits = (node: Node | undefined): boolean =>
-    node !== undefined && node.slots > 0 && nodeMisfit(needs, new NodeInfo(node)) === undefined;
-  const read = tooLarge.get(needs);
-  if (read === undefined || cluster.freed.some(read, (name) => fits(cluster.nodes.get(name)))) {
-    tooLarge.delete(needs);
-    for (const node of cluster.nodes.values()) if (fits(node)) return false;
-  }
-  tooLarge.set(needs, cluster.freed.position);
-  return true;
 }

@@ -1,5 +1,6 @@
 import type { Taint } from '../api/manifest.js';
 import { termSelectsNode, tolerates } from '../api/selectors.js';
+import { SortedList } from '../cache/indexes.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
@@ -51,23 +52,18 @@ export function* byRank(infos: readonly NodeInfo[], rank: Rank): Iterator<NodeIn
 
 /** Nodes by rank. The best is taken first, and of equals the one that was put last. */
 export class NodePool {
-  /** The best is last. */
-  private readonly batch: { readonly info: NodeInfo; readonly points: number }[] = [];
+  private readonly nodes = new SortedList<{ info: NodeInfo; points: number; turn: number }>(
+    (a, b) => a.points - b.points || a.turn - b.turn,
+  );
+  private turn = 0;
 
   constructor(private readonly rank: Rank) {}
 
   take(): NodeInfo | undefined {
-    return this.batch.pop()?.info;
+    return this.nodes.pop()?.info;
   }
 
   put(info: NodeInfo): void {
-    const points = this.rank(info);
-    let [low, high] = [0, this.batch.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.batch[middle]?.points ?? 0) <= points) low = middle + 1;
-      else high = middle;
-    }
-    this.batch.splice(low, 0, { info, points });
+    this.nodes.add({ info, points: this.rank(info), turn: this.turn++ });
   }
 }

@@ -1,15 +1,13 @@
 // The queue gate: who gets it, whose gate is lifted early, and what the others are told.
 import { QUEUE_GATE } from '../api/keys.js';
 import { lookaheadOf } from '../cache/gpus.js';
-import type { Needs } from '../cache/needs.js';
-import { NodeInfo } from '../cache/node-info.js';
 import { isQueueGated, workloadOf, type Pod } from '../cache/pod.js';
-import { shortage } from '../fit/node-fit.js';
+import { fitsNoEmptyNode } from '../fit/oversize.js';
 import { inform, type Notice } from '../framework/actions.js';
 import type { Newcomer } from '../framework/admission.js';
 import type { Mutation, View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
-import { preFilter, suitableNodes } from '../planner/filter.js';
+import { preFilter } from '../planner/filter.js';
 import { whyWaiting } from './decision.js';
 import { listedEntries } from './order.js';
 
@@ -56,17 +54,14 @@ export function* nextToUngate(view: View, isBusy: boolean): Iterable<Pod> {
 export function* gatedNotices(view: View): Work<Notice[]> {
   const [firsts, others]: [Notice[], Notice[]] = [[], []];
   const workloads = new Set<string>();
-  const fitting = new Map<Needs, boolean>();
   for (const { lead, unplaced } of listedEntries(view)) {
     let shared: string | undefined;
     for (const pod of unplaced.filter(isQueueGated)) {
       // Asking costs as much as the group is large. Only the two pods of a pair have reasons of their own.
       const reason = unplaced.length > 2 ? (shared ??= whyWaiting(lead, view)) : whyWaiting(pod, view);
-      const fits = fitting.get(pod.needs) ?? fitsAnEmptyNode(pod, view);
-      fitting.set(pod.needs, fits);
-      const warning = fits
-        ? ''
-        : '. No node could take it even when empty: check its requests, selectors and tolerations';
+      const warning = fitsNoEmptyNode(pod, view)
+        ? '. No node could take it even when empty: check its requests, selectors and tolerations'
+        : '';
       const notice = inform(pod, 'Gated', `Gated until it nears the head of the queue: ${reason}${warning}`);
       (workloads.size < workloads.add(workloadOf(pod)).size ? firsts : others).push(notice);
       yield;
@@ -74,8 +69,4 @@ export function* gatedNotices(view: View): Work<Notice[]> {
     yield;
   }
   return [...firsts, ...others];
-}
-
-function fitsAnEmptyNode(pod: Pod, view: View): boolean {
-  return suitableNodes(pod, view).some(({ node }) => !shortage(pod.needs, new NodeInfo(node)));
 }

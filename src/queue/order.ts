@@ -148,16 +148,22 @@ export function takesSlots({ unplaced }: PodGroup): boolean {
   return unplaced.some(({ takesSlot }) => takesSlot);
 }
 
-/** A pod group is one entry, at the place of its first member. A pod that `skip` picks makes no entry. */
-export function* queueEntries(view: View, walk: Walk = {}, skip?: (pod: Pod) => boolean): Iterable<PodGroup> {
+/** A pod group is one entry, at the place of its first member. A pod that `skip` picks gives `undefined`, so that the caller can pause. */
+export function queueEntries(view: View, walk?: Walk): Iterable<PodGroup>;
+export function queueEntries(view: View, walk: Walk, skip: (pod: Pod) => boolean): Iterable<PodGroup | undefined>;
+export function* queueEntries(
+  view: View,
+  walk: Walk = {},
+  skip?: (pod: Pod) => boolean,
+): Iterable<PodGroup | undefined> {
   const own = new Set(walk.until?.members.map(({ uid }) => uid));
   const seen = new Set<string>();
   for (const pod of queueOrder(view, walk)) {
     if (own.has(pod.uid)) return;
-    if (seen.has(pod.uid) || skip?.(pod)) continue;
-    const group = podGroupOf(pod, view);
-    for (const { uid } of group.unplaced) seen.add(uid);
-    if (takesSlots(group)) yield group;
+    if (seen.has(pod.uid)) continue;
+    const group = skip?.(pod) ? undefined : podGroupOf(pod, view);
+    for (const { uid } of group?.unplaced ?? []) seen.add(uid);
+    if (!group || takesSlots(group)) yield group;
   }
 }
 

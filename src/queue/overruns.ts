@@ -2,7 +2,7 @@
 import { groupBy } from '../cache/indexes.js';
 import { cooldownKeyOf, ledgerName, ledgers } from '../cache/ledger.js';
 import { hasOtherGate, workloadOf, type Pod } from '../cache/pod.js';
-import { fitsNoEmptyNode } from '../fit/slots.js';
+import { fitsNoEmptyNode } from '../fit/oversize.js';
 import type { View } from '../framework/plugin.js';
 import { isBeyondGuarantee } from './guarantees.js';
 import { termsOf } from './terms.js';

@@ -5,7 +5,7 @@ import { preFilter } from '../planner/filter.js';
 import type { PodGroup } from '../planner/pod-group.js';
 import { capInTheWay, capTooLow, hasCap, takersOf, type Takers } from './caps.js';
 import { listedEntries } from './order.js';
-import { oversizeIn } from './oversize.js';
+import { oversizeIn } from '../fit/oversize.js';
 
 export interface Places {
   /** In the order of their places. Those that wait for their namespace's cap come last, since they hold up nobody. */

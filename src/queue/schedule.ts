@@ -2,7 +2,8 @@
 // the waiting pods with one `signature`. Placement acts on the decisions, and preemption on those that say "wait".
 // `explain` and `check` run the pass on a copy of the view, and the estimates and `berth simulate` in a loop with a clock.
 import type { Pod } from '../cache/pod.js';
-import { fitsNoEmptyNode, openNodes } from '../fit/slots.js';
+import { fitsNoEmptyNode } from '../fit/oversize.js';
+import { openNodes } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
 import { first, type Work } from '../framework/work.js';
 import { plan, SHORTLIST, type Outcome, type PlanOptions } from '../planner/planner.js';
@@ -28,11 +29,7 @@ export interface Scope extends PlanOptions {
  * nodes, which changes `view`.
  */
 export function* schedule(view: View, scope: Scope = {}): Generator<Decision | undefined, void, void> {
-  const {
-    until,
-    evenIfFull,
-    skip = (pod: Pod) => (pod.takesSlot && fitsNoEmptyNode(pod, view) ? 'line' : undefined),
-  } = scope;
+  const { until, evenIfFull, skip = (pod: Pod) => (fitsNoEmptyNode(pod, view) ? 'line' : undefined) } = scope;
   const isOver = (): boolean => !evenIfFull && !first(openNodes(view));
   if (isOver()) return;
   const decide = scope.decide ?? decider(new Searches('pass'), view, scope);
@@ -45,10 +42,10 @@ export function* schedule(view: View, scope: Scope = {}): Generator<Decision | u
   // 1. Take the next entry. Who that is depends on who has started so far.
   for (const group of queueEntries(view, { until, dropped }, isSkipped)) {
     // 2. Plan it, beside the room that is reserved for others.
-    const decision = yield* decide(group);
+    const decision = group && (yield* decide(group));
     yield decision;
     // 3. If the entry waits for a cause that its whole line shares, skip the rest of the line.
-    if (decision?.kind === 'wait' && decision.answer.isForLine) dropped.add(signature(group.lead));
+    if (decision?.kind === 'wait' && decision.answer.isForLine) dropped.add(signature(decision.group.lead));
     if (decision?.kind !== 'start') continue;
     // 4. If it starts, its room is gone for those behind it.
     for (const { pod, node } of decision.assignments) if (view.nodeOf(pod) === undefined) view.assume(pod, node);

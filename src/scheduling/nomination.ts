@@ -24,6 +24,11 @@ export function advanceNomination(state: State, phase: Nominated, context: Conte
     state: { ...state, phase: { ...phase, ...changes, until: Math.min(until, phase.giveUpAt) } },
     effects,
   });
+  const wake = (until: number, nominated: boolean, changes: Partial<Nominated> = {}): Step => {
+    const sent = { nonce: context.nonce(), at: now, nominated };
+    const effect: Effect = { type: 'wake', nonce: sent.nonce, nominate: nominated ? phase.node : undefined };
+    return stay(until, { ...changes, sent, tries: phase.tries + 1 }, effect);
+  };
   if (!needsWaking(state, pod)) {
     if (now >= phase.giveUpAt) return { state: { ...state, phase: { name: 'Pending' }, absent: true }, effects: [] };
     return isQueueGated(pod) ? stay(now + REWRITE_MS, {}, { type: 'ungate' }) : stay(Infinity);
@@ -41,9 +46,7 @@ export function advanceNomination(state: State, phase: Nominated, context: Conte
     if (now < due) return stay(Math.min(end, due), { unreachableSince });
     // With the nomination, the built-in filters go on refusing the waiters that are retried before it. Each would
     // otherwise come as far as Berth and get a new message, which kube-scheduler writes before it takes the next pod.
-    const sent = { nonce: context.nonce(), at: now, nominated: true };
-    const nominate: Effect = { type: 'wake', nonce: sent.nonce, nominate: phase.node };
-    return stay(end, { unreachableSince, sent, tries: phase.tries + 1 }, nominate);
+    return wake(end, true, { unreachableSince });
   }
   let { notBefore } = phase;
   if (phase.sent) {
@@ -61,9 +64,7 @@ export function advanceNomination(state: State, phase: Nominated, context: Conte
   if (now < notBefore) return stay(notBefore, { sent: undefined, notBefore });
   // A nomination on a pod that can preempt may be kube-scheduler's own, for which it has killed pods. It stays.
   const free = pod.nominatedNode === undefined || pod.nominatedNode === phase.node || !pod.mayPreempt;
-  const sent = { nonce: context.nonce(), at: now, nominated: free && (!phase.gently || phase.tries > 0) };
-  const wake: Effect = { type: 'wake', nonce: sent.nonce, nominate: sent.nominated ? phase.node : undefined };
-  return stay(now + PLAIN_RETRY_MS, { sent, tries: phase.tries + 1 }, wake);
+  return wake(now + PLAIN_RETRY_MS, free && (!phase.gently || phase.tries > 0));
 }
 
 /** kube-scheduler would not take the node, so it is not planned for this pod again for a while. */

@@ -183,9 +183,9 @@ export class Queue {
     };
     let deadline: number | undefined;
     for (const decision of schedule(view, { until, skip, decide: (group) => this.decideQuickly(group, view) })) {
+      if (!decision) continue;
       // The slice starts here, since passing the settled entries of a deep queue could use all of it up.
       deadline ??= performance.now() + WALK_MS;
-      if (!decision) continue;
       const { lead, unplaced } = decision.group;
       if (!until && !unplaced.some(isStalled) && isPastStalled()) break;
       this.actOn(decision);

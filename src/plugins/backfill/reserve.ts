@@ -5,7 +5,7 @@ import { gpuNodes } from '../../cache/gpus.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { byAge, compareText, hasData, isWaiting, type Pod } from '../../cache/pod.js';
 import { gpuConfig } from '../../config/gpu.js';
-import { fitsNoEmptyNode } from '../../fit/slots.js';
+import { fitsNoEmptyNode } from '../../fit/oversize.js';
 import type { Action, Plan } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
@@ -68,7 +68,7 @@ export function* reserve(view: View): Work<Plan> {
     yield;
     const members = inStoredOrder(group);
     const pod = members.find((member) => reservationIn(member, view)) ?? members[0];
-    if (!pod || members.length > MOST_PODS || (pod.takesSlot && fitsNoEmptyNode(pod, view))) continue;
+    if (!pod || members.length > MOST_PODS || fitsNoEmptyNode(pod, view)) continue;
     const last = reservationIn(pod, view);
     const notBefore = Math.max(
       (members[0]?.created ?? 0) + reserveAfter,
@@ -156,7 +156,8 @@ function* contenders(view: View, isOver: () => boolean): Iterable<PodGroup> {
   /** The next is last. */
   const others = [...holding, ...outside].reverse().sort(compare);
   const dropped = new Set<string>();
-  for (const entry of queueEntries(view, { projected: true, dropped }, ({ uid }) => held.has(uid))) {
+  for (const entry of queueEntries(view, { projected: true, dropped })) {
+    if (held.has(entry.lead.uid)) continue;
     for (
       let next = others.at(-1);
       next && compare(next, entry) >= (held.has(next.lead.uid) ? 0 : 1);

@@ -1,13 +1,12 @@
 import { formatDuration } from '../../api/duration.js';
 import { keyOf } from '../../api/refs.js';
 import { age, count, some } from '../../api/text.js';
-import { NodeInfo } from '../../cache/node-info.js';
 import type { Pod } from '../../cache/pod.js';
-import { shortage } from '../../fit/node-fit.js';
+import { fitsNoEmptyNode } from '../../fit/oversize.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Named } from '../../framework/report.js';
 import { finish } from '../../framework/work.js';
-import { preFilter, suitableNodes } from '../../planner/filter.js';
+import { preFilter } from '../../planner/filter.js';
 import { defragmentConfig } from './config.js';
 import { MAKING_ROOM, plansOf, roomOf } from './record.js';
 import { MOST_MOVES, Search } from './search.js';
@@ -40,8 +39,9 @@ function whatFollows(pod: Pod, view: View): string {
 /** Not for a pod that waits for something other than a node, such as its namespace's cap, or that fits no empty node. */
 function couldMovesHelp(pod: Pod, view: View): boolean {
   const verdict = preFilter(pod, view);
-  if (verdict.kind === 'wait' || verdict.filters.some(({ allowsNone }) => allowsNone)) return false;
-  return suitableNodes(pod, view).some(({ node }) => !shortage(pod.needs, new NodeInfo(node)));
+  return (
+    verdict.kind !== 'wait' && !verdict.filters.some(({ allowsNone }) => allowsNone) && !fitsNoEmptyNode(pod, view)
+  );
 }
 
 function movesFor(pod: Pod, view: View): Cause[] {

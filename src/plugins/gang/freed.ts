@@ -8,14 +8,16 @@ import { openNodes } from '../../fit/slots.js';
 import type { Reservation, View } from '../../framework/plugin.js';
 import { isLeaving } from '../../lifecycle/eviction.js';
 import { planQuickly } from '../../planner/planner.js';
+import { footprintOf } from '../../planner/signature.js';
 import { queueOrder } from '../../queue/order.js';
 import { KeptRoom, keyOfAssignments } from '../../queue/reservations.js';
 import { endOf, type Gang } from './gang.js';
 import { gangOf, gangsOf } from './gangs.js';
 import { membershipOf } from './keys.js';
 
-const shapeOf = ({ namespace, needs }: Pod): string => `${namespace} ${idOf(needs)}`;
-const succeeded = podIndex((pod) => (endOf(pod) < Infinity && membershipOf(pod) ? shapeOf(pod) : undefined));
+/** Gangs that agree in this are taken to run for about as long. */
+const workOf = ({ namespace, needs }: Pod): string => `${namespace} ${idOf(needs)}`;
+const succeeded = podIndex((pod) => (endOf(pod) < Infinity && membershipOf(pod) ? workOf(pod) : undefined));
 
 function lastRunTime(pods: ReadonlySet<Pod>): number | undefined {
   let last: Pod | undefined;
@@ -31,7 +33,7 @@ function aboutToEnd({ holders, firstSuccess }: Gang, { cluster, now }: View): re
   // Once one member has succeeded, the others are expected to end within their grace period. Nothing stops them.
   if (firstSuccess) return now < endOf(firstSuccess) + graceMs ? holders : [];
   // Otherwise expect the run time of the last member of any gang that succeeded with this namespace and these needs.
-  const ms = first.endless ? undefined : succeeded(cluster).derive(shapeOf(first), lastRunTime);
+  const ms = first.endless ? undefined : succeeded(cluster).derive(workOf(first), lastRunTime);
   if (ms === undefined || first.startedAt === undefined) return [];
   const margin = RUN_TIME_ERROR.ms + Math.min(graceMs, ms * RUN_TIME_ERROR.share);
   return Math.abs(first.startedAt + ms - now) < margin ? holders : [];
@@ -61,7 +63,7 @@ export function* forNextGangs(view: View): Iterable<Reservation> {
     for (const { uid } of gang.starters) places.set(uid, place);
     const unplaced = gang.starters.filter((starter) => view.nodeOf(starter) === undefined);
     const takers = unplaced.filter(({ takesSlot }) => takesSlot);
-    const kind = `${shapeOf(pod)} ${takers.length}`;
+    const kind = `${footprintOf(pod)} ${takers.length}`;
     if (takers.length === 0 || takers.length > slots || unfit.has(kind)) continue;
     const outcome = planQuickly(unplaced, later);
     if (outcome.kind !== 'placement') {

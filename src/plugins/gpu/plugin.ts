@@ -4,7 +4,7 @@ import { gpuConfig } from '../../config/gpu.js';
 import { hasFreeSlot, openNodes } from '../../fit/slots.js';
 import { wait, type Plugin } from '../../framework/plugin.js';
 import { WEAK_POINTS } from '../../planner/ranking.js';
-import { oversizeIn } from '../../queue/oversize.js';
+import { oversizeIn } from '../../fit/oversize.js';
 import { gpuAdmission } from './admission.js';
 import { damagedClaims } from './damage.js';
 import { gpuMetrics } from './metrics.js';

@@ -12,7 +12,7 @@ import { suitableNodes } from '../../planner/filter.js';
 import { planQuickly } from '../../planner/planner.js';
 import { isCapped } from '../../queue/caps.js';
 import { isClosed } from '../../queue/closing.js';
-import { oversizeIn } from '../../queue/oversize.js';
+import { oversizeIn } from '../../fit/oversize.js';
 import { damaged, describeDamage } from './damage.js';
 
 /** A number is null where the caller may not read all that it depends on. */

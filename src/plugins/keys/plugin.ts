@@ -3,6 +3,7 @@ import { isAlive } from '../../cache/pod.js';
 import { namespaceProblems } from '../../cache/stray-keys.js';
 import { act, NOTHING, warn } from '../../framework/actions.js';
 import { wait, type Plugin, type Reconciler } from '../../framework/plugin.js';
+import { termsOf } from '../../queue/terms.js';
 
 /** kube-scheduler does not call Berth for a gated pod or for one that fits nowhere, so an Event says it too. */
 const podKeys: Reconciler = {
@@ -41,7 +42,7 @@ const namespaceKeys: Reconciler = {
   reconcile(name, { cluster, plugins }) {
     const namespace = cluster.namespaces.get(name);
     if (!namespace) return NOTHING;
-    const problems = namespaceProblems(namespace, keysOf(plugins));
+    const problems = [...namespaceProblems(namespace, keysOf(plugins)), ...termsOf(name, cluster).problems];
     return act(...problems.map((problem) => warn(namespace, 'BadKey', `${problem}. Berth ignores it until then.`)));
   },
 };

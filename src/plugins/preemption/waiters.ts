@@ -17,7 +17,7 @@ import { hasPossibleVictim } from '../../cache/priorities.js';
 import { NOWHERE } from '../../cache/snapshot.js';
 import { misfitOf } from '../../fit/fit.js';
 import { shortage } from '../../fit/node-fit.js';
-import { fitsNoEmptyNode } from '../../fit/slots.js';
+import { fitsNoEmptyNode } from '../../fit/oversize.js';
 import type { Action } from '../../framework/actions.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
@@ -117,8 +117,7 @@ function* decisionsWithVictims(view: View): Iterable<Decision | undefined> {
   const hasGrounds = (pod: Pod): boolean => overrunners.size > 0 || outranksAny(pod) || isOwed(pod, view);
   const skip = (pod: Pod): 'pod' | 'line' | undefined => {
     if (passed.size > 0 && passed.has(kindOf(pod))) return 'pod';
-    const isHopeless = pod.takesSlot && fitsNoEmptyNode(pod, view);
-    return isHopeless || !(hasGrounds(pod) || isExpedited(pod, cluster)) ? 'line' : undefined;
+    return (hasGrounds(pod) || isExpedited(pod, cluster)) && !fitsNoEmptyNode(pod, view) ? undefined : 'line';
   };
   yield* schedule(view, { evenIfFull: true, skip, decide: decideByWorkload });
 

@@ -7,17 +7,6 @@ import { storeTurns, turnLeases } from '../../queue/turns.js';
 import { underCap } from './caps.js';
 import { overbooking, sharesOf, sharesReport } from './report.js';
 
-const badLabels: Reconciler = {
-  name: 'namespace-terms',
-  keys: (change) => (change.kind === 'namespace' ? [change.namespace.name] : []),
-  reconcile(name, { cluster }) {
-    const namespace = cluster.namespaces.get(name);
-    if (!namespace) return NOTHING;
-    const { problems } = termsOf(name, cluster);
-    return act(...problems.map((problem) => warn(namespace, 'BadKey', `${problem}. Berth ignores it until then.`)));
-  },
-};
-
 const overbooked: Reconciler = {
   name: 'overbooked-guarantees',
   keys: (change) => (change.kind === 'namespace' ? [change.namespace.name] : []),
@@ -49,7 +38,6 @@ export const sharesPlugin: Plugin = {
 
   preFilter: underCap,
   reconcilers: [
-    badLabels,
     overbooked,
     {
       *reconcileAll(view) {
