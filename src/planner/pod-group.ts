@@ -47,6 +47,11 @@ export function tiesOf(pod: Pod, view: View): Companions[] {
     .filter(({ pods }) => pods.some(({ uid }) => uid !== pod.uid));
 }
 
+/** Whether a plugin has chosen which member goes where, so that no other node that fits is as good. */
+export function isArranged({ lead, ties }: PodGroup): boolean {
+  return !lead.needs.hasPreferences && ties.some(({ arrange }) => arrange);
+}
+
 /** Where a pod stands with the plugins, in a view that leaves out its own node. */
 export interface Standing {
   readonly view: View;

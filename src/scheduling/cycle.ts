@@ -5,9 +5,10 @@ import { hasData, takesOwnSlot } from '../cache/pod.js';
 import { finish } from '../framework/work.js';
 import { faultOf } from '../planner/filter.js';
 import { planQuickly } from '../planner/planner.js';
-import { podGroupOf, standingOf, type Standing } from '../planner/pod-group.js';
+import { isArranged, podGroupOf, standingOf, type Standing } from '../planner/pod-group.js';
 import { decide, type FilterAnswer } from '../queue/decision.js';
 import { LARGE_GROUP } from '../queue/searches.js';
+import { isSample } from './compat/sampling.js';
 import { needsWaking } from './nomination.js';
 import type { Queue } from './queue.js';
 import { INITIAL, type Plan } from './state.js';
@@ -49,7 +50,9 @@ export class Cycle {
         ? queue.isKnownUnfit(standing.group, standing.view)
         : entry.answer?.unfit?.gaveUp === true && queue.isSettled(entry, standing.view);
     let decision: FilterAnswer =
-      isNext && !isHopeless ? decide(standing, offered, store.nodeOf(entry)) : { kind: 'reject' };
+      isNext && !isHopeless
+        ? decide(standing, this.usable(entry, standing, offered), store.nodeOf(entry))
+        : { kind: 'reject' };
     // 3. If not, a node outside the offer may do, for which it is woken. Or it may trade that for one in the offer.
     if (decision.kind === 'reject' && isNext) {
       this.planElsewhere(entry, standing, offered, decision.gaveUp);
@@ -74,6 +77,14 @@ export class Cycle {
     if (this.store.get(entry.pod.uid) !== entry) throw new Refusal('the pod is bound already, or has ended');
     if (phase.name === 'Backoff') throw new Refusal(`${phase.cause}; it is tried again after a pause`);
     return standingOf(entry.pod, this.store.view());
+  }
+
+  /** A sample mostly lacks the pod's planned node. If no other is as good, it must come again with that node nominated. */
+  private usable(entry: Entry, { group }: Standing, offered: readonly string[]): readonly string[] {
+    const own = this.store.nodeOf(entry);
+    const insists =
+      own !== undefined && own !== entry.pod.nominatedNode && isSample(offered.length) && isArranged(group);
+    return insists ? offered.filter((name) => name === own) : offered;
   }
 
   private needsSlots({ view, verdict, group }: Standing): boolean {

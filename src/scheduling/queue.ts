@@ -10,13 +10,15 @@ import type { View } from '../framework/plugin.js';
 import { finish, type Work } from '../framework/work.js';
 import { faultOf } from '../planner/filter.js';
 import { QUICK, SHORTLIST, THOROUGH } from '../planner/planner.js';
-import { podGroupOf, type PodGroup } from '../planner/pod-group.js';
+import { isArranged, podGroupOf, type PodGroup } from '../planner/pod-group.js';
 import { ask } from '../planner/question.js';
 import { signature } from '../planner/signature.js';
 import { nextToUngate } from '../queue/gated.js';
 import { takesSlots } from '../queue/order.js';
 import { schedule } from '../queue/schedule.js';
 import { keyOfAsked, LARGE_GROUP, Searches, type Answer, type Asked, type Decision } from '../queue/searches.js';
+import { isSample } from './compat/sampling.js';
+import { needsWaking } from './nomination.js';
 import { Plenty } from './plenty.js';
 import type { Plan } from './state.js';
 import { nodeOf, planOf, type Entry, type Store } from './store.js';
@@ -135,6 +137,19 @@ export class Queue {
     return plan;
   }
 
+  /**
+   * Writes the nominations of the members that kube-scheduler will try without being woken, and returns those. Their nodes
+   * are unlikely to be in its sample, and a failed attempt costs far more than this write.
+   */
+  nominateAhead(assignments: readonly Assignment[]): Assignment[] {
+    const coming = assignments.filter(({ pod }) => {
+      const entry = this.store.get(pod.uid);
+      return entry && !needsWaking(entry.state, pod) && pod.nominatedNode === undefined;
+    });
+    for (const { pod, node } of coming) this.writer.nominate(pod, node);
+    return coming;
+  }
+
   private *walk(): Work<void> {
     if (!this.runtime.cluster.stalled.items.some(isStalledInQueue) || !this.store.active) return;
     const view = this.store.view();
@@ -234,7 +249,9 @@ export class Queue {
     const { group } = decision;
     if (decision.kind === 'start') {
       const { assignments, isContested } = decision;
-      if (assignments.every(({ pod }) => this.open(pod))) this.nominate(group, assignments, { routine: !isContested });
+      if (!assignments.every(({ pod }) => this.open(pod))) return;
+      if (isArranged(group) && isSample(this.runtime.cluster.nodes.size)) this.nominateAhead(assignments);
+      this.nominate(group, assignments, { routine: !isContested });
       return;
     }
     for (const entry of this.entriesOf(group)) {

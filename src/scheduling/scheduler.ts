@@ -16,14 +16,14 @@ import {
 import { backlogOf } from '../cache/backlog.js';
 import type { Assignment } from '../cache/cluster.js';
 import { isAsNew } from '../cache/objects.js';
-import { hasData, isQueueGated, type Pod } from '../cache/pod.js';
+import { hasData, type Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
 import type { Executor } from '../controller/executor.js';
 import type { Runtime } from '../controller/runtime.js';
 import { hasUnboundVolume } from '../fit/volumes.js';
 import { finish } from '../framework/work.js';
 import { bindingAnnotations, preFilter, scorerOf } from '../planner/filter.js';
-import { reasonOf } from '../planner/pod-group.js';
+import { isArranged, reasonOf } from '../planner/pod-group.js';
 import { WEAK_POINTS } from '../planner/ranking.js';
 import { allowsPreemption, sortRejected } from '../queue/decision.js';
 import { bindGuarded, failureOf, postBinding, type Binder } from './binding.js';
@@ -34,7 +34,7 @@ import { Nominations } from './compat/nominations.js';
 import { Pacing } from './compat/pacing.js';
 import { isSample, Rejections } from './compat/sampling.js';
 import { Cycle, type Result } from './cycle.js';
-import { needsWaking } from './nomination.js';
+
 import { Parked } from './parked.js';
 import { Permits } from './permits.js';
 import { Queue } from './queue.js';
@@ -47,7 +47,6 @@ import { Writer } from './writer.js';
 
 /** Answers kube-scheduler's four calls. It runs in whichever replica is called. */
 export class Scheduler implements Hooks {
-  private readonly writer: Writer;
   private readonly store: Store;
   private readonly queue: Queue;
   private readonly cycle: Cycle;
@@ -68,7 +67,7 @@ export class Scheduler implements Hooks {
     private readonly slimmer: Slimmer,
     private readonly executor: Executor,
   ) {
-    const writer = (this.writer = new Writer(runtime, executor));
+    const writer = new Writer(runtime, executor);
     const store = (this.store = new Store(runtime, writer));
     const claims = new Claims(runtime);
     this.queue = new Queue(runtime, store, writer);
@@ -192,12 +191,13 @@ export class Scheduler implements Hooks {
     if (decision.kind === 'assign') {
       const [{ node }, ...others] = decision.assignments;
       store.dispatch(entry, { type: 'passed', node, plan, patience });
-      if (isSample(offered)) await this.nominateAhead(others.filter((other) => other.node === node));
+      if (isSample(offered.length))
+        await this.nominateAhead(others.filter((other) => other.node === node || isArranged(standing.group)));
       return { kind: 'pass', nodes: [node] };
     }
     const reason = reasonOf(standing, entry.answer?.blocker);
     store.dispatch(entry, { type: 'rejected', reason });
-    const staysParked = isSample(offered) && runtime.cluster.nodeOf(pod.uid) === undefined;
+    const staysParked = isSample(offered.length) && runtime.cluster.nodeOf(pod.uid) === undefined;
     if (!staysParked) return { kind: 'reject', reason, resolvable: [], unresolvable: offered };
     return { kind: 'reject', reason, ...sortRejected(standing, this.rejections.nodesToName(entry, pod, offered)) };
   }
@@ -255,18 +255,10 @@ export class Scheduler implements Hooks {
     if (hasData(pod) && this.runtime.now() < pod.created + YOUNG_MS) await this.cacheWait.until(() => !waitsBriefly());
   }
 
-  /**
-   * Nominates the nodes of members that kube-scheduler is about to try for the first time. Their node is unlikely to
-   * be in their sample, and a failed attempt costs far more than this write.
-   */
+  /** Holds the call until kube-scheduler can have seen the nominations, since it may try one of these members next. */
   private async nominateAhead(assignments: readonly Assignment[]): Promise<void> {
-    const coming = assignments.filter(({ pod }) => {
-      const entry = this.store.get(pod.uid);
-      return entry && !needsWaking(entry.state, pod) && !isQueueGated(pod) && pod.nominatedNode === undefined;
-    });
-    if (coming.length === 0) return;
-    for (const { pod, node } of coming) this.writer.nominate(pod, node);
-    if (this.areMembersFarBehind()) return;
+    const coming = this.queue.nominateAhead(assignments);
+    if (coming.length === 0 || this.areMembersFarBehind()) return;
     await this.cacheWait.until(() => coming.every(({ pod }) => this.runtime.cluster.pods.get(pod.uid) !== pod));
     await sleep(NOMINATION_LAG_MS);
   }

@@ -18,6 +18,7 @@ import * as made from '../support/operators.js';
 const c = useCluster({ config: { evictor: { grace: '0s' } } });
 
 const GPU = { gpus: 1 };
+const RACK = 'topology.kubernetes.io/rack';
 const pool = (name, count) => nodes(name, count, { gpus: 8, labels: { pool: name } });
 const inPool = (name) => ({ ...GPU, spec: { nodeSelector: { pool: name } } });
 const running = (app) =>
@@ -212,4 +213,17 @@ test('a gang that needs every node is told of the notebook on one of them', asyn
   );
   await says(metadata.name, 'held by pods that never end');
   expect((await c.cli('explain', 'job/train')).stdout).toContain(`notebook on ${c.nodeOf('notebook')}`);
+});
+
+test('gangs keep to their racks and their order where kube-scheduler offers only a sample of the nodes', async () => {
+  await c.addNodes(
+    nodes('gpu', 300, GPU).map((node, n) => ({ ...node, labels: { [RACK]: `rack-${Math.floor(n / 10)}` } })),
+  );
+  const gated = { spec: { schedulingGates: [{ name: 'berth.scheduler/queue' }] } };
+  for (const [name, options] of Object.entries({ plain: {}, gated })) {
+    await c.create(gangJob(name, 10, options));
+    const places = (await runs(name, 10)).map((member) => Number(c.nodeOf(member).slice('gpu-'.length)) - 1);
+    expect([...new Set(places.map((place) => Math.floor(place / 10)))]).toHaveLength(1);
+    expect(places).toEqual(places.map((_, index) => places[0] - (places[0] % 10) + ((places[0] + index) % 10)));
+  }
 });

@@ -1,7 +1,7 @@
 // The built-in filters count a nominated pod against its node. So a nomination of Berth's must not outlive its purpose,
 // and the pods that it kept out must get another try.
 import { ORPHAN_MS, SETTLE_MS } from '../../api/timing.js';
-import { isParked, isUnschedulable, isWaiting, ownNominationOf, type Pod } from '../../cache/pod.js';
+import { isParked, isStalled, isUnschedulable, isWaiting, ownNominationOf, type Pod } from '../../cache/pod.js';
 import type { Runtime } from '../../controller/runtime.js';
 import { Pass } from '../../controller/timers.js';
 import { misfitOf } from '../../fit/fit.js';
@@ -45,7 +45,7 @@ export class Nominations {
       const node = pod && isWaiting(pod) ? ownNominationOf(pod) : undefined;
       if (!pod || node === undefined) return;
       const inUse = cluster.nodeOf(uid) === node || isClearingFor(pod, cluster.nodeInfos.get(node), this.runtime.now());
-      const isOrphan = this.store.active && isUnschedulable(pod) && !inUse;
+      const isOrphan = this.store.active && isStalled(pod) && !inUse;
       if (isOrphan && wasOrphan) this.writer.nominate(pod, null);
       this.follow(uid, isOrphan);
     });

@@ -10,11 +10,11 @@ import { nodeMisfit } from '../../fit/node-fit.js';
 const SAMPLE_FLOOR = 100;
 
 /**
- * Whether these may be only some of the nodes that fit. A pod's message counts the nodes for each reason, and the
+ * Whether so many may be only some of the nodes that fit. A pod's message counts the nodes for each reason, and the
  * sample rotates. On 1.34 a message that changes has the pod retried at once, which makes a hot loop.
  */
-export function isSample(offered: readonly string[]): boolean {
-  return offered.length >= SAMPLE_FLOOR;
+export function isSample(nodes: number): boolean {
+  return nodes >= SAMPLE_FLOOR;
 }
 
 /** A message that has changed at this many attempts in a row is in such a loop. */
