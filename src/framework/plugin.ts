@@ -29,7 +29,7 @@ export interface Plugin {
   /** The room that the objects say is kept. The view has the reservations of the plugins before this one. */
   reservations?(view: View): Iterable<Reservation>;
   /** From 0 to 10. */
-  score?(pod: Pod, view: View): ((node: Node) => number) | undefined;
+  score?(pod: Pod, view: View): ((info: NodeInfo) => number) | undefined;
   /** Asked when the pod has its node: may it be bound now? While it waits, its room is kept. */
   permit?(pod: Pod, view: View): Wait | undefined;
   /** Annotations that the Binding puts on the pod. */

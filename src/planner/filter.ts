@@ -54,12 +54,12 @@ export function isSureOf(pod: Pod, { filters }: Filters, info: NodeInfo, view: V
 }
 
 /** Undefined if no plugin prefers one node to another. */
-export function scorerOf(pod: Pod, view: View): ((node: Node) => number) | undefined {
+export function scorerOf(pod: Pod, view: View): ((info: NodeInfo) => number) | undefined {
   const scorers = view.plugins.flatMap((plugin) => plugin.score?.(pod, view) ?? []);
   if (scorers.length === 0) return undefined;
-  return (node) => {
+  return (info) => {
     let sum = 0;
-    for (const score of scorers) sum += score(node);
+    for (const score of scorers) sum += score(info);
     return Math.min(10, sum);
   };
 }

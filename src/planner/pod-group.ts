@@ -48,8 +48,8 @@ export function tiesOf(pod: Pod, view: View): Companions[] {
 }
 
 /** Whether a plugin has chosen which member goes where, so that no other node that fits is as good. */
-export function isArranged({ lead, ties }: PodGroup): boolean {
-  return !lead.needs.hasPreferences && ties.some(({ arrange }) => arrange);
+export function isArranged({ members, ties }: PodGroup): boolean {
+  return ties.some(({ arrange }) => arrange) && !members.some(({ needs }) => needs.hasPreferences);
 }
 
 /** Where a pod stands with the plugins, in a view that leaves out its own node. */

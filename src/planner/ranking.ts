@@ -35,7 +35,7 @@ export function rankOf(pod: Pod, followers: readonly Pod[], view: View): Rank {
     return (
       preference * 1000 -
       Number(node.taints.length > 0 && node.taints.some(shuns)) * 500 +
-      (score?.(node) ?? 0) * 10 +
+      (score?.(info) ?? 0) * 10 +
       direction * load
     );
   };

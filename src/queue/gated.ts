@@ -60,7 +60,7 @@ export function* gatedNotices(view: View): Work<Notice[]> {
       // Asking costs as much as the group is large. Only the two pods of a pair have reasons of their own.
       const reason = unplaced.length > 2 ? (shared ??= whyWaiting(lead, view)) : whyWaiting(pod, view);
       const warning = fitsNoEmptyNode(pod, view)
-        ? '. No node could take it even when empty: check its requests, selectors and tolerations'
+        ? '. No node could take it even when empty: check its requests, selectors and tolerations, and the slots of its nodes'
         : '';
       const notice = inform(pod, 'Gated', `Gated until it nears the head of the queue: ${reason}${warning}`);
       (workloads.size < workloads.add(workloadOf(pod)).size ? firsts : others).push(notice);

@@ -89,10 +89,11 @@ function nextState(state: State, event: Event, context: Context): State | undefi
     case 'unfit':
       return isIdle ? to(UNSCHEDULABLE) : state;
     case 'reconnected':
-      return isIdle || phase.name === 'Nominated' ? { ...to(PENDING), refusals: undefined, absent: false } : state;
+      if (mayBeForgiven(state)) return { ...to(PENDING), refusals: undefined, absent: false, isForgiven: true };
+      return phase.name === 'Nominated' ? to(PENDING) : state;
     case 'tried': {
       const refusals = state.refusals && { ...state.refusals, offered: new Set(event.nodes) };
-      const tried = { ...state, rejectedAt: undefined, absent: false, refusals };
+      const tried = { ...state, rejectedAt: undefined, absent: false, refusals, isForgiven: false };
       // No bind call came between the two attempts.
       const volumesFailed = phase.name === 'Assumed' && event.unboundVolume;
       return volumesFailed ? backOff(tried, `its volumes could not be bound on node ${phase.node}`, now) : tried;
@@ -134,6 +135,11 @@ function nextState(state: State, event: Event, context: Context): State | undefi
         ? backOff(state, event.cause, now)
         : { ...to(PENDING), bindFailures: 1 };
   }
+}
+
+/** Whether it has lost a node, perhaps only because kube-scheduler was away. */
+export function mayBeForgiven({ phase, refusals, absent, isForgiven }: State): boolean {
+  return ['Pending', 'Unschedulable', 'Nominated'].includes(phase.name) && (!!refusals || absent) && !isForgiven;
 }
 
 function backOff(state: State, cause: string, now: number): State {

@@ -250,7 +250,8 @@ export class Queue {
     if (decision.kind === 'start') {
       const { assignments, isContested } = decision;
       if (!assignments.every(({ pod }) => this.open(pod))) return;
-      if (isArranged(group) && isSample(this.runtime.cluster.nodes.size)) this.nominateAhead(assignments);
+      const isSampled = this.store.inUse && isSample(this.runtime.cluster.nodes.size);
+      if (isSampled && isArranged(group)) this.nominateAhead(assignments);
       this.nominate(group, assignments, { routine: !isContested });
       return;
     }

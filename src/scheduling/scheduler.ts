@@ -34,7 +34,6 @@ import { Nominations } from './compat/nominations.js';
 import { Pacing } from './compat/pacing.js';
 import { isSample, Rejections } from './compat/sampling.js';
 import { Cycle, type Result } from './cycle.js';
-
 import { Parked } from './parked.js';
 import { Permits } from './permits.js';
 import { Queue } from './queue.js';
@@ -114,11 +113,12 @@ export class Scheduler implements Hooks {
 
   prioritize(raw: RawPod, nodes: readonly string[]): number[] {
     const pod = this.podOf(raw);
-    const score = pod.ours ? scorerOf(pod, this.store.view()) : undefined;
+    const view = this.store.view();
+    const score = pod.ours ? scorerOf(pod, view) : undefined;
     if (!score) return [];
     const scores = nodes.map((name) => {
-      const node = this.runtime.cluster.nodes.get(name);
-      return node ? score(node) : 0;
+      const info = view.nodeInfo(name);
+      return info ? score(info) : 0;
     });
     // kube-scheduler chooses for a GPU job only if it has preferences. It takes whole numbers, too coarse for packing.
     const best = scores.reduce((a, b) => Math.max(a, b), 0);

@@ -61,6 +61,8 @@ export interface State {
   /** kube-scheduler has not brought it although a node was kept for it. None is kept again until it comes. */
   readonly absent: boolean;
   readonly refusals?: Refusals | undefined;
+  /** Its lapses were forgotten since its last attempt. That happens once, or such pods could hold the queue up for ever. */
+  readonly isForgiven?: boolean;
 }
 
 export const INITIAL: State = { phase: { name: 'Pending' }, bindFailures: 0, absent: false };

@@ -11,7 +11,7 @@ import type { View } from '../framework/plugin.js';
 import { viewOf } from '../planner/view.js';
 import type { Answer } from '../queue/searches.js';
 import { Answers } from './answers.js';
-import { rejectedNodes, transition } from './machine.js';
+import { mayBeForgiven, rejectedNodes, transition } from './machine.js';
 import { INITIAL, type Effect, type Event, type Phase, type Plan, type State } from './state.js';
 import { Turns } from './turns.js';
 import type { Writer } from './writer.js';
@@ -121,10 +121,10 @@ export class Store {
     return entry;
   }
 
-  /** If pods have lost their nodes to kube-scheduler's silence, the queue is served again from its head. */
+  /** If a nomination has lapsed, the queue is served again from its head. */
   reconnected(): void {
     const entries = [...this.entries.values()];
-    if (!entries.some(({ state }) => state.refusals ?? state.absent)) return;
+    if (!entries.some(({ state }) => mayBeForgiven(state))) return;
     this.refusedDevices = new WeakMap();
     for (const entry of entries) this.dispatch(entry, { type: 'reconnected' });
   }

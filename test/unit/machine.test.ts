@@ -171,6 +171,22 @@ test('a nomination that kube-scheduler keeps clearing lapses after four tries', 
   expect(life.state.refusals.nodes).toEqual(['a']);
 });
 
+test('a lapse is forgotten when kube-scheduler connects anew, but only once between two attempts', () => {
+  const life = Object.assign(new Life(), { pod: SIGHTS['refused by a built-in filter'] });
+  const refusedAfterReconnect = () => {
+    life.send({ type: 'planned', node: 'a', plan, gently: false, delay: 0, patience: 35_000 });
+    while (life.state.phase.name === 'Nominated') {
+      life.now = life.state.phase.until;
+      life.send({ type: 'timeout' });
+    }
+    life.send({ type: 'reconnected' });
+    return life.state.refusals?.nodes;
+  };
+  expect([refusedAfterReconnect(), refusedAfterReconnect()]).toEqual([undefined, ['a']]);
+  life.send({ type: 'tried', nodes: ['b'], unboundVolume: false });
+  expect(refusedAfterReconnect()).toBeUndefined();
+});
+
 test.each([{ type: 'changed' }, { type: 'timeout' }, { type: 'tried', nodes: ['a'], unboundVolume: false }])(
   'a pod whose gate stays on keeps no node while the write is repeated, and is in the queue again after it: $type',
   (event) => {

@@ -2,7 +2,14 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
 import { Evictor } from '../../src/controller/evictor.js';
-import { GIVE_WAY_MS, HEAD_START_MS, PARKED_SWEEP_MS, STAND_IN_MS } from '../../src/api/timing.js';
+import {
+  CATCH_UP_MS,
+  GIVE_WAY_MS,
+  HEAD_START_MS,
+  NOMINATION_LAG_MS,
+  PARKED_SWEEP_MS,
+  STAND_IN_MS,
+} from '../../src/api/timing.js';
 import { ofDeployment, terminating, UNSCHEDULABLE } from '../support/findings.js';
 import { member as inGang } from '../support/gangs.js';
 import { berth, nodes } from '../support/manifests.js';
@@ -13,6 +20,11 @@ afterEach(() => void jest.useRealTimers());
 
 const GPU = { gpus: 1 };
 const NO_ROOM = { conditions: [{ ...UNSCHEDULABLE.conditions[0], message: 'Insufficient nvidia.com/gpu' }] };
+const SPREAD = {
+  preferredDuringSchedulingIgnoredDuringExecution: [
+    { weight: 1, podAffinityTerm: { topologyKey: 'zone', labelSelector: {} } },
+  ],
+};
 const range = (count) => Array.from({ length: count }, (_, n) => n);
 
 test.each([
@@ -43,6 +55,18 @@ test.each([
   expect(await filter('young')).toBe('waiting for a free GPU slot');
   add('urgent', { ...GPU, spec: { priority: 9 } });
   expect(await filter('urgent')).toEqual(['gpu']);
+});
+
+test.each([
+  ['are nominated ahead in a large cluster', {}, 2],
+  ['are left to its scoring if one has a preference', { spec: { affinity: { podAntiAffinity: SPREAD } } }, 0],
+])('the members of a gang that kube-scheduler has yet to try %s', async (_name, last, nominations) => {
+  const { add, filter, patch } = start(nodes('gpu', 120, { gpus: 8 }));
+  for (const n of range(3)) add(`member-${n}`, { ...inGang('g', 3), ...(n === 2 && last) });
+  const answer = filter('member-0');
+  await jest.advanceTimersByTimeAsync(CATCH_UP_MS + NOMINATION_LAG_MS);
+  expect(await answer).toHaveLength(1);
+  expect(patch.mock.calls.filter(([, { status }]) => status?.nominatedNodeName)).toHaveLength(nominations);
 });
 
 test('the members of a group follow its plan, and nobody plans it again', async () => {

@@ -4,6 +4,7 @@
 import { Cluster } from '../../cache/cluster.js';
 import { untilNodesChange } from '../../cache/extensions.js';
 import { capacityOf, gpuNodes } from '../../cache/gpus.js';
+import type { NodeInfo } from '../../cache/node-info.js';
 import type { Node } from '../../cache/node.js';
 import { isFinished, type Pod } from '../../cache/pod.js';
 import type { View } from '../../framework/plugin.js';
@@ -46,15 +47,16 @@ export const needsPacking = untilNodesChange((cluster: Cluster) => {
 });
 
 /** From 0 to 1. The less that the job would waste on the node, the higher. */
-export function packingScore({ gpus, needs: { requests } }: Pod, view: View): (node: Node) => number {
+export function packingScore({ gpus, needs: { requests } }: Pod, view: View): (info: NodeInfo) => number {
   const { sums } = view.cluster.pods.index(createDemand);
   const [gpusPerCpu, gpusPerByte] = [sums.gpus / sums.cpu, sums.gpus / sums.memory];
   const stranded = (idle: number, cpu: number, memory: number): number =>
     Math.max(0, sums.cpu > 0 ? idle - cpu * gpusPerCpu : 0, sums.memory > 0 ? idle - memory * gpusPerByte : 0);
-  return (node) => {
-    const info = view.nodeInfo(node.name);
-    if (!info || capacityOf(node) - info.gpus < gpus) return 0;
-    const [idle, cpu, memory] = [capacityOf(node) - info.gpus, info.free('cpu'), info.free('memory')];
+  return (info) => {
+    const { node } = info;
+    const idle = capacityOf(node) - info.gpus;
+    if (idle < gpus) return 0;
+    const [cpu, memory] = [info.free('cpu'), info.free('memory')];
     const left = idle - gpus;
     const isLastSlot = info.slots.size + 1 >= node.slots;
     const after = isLastSlot ? left : stranded(left, cpu - (requests.cpu ?? 0), memory - (requests.memory ?? 0));

@@ -41,12 +41,12 @@ export const gpuPlugin: Plugin = {
     const { cluster } = view;
     if (pod.takesSlot) {
       const score = needsPacking(cluster, cluster) ? packingScore(pod, view) : undefined;
-      return score && ((node) => 10 * score(node));
+      return score && ((info) => 10 * score(info));
     }
     const { size } = gpuNodes(cluster);
     const points = pod.needs.hasPreferences ? WEAK_POINTS : 10;
     if (size === 0 || size === cluster.nodes.size) return undefined;
-    return (node) => (gpusOf(node) ? 0 : points);
+    return ({ node }) => (gpusOf(node) ? 0 : points);
   },
 
   reconcilers: [damagedClaims],

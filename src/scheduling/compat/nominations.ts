@@ -45,7 +45,7 @@ export class Nominations {
       const node = pod && isWaiting(pod) ? ownNominationOf(pod) : undefined;
       if (!pod || node === undefined) return;
       const inUse = cluster.nodeOf(uid) === node || isClearingFor(pod, cluster.nodeInfos.get(node), this.runtime.now());
-      const isOrphan = this.store.active && isStalled(pod) && !inUse;
+      const isOrphan = this.store.active && !inUse && (isStalled(pod) || !!this.store.get(uid)?.state.absent);
       if (isOrphan && wasOrphan) this.writer.nominate(pod, null);
       this.follow(uid, isOrphan);
     });
