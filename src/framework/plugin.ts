@@ -141,6 +141,8 @@ export interface Filter {
   readonly isStillValid?: (view: View) => boolean;
   /** Berth compares all the nodes that fit, and not only a shortlist. */
   readonly compareAllNodes?: boolean;
+  /** No allowed node scores higher than the best of these. So the comparing ends at the first that scores as high. */
+  readonly models?: readonly NodeInfo[] | undefined;
   /** A superset of the allowed nodes, to spare a search of the whole cluster. */
   readonly within?: () => Iterable<NodeRef>;
   readonly prefer?: string | undefined;

@@ -9,7 +9,7 @@ import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
 import { isSureOf } from './filter.js';
 import type { Member } from './question.js';
-import { byRank, NodePool, rankOf, type Rank } from './ranking.js';
+import { byRank, NodePool, rankOf } from './ranking.js';
 
 /** The looks at nodes that backtracking may take on one set of nodes. */
 const BACKTRACK_LOOKS = 30_000;
@@ -97,7 +97,8 @@ export class Packer {
       batchSize === Infinity &&
       choosers.length === 0 &&
       (pod === this.options.offered?.pod || (pod.takesSlot && atLeast === 1));
-    const source = ranksFirst ? this.bestFirst(nodes, order) : nodes[Symbol.iterator]();
+    const models = filters.prefer === undefined ? filters.filters.find((filter) => filter.models)?.models : undefined;
+    const source = ranksFirst ? byRank(this.lookAt(nodes), order, models) : nodes[Symbol.iterator]();
     const ranked = new NodePool(order);
     const refill = (): Work<NodeInfo | undefined> =>
       this.refill(ranked, this.fitting(member, source, ranksFirst ? 1 : batchSize), rankSteps);
@@ -211,14 +212,12 @@ export class Packer {
     return depth === frames.length;
   }
 
-  private bestFirst(nodes: Iterable<NodeRef>, rank: Rank): Iterator<NodeInfo> {
-    const infos: NodeInfo[] = [];
+  private *lookAt(nodes: Iterable<NodeRef>): Iterable<NodeInfo> {
     for (const { name } of nodes) {
       const info = this.draft.nodeInfo(name);
-      if (info) infos.push(info);
+      this.count(1);
+      if (info) yield info;
     }
-    this.count(infos.length);
-    return byRank(infos, rank);
   }
 
   /** Ranks a batch of nodes, and takes the best. Of equals, the one that was read first is taken first. */

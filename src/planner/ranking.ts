@@ -41,13 +41,21 @@ export function rankOf(pod: Pod, followers: readonly Pod[], view: View): Rank {
   };
 }
 
-/** The best first, and equals in the order given. Most callers stop among the very best, so the rest are sorted only on demand. */
-export function* byRank(infos: readonly NodeInfo[], rank: Rank): Iterator<NodeInfo> {
-  const points = infos.map(rank);
-  const most = points.reduce((a, b) => Math.max(a, b), -Infinity);
-  yield* infos.filter((_, index) => points[index] === most);
-  const rest = infos.map((info, index) => ({ info, points: points[index] ?? 0 })).filter((each) => each.points < most);
-  for (const { info } of rest.sort((a, b) => b.points - a.points)) yield info;
+/**
+ * The best first, and equals in the order given. Most callers stop among the very best. So a node that is as good as
+ * all the models comes as soon as it is read, and the rest are sorted only on demand.
+ */
+export function* byRank(infos: Iterable<NodeInfo>, rank: Rank, models?: readonly NodeInfo[]): Iterator<NodeInfo> {
+  const enough = models ? Math.max(...models.map(rank)) : Infinity;
+  const ranked: { info: NodeInfo; points: number }[] = [];
+  for (const info of infos) {
+    const points = rank(info);
+    if (points >= enough) yield info;
+    else ranked.push({ info, points });
+  }
+  const most = ranked.reduce((best, { points }) => Math.max(best, points), -Infinity);
+  for (const { info, points } of ranked) if (points === most) yield info;
+  for (const { info } of ranked.filter(({ points }) => points < most).sort((a, b) => b.points - a.points)) yield info;
 }
 
 /** Nodes by rank. The best is taken first, and of equals the one that was put last. */

@@ -69,6 +69,14 @@ test.each([
   expect(patch.mock.calls.filter(([, { status }]) => status?.nominatedNodeName)).toHaveLength(nominations);
 });
 
+test('small jobs find the small nodes behind a long list of large ones', async () => {
+  const { add, filter } = start([...nodes('large', 150, { gpus: 8 }), ...nodes('small', 150, { gpus: 1 })]);
+  for (const n of range(150)) {
+    add(`job-${n}`, GPU);
+    expect(await filter(`job-${n}`)).toEqual([expect.stringContaining('small')]);
+  }
+});
+
 test('the members of a group follow its plan, and nobody plans it again', async () => {
   const { add, filter, take } = start(nodes('node', 50));
   for (const n of range(60)) add(`member-${n}`, { labels: berth({ colocate: 'g' }) });

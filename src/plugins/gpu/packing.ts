@@ -4,7 +4,7 @@
 import { Cluster } from '../../cache/cluster.js';
 import { untilNodesChange } from '../../cache/extensions.js';
 import { capacityOf, gpuNodes } from '../../cache/gpus.js';
-import type { NodeInfo } from '../../cache/node-info.js';
+import { NodeInfo } from '../../cache/node-info.js';
 import type { Node } from '../../cache/node.js';
 import { isFinished, type Pod } from '../../cache/pod.js';
 import type { View } from '../../framework/plugin.js';
@@ -37,14 +37,18 @@ function coresOf(node: Node): number {
   return Math.round((node.allocatable.cpu ?? 0) / 1000);
 }
 
-/** Where all nodes are of one size and take one job, any free one is as good as another. */
-export const needsPacking = untilNodesChange((cluster: Cluster) => {
+/** An empty node of each size. Undefined if any node takes several jobs, since one that is partly used is then better. */
+export const emptyNodesBySize = untilNodesChange((cluster: Cluster) => {
   const nodes = [...gpuNodes(cluster)];
-  return (
-    nodes.some(({ slots }) => slots > 1) ||
-    new Set(nodes.map((node) => `${capacityOf(node)} ${coresOf(node)}`)).size > 1
-  );
+  if (nodes.some(({ slots }) => slots > 1)) return undefined;
+  const bySize = new Map(nodes.map((node) => [`${capacityOf(node)} ${coresOf(node)}`, node]));
+  return [...bySize.values()].map((node) => new NodeInfo({ ...node, taints: [] }));
 });
+
+/** Where all nodes are of one size and take one job, any free one is as good as another. */
+export function needsPacking(cluster: Cluster): boolean {
+  return (emptyNodesBySize(cluster, cluster)?.length ?? Infinity) > 1;
+}
 
 /** From 0 to 1. The less that the job would waste on the node, the higher. */
 export function packingScore({ gpus, needs: { requests } }: Pod, view: View): (info: NodeInfo) => number {

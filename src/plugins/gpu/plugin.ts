@@ -8,7 +8,7 @@ import { oversizeIn } from '../../fit/oversize.js';
 import { gpuAdmission } from './admission.js';
 import { damagedClaims } from './damage.js';
 import { gpuMetrics } from './metrics.js';
-import { needsPacking, packingScore } from './packing.js';
+import { emptyNodesBySize, needsPacking, packingScore } from './packing.js';
 import { gpuReport } from './report.js';
 
 /** One GPU job for each slot of a node, with the rest in the queue. */
@@ -32,7 +32,8 @@ export const gpuPlugin: Plugin = {
       key: '',
       allows: (info) => hasFreeSlot(info, view, pod),
       within: () => openNodes(view),
-      compareAllNodes: needsPacking(view.cluster, view.cluster),
+      compareAllNodes: needsPacking(view.cluster),
+      models: emptyNodesBySize(view.cluster, view.cluster),
       prefer: pod.nominatedNode,
     };
   },
@@ -40,7 +41,7 @@ export const gpuPlugin: Plugin = {
   score(pod, view) {
     const { cluster } = view;
     if (pod.takesSlot) {
-      const score = needsPacking(cluster, cluster) ? packingScore(pod, view) : undefined;
+      const score = needsPacking(cluster) ? packingScore(pod, view) : undefined;
       return score && ((info) => 10 * score(info));
     }
     const { size } = gpuNodes(cluster);
