@@ -30,7 +30,7 @@ export function oversizeIn({ takesSlot, needs: { requests } }: Pod, cluster: Clu
 /** For each kind of needs, a node that meets them, or else how far the log of freed nodes has been read. */
 const lastFound = { withSlot: new WeakMap<Needs, Node | number>(), plain: new WeakMap<Needs, Node | number>() };
 
-/** It spares what-ifs their search. */
+/** Whether no node suits the pod and is large enough for it. A search for its room, or for victims, can then be left out. */
 export function fitsNoEmptyNode(pod: Pod, { cluster }: Snapshot): boolean {
   if (oversizeIn(pod, cluster)) return true;
   const { needs, takesSlot } = pod;

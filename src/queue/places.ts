@@ -1,11 +1,11 @@
 import { hasData } from '../cache/pod.js';
+import { oversizeIn } from '../fit/oversize.js';
 import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
 import { preFilter } from '../planner/filter.js';
 import type { PodGroup } from '../planner/pod-group.js';
 import { capInTheWay, capTooLow, hasCap, takersOf, type Takers } from './caps.js';
 import { listedEntries } from './order.js';
-import { oversizeIn } from '../fit/oversize.js';
 
 export interface Places {
   /** In the order of their places. Those that wait for their namespace's cap come last, since they hold up nobody. */

@@ -1,10 +1,10 @@
 import { PREFIX } from '../../api/keys.js';
 import { gpuNodes, gpusOf, KEYS } from '../../cache/gpus.js';
 import { gpuConfig } from '../../config/gpu.js';
+import { oversizeIn } from '../../fit/oversize.js';
 import { hasFreeSlot, openNodes } from '../../fit/slots.js';
 import { wait, type Plugin } from '../../framework/plugin.js';
 import { WEAK_POINTS } from '../../planner/ranking.js';
-import { oversizeIn } from '../../fit/oversize.js';
 import { gpuAdmission } from './admission.js';
 import { damagedClaims } from './damage.js';
 import { gpuMetrics } from './metrics.js';

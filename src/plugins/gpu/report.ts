@@ -5,6 +5,7 @@ import { countGpus, gpuNodes, gpusOf } from '../../cache/gpus.js';
 import { groupBy } from '../../cache/indexes.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import type { Pod } from '../../cache/pod.js';
+import { oversizeIn } from '../../fit/oversize.js';
 import { hasFreeSlot, slotsTaken } from '../../fit/slots.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps, type Named } from '../../framework/report.js';
@@ -12,7 +13,6 @@ import { suitableNodes } from '../../planner/filter.js';
 import { planQuickly } from '../../planner/planner.js';
 import { isCapped } from '../../queue/caps.js';
 import { isClosed } from '../../queue/closing.js';
-import { oversizeIn } from '../../fit/oversize.js';
 import { damaged, describeDamage } from './damage.js';
 
 /** A number is null where the caller may not read all that it depends on. */
