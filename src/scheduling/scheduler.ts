@@ -192,7 +192,7 @@ export class Scheduler implements Hooks {
       const [{ node }, ...others] = decision.assignments;
       store.dispatch(entry, { type: 'passed', node, plan, patience });
       if (isSample(offered.length))
-        await this.nominateAhead(others.filter((other) => other.node === node || isArranged(standing.group)));
+        await this.nominateAhead(isArranged(standing.group) ? others : others.filter((other) => other.node === node));
       return { kind: 'pass', nodes: [node] };
     }
     const reason = reasonOf(standing, entry.answer?.blocker);
