@@ -12,6 +12,8 @@ export interface SimulatedJob {
   readonly namespace?: string;
   readonly size: number;
   readonly seconds: number;
+  /** For each pod. The default is 1. */
+  readonly gpus?: number;
   /** Its pods' activeDeadlineSeconds. */
   readonly deadline?: number;
 }
@@ -29,10 +31,10 @@ export class QueueSimulation extends World {
   }
 
   submit(job: SimulatedJob) {
-    const { name, namespace = 'test', size, deadline } = job;
+    const { name, namespace = 'test', size, gpus = 1, deadline } = job;
     for (let index = 0; index < size; index++) {
       const state = {
-        gpus: 1,
+        gpus,
         labels: size > 1 ? berth({ gang: name }) : {},
         annotations: size > 1 ? berth({ 'gang-size': `${size}` }) : {},
         spec: { activeDeadlineSeconds: deadline, terminationGracePeriodSeconds: 0 },

@@ -138,6 +138,60 @@ describe('reservations', () => {
     expect(statusIn(world).reservations).toHaveLength(1);
   });
 
+  describe('on nodes of several slots', () => {
+    const shared = () =>
+      new QueueSimulation({ gpu: { defaultSlots: 'auto', reserveAfter: '10s' } }).addNodes(
+        nodes('gpu', 2, { gpus: 8 }),
+      );
+    const submit = (world, name, gpus, seconds) => world.submit({ name, size: 1, gpus, seconds });
+
+    test('wait for one job that fills a node, and leave the idle GPUs of another in use', () => {
+      const world = shared();
+      submit(world, 'a-whole', 8, 100);
+      submit(world, 'b-small', 1, 1000);
+      submit(world, 'large', 8, 10);
+      for (let ticks = 0; ticks < 4; ticks++) world.tick(5);
+      expect(statusIn(world).reservations).toMatchObject([{ nodes: [world.cluster.nodeOf('a-whole-0')] }]);
+      submit(world, 'passing', 1, 1000);
+      while (world.elapsed < 110) world.tick(5);
+      expect([world.starts.get('passing'), world.starts.get('large')]).toEqual([[25], [105]]);
+    });
+
+    test('pause while they keep GPUs idle in vain, and then last twice as long, whoever has reserved meanwhile', () => {
+      const world = shared();
+      for (const n of range(2)) submit(world, `first${n}`, 5, Infinity);
+      submit(world, 'large', 8, 10);
+      for (const n of range(3)) submit(world, `next${n}`, 4, 10);
+      const holders = range(40).map(() => (world.tick(5), statusIn(world).reservations[0]?.name));
+      const spells = holders
+        .map((name) => (name === 'large-0' ? 'x' : ' '))
+        .join('')
+        .match(/x+/g);
+      expect(spells.slice(0, 2).map(({ length }) => 5 * length)).toEqual([30, 60]);
+    });
+
+    test('move on from a job that does not end, to a node with short jobs', () => {
+      const world = shared();
+      submit(world, 'a-whole', 8, Infinity);
+      for (const n of range(2)) submit(world, `b-first${n}`, 4, 20 + 10 * n);
+      submit(world, 'large', 8, 10);
+      for (let n = 0; n < 300 && !world.starts.has('large'); n++) {
+        submit(world, `small${n}`, 4, 20);
+        world.tick(10);
+      }
+      expect(world.starts.get('large')?.[0]).toBeLessThan(1500);
+    });
+
+    test('do not follow the youngest jobs for ever', () => {
+      const world = shared();
+      for (const n of range(4)) submit(world, `first${n}`, 4, [200, 210, 100, 110][n]);
+      submit(world, 'large', 8, 10);
+      for (const n of range(40)) submit(world, `small${n}`, 4, 200);
+      while (world.elapsed < 1500 && !world.starts.has('large')) world.tick(10);
+      expect(world.starts.has('large')).toBe(true);
+    });
+  });
+
   test('are made in each pool, however many namespaces wait for another', () => {
     const labels = berth({ 'gpu-slots': 'auto' });
     const world = new World().addNodes(['busy', 'other'].map((name) => ({ name, gpus: 8, labels })));

@@ -84,6 +84,27 @@ describe('for any workload', () => {
     });
   });
 
+  test('nobody starves on nodes of several slots, where jobs run far longer than gpu.reserveAfter', () => {
+    const small = fc.record({
+      gpus: fc.constantFrom(1, 2, 4),
+      seconds: between(100, 300),
+      namespace: fc.constantFrom('a', 'b'),
+    });
+    holds(fc.tuple(order, between(1, 2), fc.array(small, { minLength: 3, maxLength: 8 })), ([order, size, kinds]) => {
+      const world = simulate(2, { order, defaultSlots: 'auto', reserveAfter: '10s' });
+      let made = 0;
+      const keepBusy = () => {
+        for (; made - world.starts.size < 4; made++)
+          world.submit({ ...kinds[made % kinds.length], name: `small${made}`, size: 1 });
+        world.tick(20);
+      };
+      while (world.elapsed < 100) keepBusy();
+      world.submit({ name: 'large', namespace: 'big', size, gpus: 8, seconds: 10 });
+      while (world.elapsed < 2000 && !world.starts.has('large')) keepBusy();
+      expect(world.starts.get('large')).toHaveLength(size);
+    });
+  });
+
   test('backfill never delays a reservation', () => {
     let filled = 0;
     holds(fc.tuple(order, between(3, 4), fc.array(between(5, 90), { minLength: 3 })), ([order, size, lengths]) => {

@@ -23,7 +23,7 @@ export const reservationRecord = new RecordFormat(
     /** The fewest jobs that have been in its way, and since when. */
     awaited: z.number(),
     since: z.number(),
-    /** How often it has been given up. */
+    /** How often it has been given up, or has moved to other nodes for want of progress. */
     round: z.number(),
   }),
 );

@@ -1,27 +1,26 @@
 // The leader's part: which entries of the queue have a reservation, for which nodes, and when one is given up.
 import { HOPELESS_MS, WHOLE_SECOND_MS } from '../../api/timing.js';
 import { podIndex } from '../../cache/extensions.js';
-import { gpuNodes } from '../../cache/gpus.js';
+import { capacityOf, gpuNodes } from '../../cache/gpus.js';
 import type { NodeInfo } from '../../cache/node-info.js';
-import { byAge, compareText, hasData, isWaiting, type Pod } from '../../cache/pod.js';
+import { hasData, isWaiting, type Pod } from '../../cache/pod.js';
 import { gpuConfig } from '../../config/gpu.js';
 import { fitsNoEmptyNode } from '../../fit/oversize.js';
 import type { Action, Plan } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
-import { isLeaving } from '../../lifecycle/eviction.js';
-import { makeRoom } from '../../planner/make-room.js';
+
 import { podGroupOf, type PodGroup } from '../../planner/pod-group.js';
 import { Pools, type Pool } from '../../planner/pools.js';
 import { ask } from '../../planner/question.js';
 import { signature } from '../../planner/signature.js';
-import { gpusInSet } from '../../planner/victim-sets.js';
+
 import { isCapped } from '../../queue/caps.js';
 import { groupsOutsideQueue, queueEntries, tierOf } from '../../queue/order.js';
-import { inStoredOrder, nodesToStore } from '../../queue/reservations.js';
-import { yieldsBy } from '../../queue/run-times.js';
+import { inStoredOrder } from '../../queue/reservations.js';
 import { isFair, shareOf } from '../../queue/terms.js';
 import { keepersOf } from './kept.js';
+import { findNodes, type Found } from './nodes.js';
 import {
   carriersIn,
   eraseReservation,
@@ -56,12 +55,9 @@ export function* reserve(view: View): Work<Plan> {
   const actions: Action[] = [];
   const ahead: Contender[] = [];
   let recheckAt = Infinity;
-  const pausedUntil = (pod: Pod): number => {
-    const last = reservationIn(pod, view);
-    return last?.nodes.length === 0 ? last.since + patienceOf(last.round - 1, reserveAfter) : 0;
-  };
+  // The record of one that was given up stays until its pod starts. It has the round, without which patience would never grow.
   for (const pod of reserveAfter < Infinity ? unconfirmed : [])
-    if (view.now < pausedUntil(pod)) unconfirmed.delete(pod);
+    if (reservationIn(pod, view)?.nodes.length === 0) unconfirmed.delete(pod);
   /** Set once no GPU node is left for another entry to reserve. */
   let isTaken = false;
   for (const group of mayBePassed(view) ? contenders(view, () => isTaken) : []) {
@@ -72,7 +68,7 @@ export function* reserve(view: View): Work<Plan> {
     const last = reservationIn(pod, view);
     const notBefore = Math.max(
       (members[0]?.created ?? 0) + reserveAfter,
-      pausedUntil(pod),
+      last?.nodes.length === 0 ? last.since + patienceOf(last.round - 1, reserveAfter) : 0,
       hopelessUntil.get(pod) ?? 0,
     );
     if (view.now < notBefore) {
@@ -87,7 +83,8 @@ export function* reserve(view: View): Work<Plan> {
     if (ahead.some((other) => goesFirst(other, pod, view) && contends(other))) continue;
     if ((yield* ask(group.unplaced, unreserved)).kind === 'member') continue;
 
-    const found = yield* findNodes(group, pool, unreserved);
+    const begun = new Set(last && !isOverdue(last, view) ? last.nodes : []);
+    const found = yield* findNodes(group, pool, begun, unreserved);
     if (!found) {
       hopelessUntil.set(pod, view.now + HOPELESS_MS);
       recheckAt = Math.min(recheckAt, view.now + HOPELESS_MS);
@@ -126,6 +123,11 @@ export function* reserve(view: View): Work<Plan> {
 
 function patienceOf(round: number, reserveAfter: number): number {
   return PATIENCE * reserveAfter * 2 ** round;
+}
+
+/** Whether none of the jobs in the way has ended for too long. */
+function isOverdue({ since, round }: StoredReservation, { now, config }: View): boolean {
+  return now >= since + patienceOf(round, gpuConfig(config).reserveAfter);
 }
 
 const withData = podIndex((pod) => (pod.ours && isWaiting(pod) && hasData(pod) ? '' : undefined));
@@ -179,59 +181,6 @@ function goesFirst({ pod: other, reserves }: Contender, pod: Pod, view: View): b
   return shareOf(other.namespace, view, 1) < shareOf(pod.namespace, view);
 }
 
-interface Found extends Pick<StoredReservation, 'nodes' | 'due' | 'awaited'> {
-  /** A pod without a slot is in the entry's way. */
-  readonly awaitsOthers: boolean;
-}
-
-/** The nodes that the entry would get if pods ended by their deadlines, and then the nodes emptied that are nearest to it. */
-function* findNodes(group: PodGroup, pool: Pool, view: View): Work<Found | undefined> {
-  const { now, cluster } = view;
-  const podsOn = (infos: Iterable<NodeInfo>): Pod[] => [...infos].flatMap(({ pods }) => [...pods.values()]);
-  const everywhere = isCapped(group.lead, view) ? podsOn(view.nodeInfos(gpuNodes(cluster))) : [];
-  const own = everywhere.filter(({ namespace }) => namespace === group.lead.namespace);
-  // A team that is short of its share gains nothing by waiting for its own jobs, so it waits for those of teams that hold more.
-  const reached = isFair(view) ? shareOf(group.lead.namespace, view, gpusInSet(group.unplaced)) : Infinity;
-  const sets = [...new Set([...podsOn(pool.values()), ...own])]
-    .filter((pod) =>
-      pod.deletesAt === undefined ? !pod.endless || yieldsBy(pod, view) !== undefined : isLeaving(pod, now),
-    )
-    .map((pod) => ({
-      pod,
-      isSurplus: Number(reached < Infinity && pod.takesSlot && shareOf(pod.namespace, view) > reached),
-      end: yieldsBy(pod, view) ?? Number.MAX_SAFE_INTEGER,
-      load: loadOf(view.nodeInfoOf(pod)),
-      node: view.nodeOf(pod) ?? '',
-    }))
-    .sort(
-      (a, b) =>
-        b.isSurplus - a.isSurplus ||
-        a.end - b.end ||
-        a.load - b.load ||
-        compareText(a.node, b.node) ||
-        (a.pod.boundAt ?? now) - (b.pod.boundAt ?? now) ||
-        byAge(a.pod, b.pod),
-    )
-    .map(({ pod }) => [pod]);
-  const clearance = yield* makeRoom(group.unplaced, sets, view);
-  if (!clearance) return undefined;
-  const awaited = clearance.leaving.flat();
-  const end = Math.max(...awaited.map((pod) => yieldsBy(pod, view) ?? Infinity));
-  // The deadline of a job that has not started yet moves with the clock.
-  const isKnown = awaited.every((pod) => pod.deletesAt !== undefined || pod.startedAt !== undefined);
-  return {
-    nodes: nodesToStore(group, clearance.assignments),
-    due: isKnown && Number.isFinite(end) ? end : undefined,
-    awaited: awaited.length,
-    awaitsOthers: awaited.some(({ takesSlot }) => !takesSlot),
-  };
-}
-
-/** The fewer jobs a node has, the sooner it is likely to be empty. Of equals, the one with more idle GPUs is nearer. */
-function loadOf(info: NodeInfo | undefined): number {
-  return info ? info.slots.size + info.gpus / (info.gpus + 1) : 0;
-}
-
 function renew(last: StoredReservation | undefined, found: Found, pod: Pod, view: View): StoredReservation {
   const { now } = view;
   const { nodes, awaited } = found;
@@ -241,17 +190,21 @@ function renew(last: StoredReservation | undefined, found: Found, pod: Pod, view
   const promised = last.due !== undefined && (last.due > now || found.due !== undefined) ? last.due : Infinity;
   const earliest = Math.min(promised, found.due ?? Infinity);
   const due = earliest === Infinity ? undefined : earliest;
-  const patience = patienceOf(round, gpuConfig(view.config).reserveAfter);
+
   if (awaited < last.awaited) return { nodes, due, awaited, since: now, round };
-  if (now < last.since + patience || (due ?? 0) > now)
+  if (!isOverdue(last, view) || (due ?? 0) > now)
     return { nodes, due, awaited: last.awaited, since: last.since, round };
   const keeper = keepersOf(view).find(({ carrier }) => carrier.uid === pod.uid);
   const costsNothing =
     pod.takesSlot &&
     !found.awaitsOthers &&
     !keeper?.idleSlots &&
-    nodes.every((node) => !view.cluster.openNodes.has(view.nodeInfo(node) as NodeInfo));
-  return costsNothing
-    ? { nodes, due, awaited, since: now, round }
-    : { nodes: [], awaited, since: now, round: round + 1 };
+    [...view.nodeInfos(last.nodes.map((name) => ({ name })))].every(isFull);
+  if (!costsNothing) return { nodes: [], awaited, since: now, round: round + 1 };
+  // It has more patience with each new choice of nodes, or it could follow the youngest jobs for ever.
+  return { nodes, due, awaited, since: now, round: round + Number(nodes.join() !== last.nodes.join()) };
+}
+
+function isFull({ node, slots, gpus }: NodeInfo): boolean {
+  return slots.size >= node.slots || gpus >= capacityOf(node);
 }

@@ -1,0 +1,97 @@
+// Which nodes a reservation keeps: those whose pods are best to wait for.
+import { gpuNodes } from '../../cache/gpus.js';
+import type { NodeInfo } from '../../cache/node-info.js';
+import { byAge, compareText, type Pod } from '../../cache/pod.js';
+import { gpuConfig } from '../../config/gpu.js';
+import type { View } from '../../framework/plugin.js';
+import type { Work } from '../../framework/work.js';
+import { isLeaving } from '../../lifecycle/eviction.js';
+import { makeRoom } from '../../planner/make-room.js';
+import type { PodGroup } from '../../planner/pod-group.js';
+import type { Pool } from '../../planner/pools.js';
+import { gpusInSet } from '../../planner/victim-sets.js';
+import { isCapped } from '../../queue/caps.js';
+import { nodesToStore } from '../../queue/reservations.js';
+import { yieldsBy } from '../../queue/run-times.js';
+import { isFair, shareOf } from '../../queue/terms.js';
+import type { StoredReservation } from './record.js';
+
+/** What one idle GPU costs, beside the entry's own waiting. On the public traces, more than this gains nothing. */
+const IDLE_COST = 3;
+
+export interface Found extends Pick<StoredReservation, 'nodes' | 'due' | 'awaited'> {
+  /** A pod without a slot is in the entry's way. */
+  readonly awaitsOthers: boolean;
+}
+
+/**
+ * The nodes that the entry would get if pods ended by their deadlines, and after them those on the nodes that are
+ * cheapest to empty. The nodes in `begun` count as the cheapest, so that the emptying of one is not thrown away.
+ */
+export function* findNodes(
+  group: PodGroup,
+  pool: Pool,
+  begun: ReadonlySet<string>,
+  view: View,
+): Work<Found | undefined> {
+  const { now, cluster } = view;
+  const { lead, unplaced } = group;
+  const wanted = Math.max(...unplaced.map(({ gpus }) => gpus));
+  // A team that is short of its share gains nothing by waiting for its own jobs, so it waits for those of teams that hold more.
+  const reached = isFair(view) ? shareOf(lead.namespace, view, gpusInSet(unplaced)) : Infinity;
+  const willEnd = (pod: Pod): boolean =>
+    pod.deletesAt === undefined ? !pod.endless || yieldsBy(pod, view) !== undefined : isLeaving(pod, now);
+  // Under a cap, the end of any of the namespace's jobs can help.
+  const elsewhere = isCapped(lead, view)
+    ? [...view.nodeInfos(gpuNodes(cluster))].filter(({ name }) => !pool.has(name))
+    : [];
+  const sets = [...pool.values(), ...elsewhere]
+    .flatMap((info) => {
+      const { name: node, pods } = info;
+      const cost = costOfEmptying(info, wanted, view);
+      return [...pods.values()]
+        .filter((pod) => (pool.has(node) || pod.namespace === lead.namespace) && willEnd(pod))
+        .map((pod) => ({
+          pod,
+          node,
+          cost,
+          isSurplus: reached < Infinity && pod.takesSlot && shareOf(pod.namespace, view) > reached,
+          end: yieldsBy(pod, view) ?? Number.MAX_SAFE_INTEGER,
+        }));
+    })
+    .sort(
+      (a, b) =>
+        Number(b.isSurplus) - Number(a.isSurplus) ||
+        a.end - b.end ||
+        Number(begun.has(b.node)) - Number(begun.has(a.node)) ||
+        a.cost - b.cost ||
+        compareText(a.node, b.node) ||
+        (a.pod.boundAt ?? now) - (b.pod.boundAt ?? now) ||
+        byAge(a.pod, b.pod),
+    )
+    .map(({ pod }) => [pod]);
+  const clearance = yield* makeRoom(unplaced, sets, view);
+  if (!clearance) return undefined;
+  const awaited = clearance.leaving.flat();
+  const end = Math.max(...awaited.map((pod) => yieldsBy(pod, view) ?? Infinity));
+  // The deadline of a job that has not started yet moves with the clock.
+  const isKnown = awaited.every((pod) => pod.deletesAt !== undefined || pod.startedAt !== undefined);
+  return {
+    nodes: nodesToStore(group, clearance.assignments),
+    due: isKnown && Number.isFinite(end) ? end : undefined,
+    awaited: awaited.length,
+    awaitsOthers: awaited.some(({ takesSlot }) => !takesSlot),
+  };
+}
+
+/**
+ * A guess at what it costs to keep the node until so many GPUs are free. It takes longer the more jobs the node has, and
+ * the older they are: in real traces, a job that has run long mostly goes on for long. Meanwhile GPUs stand idle,
+ * unless one job's end frees them all.
+ */
+function costOfEmptying(info: NodeInfo, wanted: number, { now, config }: View): number {
+  const jobs = info.slotHolders();
+  const age = now - Math.min(now, ...jobs.map(({ boundAt = now }) => boundAt));
+  const idle = wanted - Math.min(wanted, ...jobs.map(({ gpus }) => gpus));
+  return info.slots.size * (age + gpuConfig(config).reserveAfter) * (1 + IDLE_COST * idle);
+}
