@@ -1,7 +1,7 @@
 // Kubernetes objects as they are on the wire, from the client library's types. Nothing of the library is loaded here.
 import type * as k8s from '@kubernetes/client-node';
 
-/** The library's type as read-only JSON: a time is text, and `default` has its real name. */
+/** The library's type as read-only JSON: a time is text, and `default` and `int` have their real names. */
 type Wire<T> = T extends Date
   ? string | null
   : T extends (infer Item)[]
@@ -11,7 +11,7 @@ type Wire<T> = T extends Date
       : T;
 
 type Fields<T> = {
-  readonly [Key in keyof T as Key extends '_default' ? 'default' : Key]: Key extends
+  readonly [Key in keyof T as Key extends `_${infer Name}` ? Name : Key]: Key extends
     'requests' | 'limits' | 'overhead' | 'allocatedResources'
     ? T[Key] extends Labels | undefined
       ? Quantities
@@ -102,3 +102,15 @@ export type RawRegistration = Stored<k8s.V1MutatingWebhookConfiguration, 'webhoo
 export type RawService = Stored<k8s.V1Service>;
 export type RawLimitRange = Stored<k8s.V1LimitRange>;
 export type RawEvent = Stored<k8s.CoreV1Event>;
+export type RawStatefulSet = Stored<k8s.V1StatefulSet, 'spec'>;
+export type RawBudget = Stored<k8s.V1PodDisruptionBudget>;
+export type RawQuota = Stored<k8s.V1ResourceQuota>;
+export type RawResourceClaim = Stored<k8s.ResourceV1ResourceClaim>;
+export type RawClaimTemplate = Stored<k8s.V1ResourceClaimTemplate>;
+export type RawDeviceClass = Stored<k8s.V1DeviceClass>;
+export type RawSlice = Stored<k8s.V1ResourceSlice>;
+export type RawDevice = Wire<k8s.V1Device>;
+export type DeviceAttribute = Wire<k8s.V1DeviceAttribute>;
+export type DeviceSelector = Wire<k8s.V1DeviceSelector>;
+export type QuotaScope = Wire<k8s.V1ScopedResourceSelectorRequirement>;
+export type Handler = Wire<k8s.V1LifecycleHandler>;

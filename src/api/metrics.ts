@@ -8,8 +8,16 @@ export interface MetricSpec {
   /** A histogram is of seconds, from one to a day. */
   readonly type: 'counter' | 'gauge' | 'histogram';
   readonly help: string;
-  readonly labels?: readonly string[];
+  readonly labels: readonly string[];
 }
+
+function specOf(type: MetricSpec['type']): (name: string, help: string, ...labels: string[]) => MetricSpec {
+  return (name, help, ...labels) => ({ name, type, help, labels });
+}
+
+export const counter = specOf('counter');
+export const gauge = specOf('gauge');
+export const histogram = specOf('histogram');
 
 /** A value to add to a counter, to set a gauge to, or for a histogram to observe. */
 export interface Sample {

@@ -1,6 +1,6 @@
 // PodDisruptionBudgets, judged as the Eviction API judges them. A dry run cannot do that for several pods: it uses up
 // nothing, so each of three victims passes although their budget allows one eviction.
-import type { LabelSelector, Metadata } from '../api/manifest.js';
+import type { LabelSelector, RawBudget } from '../api/manifest.js';
 import { keyOf, type Identity } from '../api/refs.js';
 import { selects } from '../api/selectors.js';
 import { indexOf, watch } from './extensions.js';
@@ -16,19 +16,6 @@ export interface Budget extends Identity {
   readonly forbidsAll: boolean;
   /** Whether a pod that is not Ready may go without using up any of that. */
   readonly letsUnreadyGo: boolean;
-}
-
-export interface RawBudget {
-  readonly metadata: Metadata & { readonly generation?: number };
-  readonly spec?: {
-    readonly selector?: LabelSelector;
-    readonly unhealthyPodEvictionPolicy?: string;
-    readonly maxUnavailable?: number | string;
-    readonly minAvailable?: number | string;
-  };
-  readonly status?: Partial<
-    Record<'observedGeneration' | 'disruptionsAllowed' | 'currentHealthy' | 'desiredHealthy' | 'expectedPods', number>
-  >;
 }
 
 export function slimBudget(raw: RawBudget): Budget {

@@ -1,6 +1,15 @@
 // The slim forms of everything that Berth watches besides pods, nodes and storage.
 import { hasBerthsPrefix, PREFIX } from '../api/keys.js';
-import type { Labels, Manifest, NodeSelector, RawLease, RawPodTemplate, Template } from '../api/manifest.js';
+import type {
+  DeviceSelector,
+  Labels,
+  Manifest,
+  NodeSelector,
+  RawLease,
+  RawPodTemplate,
+  RawResourceClaim,
+  Template,
+} from '../api/manifest.js';
 import { derivedName, digestOf } from '../api/names.js';
 import { claimRecord, type RecordOf } from '../api/records.js';
 import type { Identity, Kind } from '../api/refs.js';
@@ -68,39 +77,8 @@ export interface ResourceClaim extends Identity {
   readonly reach: NodeSelector | undefined;
 }
 
-interface RawDeviceRequest {
-  readonly deviceClassName: string;
-  readonly count?: number;
-  readonly adminAccess?: boolean;
-  readonly allocationMode?: string;
-  readonly selectors?: RawDeviceSelectors;
-  readonly capacity?: object;
-}
-
-export type RawDeviceSelectors = readonly { readonly cel?: { readonly expression?: string } }[];
-
-export function expressionsOf(selectors: RawDeviceSelectors = []): string[] {
+export function expressionsOf(selectors: readonly DeviceSelector[] = []): string[] {
   return selectors.map(({ cel }) => cel?.expression ?? '');
-}
-
-interface RawAllocation {
-  readonly nodeSelector?: NodeSelector;
-  readonly devices?: {
-    readonly results?: readonly { driver: string; pool: string; device: string; adminAccess?: boolean }[];
-  };
-}
-
-export interface RawResourceClaim extends Manifest {
-  readonly spec?: {
-    readonly devices?: {
-      readonly requests?: readonly { exactly?: RawDeviceRequest; firstAvailable?: readonly RawDeviceRequest[] }[];
-      readonly constraints?: readonly object[];
-    };
-  };
-  readonly status?: {
-    readonly allocation?: RawAllocation;
-    readonly reservedFor?: readonly { readonly uid: string }[];
-  };
 }
 
 export function slimResourceClaim(raw: RawResourceClaim): ResourceClaim {

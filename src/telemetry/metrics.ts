@@ -4,7 +4,7 @@ import type { MetricSpec, Sample } from '../api/metrics.js';
 const FAST = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600];
 const SLOW = [1, 2.5, 5, 10, 15, 30, 60, 120, 300, 600, 1200, 3600, 14_400, 86_400];
 
-function isByNamespace({ labels = [] }: MetricSpec): boolean {
+function isByNamespace({ labels }: MetricSpec): boolean {
   return labels.includes('namespace');
 }
 
@@ -90,7 +90,7 @@ export class Metrics {
     private readonly settings = { namespaces: false },
   ) {
     for (const spec of plugins.flatMap(({ metrics }) => metrics?.specs ?? [])) {
-      const { name, type, help, labels = [] } = spec;
+      const { name, type, help, labels } = spec;
       this.ofPlugins.set(
         spec,
         type === 'histogram' ? this.histogram(name, help, SLOW, [...labels]) : this[type](name, help, [...labels]),

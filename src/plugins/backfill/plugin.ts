@@ -1,4 +1,4 @@
-import { sample, type MetricSpec } from '../../api/metrics.js';
+import { gauge, sample } from '../../api/metrics.js';
 import { age, count, some, timestamp } from '../../api/text.js';
 import { NodeInfo } from '../../cache/node-info.js';
 import type { Plugin, PluginReport } from '../../framework/plugin.js';
@@ -77,12 +77,8 @@ const report: PluginReport = {
   },
 };
 
-const RESERVATIONS: MetricSpec = { name: 'gpu_reservations', type: 'gauge', help: 'Entries for which slots are kept.' };
-const RESERVED: MetricSpec = {
-  name: 'gpu_reserved_slots',
-  type: 'gauge',
-  help: 'Free GPU slots that a reservation keeps.',
-};
+const RESERVATIONS = gauge('gpu_reservations', 'Entries for which slots are kept.');
+const RESERVED = gauge('gpu_reserved_slots', 'Free GPU slots that a reservation keeps.');
 
 /** Freed slots are kept for an entry that has been passed over for too long, and short jobs fill in until it starts. */
 export const backfillPlugin: Plugin = {

@@ -1,19 +1,17 @@
-import { sample, type MetricSpec } from '../../api/metrics.js';
+import { counter, gauge, sample } from '../../api/metrics.js';
 import type { PluginMetrics } from '../../framework/plugin.js';
 import { plansOf } from './record.js';
 
-export const PLANS: MetricSpec = {
-  name: 'defragment_plans_total',
-  type: 'counter',
-  help: 'Plans to make room for a pod that have ended, by result: placed or given-up.',
-  labels: ['result'],
-};
+export const PLANS = counter(
+  'defragment_plans_total',
+  'Plans to make room for a pod that have ended, by result: placed or given-up.',
+  'result',
+);
 
-const MOVES: MetricSpec = {
-  name: 'defragment_moves',
-  type: 'gauge',
-  help: 'Pods that are being moved to make room, and whose replacements have no node yet.',
-};
+const MOVES = gauge(
+  'defragment_moves',
+  'Pods that are being moved to make room, and whose replacements have no node yet.',
+);
 
 export const defragmentMetrics: PluginMetrics = {
   specs: [PLANS, MOVES],

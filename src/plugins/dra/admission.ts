@@ -1,23 +1,19 @@
 // A claim from a template is made after its pod. So the webhook reads the template to tell whether the pod is a GPU job.
-import type { Manifest } from '../../api/manifest.js';
+import type { RawClaimTemplate } from '../../api/manifest.js';
 import { keyOf } from '../../api/refs.js';
 import { watch } from '../../cache/extensions.js';
-import { identify, slimResourceClaim, type RawResourceClaim, type Versioned } from '../../cache/objects.js';
+import { identify, slimResourceClaim, type Versioned } from '../../cache/objects.js';
 import { gpuConfig } from '../../config/gpu.js';
 import type { Config } from '../../config/schema.js';
 import type { PluginAdmission } from '../../framework/plugin.js';
 import { optsOut } from './amend.js';
-
-interface RawTemplate extends Manifest {
-  readonly spec?: Pick<RawResourceClaim, 'spec'>;
-}
 
 const claimTemplates = watch<Versioned & { readonly classes: readonly string[] }>({
   kind: 'ResourceClaimTemplate',
   scope: 'namespaced',
   optional: true,
   keyOf,
-  slim(raw: RawTemplate) {
+  slim(raw: RawClaimTemplate) {
     const { requests } = slimResourceClaim({ ...raw.spec, metadata: raw.metadata });
     return {
       ...identify('ResourceClaimTemplate', raw),

@@ -1,5 +1,6 @@
 // Whether kube-scheduler is sure to find devices for a pod on a node. It knows more ways to serve a claim than this
 // does, so the check may refuse a node that would do, and is made only before an eviction.
+import type { RawDevice } from '../../api/manifest.js';
 import { selectsNode } from '../../api/selectors.js';
 import type { Cluster } from '../../cache/cluster.js';
 import { indexOf } from '../../cache/extensions.js';
@@ -7,7 +8,7 @@ import type { NodeInfo } from '../../cache/node-info.js';
 import type { DeviceRequest, ResourceClaim } from '../../cache/objects.js';
 import { isFinished, type Pod } from '../../cache/pod.js';
 import { claimsOf } from './amend.js';
-import { meetsSelectors, type RawDevice } from './selectors.js';
+import { meetsSelectors } from './selectors.js';
 import { currentSlices, deviceClasses, slicesByNode } from './watches.js';
 
 /** More evaluations of selectors than this for one node would hold up other pods. */

@@ -2,23 +2,8 @@
 import { Environment } from '@marcbachmann/cel-js';
 import { LRUCache } from 'lru-cache';
 import { RE2JS } from 're2js';
+import type { DeviceAttribute, RawDevice } from '../../api/manifest.js';
 import { parseQuantity } from '../../api/quantity.js';
-
-interface RawAttribute {
-  readonly string?: string;
-  readonly int?: number;
-  readonly bool?: boolean;
-  readonly version?: string;
-}
-
-export interface RawDevice {
-  readonly name: string;
-  readonly attributes?: Readonly<Record<string, RawAttribute>>;
-  readonly capacity?: Readonly<Record<string, { readonly value: string }>>;
-  readonly taints?: readonly object[];
-  /** It is a partition, which overlaps with others of the same hardware. */
-  readonly consumesCounters?: readonly object[];
-}
 
 /** A quantity or a version. Each is compared part by part, and a part that is not a number cannot be compared. */
 class Ordered {
@@ -74,7 +59,7 @@ function byDomain<T>(
   return domains;
 }
 
-function valueOf({ string, int, bool, version }: RawAttribute): unknown {
+function valueOf({ string, int, bool, version }: DeviceAttribute): unknown {
   return string ?? bool ?? (int === undefined ? Ordered.version(version ?? '') : BigInt(int));
 }
 

@@ -1,19 +1,12 @@
-import type { Manifest } from '../../api/manifest.js';
+import type { RawDeviceClass, RawSlice } from '../../api/manifest.js';
 import { indexOf, watch } from '../../cache/extensions.js';
-import { expressionsOf, identify, type RawDeviceSelectors, type Versioned } from '../../cache/objects.js';
+import { expressionsOf, identify, type Versioned } from '../../cache/objects.js';
 
 interface DeviceClass extends Versioned {
   readonly driver: string;
   readonly selectors: readonly string[];
   /** The extended resources that stand for a device of this class. */
   readonly resources: readonly string[];
-}
-
-interface RawDeviceClass extends Manifest {
-  readonly spec?: {
-    readonly selectors?: RawDeviceSelectors;
-    readonly extendedResourceName?: string;
-  };
 }
 
 /** Every vendor's classes name their driver in this way, and most are named after it too. */
@@ -48,15 +41,6 @@ export interface Slice extends Versioned {
   readonly deviceText: string;
   /** One of its devices can serve several claims at once. */
   readonly shared: boolean;
-}
-
-interface RawSlice extends Manifest {
-  readonly spec: {
-    readonly driver: string;
-    readonly nodeName?: string;
-    readonly pool: { readonly name: string; readonly generation: number };
-    readonly devices?: readonly { readonly allowMultipleAllocations?: boolean }[];
-  };
 }
 
 export const slices = watch<Slice>({

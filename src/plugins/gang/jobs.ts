@@ -1,31 +1,12 @@
 // What the Jobs behind gangs say of their pods: how many are done, and how many are still to come.
 import { z } from 'zod';
 import { conditionsOf, timeOf } from '../../api/conditions.js';
-import type { Manifest, RawCondition, Template } from '../../api/manifest.js';
+import type { RawWorkload } from '../../api/manifest.js';
 import { RecordFormat, type RecordOf } from '../../api/records.js';
 import { watch } from '../../cache/extensions.js';
 import { identify, type Versioned } from '../../cache/objects.js';
 import { isAlive, type Pod } from '../../cache/pod.js';
 import { declaredBy, type Membership } from './keys.js';
-
-interface RawJob extends Manifest {
-  readonly spec: {
-    readonly template: Template;
-    readonly parallelism?: number;
-    readonly completions?: number;
-    readonly suspend?: boolean;
-    readonly managedBy?: string;
-  };
-  readonly status?: {
-    readonly conditions?: readonly RawCondition[];
-    readonly active?: number;
-    readonly succeeded?: number;
-    readonly failed?: number;
-    readonly failedIndexes?: string;
-    readonly completionTime?: string;
-    readonly uncountedTerminatedPods?: { readonly succeeded?: readonly string[] };
-  };
-}
 
 /** On a Job that Berth has suspended: the key of the gang that gets its quota, and since when. */
 export const yieldRecord = new RecordFormat('yield', z.object({ to: z.string(), at: z.number() }));
@@ -64,7 +45,7 @@ export const gangJobs = watch<GangJob>({
   kind: 'Job',
   scope: 'namespaced',
   keyOf: ({ uid }) => uid,
-  slim(raw: RawJob) {
+  slim(raw: RawWorkload) {
     const { metadata, spec, status = {} } = raw;
     const job = identify('Job', raw);
     const own = { namespace: job.namespace, ownerReferences: [{ ...job, controller: true }] };

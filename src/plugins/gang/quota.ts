@@ -1,6 +1,6 @@
 // Pending pods use up a ResourceQuota, so two gangs can each get some of their pods made and then wait for ever.
 // A gang that lacks pods is called short. Berth suspends the Jobs of some short gangs until another has all its pods.
-import type { Manifest, PodSpec, Quantities } from '../../api/manifest.js';
+import type { PodSpec, Quantities, QuotaScope, RawQuota } from '../../api/manifest.js';
 import { addAmounts, formatAmount, parseAmounts, type Amounts } from '../../api/quantity.js';
 import { keyOf, type Identity } from '../../api/refs.js';
 import { holds } from '../../api/selectors.js';
@@ -16,22 +16,8 @@ import { gangsOf } from './gangs.js';
 import { gangJobs, yieldRecord, type GangJob } from './jobs.js';
 import { declaredBy, membershipOf } from './keys.js';
 
-interface Scope {
-  readonly scopeName: string;
-  readonly operator: string;
-  readonly values?: readonly string[];
-}
-
-interface RawQuota extends Manifest {
-  readonly spec?: {
-    readonly scopes?: readonly string[];
-    readonly scopeSelector?: { readonly matchExpressions?: readonly Scope[] };
-  };
-  readonly status?: { readonly hard?: Quantities; readonly used?: Quantities };
-}
-
 interface Quota extends Identity {
-  readonly scopes: readonly Scope[];
+  readonly scopes: readonly QuotaScope[];
   readonly hard: Amounts;
   readonly used: Amounts;
 }

@@ -1,4 +1,4 @@
-import { sample, type MetricSpec } from '../../api/metrics.js';
+import { gauge, sample } from '../../api/metrics.js';
 import { keyOf } from '../../api/refs.js';
 import { count, some, timestamp } from '../../api/text.js';
 import { compareText, takesOwnSlot } from '../../cache/pod.js';
@@ -125,12 +125,7 @@ export const gangReport: PluginReport = {
   warnings: gangWarnings,
 };
 
-const GANGS: MetricSpec = {
-  name: 'gangs',
-  type: 'gauge',
-  help: 'Gangs by state: short, too-large, waiting, partial or running.',
-  labels: ['state'],
-};
+const GANGS = gauge('gangs', 'Gangs by state: short, too-large, waiting, partial or running.', 'state');
 
 export const gangMetrics: PluginMetrics = {
   specs: [GANGS],

@@ -1,6 +1,6 @@
 // Node autoscalers simulate only the built-in filters. An anti-affinity between GPU jobs tells those what one slot means.
 import { PREFIX } from '../../api/keys.js';
-import type { AffinityTerm, Manifest } from '../../api/manifest.js';
+import type { AffinityTerm, RawQuota } from '../../api/manifest.js';
 import type { Identity } from '../../api/refs.js';
 import { indexOf, nodeIndex, watch } from '../../cache/extensions.js';
 import { NodeInfo } from '../../cache/node-info.js';
@@ -16,13 +16,6 @@ const JOB = `${PREFIX}gpu-job`;
 const LABELS = { [JOB]: 'true' };
 const HOST = 'kubernetes.io/hostname';
 const SCOPE = 'CrossNamespacePodAffinity';
-
-interface RawQuota extends Manifest {
-  readonly spec?: {
-    readonly scopes?: readonly string[];
-    readonly scopeSelector?: { readonly matchExpressions?: readonly { readonly scopeName: string }[] };
-  };
-}
 
 /** The quotas that could refuse a pod for an affinity that reaches into other namespaces. */
 export const affinityQuotas = watch<Identity>({

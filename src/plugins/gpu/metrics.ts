@@ -1,4 +1,4 @@
-import { sample, type MetricSpec } from '../../api/metrics.js';
+import { gauge, histogram, sample } from '../../api/metrics.js';
 import { capacityOf, gpuNodes } from '../../cache/gpus.js';
 import type { Pod } from '../../cache/pod.js';
 import { slotsTaken } from '../../fit/slots.js';
@@ -8,44 +8,21 @@ import { KeptRoom, reservedAgainst } from '../../queue/reservations.js';
 import { damaged } from './damage.js';
 import { freeSlots } from './report.js';
 
-const SLOTS: MetricSpec = {
-  name: 'gpu_slots',
-  type: 'gauge',
-  help: 'GPU slots by state: used or free.',
-  labels: ['state'],
-};
-const GPUS: MetricSpec = {
-  name: 'gpus',
-  type: 'gauge',
-  help: 'GPUs by state: used, free, or stranded on a node that has no free slot or takes no jobs.',
-  labels: ['state'],
-};
-const LENGTH: MetricSpec = { name: 'gpu_queue_length', type: 'gauge', help: 'GPU jobs that wait for a node.' };
-const OLDEST: MetricSpec = {
-  name: 'gpu_queue_oldest_seconds',
-  type: 'gauge',
-  help: 'Age of the oldest waiting GPU job.',
-};
-const CAPPED: MetricSpec = {
-  name: 'gpu_queue_capped',
-  type: 'gauge',
-  help: 'Waiting GPU jobs whose namespace is at its cap.',
-};
-const OLDEST_UNCAPPED: MetricSpec = {
-  name: 'gpu_queue_oldest_uncapped_seconds',
-  type: 'gauge',
-  help: 'Age of the oldest waiting GPU job whose namespace is not at its cap.',
-};
-const WAIT: MetricSpec = {
-  name: 'gpu_queue_wait_seconds',
-  type: 'histogram',
-  help: "Time from a GPU job's creation to its bind.",
-};
-const DAMAGED: MetricSpec = {
-  name: 'gpu_damaged_claims',
-  type: 'gauge',
-  help: 'Claims that cannot be read. Each closes its node.',
-};
+const SLOTS = gauge('gpu_slots', 'GPU slots by state: used or free.', 'state');
+const GPUS = gauge(
+  'gpus',
+  'GPUs by state: used, free, or stranded on a node that has no free slot or takes no jobs.',
+  'state',
+);
+const LENGTH = gauge('gpu_queue_length', 'GPU jobs that wait for a node.');
+const OLDEST = gauge('gpu_queue_oldest_seconds', 'Age of the oldest waiting GPU job.');
+const CAPPED = gauge('gpu_queue_capped', 'Waiting GPU jobs whose namespace is at its cap.');
+const OLDEST_UNCAPPED = gauge(
+  'gpu_queue_oldest_uncapped_seconds',
+  'Age of the oldest waiting GPU job whose namespace is not at its cap.',
+);
+const WAIT = histogram('gpu_queue_wait_seconds', "Time from a GPU job's creation to its bind.");
+const DAMAGED = gauge('gpu_damaged_claims', 'Claims that cannot be read. Each closes its node.');
 
 export const gpuMetrics: PluginMetrics = {
   specs: [SLOTS, GPUS, LENGTH, OLDEST, CAPPED, OLDEST_UNCAPPED, WAIT, DAMAGED],

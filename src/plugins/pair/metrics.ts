@@ -1,25 +1,11 @@
-import { sample, type MetricSpec } from '../../api/metrics.js';
+import { counter, gauge, histogram, sample } from '../../api/metrics.js';
 import type { Pod } from '../../cache/pod.js';
 import type { PluginMetrics } from '../../framework/plugin.js';
 import { byRole, hasSucceeded, isActive, isClient, isFailedByBerth, PAIR_STATES, pairStateOf } from './state.js';
 
-const PAIRS: MetricSpec = {
-  name: 'pairs',
-  type: 'gauge',
-  help: 'Pairs by state: waiting, starting, running or ending.',
-  labels: ['state'],
-};
-const OUTCOMES: MetricSpec = {
-  name: 'pair_outcomes_total',
-  type: 'counter',
-  help: 'Pairs that ended: succeeded, failed or deleted.',
-  labels: ['outcome'],
-};
-const START: MetricSpec = {
-  name: 'pair_start_seconds',
-  type: 'histogram',
-  help: "Time from a client's creation to its bind.",
-};
+const PAIRS = gauge('pairs', 'Pairs by state: waiting, starting, running or ending.', 'state');
+const OUTCOMES = counter('pair_outcomes_total', 'Pairs that ended: succeeded, failed or deleted.', 'outcome');
+const START = histogram('pair_start_seconds', "Time from a client's creation to its bind.");
 
 function outcomeOf(client: Pod | undefined): string {
   if (!client || (client.deletesAt !== undefined && !isFailedByBerth(client))) return 'deleted';

@@ -1,4 +1,4 @@
-import { sample, type MetricSpec } from '../../api/metrics.js';
+import { gauge, sample } from '../../api/metrics.js';
 import { act, NOTHING, warn } from '../../framework/actions.js';
 import type { Plugin, Reconciler } from '../../framework/plugin.js';
 import { guaranteeOf } from '../../queue/guarantees.js';
@@ -18,18 +18,13 @@ const overbooked: Reconciler = {
   },
 };
 
-const LENT: MetricSpec = {
-  name: 'gpu_lent_slots',
-  type: 'gauge',
-  help: 'GPUs that namespaces hold beyond their fair shares.',
-};
+const LENT = gauge('gpu_lent_slots', 'GPUs that namespaces hold beyond their fair shares.');
 
-const SHARE: MetricSpec = {
-  name: 'namespace_gpu_share',
-  type: 'gauge',
-  help: "A namespace's share of the GPUs under the fair order. Needs metrics.namespaces.",
-  labels: ['namespace'],
-};
+const SHARE = gauge(
+  'namespace_gpu_share',
+  "A namespace's share of the GPUs under the fair order. Needs metrics.namespaces.",
+  'namespace',
+);
 
 /** How namespaces share the GPUs: by weight, and up to a cap. */
 export const sharesPlugin: Plugin = {

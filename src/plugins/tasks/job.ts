@@ -1,6 +1,6 @@
 import { timeOf } from '../../api/conditions.js';
 import type { Labels, RawEvent, Template } from '../../api/manifest.js';
-import { sample, type MetricSpec, type Sample } from '../../api/metrics.js';
+import { counter, sample, type Sample } from '../../api/metrics.js';
 import type { Identity } from '../../api/refs.js';
 import type { Pod } from '../../cache/pod.js';
 import type { Action } from '../../framework/actions.js';
@@ -15,12 +15,12 @@ export type TaskKind = 'run-once' | 'run-after-ready';
 /** The Job controller puts this label on its pods. */
 export const JOB_NAME = 'batch.kubernetes.io/job-name';
 
-export const TASK_RUNS: MetricSpec = {
-  name: 'task_runs_total',
-  type: 'counter',
-  help: 'Task Jobs by kind (run-once, run-after-ready) and result: started, succeeded or failed.',
-  labels: ['kind', 'result'],
-};
+export const TASK_RUNS = counter(
+  'task_runs_total',
+  'Task Jobs by kind (run-once, run-after-ready) and result: started, succeeded or failed.',
+  'kind',
+  'result',
+);
 
 export function countRun(kind: TaskKind, result: 'started' | 'succeeded' | 'failed'): Sample {
   return sample(TASK_RUNS, 1, { kind, result });

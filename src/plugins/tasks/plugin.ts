@@ -1,4 +1,4 @@
-import { sample, type MetricSpec } from '../../api/metrics.js';
+import { gauge, sample } from '../../api/metrics.js';
 import { isWaiting } from '../../cache/pod.js';
 import { wait, type Plugin } from '../../framework/plugin.js';
 import { claimFilter, isTaskWithClaims } from './claims.js';
@@ -13,12 +13,7 @@ import { runOnce, runOnceObstacle } from './run-once.js';
 import { statefulSets } from './stateful-sets.js';
 import { jobs } from './watches.js';
 
-const WAITING: MetricSpec = {
-  name: 'task_waiting_pods',
-  type: 'gauge',
-  help: 'Pods whose task has not succeeded yet.',
-  labels: ['kind'],
-};
+const WAITING = gauge('task_waiting_pods', 'Pods whose task has not succeeded yet.', 'kind');
 
 /** Tasks that run once for each rollout, or once beside each replica. */
 export const tasksPlugin: Plugin = {

@@ -1,6 +1,6 @@
 // Mends the parts of a task's copy that refer to something which the copy has dropped.
 import { PREFIX } from '../../api/keys.js';
-import type { Container, DownwardValue, Labels, Template, Volume } from '../../api/manifest.js';
+import type { Container, DownwardValue, Handler, Labels, Template, Volume } from '../../api/manifest.js';
 import { labelOf } from '../../api/selectors.js';
 import { DEFAULT_CONTAINER } from '../../api/templates.js';
 
@@ -66,11 +66,6 @@ export function mendReferences({ metadata, spec }: Template, original: Template)
       volumes,
     },
   };
-}
-
-interface Handler {
-  readonly httpGet?: { readonly port: string | number };
-  readonly tcpSocket?: { readonly port: string | number };
 }
 
 /** Drops the container's ports. Its probes and hooks get the numbers of those that they named. */

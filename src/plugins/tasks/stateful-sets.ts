@@ -1,26 +1,11 @@
 // Which revision a StatefulSet wants for each of its pods. Unlike a Deployment, it may want two for good.
-import type { Manifest } from '../../api/manifest.js';
+import type { Manifest, RawStatefulSet } from '../../api/manifest.js';
 import { watch } from '../../cache/extensions.js';
 import type { Pod } from '../../cache/pod.js';
 import { inform, type Action } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import { waitingByRevision } from './keys.js';
 import type { Revision } from './revisions.js';
-
-interface RawStatefulSet extends Manifest {
-  readonly metadata: Manifest['metadata'] & { readonly generation?: number };
-  readonly spec: {
-    readonly replicas?: number;
-    readonly ordinals?: { readonly start?: number };
-    readonly updateStrategy?: { readonly type?: string; readonly rollingUpdate?: { readonly partition?: number } };
-  };
-  readonly status?: {
-    readonly observedGeneration?: number;
-    readonly currentReplicas?: number;
-    readonly currentRevision?: string;
-    readonly updateRevision?: string;
-  };
-}
 
 interface Rollout {
   readonly uid: string;
@@ -32,16 +17,16 @@ interface Rollout {
   readonly updateRevision: string | undefined;
 }
 
-function rolloutOf({ metadata, spec, status = {} }: RawStatefulSet): Rollout {
+function rolloutOf({ metadata, spec, status }: RawStatefulSet): Rollout {
   const { type, rollingUpdate } = spec.updateStrategy ?? {};
-  const kept = rollingUpdate ? rollingUpdate.partition : status.currentReplicas;
+  const kept = rollingUpdate ? rollingUpdate.partition : status?.currentReplicas;
   return {
     uid: metadata.uid ?? '',
     scaledToZero: spec.replicas === 0,
     onDelete: type === 'OnDelete',
     firstUpdated: (spec.ordinals?.start ?? 0) + (kept ?? 0),
-    currentRevision: status.currentRevision,
-    updateRevision: status.updateRevision,
+    currentRevision: status?.currentRevision,
+    updateRevision: status?.updateRevision,
   };
 }
 
@@ -87,7 +72,7 @@ export function deleteOutdated(revision: Revision, view: View): Action[] {
   const waiting = waitingByRevision(view.cluster).get(revision.key);
   const suspects = outdatedIn(waiting, statefulSets(view.cluster).get(workload?.uid ?? ''));
   if (!workload || suspects.length === 0) return [];
-  // The controller makes the first pod of a revision before it names that revision in its status.
+  // The controller makes the first pod of a revision before it names that revision in its status?.
   const next = (manifest: Manifest | undefined): Action[] => {
     const raw = manifest as RawStatefulSet | undefined;
     if (!raw || raw.status?.observedGeneration !== raw.metadata.generation) return [];

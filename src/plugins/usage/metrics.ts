@@ -1,20 +1,19 @@
-import { sample, type MetricSpec } from '../../api/metrics.js';
+import { gauge, sample } from '../../api/metrics.js';
 import { groupBy } from '../../cache/indexes.js';
 import type { PluginMetrics } from '../../framework/plugin.js';
 import { pastUseOf } from '../../queue/usage.js';
 
-const GPUS: MetricSpec = {
-  name: 'namespace_gpus',
-  type: 'gauge',
-  help: "A namespace's GPUs by state: held, waiting, or past for its faded use. Needs metrics.namespaces.",
-  labels: ['namespace', 'state'],
-};
-const OLDEST: MetricSpec = {
-  name: 'namespace_queue_oldest_seconds',
-  type: 'gauge',
-  help: "Age of a namespace's oldest waiting GPU job. Needs metrics.namespaces.",
-  labels: ['namespace'],
-};
+const GPUS = gauge(
+  'namespace_gpus',
+  "A namespace's GPUs by state: held, waiting, or past for its faded use. Needs metrics.namespaces.",
+  'namespace',
+  'state',
+);
+const OLDEST = gauge(
+  'namespace_queue_oldest_seconds',
+  "Age of a namespace's oldest waiting GPU job. Needs metrics.namespaces.",
+  'namespace',
+);
 
 /** Of the namespaces that hold GPUs or wait for some. */
 export const usageMetrics: PluginMetrics = {
