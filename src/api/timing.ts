@@ -115,6 +115,8 @@ export const SETTLE_MS = 300;
 export const RUN_TIME_ERROR = { ms: 2000, share: 0.1 };
 /** The room of a preemptor is kept this long after the grace period of its victims, for a slow kubelet or a restart. */
 export const PREEMPTOR_MS = 60_000;
+/** A reservation takes a job without a deadline to end in this time. A later deadline is thus not waited for while such jobs would do. */
+export const UNKNOWN_RUN_MS = 24 * 3_600_000;
 /** Before an entry is looked at again for which no end of a pod would make room. */
 export const HOPELESS_MS = 30_000;
 /** For a job to be bound and reach its kubelet, where its deadline begins, and for times being cut to the second. */

@@ -12,23 +12,22 @@ export interface Budget extends Identity {
   readonly selector: LabelSelector | undefined;
   /** How many more pods may be evicted. It is 0 until the controller has seen the budget's latest spec. */
   readonly allowed: number;
-  /** It allows no eviction, however healthy its pods are. */
-  readonly forbidsAll: boolean;
+  /** How many of its pods it keeps from eviction. All of them, until its controller has counted them. */
+  readonly mustStay: number;
   /** Whether a pod that is not Ready may go without using up any of that. */
   readonly letsUnreadyGo: boolean;
 }
 
 export function slimBudget(raw: RawBudget): Budget {
   const { observedGeneration = 0, disruptionsAllowed = 0, currentHealthy = 0, desiredHealthy = 0 } = raw.status ?? {};
+  const { maxUnavailable, minAvailable } = raw.spec ?? {};
+  const keepsAll =
+    maxUnavailable === 0 || maxUnavailable === '0%' || minAvailable === '100%' || raw.status?.expectedPods === 0;
   return {
     ...identify('PodDisruptionBudget', raw),
     selector: raw.spec?.selector,
     allowed: observedGeneration < (raw.metadata.generation ?? 0) ? 0 : disruptionsAllowed,
-    forbidsAll:
-      raw.spec?.maxUnavailable === 0 ||
-      raw.spec?.maxUnavailable === '0%' ||
-      raw.spec?.minAvailable === '100%' ||
-      (desiredHealthy > 0 && desiredHealthy >= (raw.status?.expectedPods ?? Infinity)),
+    mustStay: keepsAll ? Infinity : desiredHealthy,
     letsUnreadyGo:
       raw.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow' ||
       (desiredHealthy > 0 && currentHealthy >= desiredHealthy),

@@ -84,7 +84,7 @@ export function expressionsOf(selectors: readonly DeviceSelector[] = []): string
 export function slimResourceClaim(raw: RawResourceClaim): ResourceClaim {
   const { metadata, spec, status } = raw;
   const requests = (spec?.devices?.requests ?? []).map(({ exactly, firstAvailable = [] }) =>
-    (exactly ? [exactly] : firstAvailable).filter(({ adminAccess }) => !adminAccess),
+    exactly?.adminAccess ? [] : exactly ? [exactly] : firstAvailable,
   );
   const results = status?.allocation?.devices?.results ?? [];
   return {

@@ -68,7 +68,7 @@ export interface Pod extends Identity {
   readonly boundAt: number | undefined;
   /** When a kubelet accepted it. Its deadline counts from then. */
   readonly startedAt: number | undefined;
-  /** How long it ran, if it has succeeded. */
+  /** How long it ran, if it has ended and says when. */
   readonly ranMs: number | undefined;
 }
 
@@ -91,6 +91,15 @@ export function takesOwnSlot(pod: Pod): boolean {
 
 export function isFinished(pod: Pod): boolean {
   return pod.phase === 'Succeeded' || pod.phase === 'Failed';
+}
+
+/** The latest time at which the pod leaves its node by itself, if it has a deadline. One that has not started is taken to start now. */
+export function endsBy(
+  { deletesAt, deadlineSeconds = Infinity, jobEndsAt = Infinity, stopSeconds, startedAt }: Pod,
+  now: number,
+): number | undefined {
+  const end = deletesAt ?? Math.min((startedAt ?? now) + deadlineSeconds * 1000, jobEndsAt) + stopSeconds * 1000;
+  return end < Infinity ? end : undefined;
 }
 
 /** Neither finished nor terminating. */

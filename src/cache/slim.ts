@@ -208,7 +208,7 @@ function boundAtOf({ metadata, status }: RawPod): number {
 }
 
 function runTimeOf({ status }: RawPod): number | undefined {
-  if (status?.phase !== 'Succeeded' || !status.startTime) return undefined;
+  if (!status?.startTime || (status.phase !== 'Succeeded' && status.phase !== 'Failed')) return undefined;
   const exits = (status.containerStatuses ?? NONE).map(({ state }) => timeOf(state?.terminated?.finishedAt));
   const ms = Math.max(...exits) - timeOf(status.startTime);
   return ms >= 0 ? ms : undefined;

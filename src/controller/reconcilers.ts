@@ -17,6 +17,7 @@ export class Reconcilers {
   private readonly whole: Pass;
   private readonly queue: WorkQueue;
   private sweptAt = -Infinity;
+  private activeSince: number | undefined;
 
   constructor(
     private readonly runtime: Runtime,
@@ -47,7 +48,8 @@ export class Reconcilers {
     const { runtime } = this;
     for (const reconciler of clusterReconcilersOf(runtime.plugins)) {
       if (!this.isActive()) return;
-      const { actions, recheckAt } = await inSlices(reconciler.reconcileAll(viewOf(runtime, runtime.now())));
+      const view = viewOf(runtime, runtime.now());
+      const { actions, recheckAt } = await inSlices(reconciler.reconcileAll(view, (this.activeSince ??= view.now)));
       if (recheckAt !== undefined) this.whole.request(recheckAt - runtime.now());
       // An outdated write means that an object has changed, and that change asks for the next run.
       await this.executor
@@ -67,7 +69,7 @@ export class Reconcilers {
 
   private isActive(): boolean {
     const active = mayReconcile(this.runtime);
-    if (!active) this.sweptAt = -Infinity;
+    if (!active) [this.sweptAt, this.activeSince] = [-Infinity, undefined];
     return active;
   }
 

@@ -28,7 +28,7 @@ export interface Plugin {
   preFilter?(pod: Pod, view: View): Wait | Filter | undefined;
   /** The room that the objects say is kept. The view has the reservations of the plugins before this one. */
   reservations?(view: View): Iterable<Reservation>;
-  /** From 0 to 10. */
+  /** The plugins' scores are added up, and the sum is cut to lie from 0 to 10. */
   score?(pod: Pod, view: View): ((info: NodeInfo) => number) | undefined;
   /** Asked when the pod has its node: may it be bound now? While it waits, its room is kept. */
   permit?(pod: Pod, view: View): Wait | undefined;
@@ -196,7 +196,8 @@ export interface Reconciler {
 
 /** A reconciler for what depends on the whole cluster. It runs in slices, after any change. */
 export interface ClusterReconciler {
-  reconcileAll(view: View): Work<Plan>;
+  /** `since` is when this replica last began to act: it leads, and its view has been fresh, from then on. */
+  reconcileAll(view: View, since: number): Work<Plan>;
   /** Called at each step of a forecast, to imagine what `reconcileAll` would have written by then. */
   foresee?(view: View): Work<void>;
 }

@@ -48,6 +48,12 @@ export function preFilter(pod: Pod, view: View, except?: string): Wait | Filters
   };
 }
 
+/** Whether the pod waits for something other than a node, such as its namespace's cap. */
+export function isBarred(pod: Pod, view: View): boolean {
+  const verdict = preFilter(pod, view);
+  return verdict.kind === 'wait' || verdict.filters.some(({ allowsNone }) => allowsNone);
+}
+
 /** Whether the storage and the devices that kube-scheduler would look for are sure to be there. Ask it before an eviction. */
 export function isSureOf(pod: Pod, { filters }: Filters, info: NodeInfo, view: View): boolean {
   return hasStorageFor(pod, info, view) && filters.every(({ isSure }) => isSure?.(info) ?? true);
@@ -60,7 +66,7 @@ export function scorerOf(pod: Pod, view: View): ((info: NodeInfo) => number) | u
   return (info) => {
     let sum = 0;
     for (const score of scorers) sum += score(info);
-    return Math.min(10, sum);
+    return Math.max(0, Math.min(10, sum));
   };
 }
 

@@ -30,53 +30,43 @@ export function* makeRoom(
   view: View,
   options?: PlanOptions,
 ): Work<Clearance | undefined> {
-  const search = new Search(pods, view, options);
-  // 1. Find the shortest prefix of the candidates that makes room: double its length, then bisect.
-  let [tooFew, enough] = [-1, candidates.length + 1];
-  while (enough - tooFew > 1) {
-    const length = search.best ? (tooFew + enough) >> 1 : Math.min(2 * tooFew + 2, candidates.length);
-    if (yield* search.attempt(candidates.slice(0, length))) enough = length;
-    else tooFew = length;
-  }
-  if (!search.best) return undefined;
-  // 2. Spare the sets that still fit on their nodes beside that plan.
-  yield* search.spare(fittingBack(search.best, view));
-  // 3. Spare any that another plan can do without, the costliest first.
-  const { leaving } = search.best;
-  if (leaving.length > 1 && leaving.length <= FEW_SETS)
-    for (const set of leaving.toReversed()) yield* search.spare([set]);
-  return search.best;
-}
-
-class Search {
   /** The last attempt that made room. */
-  best: Clearance | undefined;
+  let best = undefined as Clearance | undefined;
 
-  constructor(
-    private readonly pods: readonly Pod[],
-    private readonly view: View,
-    private readonly options: PlanOptions | undefined,
-  ) {}
-
-  *attempt(leaving: readonly VictimSet[]): Work<boolean> {
-    const later = this.view.fork();
+  function* attempt(leaving: readonly VictimSet[]): Work<boolean> {
+    const later = view.fork();
     for (const set of leaving) {
       for (const pod of set) later.forget(pod);
       yield;
     }
-    const outcome = yield* plan(this.pods, later, this.options);
-    if (outcome.kind === 'placement') this.best = { leaving, assignments: outcome.assignments };
+    const outcome = yield* plan(pods, later, options);
+    if (outcome.kind === 'placement') best = { leaving, assignments: outcome.assignments };
     return outcome.kind === 'placement';
   }
 
   /** Lets all these sets stay if the pods still fit. Otherwise some set must go, as for an affinity, so it tries each half. */
-  *spare(sets: readonly VictimSet[]): Work<void> {
+  function* spare(sets: readonly VictimSet[]): Work<void> {
     const spared = new Set(sets);
-    if (sets.length === 0 || (yield* this.attempt(this.best?.leaving.filter((set) => !spared.has(set)) ?? []))) return;
+    if (sets.length === 0 || (yield* attempt(best?.leaving.filter((set) => !spared.has(set)) ?? []))) return;
     if (sets.length === 1) return;
-    yield* this.spare(sets.slice(0, sets.length >> 1));
-    yield* this.spare(sets.slice(sets.length >> 1));
+    yield* spare(sets.slice(0, sets.length >> 1));
+    yield* spare(sets.slice(sets.length >> 1));
   }
+
+  // 1. Find the shortest prefix of the candidates that makes room: double its length, then bisect.
+  let [tooFew, enough] = [-1, candidates.length + 1];
+  while (enough - tooFew > 1) {
+    const length = best ? (tooFew + enough) >> 1 : Math.min(2 * tooFew + 2, candidates.length);
+    if (yield* attempt(candidates.slice(0, length))) enough = length;
+    else tooFew = length;
+  }
+  if (!best) return undefined;
+  // 2. Spare the sets that still fit on their nodes beside that plan.
+  yield* spare(fittingBack(best, view));
+  // 3. Spare any that another plan can do without, the costliest first.
+  const { leaving } = best;
+  if (leaving.length > 1 && leaving.length <= FEW_SETS) for (const set of leaving.toReversed()) yield* spare([set]);
+  return best;
 }
 
 /** The leaving sets for which the planned nodes would still have room, the costliest first. */

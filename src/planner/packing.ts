@@ -98,7 +98,11 @@ export class Packer {
       choosers.length === 0 &&
       (pod === this.options.offered?.pod || (pod.takesSlot && atLeast === 1));
     const models = filters.prefer === undefined ? filters.filters.find((filter) => filter.models)?.models : undefined;
-    const source = ranksFirst ? byRank(this.lookAt(nodes), order, models) : nodes[Symbol.iterator]();
+    const look = (info: NodeInfo): number => {
+      this.count(1);
+      return order(info);
+    };
+    const source = ranksFirst ? byRank(this.draft.nodeInfos(nodes), look, models) : nodes[Symbol.iterator]();
     const ranked = new NodePool(order);
     const refill = (): Work<NodeInfo | undefined> =>
       this.refill(ranked, this.fitting(member, source, ranksFirst ? 1 : batchSize), rankSteps);
@@ -210,14 +214,6 @@ export class Packer {
     }
     if (depth < frames.length) this.undo(runs);
     return depth === frames.length;
-  }
-
-  private *lookAt(nodes: Iterable<NodeRef>): Iterable<NodeInfo> {
-    for (const { name } of nodes) {
-      const info = this.draft.nodeInfo(name);
-      this.count(1);
-      if (info) yield info;
-    }
   }
 
   /** Ranks a batch of nodes, and takes the best. Of equals, the one that was read first is taken first. */

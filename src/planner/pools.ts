@@ -39,3 +39,10 @@ export class Pools {
     return overlaps;
   }
 }
+
+/** The nodes that none of the others has. It is the same pool if there are no others. */
+export function without(pool: Pool, others: readonly Pool[]): Pool {
+  if (others.length === 0) return pool;
+  if (others.includes(pool)) return new Map();
+  return new Map([...pool].filter(([name]) => !others.some((other) => other.has(name))));
+}

@@ -1,8 +1,10 @@
 // `closes-at`: the time from which a node takes no GPU job. The maintenance plugin keeps jobs off it.
 import { z } from 'zod';
 import { PREFIX } from '../api/keys.js';
+import { BACKFILL_MARGIN_MS } from '../api/timing.js';
 import { nodeData, nodeIndex } from '../cache/extensions.js';
 import type { Node } from '../cache/node.js';
+import { endsBy, type Pod } from '../cache/pod.js';
 
 export const CLOSES_AT = 'closes-at';
 const KEY = PREFIX + CLOSES_AT;
@@ -23,4 +25,9 @@ export const closingNodes = nodeIndex((node) => (closesAt(node) === undefined ? 
 
 export function isClosed(node: Node, now: number): boolean {
   return (closesAt(node) ?? Infinity) <= now;
+}
+
+/** Whether a job that starts on the node at that time is sure to have left when the node closes. */
+export function leavesInTime(job: Pod, node: Node, start: number): boolean {
+  return (endsBy(job, start) ?? Infinity) + BACKFILL_MARGIN_MS <= (closesAt(node) ?? Infinity);
 }

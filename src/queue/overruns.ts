@@ -4,6 +4,9 @@ import { cooldownKeyOf, ledgerName, ledgers } from '../cache/ledger.js';
 import { hasOtherGate, workloadOf, type Pod } from '../cache/pod.js';
 import { fitsNoEmptyNode } from '../fit/oversize.js';
 import type { View } from '../framework/plugin.js';
+import { isSuitable } from '../planner/filter.js';
+import { isCapped } from './caps.js';
+import { leavesInTime } from './closing.js';
 import { isBeyondGuarantee } from './guarantees.js';
 import { termsOf } from './terms.js';
 
@@ -26,13 +29,19 @@ export function overrunEvictedAt(job: Pod, limit: number, view: View): number {
   const waiters = view.memo('a waiter of each workload', () =>
     [...groupBy(view.cluster.waitingForSlot.items, workloadOf)]
       .filter(([, [pod]]) => !hasOtherGate(pod) && !fitsNoEmptyNode(pod, view))
-      .map(([workload, [pod]]) => ({ workload, namespace: pod.namespace, from: restsUntil(pod, view) }))
+      .map(([workload, [pod]]) => ({ workload, pod, from: restsUntil(pod, view) }))
       .sort((a, b) => a.from - b.from),
   );
   if (waiters.length === 0) return limit > view.now ? limit : Infinity;
   const [own, isBeyond] = [workloadOf(job), isBeyondGuarantee(job, view)];
+  const node = view.nodeInfoOf(job)?.node;
+  const wantsItsRoom = (pod: Pod, from: number): boolean =>
+    !node ||
+    (isSuitable(pod, node, view) && leavesInTime(pod, node, Math.max(view.now, limit, from))) ||
+    (pod.namespace === job.namespace && isCapped(pod, view));
   const first = waiters.find(
-    ({ workload, namespace }) => workload !== own && (isBeyond || namespace === job.namespace),
+    ({ workload, pod, from }) =>
+      workload !== own && (isBeyond || pod.namespace === job.namespace) && wantsItsRoom(pod, from),
   );
   return Math.max(view.now, limit, first?.from ?? Infinity);
 }

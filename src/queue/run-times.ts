@@ -2,7 +2,7 @@
 import { LATE_POD } from '../api/timing.js';
 import { Cluster } from '../cache/cluster.js';
 import { podIndex } from '../cache/extensions.js';
-import { workloadOf, type Pod } from '../cache/pod.js';
+import { endsBy, workloadOf, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { whyProtected } from '../lifecycle/eviction.js';
 import { isBeyondGuarantee } from './guarantees.js';
@@ -17,23 +17,16 @@ function seriesOf(pod: Pod): string {
   return workloadOf(pod).replace(/(\/Job\/.+)-\d{8}$/, '$1-*');
 }
 
-const succeeded = podIndex((pod) => (pod.ranMs !== undefined && pod.controller ? seriesOf(pod) : undefined));
+const succeeded = podIndex((pod) =>
+  pod.phase === 'Succeeded' && pod.ranMs !== undefined && pod.controller ? seriesOf(pod) : undefined,
+);
 
 /** How long the pod may run once another job waits for its room. A pod that Berth may not evict has no such limit. */
 export function maxRuntimeOf(pod: Pod, cluster: Cluster): number | undefined {
   return pod.takesSlot && pod.ours && !whyProtected(pod) ? termsOf(pod.namespace, cluster).maxRuntimeMs : undefined;
 }
 
-/** The latest time at which the pod leaves its node by itself, if it has a deadline. One that has not started is taken to start now. */
-export function endsBy(
-  { deletesAt, deadlineSeconds = Infinity, jobEndsAt = Infinity, stopSeconds, startedAt }: Pod,
-  now: number,
-): number | undefined {
-  const end = deletesAt ?? Math.min((startedAt ?? now) + deadlineSeconds * 1000, jobEndsAt) + stopSeconds * 1000;
-  return end < Infinity ? end : undefined;
-}
-
-/** The same for a pod whose room another job waits for, so that `max-runtime` counts too. */
+/** As `endsBy`, for a pod whose room another job waits for, so that `max-runtime` counts too. */
 export function yieldsBy(pod: Pod, view: View): number | undefined {
   const { cluster, now } = view;
   const most = maxRuntimeOf(pod, cluster);

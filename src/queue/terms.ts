@@ -3,9 +3,10 @@ import { parseLongDuration } from '../api/duration.js';
 import { PREFIX, type Keys } from '../api/keys.js';
 import { labelOf } from '../api/selectors.js';
 import { Cluster } from '../cache/cluster.js';
-import { indexOf } from '../cache/extensions.js';
+import { indexOf, keysOf } from '../cache/extensions.js';
 import type { Namespace } from '../cache/objects.js';
 import { deploymentOf, type Pod } from '../cache/pod.js';
+import { namespaceProblems } from '../cache/stray-keys.js';
 import { gpuConfig } from '../config/gpu.js';
 import type { View } from '../framework/plugin.js';
 import { pastUseOf } from './usage.js';
@@ -109,6 +110,11 @@ function termsOfObject(namespace: Namespace): Terms {
 export function termsOf(name: string, cluster: Cluster): Terms {
   const namespace = cluster.namespaces.get(name);
   return namespace ? termsOfObject(namespace) : DEFAULT;
+}
+
+/** Each names a key of the namespace that is mistyped or has a bad value, and its fix. */
+export function badKeysOf(namespace: Namespace, { plugins }: View): string[] {
+  return [...namespaceProblems(namespace, keysOf(plugins)), ...termsOfObject(namespace).problems];
 }
 
 /** Returns a function that gives the namespaces whose terms pass the test. */

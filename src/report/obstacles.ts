@@ -9,10 +9,9 @@ import { misfitOf } from '../fit/fit.js';
 import type { View } from '../framework/plugin.js';
 import { cause, type Cause } from '../framework/report.js';
 import { finish } from '../framework/work.js';
-import { preFilter, suitableNodes, whyUnsuited, type Filters } from '../planner/filter.js';
+import { isBarred, preFilter, suitableNodes, whyUnsuited, type Filters } from '../planner/filter.js';
 import { blockerOf, plan } from '../planner/planner.js';
 import { reasonOf, standingOf } from '../planner/pod-group.js';
-import { isCapped } from '../queue/caps.js';
 import { tierOf } from '../queue/order.js';
 import { placesIn } from '../queue/places.js';
 import { planInTurn } from '../queue/schedule.js';
@@ -73,7 +72,7 @@ export function queuePlace(pod: Pod, view: View): Cause[] {
   const last = ahead.at(-1);
   if (!last) return [cause('queue', place)];
   const behind = `${place}, behind ${some(ahead.map(keyOf))}`;
-  if (isCapped(pod, view)) return [cause('queue', behind)];
+  if (isBarred(pod, view)) return [cause('queue', behind)];
   if (tierOf(last, view) <= tierOf(pod, view))
     return [cause('queue', behind, 'wait, or use a higher priorityClassName')];
   return [cause('queue', `${behind}. No priority passes jobs that are expedited or within a guarantee`)];

@@ -36,7 +36,7 @@ interface QueueStatus extends Named, QueuePlace {
 interface ViolationStatus {
   readonly namespace: string;
   readonly pod: string;
-  /** `node-affinity`, `pod-affinity`, `pod-anti-affinity`, `group-split` or `group-move`. */
+  /** `node-affinity`, `pod-affinity`, `pod-anti-affinity`, `group-split`, `group-move` or `gang-incomplete`. */
   readonly reason: string;
   readonly message: string;
 }

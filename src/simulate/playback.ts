@@ -170,7 +170,7 @@ export class Playback implements Basis {
   private reconcile(): boolean {
     let hasMarked = false;
     for (const reconciler of clusterReconcilersOf(this.plugins.filter(({ name }) => name !== 'usage'))) {
-      const { actions, recheckAt } = finish(reconciler.reconcileAll(this.view));
+      const { actions, recheckAt } = finish(reconciler.reconcileAll(this.view, 0));
       this.wakeAt(recheckAt);
       for (const action of actions) this.perform(action);
       hasMarked ||= actions.some(({ kind }) => kind === 'mark');

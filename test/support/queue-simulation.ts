@@ -1,7 +1,6 @@
 // The GPU queue over time, with the real plugins and a clock that only moves when told to.
 import { clusterReconcilersOf } from '../../src/planner/parts.js';
 import { finish } from '../../src/framework/work.js';
-
 import { schedule } from '../../src/queue/schedule.js';
 import { turnLeases } from '../../src/queue/turns.js';
 import { berth } from './manifests.js';
@@ -68,7 +67,7 @@ export class QueueSimulation extends World {
   }
 
   leaderActions() {
-    return clusterReconcilersOf(this.plugins).flatMap((each) => finish(each.reconcileAll(this.view)).actions);
+    return clusterReconcilersOf(this.plugins).flatMap((each) => finish(each.reconcileAll(this.view, 0)).actions);
   }
 
   private startNext() {

@@ -21,7 +21,7 @@ const victimsOf = (world: World, name?: string) =>
   );
 const adviceOf = (world: World) =>
   obstaclesOf(world.cluster.pods.get('big')!, world.view).find(({ code }) => code === 'defragment');
-const endingOf = ({ view }: World) => finish(defragmentPlugin.reconcilers[0].reconcileAll(view));
+const endingOf = ({ view }: World, since = 0) => finish(defragmentPlugin.reconcilers[0].reconcileAll(view, since));
 const remove = (world: World, ...names: string[]) =>
   names.forEach((name) => world.cluster.pods.remove(world.cluster.pods.get(name)!));
 const ownedBy = (kind: string) => ({
@@ -266,8 +266,9 @@ describe('a plan under way', () => {
     const world = moving();
     remove(world, 'web-1', 'web-2');
     world.now += 3_600_000;
-    expect(endingOf(world)).toEqual({ actions: [], recheckAt: world.now + 120_000 });
+    const back = world.now;
+    expect(endingOf(world, back)).toEqual({ actions: [], recheckAt: back + 120_000 });
     world.now += 120_000;
-    expect(endingOf(world).actions).toMatchObject([{ conditions: [{ reason: 'GivenUp' }] }]);
+    expect(endingOf(world, back).actions).toMatchObject([{ conditions: [{ reason: 'GivenUp' }] }]);
   });
 });

@@ -152,15 +152,44 @@ describe('a guarantee', () => {
   });
 
   test.each([
-    [{ maxUnavailable: 0 }, {}, 0],
-    [{ minAvailable: 1 }, { desiredHealthy: 1, expectedPods: 1 }, 0],
-    [{ minAvailable: 1 }, { desiredHealthy: 1, expectedPods: 2 }, 1],
-  ])('with the budget %j and %j, lends %d', (spec, status, held) => {
-    const lab = new Lab(1, { owner: { 'gpu-guarantee': '8' } });
+    [{ maxUnavailable: 0 }, {}, 4],
+    [{ maxUnavailable: 1 }, { desiredHealthy: 0, expectedPods: 0 }, 4],
+    [{ maxUnavailable: 1 }, { desiredHealthy: 7, expectedPods: 8 }, 4],
+    [{ minAvailable: 4 }, { desiredHealthy: 4, expectedPods: 8 }, 8],
+  ])('is lent only as far as the budget %j, with %j, would let pods go', (spec, status, held) => {
+    const lab = new Lab(1, { owner: { 'gpu-guarantee': '4' } });
     const metadata = { namespace: 'guest', name: 'all', uid: 'all' };
     budgets(lab.cluster).set(slimBudget({ metadata, spec: { selector: {}, ...spec }, status }));
-    lab.submit('guest', 1);
+    fill(lab, 'guest', 8);
     expect(lab.pass().held('guest')).toBe(held);
+  });
+
+  test('takes one small job, and not a whole gang that is further above its own', () => {
+    const lab = new Lab(3, { owner: { 'gpu-guarantee': '4' } });
+    lab.submit('far', 16);
+    fill(lab.pass(), 'near', 8);
+    lab.pass(11).submit('owner', 1);
+    expect(['owner', 'near', 'far'].map((team) => lab.pass().held(team))).toEqual([1, 7, 16]);
+  });
+
+  test('is taken back on a closing node only if its owner would still end in time after the grace period', () => {
+    const victimsWith = (terminationGracePeriodSeconds: number) => {
+      const lab = new Lab(1, { owner: { 'gpu-guarantee': '8' } });
+      lab.submit('guest', 8, { spec: { terminationGracePeriodSeconds } });
+      close(lab.pass(11), 'gpu-1', 60);
+      lab.submit('owner', 8, lasting(50));
+      return lab.pass().victims.length;
+    };
+    expect([victimsWith(30), victimsWith(900)]).toEqual([1, 0]);
+  });
+
+  test('tells a job that is larger than it what to ask for, and advises no priority or deadline', () => {
+    const lab = new Lab(2, { students: { 'gpu-guarantee': '4' }, vision: { 'gpu-guarantee': '12' } });
+    lab.submit('vision', 16);
+    const six = lab.pass(1).submit('students', 6);
+    const { causes, fixes } = lab.pass().explain(six);
+    expect(causes.guaranteed).toMatch(/asks for 6 GPUs.*guarantee of 4/);
+    expect(fixes).toMatchObject({ queue: null, guaranteed: expect.stringMatching(/^ask for at most 4/) });
   });
 
   test("is not filled by two jobs that are each larger than their own team's", () => {
@@ -261,6 +290,14 @@ describe('max-runtime', () => {
     expect(statusText(statusIn(lab))).toMatch(/Past .*max-runtime, but Berth may not evict: a\/job-0001.*no-evict/);
   });
 
+  test('is no expected end if no waiter could use the node', () => {
+    const lab = new Lab(2, { a: { 'max-runtime': '1h' } });
+    lab.submit('a', 8, { on: 'gpu-1' });
+    lab.submit('b', 8, { on: 'gpu-2' });
+    lab.pass(90).submit('b', 8, { on: 'gpu-2' });
+    expect(status(lab.pass()).holders.map(({ expectedEnd }) => expectedEnd)).toEqual([null, null]);
+  });
+
   test('may be written in days', () => {
     const lab = limited({ 'max-runtime': '2d' });
     lab.submit('a', 8);
@@ -281,6 +318,23 @@ test('closes-at lets only the jobs that end in time onto a node, until it is tak
   expect(status(lab.pass(61)).gpuNodes).toMatchObject([{ freeSlots: 0, holders: [] }]);
   lab.setNode('gpu-1');
   expect(lab.pass().held('a')).toBe(2);
+});
+
+test('a reservation leaves out a node that would close before its job has ended', () => {
+  const lab = new Lab(2, {});
+  lab.submit('a', 8, { on: 'gpu-1', ...lasting(60) });
+  lab.submit('a', 4, { on: 'gpu-2', ...lasting(70) });
+  close(lab.pass(), 'gpu-1', 100);
+  const large = lab.submit('b', 8, lasting(50));
+  lab.pass(11).submit('a', 4, lasting(600));
+  expect(lab.pass(59).nodeOf(large)).toBe('gpu-2');
+});
+
+test('closes-at is no reason for a job that could not use the node anyway', () => {
+  const lab = new Lab(2, {});
+  close(lab, 'gpu-1', 60);
+  fill(lab, 'a', 9, { on: 'gpu-2' });
+  expect(status(lab.pass()).queue[0].message).toBe('waiting for a free GPU slot');
 });
 
 describe("a Job's own deadline", () => {
@@ -384,6 +438,14 @@ test.each(['job/late', 'jobs/late', 'job.batch/late', 'pod/other, Job/late', 'po
     expect([lab.pass(4).nodeOf(late), lab.victims]).toEqual(['gpu-1', []]);
   },
 );
+
+test('expedite keeps room for a large job at once', () => {
+  const lab = new Lab(1, {});
+  for (const minutes of [1, 2, 3, 4, 9, 9]) lab.submit('a', 2, { minutes });
+  const large = lab.pass().submit('b', 8, { name: 'large' });
+  lab.setTeam('b', {}, { expedite: 'job/large' });
+  expect(lab.pass(4).nodeOf(large)).toBe('gpu-1');
+});
 
 test('expedite with a mistyped name gets a note', () => {
   const lab = new Lab(1, {});

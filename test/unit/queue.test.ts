@@ -5,6 +5,7 @@ import { slimNamespace } from '../../src/cache/objects.js';
 import { finish } from '../../src/framework/work.js';
 import { makeRoom } from '../../src/planner/make-room.js';
 import { plan } from '../../src/planner/planner.js';
+import { backfillPlugin } from '../../src/plugins/backfill/plugin.js';
 import { reserve } from '../../src/plugins/backfill/reserve.js';
 import { turnLeases } from '../../src/queue/turns.js';
 import { gangJobs } from '../../src/plugins/gang/jobs.js';
@@ -190,6 +191,21 @@ describe('reservations', () => {
       while (world.elapsed < 1500 && !world.starts.has('large')) world.tick(10);
       expect(world.starts.has('large')).toBe(true);
     });
+  });
+
+  test('name a deadline that would let a job pass only if their own start is known', () => {
+    const labels = berth({ 'gpu-slots': 'auto' });
+    const world = new World().addNodes(['known', 'unknown'].map((name) => ({ name, gpus: 8, labels })));
+    const status = { startTime: new Date(world.now).toISOString() };
+    world.addPod('ends', { gpus: 1, node: 'known', spec: { activeDeadlineSeconds: 570 }, status });
+    world.addPod('goes-on', { gpus: 1, node: 'unknown', status });
+    const large = (on) => ({ gpus: 8, on, age: 700 });
+    for (const on of ['known', 'unknown']) world.addPod(on, large(on));
+    for (const { target, annotations, conditions } of finish(reserve(world.view)).actions)
+      world.addPod(target.name, { ...large(target.name), annotations, status: { conditions } });
+    const fixFor = (on) =>
+      backfillPlugin.report.obstacles(world.addPod('small', { gpus: 1, on }), world.view, [])[0].fix;
+    expect([fixFor('known'), fixFor('unknown')]).toEqual([expect.stringContaining('within 10m'), null]);
   });
 
   test('are made in each pool, however many namespaces wait for another', () => {

@@ -666,6 +666,19 @@ describe('run-after-ready', () => {
     expect(marked(plan())?.reason).toBe(resets ? 'Restarted' : undefined);
   });
 
+  test.each([
+    [42, 'Restarted'],
+    [1, undefined],
+  ])("under a container's restart rule for code 42, the exit code %d gives %s", (code, reason) => {
+    const restartPolicyRules = [{ action: 'Restart', exitCodes: { operator: 'In', values: [42] } }];
+    const { plan } = ready([met(CONFIGURED)], {
+      annotations: { ...annotations, ...record('configured', { restarts: 0 }) },
+      spec: { containers: [{ name: 'main', restartPolicy: 'Never', restartPolicyRules }] },
+      status: { containerStatuses: [{ name: 'main', ...exited(code) }] },
+    });
+    expect(marked(plan())?.reason).toBe(reason);
+  });
+
   test('does not count a success for a container that has exited since', () => {
     const state = {
       spec: { restartPolicy: 'Always' },

@@ -155,31 +155,34 @@ describe('the record of usage', () => {
     );
   });
 
-  test('gives each day its part after an outage, of pods that still run or say when they ended', () => {
-    const [store, before, after] = [new Store(), new World(), new World()];
-    before.now = MIDNIGHT - HOUR;
-    for (const world of [before, after]) put(world, 'long', { gpus: 2, created: before.now, bound: before.now });
-    store.lead(before, before.now + 60_000);
-    after.now = MIDNIGHT + DAY_MS + HOUR;
-    const containerStatuses = [{ name: 'main', state: { terminated: { finishedAt: iso(MIDNIGHT + 3 * HOUR) } } }];
-    put(after, 'done', {
-      created: MIDNIGHT,
-      bound: MIDNIGHT + HOUR,
-      status: { phase: 'Succeeded', containerStatuses },
-    });
-    store.lead(after);
-    expect(store.days.map((day) => [dayOf(day), day.namespaces])).toEqual([
-      [MIDNIGHT - DAY_MS, [['long', 2 * HOUR, 0, 0]]],
-      [
-        MIDNIGHT,
+  test.each(['Succeeded', 'Failed'])(
+    'gives each day its part after an outage, of pods that still run or have %s',
+    (phase) => {
+      const [store, before, after] = [new Store(), new World(), new World()];
+      before.now = MIDNIGHT - HOUR;
+      for (const world of [before, after]) put(world, 'long', { gpus: 2, created: before.now, bound: before.now });
+      store.lead(before, before.now + 60_000);
+      after.now = MIDNIGHT + DAY_MS + HOUR;
+      const containerStatuses = [{ name: 'main', state: { terminated: { finishedAt: iso(MIDNIGHT + 3 * HOUR) } } }];
+      put(after, 'done', {
+        created: MIDNIGHT,
+        bound: MIDNIGHT + HOUR,
+        status: { phase, containerStatuses },
+      });
+      store.lead(after);
+      expect(store.days.map((day) => [dayOf(day), day.namespaces])).toEqual([
+        [MIDNIGHT - DAY_MS, [['long', 2 * HOUR, 0, 0]]],
         [
-          ['long', 48 * HOUR, 0, 0],
-          ['done', 2 * HOUR, HOUR, 0],
+          MIDNIGHT,
+          [
+            ['long', 48 * HOUR, 0, 0],
+            ['done', 2 * HOUR, HOUR, 0],
+          ],
         ],
-      ],
-      [MIDNIGHT + DAY_MS, [['long', 2 * HOUR, 0, 0]]],
-    ]);
-  });
+        [MIDNIGHT + DAY_MS, [['long', 2 * HOUR, 0, 0]]],
+      ]);
+    },
+  );
 
   test('does not charge a pod for the hours in which nobody saw that it had gone', () => {
     const [store, world] = [new Store(), new World()];

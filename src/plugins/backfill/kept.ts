@@ -20,8 +20,17 @@ import {
   storedAssignments,
 } from '../../queue/reservations.js';
 import { yieldsBy } from '../../queue/run-times.js';
-import { isFair } from '../../queue/terms.js';
+import { isExpedited, isFair } from '../../queue/terms.js';
 import { carriersIn, reservationIn, type StoredReservation } from './record.js';
+
+/**
+ * Above 0 if the tier of `a` lets it take what is reserved for `b`. A guarantee counts only against other namespaces:
+ * a namespace's small jobs could otherwise always be within it, and its large job never.
+ */
+export function byTier(a: Pod, b: Pod, view: View): number {
+  if (a.namespace !== b.namespace) return tierOf(a, view) - tierOf(b, view);
+  return Number(isExpedited(a, view.cluster)) - Number(isExpedited(b, view.cluster));
+}
 
 /** A stored reservation that is in force. */
 export class Keeper implements Reservation {
@@ -63,18 +72,19 @@ export class Keeper implements Reservation {
     };
   }
 
-  /** Backfill: a pod may use the room if it is sure to be gone before the reservation is due. */
   yieldsTo(pod: Pod): boolean {
-    return (
-      this.isExempt(pod) ||
-      (yieldsBy(pod, this.view) ?? Infinity) + BACKFILL_MARGIN_MS <= (this.record.due ?? -Infinity)
-    );
+    return this.isExempt(pod) || this.mayBackfill(pod);
+  }
+
+  /** A pod may use the room if it is sure to be gone before the reservation is due. */
+  mayBackfill(pod: Pod): boolean {
+    return (yieldsBy(pod, this.view) ?? Infinity) + BACKFILL_MARGIN_MS <= (this.record.due ?? -Infinity);
   }
 
   private isExempt(pod: Pod): boolean {
     const { carrier, view } = this;
     const isFor = (reservation: Reservation): boolean => nodeKeptFor(pod, reservation) !== undefined;
-    const tiers = tierOf(pod, view) - tierOf(carrier, view);
+    const tiers = byTier(pod, carrier, view);
     const isAhead =
       (tiers || (isFair(view) && pod.takesSlot ? pod.priority - carrier.priority : byQueueOrder(carrier, pod))) > 0;
     if (isAhead || pod.nodeName !== undefined || isFor(this)) return true;
@@ -137,4 +147,14 @@ export function storedReservations(view: View): Reservation[] {
 
 export function keepersOf(view: View): Keeper[] {
   return reservationsIn(view).filter((each) => each instanceof Keeper);
+}
+
+/** A job that may take reserved room does so only if it fits nowhere else. Nodes of one slot are all alike in this. */
+export function awayFromKeptRoom(pod: Pod, view: View): ((info: NodeInfo) => number) | undefined {
+  const delayed = pod.takesSlot
+    ? keepersOf(view).filter((each) => !nodeKeptFor(pod, each) && !each.mayBackfill(pod))
+    : [];
+  if (delayed.length === 0) return undefined;
+  const kept = KeptRoom.of(delayed, view);
+  return (info) => (info.node.slots > 1 && !kept.leavesRoom(pod, info) ? -10 : 0);
 }

@@ -1,4 +1,5 @@
 // Which nodes a reservation keeps: those whose pods are best to wait for.
+import { UNKNOWN_RUN_MS } from '../../api/timing.js';
 import { gpuNodes } from '../../cache/gpus.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { byAge, compareText, type Pod } from '../../cache/pod.js';
@@ -11,6 +12,7 @@ import type { PodGroup } from '../../planner/pod-group.js';
 import type { Pool } from '../../planner/pools.js';
 import { gpusInSet } from '../../planner/victim-sets.js';
 import { isCapped } from '../../queue/caps.js';
+import { leavesInTime } from '../../queue/closing.js';
 import { nodesToStore } from '../../queue/reservations.js';
 import { yieldsBy } from '../../queue/run-times.js';
 import { isFair, shareOf } from '../../queue/terms.js';
@@ -24,23 +26,25 @@ export interface Found extends Pick<StoredReservation, 'nodes' | 'due' | 'awaite
   readonly awaitsOthers: boolean;
 }
 
+/** The entry's present round of waiting, with the nodes that it has begun to empty. */
+export type Attempt = Pick<StoredReservation, 'nodes' | 'round'>;
+
 /**
- * The nodes that the entry would get if pods ended by their deadlines, and after them those on the nodes that are
- * cheapest to empty. The nodes in `begun` count as the cheapest, so that the emptying of one is not thrown away.
+ * The nodes of the pool that the entry would get if pods ended by their deadlines. Of those that have none, the pods on
+ * nodes that it has begun to empty are taken to end first, and then those on the nodes that are cheapest to empty.
  */
-export function* findNodes(
-  group: PodGroup,
-  pool: Pool,
-  begun: ReadonlySet<string>,
-  view: View,
-): Work<Found | undefined> {
+export function* findNodes(group: PodGroup, pool: Pool, attempt: Attempt, view: View): Work<Found | undefined> {
   const { now, cluster } = view;
   const { lead, unplaced } = group;
+  const begun = new Set(attempt.nodes);
+
   const wanted = Math.max(...unplaced.map(({ gpus }) => gpus));
   // A team that is short of its share gains nothing by waiting for its own jobs, so it waits for those of teams that hold more.
   const reached = isFair(view) ? shareOf(lead.namespace, view, gpusInSet(unplaced)) : Infinity;
   const willEnd = (pod: Pod): boolean =>
     pod.deletesAt === undefined ? !pod.endless || yieldsBy(pod, view) !== undefined : isLeaving(pod, now);
+  const endsTooLate = (pod: Pod, { node }: NodeInfo): boolean =>
+    lead.takesSlot && !leavesInTime(lead, node, yieldsBy(pod, view) ?? now);
   // Under a cap, the end of any of the namespace's jobs can help.
   const elsewhere = isCapped(lead, view)
     ? [...view.nodeInfos(gpuNodes(cluster))].filter(({ name }) => !pool.has(name))
@@ -48,15 +52,15 @@ export function* findNodes(
   const sets = [...pool.values(), ...elsewhere]
     .flatMap((info) => {
       const { name: node, pods } = info;
-      const cost = costOfEmptying(info, wanted, view);
+      const cost = costOfEmptying(info, wanted, attempt.round, view);
       return [...pods.values()]
-        .filter((pod) => (pool.has(node) || pod.namespace === lead.namespace) && willEnd(pod))
+        .filter((pod) => willEnd(pod) && (pool.has(node) ? !endsTooLate(pod, info) : pod.namespace === lead.namespace))
         .map((pod) => ({
           pod,
           node,
           cost,
           isSurplus: reached < Infinity && pod.takesSlot && shareOf(pod.namespace, view) > reached,
-          end: yieldsBy(pod, view) ?? Number.MAX_SAFE_INTEGER,
+          end: yieldsBy(pod, view) ?? now + UNKNOWN_RUN_MS,
         }));
     })
     .sort(
@@ -70,7 +74,8 @@ export function* findNodes(
         byAge(a.pod, b.pod),
     )
     .map(({ pod }) => [pod]);
-  const clearance = yield* makeRoom(unplaced, sets, view);
+  const nodes = [...pool.values()];
+  const clearance = yield* makeRoom(unplaced, sets, view, { among: () => nodes });
   if (!clearance) return undefined;
   const awaited = clearance.leaving.flat();
   const end = Math.max(...awaited.map((pod) => yieldsBy(pod, view) ?? Infinity));
@@ -87,11 +92,12 @@ export function* findNodes(
 /**
  * A guess at what it costs to keep the node until so many GPUs are free. It takes longer the more jobs the node has, and
  * the older they are: in real traces, a job that has run long mostly goes on for long. Meanwhile GPUs stand idle,
- * unless one job's end frees them all.
+ * unless one job's end frees them all. With each round that was in vain, age counts for more beside the rest.
  */
-function costOfEmptying(info: NodeInfo, wanted: number, { now, config }: View): number {
+function costOfEmptying(info: NodeInfo, wanted: number, round: number, { now, config }: View): number {
   const jobs = info.slotHolders();
   const age = now - Math.min(now, ...jobs.map(({ boundAt = now }) => boundAt));
   const idle = wanted - Math.min(wanted, ...jobs.map(({ gpus }) => gpus));
-  return info.slots.size * (age + gpuConfig(config).reserveAfter) * (1 + IDLE_COST * idle);
+  const effort = info.slots.size * (1 + IDLE_COST * idle);
+  return (age + gpuConfig(config).reserveAfter) * (1 + effort / 2 ** round);
 }

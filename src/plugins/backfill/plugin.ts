@@ -1,12 +1,12 @@
 import { gauge, sample } from '../../api/metrics.js';
 import { age, count, some, timestamp } from '../../api/text.js';
-import { NodeInfo } from '../../cache/node-info.js';
-import type { Plugin, PluginReport } from '../../framework/plugin.js';
+import type { NodeInfo } from '../../cache/node-info.js';
+import type { Plugin, PluginReport, Reservation } from '../../framework/plugin.js';
 import { cause, section, type Named } from '../../framework/report.js';
 import { suitableNodes } from '../../planner/filter.js';
 import { KeptRoom, nodeKeptFor, reservedAgainst } from '../../queue/reservations.js';
 import { foreseeReservations } from './foresee.js';
-import { keepersOf, storedReservations, type Keeper } from './kept.js';
+import { awayFromKeptRoom, Keeper, keepersOf, storedReservations } from './kept.js';
 import { reservationOf } from './record.js';
 import { reserve } from './reserve.js';
 
@@ -51,12 +51,20 @@ const report: PluginReport = {
   obstacles(pod, view, causes) {
     const reserved = keepersOf(view).flatMap((keeper) => [keeper, keeper.extra]);
     const against = pod.ours ? reservedAgainst(pod, view).filter((each) => reserved.includes(each)) : [];
-    const [free, room] = [new KeptRoom(view), new KeptRoom(view, against)];
-    const isKept = (info: NodeInfo): boolean =>
-      free.hasRoom(pod, info) && !(room.leavesCap(pod) && room.leavesRoom(pod, info));
-    const kept = against.length > 0 ? suitableNodes(pod, view).filter(isKept) : [];
+    const free = new KeptRoom(view);
+    const suitable = against.length > 0 ? suitableNodes(pod, view).filter((info) => free.hasRoom(pod, info)) : [];
+    const keptBy = (reservations: readonly Reservation[]): NodeInfo[] => {
+      const room = new KeptRoom(view, reservations);
+      return suitable.filter((info) => !room.leavesCap(pod) || !room.leavesRoom(pod, info));
+    };
+    const kept = keptBy(against);
     if (kept.length === 0) return [...causes];
-    const [due] = keepersOf(view).flatMap(({ record }) => ((record.due ?? 0) > view.now ? (record.due ?? []) : []));
+    // The latest end with which the pod would pass all the reservations on one of those nodes.
+    const dueOf = (each: Reservation): number => (each instanceof Keeper ? (each.record.due ?? 0) : 0);
+    const due = against
+      .map(dueOf)
+      .sort((a, b) => b - a)
+      .find((time) => time > view.now && keptBy(against.filter((each) => dueOf(each) < time)).length < kept.length);
     const message = `Free ${pod.takesSlot ? 'GPU slots' : 'resources'} on ${count(kept.length, 'node')} are reserved for a job that has waited longer`;
     const fix =
       due && `a pod whose activeDeadlineSeconds and grace period end within ${age(due - view.now)} may use them`;
@@ -91,6 +99,7 @@ export const backfillPlugin: Plugin = {
     podData: [reservationOf],
   },
   reservations: storedReservations,
+  score: awayFromKeptRoom,
   reconcilers: [{ reconcileAll: reserve, foresee: foreseeReservations }],
   metrics: {
     specs: [RESERVATIONS, RESERVED],

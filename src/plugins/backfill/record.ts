@@ -23,7 +23,7 @@ export const reservationRecord = new RecordFormat(
     /** The fewest jobs that have been in its way, and since when. */
     awaited: z.number(),
     since: z.number(),
-    /** How often it has been given up, or has moved to other nodes for want of progress. */
+    /** How often it has waited in vain for one of them to end. */
     round: z.number(),
   }),
 );
@@ -33,7 +33,8 @@ export type StoredReservation = RecordOf<typeof reservationRecord>;
 /** It keeps others from slots, so it counts only beside a condition, which users cannot write. */
 export const reservationOf = podData('reservation', ({ keys, raw }) => {
   const record = raw.spec.nodeName ? undefined : keys.record(reservationRecord);
-  return record && raw.status?.conditions?.some(({ type }) => type === RESERVED) ? record : undefined;
+  const isVouchedFor = raw.status?.conditions?.some(({ type, reason }) => type === RESERVED && reason !== 'Released');
+  return isVouchedFor ? record : undefined;
 });
 
 const carriers = podIndex((pod) => (reservationOf(pod) && isWaiting(pod) ? '' : undefined));
@@ -75,7 +76,7 @@ export function writeReservation(pod: Pod, record: StoredReservation, now: numbe
   const [reason, message] =
     record.nodes.length > 0
       ? ['SlotsKept', 'Room that comes free is kept for this pod until it starts']
-      : ['GivenUp', 'No room is kept for this pod for a while, because the jobs in its way did not end'];
+      : ['GivenUp', 'No room is kept for this pod for a while'];
   const conditions = [condition(RESERVED, record.nodes.length > 0, reason, message, now)];
   return { kind: 'mark', target: pod, annotations: reservationRecord.write(record), conditions };
 }

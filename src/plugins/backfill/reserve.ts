@@ -3,24 +3,22 @@ import { HOPELESS_MS, WHOLE_SECOND_MS } from '../../api/timing.js';
 import { podIndex } from '../../cache/extensions.js';
 import { capacityOf, gpuNodes } from '../../cache/gpus.js';
 import type { NodeInfo } from '../../cache/node-info.js';
-import { hasData, isWaiting, type Pod } from '../../cache/pod.js';
+import { byAge, hasData, isWaiting, type Pod } from '../../cache/pod.js';
 import { gpuConfig } from '../../config/gpu.js';
 import { fitsNoEmptyNode } from '../../fit/oversize.js';
 import type { Action, Plan } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
-
 import { podGroupOf, type PodGroup } from '../../planner/pod-group.js';
-import { Pools, type Pool } from '../../planner/pools.js';
+import { Pools, without, type Pool } from '../../planner/pools.js';
 import { ask } from '../../planner/question.js';
 import { signature } from '../../planner/signature.js';
-
 import { isCapped } from '../../queue/caps.js';
-import { groupsOutsideQueue, queueEntries, tierOf } from '../../queue/order.js';
+import { groupsOutsideQueue, queueEntries } from '../../queue/order.js';
 import { inStoredOrder } from '../../queue/reservations.js';
-import { isFair, shareOf } from '../../queue/terms.js';
-import { keepersOf } from './kept.js';
-import { findNodes, type Found } from './nodes.js';
+import { isExpedited, isFair, shareOf } from '../../queue/terms.js';
+import { byTier, keepersOf } from './kept.js';
+import { findNodes, type Attempt, type Found } from './nodes.js';
 import {
   carriersIn,
   eraseReservation,
@@ -30,7 +28,7 @@ import {
   type StoredReservation,
 } from './record.js';
 
-/** Times `gpu.reserveAfter`: how long idle slots are kept while no job in the way ends. It doubles each time. */
+/** Times `gpu.reserveAfter`: how long nodes are kept while no job in the way ends. It doubles with each round. */
 const PATIENCE = 3;
 /** The record of a larger entry would outgrow its annotation. */
 const MOST_PODS = 2000;
@@ -55,9 +53,6 @@ export function* reserve(view: View): Work<Plan> {
   const actions: Action[] = [];
   const ahead: Contender[] = [];
   let recheckAt = Infinity;
-  // The record of one that was given up stays until its pod starts. It has the round, without which patience would never grow.
-  for (const pod of reserveAfter < Infinity ? unconfirmed : [])
-    if (reservationIn(pod, view)?.nodes.length === 0) unconfirmed.delete(pod);
   /** Set once no GPU node is left for another entry to reserve. */
   let isTaken = false;
   for (const group of mayBePassed(view) ? contenders(view, () => isTaken) : []) {
@@ -67,7 +62,7 @@ export function* reserve(view: View): Work<Plan> {
     if (!pod || members.length > MOST_PODS || fitsNoEmptyNode(pod, view)) continue;
     const last = reservationIn(pod, view);
     const notBefore = Math.max(
-      (members[0]?.created ?? 0) + reserveAfter,
+      isExpedited(pod, cluster) ? 0 : (members[0]?.created ?? 0) + reserveAfter,
       last?.nodes.length === 0 ? last.since + patienceOf(last.round - 1, reserveAfter) : 0,
       hopelessUntil.get(pod) ?? 0,
     );
@@ -80,14 +75,19 @@ export function* reserve(view: View): Work<Plan> {
     // One that waits for its namespace's cap keeps no node, and so is in the way only of others under that cap.
     const contends = (other: Contender): boolean =>
       (!other.capped || (capped && other.pod.namespace === pod.namespace)) && pools.overlap(other.pool, pool);
-    if (ahead.some((other) => goesFirst(other, pod, view) && contends(other))) continue;
-    if ((yield* ask(group.unplaced, unreserved)).kind === 'member') continue;
+    const rivals = ahead.filter((other) => goesFirst(other, pod, view) && contends(other)).map((other) => other.pool);
+    const left = without(pool, rivals);
+    if (left.size === 0 || (yield* ask(group.unplaced, unreserved)).kind === 'member') continue;
 
-    const begun = new Set(last && !isOverdue(last, view) ? last.nodes : []);
-    const found = yield* findNodes(group, pool, begun, unreserved);
+    const found = yield* findNodes(group, left, attemptOf(last, view), unreserved);
     if (!found) {
-      hopelessUntil.set(pod, view.now + HOPELESS_MS);
-      recheckAt = Math.min(recheckAt, view.now + HOPELESS_MS);
+      // If it needs its rivals' nodes too, it is next. Nobody behind it may begin, or they could take turns for ever.
+      if (left !== pool && (yield* findNodes(group, pool, attemptOf(last, view), unreserved)))
+        ahead.push({ pod, pool, capped, reserves: true });
+      else {
+        hopelessUntil.set(pod, view.now + HOPELESS_MS);
+        recheckAt = Math.min(recheckAt, view.now + HOPELESS_MS);
+      }
       continue;
     }
     // The queue itself gives a lone job the next node that has only one slot, unless other pods are in its way there too.
@@ -116,9 +116,18 @@ export function* reserve(view: View): Work<Plan> {
   // A pod that has its node is about to be bound, and a write would only make its Binding start again.
   const ended = [...unconfirmed].filter((pod) => view.nodeOf(pod) === undefined);
   return {
-    actions: [...ended.map((pod) => eraseReservation(pod, view.now)), ...actions],
+    actions: [...ended.flatMap((pod) => release(pod, view)), ...actions],
     recheckAt: recheckAt === Infinity ? undefined : recheckAt,
   };
+}
+
+/** The record stays while it has a round to remember. Otherwise patience would never grow, and the entry could starve. */
+function release(pod: Pod, view: View): Action[] {
+  const last = reservationIn(pod, view);
+  if (!last?.round || gpuConfig(view.config).reserveAfter === Infinity) return [eraseReservation(pod, view.now)];
+  const { nodes, awaited, round } = last;
+  // A pause that began in 1970 is over, so it reserves again as soon as it may.
+  return nodes.length > 0 ? [writeReservation(pod, { nodes: [], awaited, since: 0, round }, view.now)] : [];
 }
 
 function patienceOf(round: number, reserveAfter: number): number {
@@ -128,6 +137,11 @@ function patienceOf(round: number, reserveAfter: number): number {
 /** Whether none of the jobs in the way has ended for too long. */
 function isOverdue({ since, round }: StoredReservation, { now, config }: View): boolean {
   return now >= since + patienceOf(round, gpuConfig(config).reserveAfter);
+}
+
+function attemptOf(last: StoredReservation | undefined, view: View): Attempt {
+  if (!last?.nodes.length) return { nodes: [], round: last?.round ?? 0 };
+  return isOverdue(last, view) && (last.due ?? 0) <= view.now ? { nodes: [], round: last.round + 1 } : last;
 }
 
 const withData = podIndex((pod) => (pod.ours && isWaiting(pod) && hasData(pod) ? '' : undefined));
@@ -144,12 +158,15 @@ export function mayBePassed(view: View): boolean {
 
 /**
  * The first entry of each line in the queue's order, until `isOver`, and the groups that take no slot. Among equals in
- * tier and priority, those that have a reservation come first, and so keep it.
+ * tier and priority, those that have a reservation come first, oldest first, and so keep it.
  */
 function* contenders(view: View, isOver: () => boolean): Iterable<PodGroup> {
   const compare = ({ lead: a }: PodGroup, { lead: b }: PodGroup): number =>
-    tierOf(a, view) - tierOf(b, view) || a.priority - b.priority;
-  const holding = keepersOf(view).map(({ carrier }) => podGroupOf(carrier, view));
+    byTier(a, b, view) || a.priority - b.priority;
+  const holding = keepersOf(view)
+    .map(({ carrier }) => carrier)
+    .sort(byAge)
+    .map((carrier) => podGroupOf(carrier, view));
   const held = new Set(holding.flatMap(({ unplaced }) => unplaced.map(({ uid }) => uid)));
   // A forecast has no end for most pods without a slot, so it plays only the queue.
   const outside = [...(view.future ? [] : groupsOutsideQueue(view))].filter(
@@ -186,8 +203,9 @@ function renew(last: StoredReservation | undefined, found: Found, pod: Pod, view
   const { nodes, awaited } = found;
   if (!last?.nodes.length) return { nodes, due: found.due, awaited, since: now, round: last?.round ?? 0 };
   const { round } = last;
-  // A time that was promised is never put off, or one job after another could fill in before it.
-  const promised = last.due !== undefined && (last.due > now || found.due !== undefined) ? last.due : Infinity;
+  // On the same nodes a time that was promised is never put off, or one job after another could fill in before it.
+  const stands = last.nodes.join() === nodes.join() && ((last.due ?? 0) > now || found.due !== undefined);
+  const promised = stands ? (last.due ?? Infinity) : Infinity;
   const earliest = Math.min(promised, found.due ?? Infinity);
   const due = earliest === Infinity ? undefined : earliest;
 
@@ -200,9 +218,7 @@ function renew(last: StoredReservation | undefined, found: Found, pod: Pod, view
     !found.awaitsOthers &&
     !keeper?.idleSlots &&
     [...view.nodeInfos(last.nodes.map((name) => ({ name })))].every(isFull);
-  if (!costsNothing) return { nodes: [], awaited, since: now, round: round + 1 };
-  // It has more patience with each new choice of nodes, or it could follow the youngest jobs for ever.
-  return { nodes, due, awaited, since: now, round: round + Number(nodes.join() !== last.nodes.join()) };
+  return { ...(costsNothing ? { nodes, due } : { nodes: [] }), awaited, since: now, round: round + 1 };
 }
 
 function isFull({ node, slots, gpus }: NodeInfo): boolean {

@@ -1,7 +1,6 @@
 // A plan ends when all its pods have nodes, or when it can no longer come true.
 import { sample } from '../../api/metrics.js';
 import { DEFRAGMENT } from '../../api/timing.js';
-import type { Cluster } from '../../cache/cluster.js';
 import { warn, type Action, type Plan } from '../../framework/actions.js';
 import type { View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
@@ -12,13 +11,9 @@ import { withoutPlans } from './kept.js';
 import { PLANS } from './metrics.js';
 import { eraseRoom, plansOf, type Progress } from './record.js';
 
-/** When this process began to lead. No pod of a plan could be placed while Berth was down, so that time does not count. */
-const leadingSince = new WeakMap<Cluster, number>();
-
-export function* endPlans(view: View): Work<Plan> {
+/** No pod of a plan could be placed while Berth was down or its view was stale, so the time before `since` does not count. */
+export function* endPlans(view: View, since: number): Work<Plan> {
   const { cluster, now } = view;
-  const since = leadingSince.get(cluster) ?? now;
-  leadingSince.set(cluster, since);
   const actions: Action[] = [];
   let recheckAt: number | undefined;
   for (const progress of plansOf(cluster)) {

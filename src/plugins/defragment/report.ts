@@ -6,7 +6,7 @@ import { fitsNoEmptyNode } from '../../fit/oversize.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Named } from '../../framework/report.js';
 import { finish } from '../../framework/work.js';
-import { preFilter } from '../../planner/filter.js';
+import { isBarred } from '../../planner/filter.js';
 import { defragmentConfig } from './config.js';
 import { MAKING_ROOM, plansOf, roomOf } from './record.js';
 import { MOST_MOVES, Search } from './search.js';
@@ -36,16 +36,8 @@ function whatFollows(pod: Pod, view: View): string {
   return `Berth moves them ${when}, if budgets and limits allow`;
 }
 
-/** Not for a pod that waits for something other than a node, such as its namespace's cap, or that fits no empty node. */
-function couldMovesHelp(pod: Pod, view: View): boolean {
-  const verdict = preFilter(pod, view);
-  return (
-    verdict.kind !== 'wait' && !verdict.filters.some(({ allowsNone }) => allowsNone) && !fitsNoEmptyNode(pod, view)
-  );
-}
-
 function movesFor(pod: Pod, view: View): Cause[] {
-  if (roomOf(pod) || !couldMovesHelp(pod, view) || !finish(needsRoom(pod, view))) return [];
+  if (roomOf(pod) || isBarred(pod, view) || fitsNoEmptyNode(pod, view) || !finish(needsRoom(pod, view))) return [];
   const search = new Search(pod, view);
   const found = finish(search.shortest());
   if (found) {

@@ -21,7 +21,8 @@ export interface Parts {
 
 const sum = (numbers: readonly number[]): number => numbers.reduce((total, each) => total + each, 0);
 /** When a pod succeeded. Infinity if it has not. */
-export const endOf = ({ startedAt = Infinity, ranMs = Infinity }: Pod): number => startedAt + ranMs;
+export const endOf = ({ phase, startedAt = Infinity, ranMs = Infinity }: Pod): number =>
+  phase === 'Succeeded' ? startedAt + ranMs : Infinity;
 const roleOf = (pod: Pod): string | undefined => membershipOf(pod)?.workload?.role;
 
 /** The pods of one gang, as they are at one moment. */

@@ -1,9 +1,7 @@
-import { keysOf } from '../../cache/extensions.js';
 import { isAlive } from '../../cache/pod.js';
-import { namespaceProblems } from '../../cache/stray-keys.js';
 import { act, NOTHING, warn } from '../../framework/actions.js';
 import { wait, type Plugin, type Reconciler } from '../../framework/plugin.js';
-import { termsOf } from '../../queue/terms.js';
+import { badKeysOf } from '../../queue/terms.js';
 
 /** kube-scheduler does not call Berth for a gated pod or for one that fits nowhere, so an Event says it too. */
 const podKeys: Reconciler = {
@@ -39,10 +37,10 @@ const nodeKeys: Reconciler = {
 const namespaceKeys: Reconciler = {
   name: 'namespace-keys',
   keys: (change) => (change.kind === 'namespace' ? [change.namespace.name] : []),
-  reconcile(name, { cluster, plugins }) {
-    const namespace = cluster.namespaces.get(name);
+  reconcile(name, view) {
+    const namespace = view.cluster.namespaces.get(name);
     if (!namespace) return NOTHING;
-    const problems = [...namespaceProblems(namespace, keysOf(plugins)), ...termsOf(name, cluster).problems];
+    const problems = badKeysOf(namespace, view);
     return act(...problems.map((problem) => warn(namespace, 'BadKey', `${problem}. Berth ignores it until then.`)));
   },
 };

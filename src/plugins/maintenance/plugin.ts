@@ -1,23 +1,20 @@
 import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { age, some, timestamp } from '../../api/text.js';
-import { BACKFILL_MARGIN_MS } from '../../api/timing.js';
-import type { Node } from '../../cache/node.js';
-import { compareText, type Pod } from '../../cache/pod.js';
+import type { NodeInfo } from '../../cache/node-info.js';
+import { compareText, endsBy, type Pod } from '../../cache/pod.js';
 import type { Plugin, PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Named } from '../../framework/report.js';
-import { suitableNodes } from '../../planner/filter.js';
-import { CLOSES_AT, closesAt, closingNodes } from '../../queue/closing.js';
-import { endsBy } from '../../queue/run-times.js';
-
-/** Returns a test for whether the job is sure to have left a node when that closes. */
-function leavesInTime(pod: Pod, now: number): (node: Node) => boolean {
-  const end = (endsBy(pod, now) ?? Infinity) + BACKFILL_MARGIN_MS;
-  return (node) => end <= (closesAt(node) ?? Infinity);
-}
+import { isSuitable, suitableNodes } from '../../planner/filter.js';
+import { CLOSES_AT, closesAt, closingNodes, leavesInTime } from '../../queue/closing.js';
 
 function isAffected(pod: Pod, { cluster }: View): boolean {
   return pod.ours && pod.takesSlot && pod.nodeName === undefined && closingNodes(cluster).size > 0;
+}
+
+/** The longest grace period among the pods that a what-if has taken off the node. */
+function secondsToStop({ name, pods }: NodeInfo, { cluster }: View): number {
+  return Math.max(0, ...[...cluster.podsOn(name)].map(({ uid, stopSeconds }) => (pods.has(uid) ? 0 : stopSeconds)));
 }
 
 interface ClosingStatus {
@@ -52,8 +49,9 @@ const report: PluginReport = {
     ),
 
   obstacles(pod, view, causes) {
-    const isInTime = leavesInTime(pod, view.now);
-    const closing = isAffected(pod, view) ? suitableNodes(pod, view).filter(({ node }) => !isInTime(node)) : [];
+    const closing = isAffected(pod, view)
+      ? suitableNodes(pod, view).filter(({ node }) => !leavesInTime(pod, node, view.now))
+      : [];
     if (closing.length === 0) return [...causes];
     const latest = closing.reduce((time, { node }) => Math.max(time, closesAt(node) ?? 0), 0);
     const message = `It is not sure to end before the maintenance of ${some(closing.map(({ name }) => name))}`;
@@ -82,14 +80,14 @@ export const maintenancePlugin: Plugin = {
 
   preFilter(pod, view) {
     if (!isAffected(pod, view)) return undefined;
-    const isInTime = leavesInTime(pod, view.now);
-    const closed = [...closingNodes(view.cluster).get('')].filter((node) => !isInTime(node)).length;
-    if (closed === 0) return undefined;
+    const closed = [...closingNodes(view.cluster).get('')].filter((node) => !leavesInTime(pod, node, view.now));
     return {
       kind: 'nodes',
       reason: 'a node that stays open until it ends',
-      key: `${closed}`,
-      allows: ({ node }) => isInTime(node),
+      key: `${closed.length}`,
+      routine: !closed.some((node) => isSuitable(pod, node, view)),
+      allows: ({ node }) => leavesInTime(pod, node, view.now),
+      isSure: (info) => leavesInTime(pod, info.node, view.now + 1000 * secondsToStop(info, view)),
     };
   },
 

@@ -2,6 +2,7 @@
 import { timeOf } from '../../api/conditions.js';
 import type { Container, ContainerExit, ContainerStatus, RawPod } from '../../api/manifest.js';
 import { defaultContainerOf } from '../../api/templates.js';
+import { exitOf, restartsAfter } from '../../lifecycle/restarts.js';
 
 export interface End {
   readonly kind: 'succeeded' | 'failed' | 'restarted';
@@ -71,25 +72,16 @@ function timeOfExit(exit: ContainerExit | undefined): number | undefined {
   return timeOf(exit?.finishedAt) || undefined;
 }
 
-/** A restart shows first as an exit, then perhaps as a back-off, and only then in the count. */
 function runOf(container: Container, statuses: readonly ContainerStatus[] | undefined, raw: RawPod): Run {
   const { name } = container;
-  const { state, lastState, restartCount = 0 } = statuses?.find((each) => each.name === name) ?? {};
-  const exit = state?.terminated ?? (state?.waiting && lastState?.terminated);
-  const again = exit !== undefined && runsAgain(container, exit, raw);
-  const at = timeOfExit(lastState?.terminated ?? exit);
+  const status = statuses?.find((each) => each.name === name);
+  const exit = exitOf(status);
+  const isEnding = !!raw.metadata.deletionTimestamp || ['Failed', 'Succeeded'].includes(raw.status?.phase ?? '');
+  const again = exit !== undefined && !isEnding && restartsAfter(exit, container, raw.spec);
+  const at = timeOfExit(status?.lastState?.terminated ?? exit);
   return {
     name,
     exit: again ? undefined : exit,
-    restart: again || restartCount > 0 ? { kind: 'restarted', at } : undefined,
+    restart: again || status?.restartCount ? { kind: 'restarted', at } : undefined,
   };
-}
-
-function runsAgain(container: Container, { exitCode }: ContainerExit, { metadata, spec, status }: RawPod): boolean {
-  if (metadata.deletionTimestamp || status?.phase === 'Failed' || status?.phase === 'Succeeded') return false;
-  const byRule = container.restartPolicyRules?.some(
-    ({ exitCodes }) => exitCodes && (exitCodes.values ?? []).includes(exitCode) === (exitCodes.operator === 'In'),
-  );
-  const policy = container.restartPolicy ?? spec.restartPolicy ?? 'Always';
-  return byRule === true || policy === 'Always' || (policy === 'OnFailure' && exitCode !== 0);
 }

@@ -1,9 +1,8 @@
 // Guaranteed GPUs are lent only to jobs from which Berth can take them back.
 import { selects } from '../../api/selectors.js';
-import { budgetsByNamespace } from '../../cache/budgets.js';
-import { Cluster } from '../../cache/cluster.js';
+import { budgetsByNamespace, type Budget } from '../../cache/budgets.js';
 import { groupBy } from '../../cache/indexes.js';
-import type { Pod } from '../../cache/pod.js';
+import { byAge, isAlive, type Pod } from '../../cache/pod.js';
 import type { Filter, View } from '../../framework/plugin.js';
 import { whyProtected } from '../../lifecycle/eviction.js';
 import { podGroupOf } from '../../planner/pod-group.js';
@@ -11,16 +10,33 @@ import { gpusInSet, setOf } from '../../planner/victim-sets.js';
 import { gpusIn, takersWith } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, usableCapacity } from '../../queue/guarantees.js';
 
-/** The API server also refuses to evict a pod that has two budgets. */
-function hasForbiddingBudget(pod: Pod, cluster: Cluster): boolean {
-  const own = [...budgetsByNamespace(cluster).get(pod.namespace)].filter(({ selector }) =>
-    selects(selector, pod.labels),
-  );
-  return own.length > 1 || own.some(({ forbidsAll }) => forbidsAll);
+function budgetsOver(pod: Pod, { cluster }: View): Budget[] {
+  return [...budgetsByNamespace(cluster).get(pod.namespace)].filter(({ selector }) => selects(selector, pod.labels));
 }
 
-function isFirm(pod: Pod, cluster: Cluster): boolean {
-  return !pod.ours || whyProtected(pod) !== undefined || hasForbiddingBudget(pod, cluster);
+/**
+ * The first pods that a budget covers are those that must stay, since a replacement for an evicted one may find no room.
+ * The API server also refuses to evict a pod that has two budgets.
+ */
+function isKeptByBudget(pod: Pod, view: View): boolean {
+  const [budget, another] = budgetsOver(pod, view);
+  if (!budget || another) return !!another;
+  const staying = view.memo(`staying ${budget.uid}`, () => {
+    const covered = [...view.cluster.byNamespace.get(pod.namespace)].filter(
+      (each) => isAlive(each) && view.nodeInfoOf(each) && selects(budget.selector, each.labels),
+    );
+    return new Set(
+      covered
+        .sort(byAge)
+        .slice(0, budget.mustStay)
+        .map(({ uid }) => uid),
+    );
+  });
+  return staying.size < budget.mustStay || staying.has(pod.uid);
+}
+
+function isFirm(pod: Pod, view: View): boolean {
+  return !pod.ours || whyProtected(pod) !== undefined || isKeptByBudget(pod, view);
 }
 
 /** By namespace, the GPUs of the jobs that cannot be evicted. */
@@ -44,7 +60,7 @@ function firmAmong(holders: readonly Pod[], guarantee: number, view: View): numb
     // The members of a gang that is being bound are no set of victims yet.
     const set = pod.nodeName === undefined ? podGroupOf(pod, view).members : setOf(pod, view);
     const gpus = gpusInSet(set.filter(({ uid }) => seen.size < seen.add(uid).size));
-    if (set.some((each) => isFirm(each, view.cluster))) firm += gpus;
+    if (set.some((each) => isFirm(each, view))) firm += gpus;
     else if (gpus <= guarantee) small += gpus;
     else largest = Math.max(largest, gpus);
   }
@@ -58,7 +74,7 @@ function wouldSquat(pod: Pod, view: View): boolean {
   const [gpus, guarantee] = [gpusIn(takersWith(pod, view)), guaranteeOf(namespace, view)];
   // To evict a job that is larger than its own namespace's guarantee would leave that below it, unless other jobs fill it.
   const isTooLarge = gpus > guarantee && view.gpusHeldBy(namespace) < guarantee;
-  if (!isTooLarge && !isFirm(pod, cluster)) return false;
+  if (!isTooLarge && !isFirm(pod, view)) return false;
   const firm = view.memo('firm GPUs', () => firmGpus(view));
   const own = gpus + (firm.get(namespace) ?? 0);
   const names = new Set([...firm.keys(), ...[...guaranteedNamespaces(cluster)].map(({ name }) => name)]);
@@ -84,7 +100,7 @@ export function offGuaranteedGpus(pod: Pod, view: View): Filter | undefined {
     kind: 'nodes',
     reason: 'GPUs that no other namespace is guaranteed, since Berth could not evict it to give them back',
     // A budget selects by labels, which pods that are otherwise alike need not share.
-    ...(!hasForbiddingBudget(pod, view.cluster) && { key: '' }),
+    ...(budgetsOver(pod, view).length === 0 && { key: '' }),
     allowsNone: true,
     allows: () => false,
     within: () => [],
@@ -92,9 +108,14 @@ export function offGuaranteedGpus(pod: Pod, view: View): Filter | undefined {
   };
 }
 
-/** Why the pod may not borrow guaranteed GPUs, if only those are left for it. */
-export function whyKeptOff(pod: Pod, view: View): string | undefined {
+/** Why the pod may not borrow guaranteed GPUs, and what its owner can change, if only those are left for it. */
+export function whyKeptOff(pod: Pod, view: View): { why: string; change: string } | undefined {
   if (!isKeptOff(pod, view)) return undefined;
-  if (hasForbiddingBudget(pod, view.cluster)) return 'its disruption budget allows no eviction';
-  return whyProtected(pod) ?? 'its eviction would leave its own namespace below its guarantee';
+  const why = isKeptByBudget(pod, view) ? 'its disruption budget would allow no eviction of it' : whyProtected(pod);
+  if (why !== undefined) return { why, change: 'submit it so that it can be evicted' };
+  const [gpus, guarantee] = [gpusIn(takersWith(pod, view)), guaranteeOf(pod.namespace, view)];
+  return {
+    why: `it asks for ${gpus} GPUs, so its eviction would leave its own namespace below its guarantee of ${guarantee}`,
+    change: `ask for at most ${guarantee}`,
+  };
 }

@@ -8,7 +8,7 @@ import { cause, type Cause } from '../../framework/report.js';
 import { finish } from '../../framework/work.js';
 import { afterTerminations } from '../../lifecycle/eviction.js';
 import { podGroupOf } from '../../planner/pod-group.js';
-import { isOwed } from '../../queue/guarantees.js';
+import { isBeyondGuarantee, isOwed } from '../../queue/guarantees.js';
 import { isResting, restsUntil } from '../../queue/overruns.js';
 import { soonestReclaim } from '../../queue/reclaims.js';
 import { maxRuntimeOf } from '../../queue/run-times.js';
@@ -42,17 +42,18 @@ function resting(pod: Pod, view: View): Cause[] {
 export const preemptionReport: PluginReport = {
   obstacles(pod, view, causes) {
     if (!pod.ours || !pod.takesSlot) return [...causes];
-    const why = whyKeptOff(pod, view);
-    if (why === undefined) return reclaiming(pod, view, [...resting(pod, view), ...causes]);
-    const message = `Only GPUs that other namespaces are guaranteed are left for it, and it may not borrow them: ${why}`;
-    const fix = `submit it so that it can be evicted, or have its namespace's ${PREFIX}gpu-guarantee raised`;
+    const keptOff = whyKeptOff(pod, view);
+    if (!keptOff) return reclaiming(pod, view, [...resting(pod, view), ...causes]);
+    const message = `Only GPUs that other namespaces are guaranteed are left for it, and it may not borrow them: ${keptOff.why}`;
+    const fix = `${keptOff.change}, or have its namespace's ${PREFIX}gpu-guarantee raised`;
     return [cause('guaranteed', message, fix)];
   },
 
-  explain(pod, { cluster }) {
-    const limit = maxRuntimeOf(pod, cluster);
+  explain(pod, view) {
+    const limit = maxRuntimeOf(pod, view.cluster);
     if (limit === undefined || pod.startedAt === undefined || !isAlive(pod)) return [];
-    const message = `Its namespace's ${PREFIX}max-runtime is ${formatDuration(limit)}, so from ${timestamp(pod.startedAt + limit)} it can be evicted for a job that waits`;
+    const whose = isBeyondGuarantee(pod, view) ? '' : ' of its own namespace, whose guarantee keeps it from others';
+    const message = `Its namespace's ${PREFIX}max-runtime is ${formatDuration(limit)}, so from ${timestamp(pod.startedAt + limit)} it can be evicted for a waiting job${whose}`;
     return [cause('max-runtime', message)];
   },
 };

@@ -13,7 +13,7 @@ import { suitableNodes } from '../../planner/filter.js';
 import { makeRoom, type Clearance, type VictimSet } from '../../planner/make-room.js';
 import type { PodGroup } from '../../planner/pod-group.js';
 import { gpusInSet, setOf, within } from '../../planner/victim-sets.js';
-import { hasCap } from '../../queue/caps.js';
+import { gpusIn, hasCap, takersWith } from '../../queue/caps.js';
 import { surplusOf } from '../../queue/guarantees.js';
 import { limitsFor, pushedBelow } from '../../queue/reclaims.js';
 import { GROUNDS, Rights, type Grounds } from './grounds.js';
@@ -47,6 +47,7 @@ function cheapestFirst<T>(items: readonly T[], cost: (item: T) => Cost): T[] {
 const ORDERS: Record<Grounds, (sets: readonly VictimSet[], view: View, waiter: Pod) => VictimSet[]> = {
   'max-runtime': (sets, { now }) => cheapestFirst(sets, ([pod]) => [pod?.boundAt ?? now]),
   // Each is taken from the namespace that is furthest above its guarantee by then, and first where the fewest GPUs must go.
+  // A gang that holds more than the waiter wants comes last.
   reclaim(sets, view, waiter) {
     const taken = new Map<string, number>();
     const surpluses = new Map<VictimSet, number>();
@@ -58,7 +59,9 @@ const ORDERS: Record<Grounds, (sets: readonly VictimSet[], view: View, waiter: P
       surpluses.set(set, surplusOf(namespace, view) - (taken.get(namespace) ?? 0));
       taken.set(namespace, (taken.get(namespace) ?? 0) + gpusInSet(set));
     }
-    return cheapestFirst(smallestFirst, (set) => [-(surpluses.get(set) ?? 0)]);
+    const wanted = gpusIn(takersWith(waiter, view));
+    const isTooMuch = (set: VictimSet): boolean => set.length > 1 && gpusInSet(set) > wanted;
+    return cheapestFirst(smallestFirst, (set) => [Number(isTooMuch(set)), -(surpluses.get(set) ?? 0)]);
   },
   preemption: (sets, { now }) => cheapestFirst(sets, (set) => costOf(set, now)),
 };

@@ -2,11 +2,9 @@ import { formatDuration } from '../../api/duration.js';
 import { PREFIX } from '../../api/keys.js';
 import { keyOf } from '../../api/refs.js';
 import { count, some } from '../../api/text.js';
-import { keysOf } from '../../cache/extensions.js';
 import { groupBy } from '../../cache/indexes.js';
 import { compareText, hasOtherGate, isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import { publishedFigures } from '../../cache/published-queue.js';
-import { namespaceProblems } from '../../cache/stray-keys.js';
 import { fitsNoEmptyNode, oversizeIn } from '../../fit/oversize.js';
 import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps } from '../../framework/report.js';
@@ -14,7 +12,7 @@ import { whyProtected } from '../../lifecycle/eviction.js';
 import { gpusInSet } from '../../planner/victim-sets.js';
 import { amountOf, cappedBy, capsOf, takersWith, type Cap } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, promisedInAll, usableCapacity } from '../../queue/guarantees.js';
-import { isExpedited, isFair, termsOf } from '../../queue/terms.js';
+import { badKeysOf, isExpedited, isFair, termsOf } from '../../queue/terms.js';
 import { halfLifeOf, pastUseOf } from '../../queue/usage.js';
 import { divide } from './division.js';
 
@@ -189,8 +187,7 @@ export const sharesReport: PluginReport = {
         ...[...view.cluster.namespaces.values()]
           .filter(({ name }) => name === (scope.namespace ?? name))
           .flatMap((each) => [
-            ...namespaceProblems(each, keysOf(view.plugins)),
-            ...termsOf(each.name, view.cluster).problems,
+            ...badKeysOf(each, view),
             ...(scope.gaps.has('Pod') ? [] : idleExpedition(each.name, view)),
             ...escapes(each.name, view),
           ]),

@@ -5,6 +5,7 @@ import type { RawPod } from '../../api/manifest.js';
 import { RecordFormat } from '../../api/records.js';
 import { podData, podIndex, type PodSource } from '../../cache/extensions.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
+import { exitOf, restartsAfter } from '../../lifecycle/restarts.js';
 import { PEER_KEYS } from '../../lifecycle/workloads.js';
 import { parseTask, type Task } from './task.js';
 
@@ -47,12 +48,11 @@ export const tasksOf = podData('tasks', (source) => {
   return (runOnce ?? runAfterReady) && { runOnce, runAfterReady, configured, gated, restarting: isRestarting(raw) };
 });
 
-/** A main container has exited and will run again. Its restart count rises only once it does. */
+/** A main container has exited and will run again. */
 function isRestarting({ spec, status }: RawPod): boolean {
-  return (status?.containerStatuses ?? []).some(({ name, state, lastState }) => {
-    const exit = state?.waiting ? lastState?.terminated : state?.terminated;
-    const policy = spec.containers.find((each) => each.name === name)?.restartPolicy ?? spec.restartPolicy;
-    return exit !== undefined && policy !== 'Never' && (policy !== 'OnFailure' || exit.exitCode !== 0);
+  return spec.containers.some((container) => {
+    const exit = exitOf(status?.containerStatuses?.find(({ name }) => name === container.name));
+    return exit !== undefined && restartsAfter(exit, container, spec);
   });
 }
 

@@ -30,7 +30,7 @@ export class Meter {
       this.ended.delete(uid);
       this.live.set(uid, stay);
     } else if (startedAt !== undefined && ranMs !== undefined && !this.ended.has(uid)) {
-      // It succeeded while this process was not looking, and says when.
+      // It ended while this process was not looking, and says when.
       this.end(uid, { ...stay, end: startedAt + ranMs });
     }
   }
