@@ -5,6 +5,7 @@ import { hasOtherGate, workloadOf, type Pod } from '../cache/pod.js';
 import { fitsNoEmptyNode } from '../fit/oversize.js';
 import type { View } from '../framework/plugin.js';
 import { isSuitable } from '../planner/filter.js';
+import { poolKeyOf } from '../planner/pools.js';
 import { isCapped } from './caps.js';
 import { leavesInTime } from './closing.js';
 import { isBeyondGuarantee } from './guarantees.js';
@@ -23,15 +24,20 @@ export function isResting(pod: Pod, view: View): boolean {
   return view.now < restsUntil(pod, view);
 }
 
+/** Of waiters that want the same, the two workloads that may evict soonest. A job's own workload is at most one of them. */
+function sampleOfWaiters(view: View): { workload: string; pod: Pod; from: number }[] {
+  const waiters = [...groupBy(view.cluster.waitingForSlot.items, workloadOf)]
+    .filter(([, [pod]]) => !hasOtherGate(pod) && !fitsNoEmptyNode(pod, view))
+    .map(([workload, [pod]]) => ({ workload, pod, from: restsUntil(pod, view) }))
+    .sort((a, b) => a.from - b.from);
+  const kinds = groupBy(waiters, ({ pod }) => `${pod.namespace} ${pod.gpus} ${pod.deadlineSeconds} ${poolKeyOf(pod)}`);
+  return [...kinds.values()].flatMap((alike) => alike.slice(0, 2)).sort((a, b) => a.from - b.from);
+}
+
 /** When a job that reaches its `max-runtime` at `limit` can be expected to be evicted for it. Infinity if nobody would have it evicted. */
 export function overrunEvictedAt(job: Pod, limit: number, view: View): number {
   if (limit === Infinity) return limit;
-  const waiters = view.memo('a waiter of each workload', () =>
-    [...groupBy(view.cluster.waitingForSlot.items, workloadOf)]
-      .filter(([, [pod]]) => !hasOtherGate(pod) && !fitsNoEmptyNode(pod, view))
-      .map(([workload, [pod]]) => ({ workload, pod, from: restsUntil(pod, view) }))
-      .sort((a, b) => a.from - b.from),
-  );
+  const waiters = view.memo('waiters that could evict', () => sampleOfWaiters(view));
   if (waiters.length === 0) return limit > view.now ? limit : Infinity;
   const [own, isBeyond] = [workloadOf(job), isBeyondGuarantee(job, view)];
   const node = view.nodeInfoOf(job)?.node;

@@ -107,3 +107,65 @@ test('jobs that may pass it leave its node alone while they fit another', () => 
   const next = () => void lab.submit('a', 1, { minutes: 150 });
   expect(hoursWaited(lab.pass(1), [], 8, next)).toBeLessThan(12);
 });
+
+test("it does not wait for a node that another team's guaranteed jobs fill again and again", () => {
+  const lab = new Lab(2, { owner: { 'gpu-guarantee': '8' } });
+  lab.submit('owner', 8, { minutes: 240 });
+  expect(
+    hoursWaited(lab.pass(1), [
+      ['owner', 8, { ...on('gpu-1'), minutes: 240 }],
+      ['b', 4],
+    ]),
+  ).toBeLessThan(120);
+});
+
+test('under a fair order, it does not wait for ever for the jobs of the team that holds the most', () => {
+  const lab = new Lab(3, {}, { order: 'fair' });
+  for (const node of ['gpu-1', 'gpu-2']) lab.submit('a', 8, { ...on(node), minutes: MONTH });
+  expect(hoursWaited(lab.pass(1), [['b', 4]])).toBeLessThan(120);
+});
+
+test('a gang that cannot have its reservation yet does not keep it from one', () => {
+  const lab = new Lab(2, {});
+  for (const minutes of [MONTH, 60]) lab.submit('a', 8, { ...on('gpu-1'), minutes });
+  lab.pass(1).submit('gang', 16);
+  expect(hoursWaited(lab.pass(1), [['b', 4]])).toBeLessThan(120);
+});
+
+test('it does not wait for a job that stays on past its deadline', () => {
+  const lab = new Lab(2, {});
+  lab.submit('a', 8, { minutes: MONTH, spec: { activeDeadlineSeconds: 3600 } });
+  expect(hoursWaited(lab.pass(1), [['b', 4]])).toBeLessThan(120);
+});
+
+test("on nodes of one slot, its team's jobs in another pool do not keep the cap full for ever", () => {
+  const lab = new Lab(2, { capped: { 'gpu-max': '8' } }, { defaultSlots: 1 });
+  const submit = (team: string, node: string, minutes = 480) => lab.submit(team, 8, { ...on(node), minutes });
+  submit('a', 'gpu-1', 240);
+  submit('capped', 'gpu-2');
+  lab.pass(1);
+  const oldest = submit('capped', 'gpu-1');
+  for (let turn = 0; turn < 8; turn++) {
+    lab.pass(1);
+    submit('a', 'gpu-1');
+    submit('capped', 'gpu-2');
+    lab.pass(479);
+  }
+  expect(oldest.started).toBeDefined();
+});
+
+test("if it is larger than its team's guarantee, it does not keep the team's small jobs from that", () => {
+  const lab = new Lab(2, { team: { 'gpu-guarantee': '4', 'gpu-max': '8' } });
+  for (const node of ['gpu-1', 'gpu-2']) lab.submit('a', 8, on(node));
+  lab.pass(60).submit('team', 8);
+  const small = lab.pass(20).submit('team', 1);
+  expect(lab.pass().nodeOf(small)).toBeDefined();
+});
+
+test("under a fair order, a small job's reservation does not take the only node of a team of large jobs", () => {
+  const lab = new Lab(2, {}, { order: 'fair' });
+  lab.submit('large', 8, { minutes: 100 });
+  for (let job = 0; job < 12; job++) lab.pass().submit('small', 2);
+  lab.pass(5).submit('large', 8);
+  expect([lab.pass(100).held('large'), lab.held('small')]).toEqual([8, 8]);
+});

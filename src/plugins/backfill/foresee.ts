@@ -1,8 +1,9 @@
 // In a forecast of the queue, the leader's part is played by the same code, and its records stay in memory.
 import type { View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
+import { mayBePassed } from './contenders.js';
 import { imaginedIn, reservationRecord } from './record.js';
-import { mayBePassed, reserve } from './reserve.js';
+import { reserve } from './reserve.js';
 
 export function* foreseeReservations(view: View): Work<void> {
   const imagined = imaginedIn(view);

@@ -10,7 +10,8 @@ import { joinsSlot, openNodes } from '../../fit/slots.js';
 import type { Reservation, View } from '../../framework/plugin.js';
 import { preFilter } from '../../planner/filter.js';
 import { podGroupOf } from '../../planner/pod-group.js';
-import { isCapped } from '../../queue/caps.js';
+import { gpusIn, isCapped, takersWith } from '../../queue/caps.js';
+import { guaranteeOf } from '../../queue/guarantees.js';
 import { tierOf } from '../../queue/order.js';
 import {
   KeptRoom,
@@ -20,15 +21,16 @@ import {
   storedAssignments,
 } from '../../queue/reservations.js';
 import { yieldsBy } from '../../queue/run-times.js';
-import { isExpedited, isFair } from '../../queue/terms.js';
+import { isExpedited, isFair, shareOf } from '../../queue/terms.js';
 import { carriersIn, reservationIn, type StoredReservation } from './record.js';
 
 /**
- * Above 0 if the tier of `a` lets it take what is reserved for `b`. A guarantee counts only against other namespaces:
- * a namespace's small jobs could otherwise always be within it, and its large job never.
+ * Above 0 if the tier of `a` lets it take what is reserved for `b`. Between two entries of one namespace that its guarantee
+ * could each hold, it does not count: the small ones could otherwise always be within it, and a large one never.
  */
 export function byTier(a: Pod, b: Pod, view: View): number {
-  if (a.namespace !== b.namespace) return tierOf(a, view) - tierOf(b, view);
+  const couldBeOwed = (pod: Pod): boolean => gpusIn(takersWith(pod, view)) <= guaranteeOf(pod.namespace, view);
+  if (a.namespace !== b.namespace || !couldBeOwed(a) || !couldBeOwed(b)) return tierOf(a, view) - tierOf(b, view);
   return Number(isExpedited(a, view.cluster)) - Number(isExpedited(b, view.cluster));
 }
 
@@ -84,15 +86,23 @@ export class Keeper implements Reservation {
   private isExempt(pod: Pod): boolean {
     const { carrier, view } = this;
     const isFor = (reservation: Reservation): boolean => nodeKeptFor(pod, reservation) !== undefined;
-    const tiers = byTier(pod, carrier, view);
-    const isAhead =
-      (tiers || (isFair(view) && pod.takesSlot ? pod.priority - carrier.priority : byQueueOrder(carrier, pod))) > 0;
-    if (isAhead || pod.nodeName !== undefined || isFor(this)) return true;
+    if (this.isAhead(pod) || pod.nodeName !== undefined || isFor(this)) return true;
     if (reservationsIn(view).some((other) => other.isPromised && isFor(other))) return true;
     // Of two reservations under one cap, the older goes first. Each would otherwise wait for the other.
     const own = this.others.find(isFor)?.carrier;
     if (own?.namespace === carrier.namespace && byQueueOrder(own, carrier) < 0) return true;
     return joinsRunningPods(pod, view);
+  }
+
+  /** Under a fair order, age does not count. But a small job must not take the room of a larger one whose team holds less. */
+  private isAhead(pod: Pod): boolean {
+    const { carrier, view } = this;
+    const tiers = byTier(pod, carrier, view);
+    if (!isFair(view) || !pod.takesSlot) return (tiers || byQueueOrder(carrier, pod)) > 0;
+    const rank = tiers || pod.priority - carrier.priority;
+    if (rank !== 0) return rank > 0;
+    const [gpus, carriers] = [gpusIn(takersWith(pod, view)), gpusIn(takersWith(carrier, view))];
+    return gpus > carriers && shareOf(pod.namespace, view, gpus) <= shareOf(carrier.namespace, view);
   }
 
   /** Also keep room that came free after the record was stored. Otherwise the next pod takes it before the record is updated. */

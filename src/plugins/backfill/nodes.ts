@@ -1,5 +1,5 @@
 // Which nodes a reservation keeps: those whose pods are best to wait for.
-import { UNKNOWN_RUN_MS } from '../../api/timing.js';
+import { OVERRUN_MS, UNKNOWN_RUN_MS } from '../../api/timing.js';
 import { gpuNodes } from '../../cache/gpus.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { byAge, compareText, type Pod } from '../../cache/pod.js';
@@ -13,6 +13,7 @@ import type { Pool } from '../../planner/pools.js';
 import { gpusInSet } from '../../planner/victim-sets.js';
 import { isCapped } from '../../queue/caps.js';
 import { leavesInTime } from '../../queue/closing.js';
+import { isBeyondGuarantee } from '../../queue/guarantees.js';
 import { nodesToStore } from '../../queue/reservations.js';
 import { yieldsBy } from '../../queue/run-times.js';
 import { isFair, shareOf } from '../../queue/terms.js';
@@ -39,8 +40,13 @@ export function* findNodes(group: PodGroup, pool: Pool, attempt: Attempt, view: 
   const begun = new Set(attempt.nodes);
 
   const wanted = Math.max(...unplaced.map(({ gpus }) => gpus));
-  // A team that is short of its share gains nothing by waiting for its own jobs, so it waits for those of teams that hold more.
-  const reached = isFair(view) ? shareOf(lead.namespace, view, gpusInSet(unplaced)) : Infinity;
+  // A team that is short of its share or guarantee would fill its jobs' room again, so the jobs of teams that hold more
+  // come first. Only in every other round, since those may run for months.
+  const reached = isFair(view) ? shareOf(lead.namespace, view, gpusInSet(unplaced)) : undefined;
+  const isSurplus = (pod: Pod): boolean =>
+    attempt.round % 2 === 0 &&
+    (reached === undefined || (pod.takesSlot && shareOf(pod.namespace, view) > reached)) &&
+    (!pod.takesSlot || isBeyondGuarantee(pod, view));
   const willEnd = (pod: Pod): boolean =>
     pod.deletesAt === undefined ? !pod.endless || yieldsBy(pod, view) !== undefined : isLeaving(pod, now);
   const endsTooLate = (pod: Pod, { node }: NodeInfo): boolean =>
@@ -59,8 +65,8 @@ export function* findNodes(group: PodGroup, pool: Pool, attempt: Attempt, view: 
           pod,
           node,
           cost,
-          isSurplus: reached < Infinity && pod.takesSlot && shareOf(pod.namespace, view) > reached,
-          end: yieldsBy(pod, view) ?? now + UNKNOWN_RUN_MS,
+          isSurplus: isSurplus(pod),
+          end: expectedEnd(pod, view),
         }));
     })
     .sort(
@@ -87,6 +93,12 @@ export function* findNodes(group: PodGroup, pool: Pool, attempt: Attempt, view: 
     awaited: awaited.length,
     awaitsOthers: awaited.some(({ takesSlot }) => !takesSlot),
   };
+}
+
+/** A pod that is well past its end, such as one that a budget keeps beyond `max-runtime`, could run for any time. */
+function expectedEnd(pod: Pod, view: View): number {
+  const end = yieldsBy(pod, view) ?? -Infinity;
+  return end + OVERRUN_MS > view.now ? end : view.now + UNKNOWN_RUN_MS;
 }
 
 /**

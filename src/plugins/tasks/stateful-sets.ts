@@ -72,7 +72,7 @@ export function deleteOutdated(revision: Revision, view: View): Action[] {
   const waiting = waitingByRevision(view.cluster).get(revision.key);
   const suspects = outdatedIn(waiting, statefulSets(view.cluster).get(workload?.uid ?? ''));
   if (!workload || suspects.length === 0) return [];
-  // The controller makes the first pod of a revision before it names that revision in its status?.
+  // The controller makes the first pod of a revision before it names that revision in its status.
   const next = (manifest: Manifest | undefined): Action[] => {
     const raw = manifest as RawStatefulSet | undefined;
     if (!raw || raw.status?.observedGeneration !== raw.metadata.generation) return [];
