@@ -12,26 +12,37 @@ export interface Budget extends Identity {
   readonly selector: LabelSelector | undefined;
   /** How many more pods may be evicted. It is 0 until the controller has seen the budget's latest spec. */
   readonly allowed: number;
-  /** How many of its pods it keeps from eviction. All of them, until its controller has counted them. */
-  readonly mustStay: number;
+  /** How many pods its controller takes it to cover. */
+  readonly expected: number;
+  readonly minAvailable: number | string | undefined;
+  readonly maxUnavailable: number | string | undefined;
   /** Whether a pod that is not Ready may go without using up any of that. */
   readonly letsUnreadyGo: boolean;
 }
 
 export function slimBudget(raw: RawBudget): Budget {
   const { observedGeneration = 0, disruptionsAllowed = 0, currentHealthy = 0, desiredHealthy = 0 } = raw.status ?? {};
-  const { maxUnavailable, minAvailable } = raw.spec ?? {};
-  const keepsAll =
-    maxUnavailable === 0 || maxUnavailable === '0%' || minAvailable === '100%' || raw.status?.expectedPods === 0;
   return {
     ...identify('PodDisruptionBudget', raw),
     selector: raw.spec?.selector,
     allowed: observedGeneration < (raw.metadata.generation ?? 0) ? 0 : disruptionsAllowed,
-    mustStay: keepsAll ? Infinity : desiredHealthy,
+    expected: raw.status?.expectedPods ?? 0,
+    minAvailable: raw.spec?.minAvailable,
+    maxUnavailable: raw.spec?.maxUnavailable,
     letsUnreadyGo:
       raw.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow' ||
       (desiredHealthy > 0 && currentHealthy >= desiredHealthy),
   };
+}
+
+/** How many of its pods the budget keeps from eviction. All of them, until its controller has counted them. */
+export function mustStayUnder({ expected, minAvailable, maxUnavailable }: Budget): number {
+  const podsIn = (amount: number | string): number =>
+    typeof amount === 'number' ? amount : Math.ceil((expected * parseInt(amount)) / 100);
+  if (expected === 0) return Infinity;
+  return maxUnavailable === undefined
+    ? podsIn(minAvailable ?? Infinity)
+    : Math.max(0, expected - podsIn(maxUnavailable));
 }
 
 export const budgets = watch<Budget>({ kind: 'PodDisruptionBudget', scope: 'namespaced', keyOf, slim: slimBudget });

@@ -138,6 +138,7 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
   const atFirst = ({ oneByOne, count }: Workload): number => (oneByOne ? Math.min(1, count) : count);
   for (const { workload, make } of makers) for (let index = 0; index < atFirst(workload); index++) make(index);
   await rehearsal.settle();
+  rehearsal.countForBudgets();
   outcomes?.addTasks();
   rehearsal.finishTasks();
   await rehearsal.settle();
@@ -145,6 +146,7 @@ export async function checkManifests(manifests: Manifests, basis: Basis, now: nu
   for (const { workload, make } of makers)
     for (let index = atFirst(workload); index < workload.count; index++) make(index);
   await rehearsal.settle();
+  rehearsal.countForBudgets();
   outcomes?.addWorkloads(faulty);
   for (const workload of rehearsal.served) for (const found of closedNamespace(workload, view)) note(workload, found);
 

@@ -2,9 +2,10 @@
 // servers, matches and tasks come about here as they do in a cluster.
 import type { Manifest, RawPod, RawWorkload, Template } from '../api/manifest.js';
 import { keyOf, type Kind } from '../api/refs.js';
-import { hasLabels } from '../api/selectors.js';
+import { hasLabels, selects } from '../api/selectors.js';
 import { timestamp } from '../api/text.js';
-import type { Pod } from '../cache/pod.js';
+import { budgets } from '../cache/budgets.js';
+import { isAlive, type Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
 import { matchesNode, toleratesNode } from '../fit/node-fit.js';
 import type { Action, Mark, Notice } from '../framework/actions.js';
@@ -144,6 +145,17 @@ export class Rehearsal {
           await this.perform(reconciler.reconcile(key, this.view).actions);
         }
       }
+    }
+  }
+
+  /** Has each disruption budget count the new pods that it covers. */
+  countForBudgets(): void {
+    const { cluster } = this.basis;
+    for (const budget of [...budgets(cluster).values()]) {
+      const covered = [...cluster.byNamespace.get(budget.namespace)].filter(
+        (pod) => isAlive(pod) && selects(budget.selector, pod.labels),
+      );
+      if (covered.length > budget.expected) budgets(cluster).set({ ...budget, expected: covered.length });
     }
   }
 

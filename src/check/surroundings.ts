@@ -1,7 +1,9 @@
-// The manifests that make no pods, but bear on them: nodes, namespaces, and the objects of DRA.
+// The manifests that make no pods, but bear on them: nodes, namespaces, disruption budgets, and the objects of DRA.
 import { z } from 'zod';
 import type { Manifest } from '../api/manifest.js';
+import { budgets } from '../cache/budgets.js';
 import type { Slimmer } from '../cache/slim.js';
+import { selector } from '../extender/pod-schema.js';
 import type { Notice } from '../framework/actions.js';
 import { cause } from '../framework/report.js';
 import type { Entry } from './documents.js';
@@ -15,10 +17,13 @@ const requests = z.array(z.looseObject({ exactly: request.optional(), firstAvail
 const claim = z.looseObject({ devices: z.looseObject({ requests: requests.optional() }).optional() });
 const selectors = z.array(z.looseObject({ cel: z.looseObject({ expression: z.string() }).optional() }));
 
+const pods = z.union([z.int().min(0), z.string().regex(/^\d+%$/)]).optional();
+
 /** Each with as much of its spec as Berth reads. */
 const SPECS = new Map<string, z.ZodType>([
   ['/Node', z.unknown()],
   ['/Namespace', z.unknown()],
+  ['policy/PodDisruptionBudget', z.looseObject({ selector, minAvailable: pods, maxUnavailable: pods })],
   ['resource.k8s.io/ResourceClaim', claim],
   ['resource.k8s.io/ResourceClaimTemplate', z.looseObject({ spec: claim })],
   ['resource.k8s.io/DeviceClass', z.looseObject({ selectors: selectors.optional() }).optional()],
@@ -70,8 +75,9 @@ async function add(
     return rehearsal.notices.filter(({ target }) => target.uid === uid);
   }
   const namespace = kind === 'DeviceClass' ? '' : metadata.namespace || defaultNamespace;
-  // A claim that exists cannot be changed, and may have its devices already.
-  if (kind !== 'ResourceClaim' || !cluster.resourceClaims.get(`${namespace}/${name}`))
-    rehearsal.create(kind, namespace, object);
+  // A claim that exists cannot be changed, and may have its devices already. A budget that exists has its status.
+  const existing =
+    kind === 'ResourceClaim' ? cluster.resourceClaims : kind === 'PodDisruptionBudget' ? budgets(cluster) : undefined;
+  if (!existing?.get(`${namespace}/${name}`)) rehearsal.create(kind, namespace, object);
   return [];
 }

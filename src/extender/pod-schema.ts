@@ -15,7 +15,7 @@ function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
 
 const strings = z.array(z.string()).optional();
 const requirements = z.array(z.looseObject({ key: z.string(), operator: z.string(), values: strings })).optional();
-const selector = z.looseObject({ matchLabels: labels, matchExpressions: requirements }).optional();
+export const selector = z.looseObject({ matchLabels: labels, matchExpressions: requirements }).optional();
 const nodeTerm = z.looseObject({ matchExpressions: requirements, matchFields: requirements });
 
 const podAffinity = z

@@ -6,6 +6,8 @@ import { groupBy, idOf } from '../cache/indexes.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import type { Pod } from '../cache/pod.js';
 import { misfitOf } from '../fit/fit.js';
+import { MISFITS } from '../fit/misfits.js';
+import { matchesNode, toleratesNode } from '../fit/node-fit.js';
 import type { View } from '../framework/plugin.js';
 import { cause, type Cause } from '../framework/report.js';
 import { finish } from '../framework/work.js';
@@ -105,9 +107,12 @@ function tooLarge(pod: Pod, view: View): Cause[] {
 function refusals(pod: Pod, { filters }: Filters, view: View): Cause[] {
   const misfit = misfitOf(pod, view);
   const unmet = (info: NodeInfo): { reason: string; fix?: string } | undefined => {
-    const filter = filters.find(({ allows }) => !allows(info));
-    const reason = whyUnsuited(pod, info.node, view) ?? (filter && `it needs ${filter.reason}`);
-    return reason === undefined ? misfit(info) : { reason };
+    // What else is wrong with a node that the pod does not select is beside the point.
+    const unsuited = whyUnsuited(pod, info.node, view);
+    if (unsuited !== undefined) return { reason: unsuited };
+    if (!matchesNode(pod.needs, info.node)) return MISFITS.selector;
+    const filter = toleratesNode(pod.needs, info.node) ? filters.find(({ allows }) => !allows(info)) : undefined;
+    return filter ? { reason: `it needs ${filter.reason}` } : misfit(info);
   };
   const byReason = new Map<string, { fix?: string; names: string[] }>();
   for (const info of view.nodeInfos()) {

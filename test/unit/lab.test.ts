@@ -330,6 +330,19 @@ test('a reservation leaves out a node that would close before its job has ended'
   expect(lab.pass(59).nodeOf(large)).toBe('gpu-2');
 });
 
+test('a job is not told of the reservations and cordons of nodes that it does not select', () => {
+  const lab = new Lab(3, {});
+  for (const on of ['gpu-1', 'gpu-1', 'gpu-2']) lab.submit('a', on === 'gpu-1' ? 5 : 8, { on });
+  lab.setNode(
+    'gpu-3',
+    {},
+    { unschedulable: true, taints: [{ key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }] },
+  );
+  const waiter = lab.pass(11).submit('b', 1, { on: 'gpu-2' });
+  expect(status(lab).reservations).toMatchObject([{ nodes: ['gpu-1'] }]);
+  expect(JSON.stringify(lab.pass().explain(waiter))).not.toMatch(/reserved|cordon/);
+});
+
 test('closes-at is no reason for a job that could not use the node anyway', () => {
   const lab = new Lab(2, {});
   close(lab, 'gpu-1', 60);
@@ -550,6 +563,20 @@ describe('check', () => {
     const row = await outcomeOf(new Lab(1, { a: { 'gpu-max': '0' } }), 'a', { gpus });
     expect(row).toMatchObject({ outcome, position: null });
     expect(JSON.stringify(row.causes)).toContain(gpus === 1 ? 'paused' : 'too-large');
+  });
+
+  test.each([
+    [{ minAvailable: 1 }, 'never'],
+    [{ maxUnavailable: '100%' }, 'runs'],
+  ])('counts the new pods for a budget of %j in the file, and says: %s', async (spec, outcome) => {
+    const lab = new Lab(1, { owner: { 'gpu-guarantee': '8' } });
+    const budget = {
+      apiVersion: 'policy/v1',
+      kind: 'PodDisruptionBudget',
+      metadata: { name: 'all' },
+      spec: { selector: {}, ...spec },
+    };
+    expect((await check(lab, 'guest', budget, job('new', { gpus: 2 }))).outcomes).toMatchObject([{ outcome }]);
   });
 
   test('says that a job may not borrow', async () => {

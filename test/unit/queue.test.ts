@@ -208,6 +208,37 @@ describe('reservations', () => {
     expect([fixFor('known'), fixFor('unknown')]).toEqual([expect.stringContaining('within 10m'), null]);
   });
 
+  test.each(['fifo', 'fair'])(
+    'are made for a GPU job and a gang without GPUs on one node, and under %s the older goes first',
+    (order) => {
+      const world = new World({ gpu: { order } }).addNodes({ name: 'gpu', gpus: 8, cpu: 8 });
+      const small = world.addPod('small', { cpu: 4, node: 'gpu' });
+      const states = {
+        job: { gpus: 8, cpu: 6, age: 900 },
+        ...Object.fromEntries(
+          ['m-0', 'm-1'].map((name) => [
+            name,
+            { ...member('cpu', 2), gpus: undefined, cpu: 3, age: 800, status: UNSCHEDULABLE },
+          ]),
+        ),
+      };
+      for (const [name, state] of Object.entries(states)) world.addPod(name, state);
+      expect(reservedFor(world).sort()).toEqual(['job', 'm-0']);
+      for (const {
+        target: { name },
+        annotations,
+        conditions,
+      } of finish(reserve(world.view)).actions)
+        world.addPod(name, {
+          ...states[name],
+          annotations: { ...states[name].annotations, ...annotations },
+          status: { conditions },
+        });
+      world.cluster.pods.remove(small);
+      expect([world.filter('job'), world.filter('m-0')]).toEqual([['gpu'], expect.any(String)]);
+    },
+  );
+
   test('are made in each pool, however many namespaces wait for another', () => {
     const labels = berth({ 'gpu-slots': 'auto' });
     const world = new World().addNodes(['busy', 'other'].map((name) => ({ name, gpus: 8, labels })));

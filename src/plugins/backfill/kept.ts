@@ -98,7 +98,7 @@ export class Keeper implements Reservation {
   private isAhead(pod: Pod): boolean {
     const { carrier, view } = this;
     const tiers = byTier(pod, carrier, view);
-    if (!isFair(view) || !pod.takesSlot) return (tiers || byQueueOrder(carrier, pod)) > 0;
+    if (!isFair(view) || !pod.takesSlot || !carrier.takesSlot) return (tiers || byQueueOrder(carrier, pod)) > 0;
     const rank = tiers || pod.priority - carrier.priority;
     if (rank !== 0) return rank > 0;
     const [gpus, carriers] = [gpusIn(takersWith(pod, view)), gpusIn(takersWith(carrier, view))];

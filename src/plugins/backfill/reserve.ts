@@ -110,6 +110,8 @@ export function* reserve(view: View): Work<Plan> {
 
 /** Whether an entry that came up earlier has the first choice of the nodes that both could use. */
 function goesFirst({ pod: other, reserves, capped }: Contender, pod: Pod, isPodCapped: boolean, view: View): boolean {
+  // A group without GPUs mostly waits for other room than a GPU job does. Where it is the same, the older may take it.
+  if (other.takesSlot !== pod.takesSlot) return false;
   // One that waits for its namespace's cap keeps no node, and so is in the way only of others under that cap.
   if (capped && !(isPodCapped && other.namespace === pod.namespace)) return false;
   if (reserves || !isFair(view) || other.priority > pod.priority || other.namespace === pod.namespace) return true;

@@ -1,6 +1,6 @@
 // Guaranteed GPUs are lent only to jobs from which Berth can take them back.
 import { selects } from '../../api/selectors.js';
-import { budgetsByNamespace, type Budget } from '../../cache/budgets.js';
+import { budgetsByNamespace, mustStayUnder, type Budget } from '../../cache/budgets.js';
 import { groupBy } from '../../cache/indexes.js';
 import { byAge, isAlive, type Pod } from '../../cache/pod.js';
 import type { Filter, View } from '../../framework/plugin.js';
@@ -21,6 +21,7 @@ function budgetsOver(pod: Pod, { cluster }: View): Budget[] {
 function isKeptByBudget(pod: Pod, view: View): boolean {
   const [budget, another] = budgetsOver(pod, view);
   if (!budget || another) return !!another;
+  const least = mustStayUnder(budget);
   const staying = view.memo(`staying ${budget.uid}`, () => {
     const covered = [...view.cluster.byNamespace.get(pod.namespace)].filter(
       (each) => isAlive(each) && view.nodeInfoOf(each) && selects(budget.selector, each.labels),
@@ -28,11 +29,11 @@ function isKeptByBudget(pod: Pod, view: View): boolean {
     return new Set(
       covered
         .sort(byAge)
-        .slice(0, budget.mustStay)
+        .slice(0, least)
         .map(({ uid }) => uid),
     );
   });
-  return staying.size < budget.mustStay || staying.has(pod.uid);
+  return staying.size < least || staying.has(pod.uid);
 }
 
 function isFirm(pod: Pod, view: View): boolean {

@@ -1,11 +1,11 @@
 import { HELD } from '../../api/keys.js';
 import { labelOf } from '../../api/selectors.js';
 import { MESSAGE_LIFE_MS } from '../../api/timing.js';
-import type { Cluster } from '../../cache/cluster.js';
+import type { Assignment, Cluster } from '../../cache/cluster.js';
 import type { NodeInfo } from '../../cache/node-info.js';
 import { isWaiting, type Pod } from '../../cache/pod.js';
 import { termSelects } from '../../fit/affinity.js';
-import { shortage } from '../../fit/node-fit.js';
+import { matchesNode, shortage } from '../../fit/node-fit.js';
 import { act, NOTHING } from '../../framework/actions.js';
 import type { Filter, Plugin, Reconciler, Reservation, View } from '../../framework/plugin.js';
 import { finish } from '../../framework/work.js';
@@ -64,7 +64,11 @@ function besideKeptRoom(pod: Pod, view: View): Filter {
   const reserved = reservedAgainst(pod, view);
   const kept = reserved.length > 0 ? KeptRoom.of(reserved, view) : undefined;
   const leavesCap = kept?.leavesCap(pod) ?? true;
-  const reason = reserved.find((each) => each.reason)?.reason;
+  const couldUse = ({ node: name }: Assignment): boolean => {
+    const node = view.cluster.nodes.get(name);
+    return !!node && matchesNode(pod.needs, node);
+  };
+  const reason = reserved.find((each) => each.reason && (!leavesCap || each.assignments.some(couldUse)))?.reason;
   const key = keyOf(pod, reserved, view);
   const [own] = reservationsIn(view).flatMap((each) => (each.isPromised && nodeKeptFor(pod, each)) || []);
   return {
