@@ -1,4 +1,5 @@
 import type { Cluster } from '../cache/cluster.js';
+import { groupBy } from '../cache/indexes.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import { slotKeyOf, type Pod } from '../cache/pod.js';
 import type { NodeRef, Snapshot } from '../cache/snapshot.js';
@@ -33,6 +34,17 @@ export function joinsSlot({ sharedSlot, uid }: Pod, snapshot: Snapshot): boolean
   if (sharedSlot === undefined) return false;
   return [...snapshot.cluster.bySharedSlot.get(sharedSlot)].some(
     (other) => other.uid !== uid && snapshot.nodeInfoOf(other),
+  );
+}
+
+/** The pods that hold a slot in this snapshot, by namespace. */
+export function slotHoldersIn(snapshot: Snapshot): ReadonlyMap<string, readonly Pod[]> {
+  const placed = [...new Set(snapshot.touched())].flatMap((name) => snapshot.nodeInfo(name)?.slotHolders() ?? []);
+  const bound = [...snapshot.cluster.slotHolders.entries()].flatMap(([, own]) => [...own].map(({ pod }) => pod));
+  const holders = [...new Map([...bound, ...placed].map((pod) => [pod.uid, pod])).values()];
+  return groupBy(
+    holders.filter((pod) => snapshot.nodeInfoOf(pod)),
+    ({ namespace }) => namespace,
   );
 }
 

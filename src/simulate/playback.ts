@@ -28,6 +28,9 @@ import { isExpedited } from '../queue/terms.js';
 import { imaginePastUse } from '../queue/usage.js';
 import type { Site } from './jobs.js';
 
+/** Far more than the evictions for any one start. A fault must not make a replay hang. */
+const MOST_IDLE_ROUNDS = 10_000;
+
 /** Every waiting pod counts as tried by kube-scheduler, since Berth evicts only for such a pod. */
 const TRIED: RawCondition = { type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message: SIGNATURE };
 
@@ -94,9 +97,14 @@ export class Playback implements Basis {
 
   /** Does all that Berth would do at this moment. */
   settle(): void {
+    const { waiting } = this.cluster;
+    let rounds = 0;
     do {
+      const before = waiting.items.length;
       this.recheckAt = Infinity;
       this.place();
+      rounds = waiting.items.length === before ? rounds + 1 : 0;
+      if (rounds > MOST_IDLE_ROUNDS) throw new Error('the plugins go on changing their records, and no job starts');
     } while (this.evict() || this.reconcile());
   }
 

@@ -100,6 +100,16 @@ test("its own team's small jobs do not pass it for ever, although they are withi
   expect(hoursWaited(lab, [['large', 2]])).toBeLessThan(120);
 });
 
+test("nor do they under a fair order, where the other team's jobs are always first in line to reserve", () => {
+  const lab = new Lab(2, { large: { 'gpu-guarantee': '12' } }, { order: 'fair' });
+  expect(
+    hoursWaited(lab, [
+      ['large', 2],
+      ['b', 2],
+    ]),
+  ).toBeLessThan(120);
+});
+
 test('jobs that may pass it leave its node alone while they fit another', () => {
   const lab = new Lab(2, { a: { 'gpu-guarantee': '4' } });
   lab.submit('b', 1, { ...on('gpu-2'), spec: { ...on('gpu-2').spec, restartPolicy: 'Always' } });
@@ -168,4 +178,18 @@ test("under a fair order, a small job's reservation does not take the only node 
   for (let job = 0; job < 12; job++) lab.pass().submit('small', 2);
   lab.pass(5).submit('large', 8);
   expect([lab.pass(100).held('large'), lab.held('small')]).toEqual([8, 8]);
+});
+
+test("under a fair order on nodes of one slot, a gang is not passed for ever by its own team's jobs", () => {
+  const lab = new Lab(2, {}, { order: 'fair', defaultSlots: 1 });
+  expect(
+    hoursWaited(
+      lab,
+      [
+        ['a', 2],
+        ['large', 8],
+      ],
+      16,
+    ),
+  ).toBeLessThan(120);
 });

@@ -9,7 +9,8 @@ import { signature } from '../../planner/signature.js';
 import { hasCap } from '../../queue/caps.js';
 import { linesIn } from '../../queue/lines.js';
 import { groupsOutsideQueue, queueEntries } from '../../queue/order.js';
-import { byTier, keepersOf } from './kept.js';
+import { keepersOf } from './kept.js';
+import { byTier, passedByOwn } from './tiers.js';
 
 const withData = podIndex((pod) => (pod.ours && isWaiting(pod) && hasData(pod) ? '' : undefined));
 
@@ -27,16 +28,20 @@ export function mayBePassed(view: View): boolean {
 
 /**
  * The first entry of each line in the queue's order, until `isOver`, and the groups that take no slot. Among equals in
- * tier and priority, those that have a reservation come first, oldest first, and so keep it.
+ * tier and priority, those that have a reservation come first, oldest first, and so keep it. So do those that
+ * their own namespace has passed.
  */
 export function* contenders(view: View, isOver: () => boolean): Iterable<PodGroup> {
   const compare = ({ lead: a }: PodGroup, { lead: b }: PodGroup): number =>
     byTier(a, b, view) || a.priority - b.priority;
-  const holding = keepersOf(view)
-    .map(({ carrier }) => carrier)
+  const held = new Set<string>();
+  const holding = [...keepersOf(view).map(({ carrier }) => carrier), ...passedByOwn(view)]
     .sort(byAge)
-    .map((carrier) => podGroupOf(carrier, view));
-  const held = new Set(holding.flatMap(({ unplaced }) => unplaced.map(({ uid }) => uid)));
+    .flatMap((pod) => {
+      const group = held.has(pod.uid) ? undefined : podGroupOf(pod, view);
+      for (const { uid } of group?.unplaced ?? []) held.add(uid);
+      return group ?? [];
+    });
   // A forecast has no end for most pods without a slot, so it plays only the queue.
   const outside = [...(view.future ? [] : groupsOutsideQueue(view))].filter(
     ({ lead, unplaced }) => unplaced.length > 1 && !held.has(lead.uid),

@@ -11,8 +11,6 @@ import type { Reservation, View } from '../../framework/plugin.js';
 import { preFilter } from '../../planner/filter.js';
 import { podGroupOf } from '../../planner/pod-group.js';
 import { gpusIn, isCapped, takersWith } from '../../queue/caps.js';
-import { guaranteeOf } from '../../queue/guarantees.js';
-import { tierOf } from '../../queue/order.js';
 import {
   KeptRoom,
   keyOfAssignments,
@@ -21,18 +19,9 @@ import {
   storedAssignments,
 } from '../../queue/reservations.js';
 import { yieldsBy } from '../../queue/run-times.js';
-import { isExpedited, isFair, shareOf } from '../../queue/terms.js';
+import { isFair, shareOf } from '../../queue/terms.js';
 import { carriersIn, reservationIn, type StoredReservation } from './record.js';
-
-/**
- * Above 0 if the tier of `a` lets it take what is reserved for `b`. Between two entries of one namespace that its guarantee
- * could each hold, it does not count: the small ones could otherwise always be within it, and a large one never.
- */
-export function byTier(a: Pod, b: Pod, view: View): number {
-  const couldBeOwed = (pod: Pod): boolean => gpusIn(takersWith(pod, view)) <= guaranteeOf(pod.namespace, view);
-  if (a.namespace !== b.namespace || !couldBeOwed(a) || !couldBeOwed(b)) return tierOf(a, view) - tierOf(b, view);
-  return Number(isExpedited(a, view.cluster)) - Number(isExpedited(b, view.cluster));
-}
+import { byTier, wouldPassOwn } from './tiers.js';
 
 /** A stored reservation that is in force. */
 export class Keeper implements Reservation {
@@ -97,7 +86,7 @@ export class Keeper implements Reservation {
   /** Under a fair order, age does not count. But a small job must not take the room of a larger one whose team holds less. */
   private isAhead(pod: Pod): boolean {
     const { carrier, view } = this;
-    const tiers = byTier(pod, carrier, view);
+    const tiers = wouldPassOwn(pod, carrier, view) ? 0 : byTier(pod, carrier, view);
     if (!isFair(view) || !pod.takesSlot || !carrier.takesSlot) return (tiers || byQueueOrder(carrier, pod)) > 0;
     const rank = tiers || pod.priority - carrier.priority;
     if (rank !== 0) return rank > 0;

@@ -13,10 +13,10 @@ import { hasCap, isCapped } from '../../queue/caps.js';
 import { inStoredOrder } from '../../queue/reservations.js';
 import { isExpedited, isFair, shareOf } from '../../queue/terms.js';
 import { contenders, mayBePassed } from './contenders.js';
-import { byTier } from './kept.js';
 import { findNodes } from './nodes.js';
 import { carriersIn, imaginedIn, reservationIn, writeReservation } from './record.js';
 import { attemptOf, endOfRound, release, renew } from './rounds.js';
+import { byTier, gpusOfLaterJobs } from './tiers.js';
 
 /** The record of a larger entry would outgrow its annotation. */
 const MOST_PODS = 2000;
@@ -115,6 +115,7 @@ function goesFirst({ pod: other, reserves, capped }: Contender, pod: Pod, isPodC
   // One that waits for its namespace's cap keeps no node, and so is in the way only of others under that cap.
   if (capped && !(isPodCapped && other.namespace === pod.namespace)) return false;
   if (reserves || !isFair(view) || other.priority > pod.priority || other.namespace === pod.namespace) return true;
-  // Under a fair order the head of the queue changes with each job, so one GPU of difference does not count.
-  return shareOf(other.namespace, view, 1) < shareOf(pod.namespace, view);
+  // Under a fair order the head of the queue changes with each job, so one GPU of difference does not count. Nor do
+  // the jobs of the entry's own namespace that have passed it.
+  return shareOf(other.namespace, view, 1) < shareOf(pod.namespace, view, -gpusOfLaterJobs(pod, view));
 }
