@@ -270,6 +270,17 @@ describe('a reservation', () => {
     expect(c.nodeOf('small')).toBeUndefined();
   });
 
+  test('waits for the node that one job fills, and leaves idle GPUs elsewhere in use', async () => {
+    await c.addNodes(nodes('gpu', 2, { gpus: 8, labels: berth({ 'gpu-slots': 'auto' }) }));
+    await start('small', { ...GPU, on: 'gpu-1' });
+    await start('whole', { gpus: 8 });
+    await c.create(job('large', { gpus: 8 }));
+    await reserved('large');
+    expect(await start('passing')).toBe('gpu-1');
+    await finish('whole');
+    await placed('large', 1);
+  });
+
   test('allows no backfill while its start is unknown, and is given up if nothing ends', async () => {
     await c.addNodes(nodes('gpu', 2, GPU));
     await start('stuck');
