@@ -5,7 +5,7 @@ import { keyOf, type Kind } from '../api/refs.js';
 import { hasLabels, selects } from '../api/selectors.js';
 import { timestamp } from '../api/text.js';
 import { budgets } from '../cache/budgets.js';
-import { isAlive, type Pod } from '../cache/pod.js';
+import { isAlive, isService, type Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
 import { matchesNode, toleratesNode } from '../fit/node-fit.js';
 import type { Action, Mark, Notice } from '../framework/actions.js';
@@ -152,8 +152,10 @@ export class Rehearsal {
   countForBudgets(): void {
     const { cluster } = this.basis;
     for (const budget of [...budgets(cluster).values()]) {
+      // Unless its limit is a number of pods that must be available, the controller asks each pod's controller for its scale, which a Job does not have.
+      const countsAll = typeof budget.minAvailable === 'number';
       const covered = [...cluster.byNamespace.get(budget.namespace)].filter(
-        (pod) => isAlive(pod) && selects(budget.selector, pod.labels),
+        (pod) => isAlive(pod) && (countsAll || isService(pod)) && selects(budget.selector, pod.labels),
       );
       if (covered.length > budget.expected) budgets(cluster).set({ ...budget, expected: covered.length });
     }

@@ -75,9 +75,12 @@ async function add(
     return rehearsal.notices.filter(({ target }) => target.uid === uid);
   }
   const namespace = kind === 'DeviceClass' ? '' : metadata.namespace || defaultNamespace;
-  // A claim that exists cannot be changed, and may have its devices already. A budget that exists has its status.
-  const existing =
-    kind === 'ResourceClaim' ? cluster.resourceClaims : kind === 'PodDisruptionBudget' ? budgets(cluster) : undefined;
-  if (!existing?.get(`${namespace}/${name}`)) rehearsal.create(kind, namespace, object);
+  const key = `${namespace}/${name}`;
+  const before = kind === 'PodDisruptionBudget' ? budgets(cluster).get(key) : undefined;
+  // A claim that exists cannot be changed, and may have its devices already.
+  if (kind !== 'ResourceClaim' || !cluster.resourceClaims.get(key)) rehearsal.create(kind, namespace, object);
+  // A budget that exists keeps what its controller has counted.
+  const after = before && budgets(cluster).get(key);
+  if (after) budgets(cluster).update(after, { expected: before.expected, allowed: before.allowed });
   return [];
 }

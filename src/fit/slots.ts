@@ -1,5 +1,4 @@
 import type { Cluster } from '../cache/cluster.js';
-import { groupBy } from '../cache/indexes.js';
 import type { NodeInfo } from '../cache/node-info.js';
 import { slotKeyOf, type Pod } from '../cache/pod.js';
 import type { NodeRef, Snapshot } from '../cache/snapshot.js';
@@ -37,15 +36,14 @@ export function joinsSlot({ sharedSlot, uid }: Pod, snapshot: Snapshot): boolean
   );
 }
 
-/** The pods that hold a slot in this snapshot, by namespace. */
-export function slotHoldersIn(snapshot: Snapshot): ReadonlyMap<string, readonly Pod[]> {
+/** The pods that hold a slot in this snapshot: those of one namespace, or of all. */
+export function slotHoldersIn(snapshot: Snapshot, only?: string): Pod[] {
+  const { slotHolders } = snapshot.cluster;
+  const known =
+    only === undefined ? [...slotHolders.entries()].flatMap(([, own]) => [...own]) : [...slotHolders.get(only)];
   const placed = [...new Set(snapshot.touched())].flatMap((name) => snapshot.nodeInfo(name)?.slotHolders() ?? []);
-  const bound = [...snapshot.cluster.slotHolders.entries()].flatMap(([, own]) => [...own].map(({ pod }) => pod));
-  const holders = [...new Map([...bound, ...placed].map((pod) => [pod.uid, pod])).values()];
-  return groupBy(
-    holders.filter((pod) => snapshot.nodeInfoOf(pod)),
-    ({ namespace }) => namespace,
-  );
+  const byUid = new Map([...known.map(({ pod }) => pod), ...placed].map((pod) => [pod.uid, pod]));
+  return [...byUid.values()].filter((pod) => pod.namespace === (only ?? pod.namespace) && snapshot.nodeInfoOf(pod));
 }
 
 /** Whether the waiters could use up the nodes that have a free slot. */

@@ -58,7 +58,7 @@ export class Packer {
   private readonly checks = new Map<Member, { misfit: FitCheck; rejected: ((node: string) => boolean) | undefined }>();
 
   constructor(
-    view: View,
+    private readonly view: View,
     private readonly options: PackOptions,
     private readonly effort: number,
     /** The search may take this many looks, however many steps they are. */
@@ -84,7 +84,7 @@ export class Packer {
       filters.prefer !== undefined ||
       filters.filters.some((filter) => filter.compareAllNodes) ||
       [pod, ...followers].some(({ needs }) => needs.hasPreferences);
-    const rank = shortlist === undefined ? () => 0 : rankOf(pod, followers, this.draft);
+    const rank = shortlist === undefined ? () => 0 : rankOf(pod, followers, this.view);
     const batchSize = compareAllNodes && shortlist !== undefined ? Infinity : Math.max(shortlist ?? 0, atLeast);
     const preferring = (info: NodeInfo): number => (info.name === filters.prefer ? Infinity : rank(info));
     const order = filters.prefer === undefined ? rank : preferring;

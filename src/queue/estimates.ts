@@ -148,7 +148,7 @@ class Forecast {
     const isKnown = at === this.present.now || holders.every((pod) => this.isPredictable(pod));
     for (const { pod, node } of assignments) {
       if (isKnown) this.starts.set(pod.uid, at);
-      view.assume({ ...pod, startedAt: at }, node);
+      view.assume({ ...pod, boundAt: at, startedAt: at }, node);
       this.expect(pod, node, isKnown ? at : undefined);
       this.reopen(node);
     }

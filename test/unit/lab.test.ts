@@ -567,7 +567,8 @@ describe('check', () => {
 
   test.each([
     [{ minAvailable: 1 }, 'never'],
-    [{ maxUnavailable: '100%' }, 'runs'],
+    [{ minAvailable: 0 }, 'runs'],
+    [{ maxUnavailable: 1 }, 'never'],
   ])('counts the new pods for a budget of %j in the file, and says: %s', async (spec, outcome) => {
     const lab = new Lab(1, { owner: { 'gpu-guarantee': '8' } });
     const budget = {

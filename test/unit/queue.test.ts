@@ -239,6 +239,27 @@ describe('reservations', () => {
     },
   );
 
+  test('come to rest where one job could use nodes of one slot and of several', () => {
+    const shared = { name: 'shared', gpus: 8, labels: berth({ 'gpu-slots': 'auto' }) };
+    const world = new World().addNodes({ name: 'single', gpus: 8 }, shared);
+    world.addPod('ends', { gpus: 8, node: 'single', spec: { activeDeadlineSeconds: 600 } });
+    world.addPod('goes-on', { gpus: 1, node: 'shared' });
+    world.addPod('pinned', { gpus: 8, on: 'single', age: 900 });
+    const free = { gpus: 8, age: 800 };
+    world.addPod('free', free);
+    const writes = range(4).map(() => {
+      const { actions } = finish(reserve(world.view));
+      for (const { annotations, conditions } of actions)
+        world.addPod('free', {
+          ...free,
+          annotations: Object.values(annotations)[0] ? annotations : {},
+          status: { conditions },
+        });
+      return actions.length;
+    });
+    expect([writes[0], writes[3]]).toEqual([1, 0]);
+  });
+
   test('are made in each pool, however many namespaces wait for another', () => {
     const labels = berth({ 'gpu-slots': 'auto' });
     const world = new World().addNodes(['busy', 'other'].map((name) => ({ name, gpus: 8, labels })));

@@ -129,11 +129,15 @@ test("it does not wait for a node that another team's guaranteed jobs fill again
   ).toBeLessThan(120);
 });
 
-test('under a fair order, it does not wait for ever for the jobs of the team that holds the most', () => {
-  const lab = new Lab(3, {}, { order: 'fair' });
-  for (const node of ['gpu-1', 'gpu-2']) lab.submit('a', 8, { ...on(node), minutes: MONTH });
-  expect(hoursWaited(lab.pass(1), [['b', 4]])).toBeLessThan(120);
-});
+test.each([undefined, 60 * MONTH])(
+  'under a fair order, it does not wait for ever for the team that holds the most, with the deadline %s',
+  (activeDeadlineSeconds) => {
+    const lab = new Lab(3, {}, { order: 'fair' });
+    for (const node of ['gpu-1', 'gpu-2'])
+      lab.submit('a', 8, { spec: { ...on(node).spec, activeDeadlineSeconds }, minutes: MONTH });
+    expect(hoursWaited(lab.pass(1), [['b', 4]])).toBeLessThan(120);
+  },
+);
 
 test('a gang that cannot have its reservation yet does not keep it from one', () => {
   const lab = new Lab(2, {});

@@ -28,8 +28,8 @@ export function mayBePassed(view: View): boolean {
 
 /**
  * The first entry of each line in the queue's order, until `isOver`, and the groups that take no slot. Among equals in
- * tier and priority, those that have a reservation come first, oldest first, and so keep it. So do those that
- * their own namespace has passed.
+ * tier and priority, those that have a reservation come first, oldest first, so that a change of the fair order
+ * takes none away. So do those that their own namespace has passed.
  */
 export function* contenders(view: View, isOver: () => boolean): Iterable<PodGroup> {
   const compare = ({ lead: a }: PodGroup, { lead: b }: PodGroup): number =>

@@ -75,10 +75,11 @@ export class Keeper implements Reservation {
   private isExempt(pod: Pod): boolean {
     const { carrier, view } = this;
     const isFor = (reservation: Reservation): boolean => nodeKeptFor(pod, reservation) !== undefined;
-    if (this.isAhead(pod) || pod.nodeName !== undefined || isFor(this)) return true;
+    // The carriers speak for their groups, or each of two groups could keep out a member of the other.
+    const own = this.others.find(isFor)?.carrier;
+    if (this.isAhead(own ?? pod) || pod.nodeName !== undefined || isFor(this)) return true;
     if (reservationsIn(view).some((other) => other.isPromised && isFor(other))) return true;
     // Of two reservations under one cap, the older goes first. Each would otherwise wait for the other.
-    const own = this.others.find(isFor)?.carrier;
     if (own?.namespace === carrier.namespace && byQueueOrder(own, carrier) < 0) return true;
     return joinsRunningPods(pod, view);
   }
@@ -150,9 +151,10 @@ export function keepersOf(view: View): Keeper[] {
 
 /** A job that may take reserved room does so only if it fits nowhere else. Nodes of one slot are all alike in this. */
 export function awayFromKeptRoom(pod: Pod, view: View): ((info: NodeInfo) => number) | undefined {
-  const delayed = pod.takesSlot
-    ? keepersOf(view).filter((each) => !nodeKeptFor(pod, each) && !each.mayBackfill(pod))
-    : [];
+  const delayed =
+    pod.takesSlot && carriersIn(view).size > 0
+      ? keepersOf(view).filter((each) => !nodeKeptFor(pod, each) && !each.mayBackfill(pod))
+      : [];
   if (delayed.length === 0) return undefined;
   const kept = KeptRoom.of(delayed, view);
   return (info) => (info.node.slots > 1 && !kept.leavesRoom(pod, info) ? -10 : 0);

@@ -40,11 +40,12 @@ export function* findNodes(group: PodGroup, pool: Pool, attempt: Attempt, view: 
   const begun = new Set(attempt.nodes);
 
   const wanted = Math.max(...unplaced.map(({ gpus }) => gpus));
-  // A team that is short of its share or guarantee would fill its jobs' room again, so the jobs of teams that hold more
-  // come first. Only in every other round, since those may run for months.
+  // Room that a team frees while it is short of its share or guarantee goes back to that team, so other teams' jobs are
+  // waited for first. Only in every other round, since those may run for months.
   const reached = isFair(view) ? shareOf(lead.namespace, view, gpusInSet(unplaced)) : undefined;
   const isSurplus = (pod: Pod): boolean =>
     attempt.round % 2 === 0 &&
+    expectedEnd(pod, view) <= now + UNKNOWN_RUN_MS &&
     (reached === undefined || (pod.takesSlot && shareOf(pod.namespace, view) > reached)) &&
     (!pod.takesSlot || isBeyondGuarantee(pod, view));
   const willEnd = (pod: Pod): boolean =>

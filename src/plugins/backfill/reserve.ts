@@ -59,7 +59,7 @@ export function* reserve(view: View): Work<Plan> {
       continue;
     }
 
-    // 2. It looks among the nodes that no rival could use. If those are too few, it takes over from younger rivals.
+    // 2. It looks among the nodes that no rival could use. If there are some, but too few, it takes over from younger rivals.
     const [pool, capped, attempt] = [pools.of(members), isCapped(pod, view), attemptOf(last, view)];
     const rivals = ahead.filter((other) => goesFirst(other, pod, capped, view) && pools.overlap(other.pool, pool));
     const left = pools.without(
@@ -83,9 +83,11 @@ export function* reserve(view: View): Work<Plan> {
     if (found.awaited === 0 && !last) continue;
 
     // 3. The queue itself gives a lone job the next node of one slot. That is not enough if other pods are in its way
-    // there too, or if its namespace's jobs on other nodes can use up the cap.
+    // there too, or if its namespace's jobs on other nodes can use up the cap. One that has a reservation keeps it,
+    // since it would otherwise lose its place among the rivals, and the two choices could take turns.
     const mayUseAll = pool.size >= gpuNodes(cluster).size && [...gpuNodes(cluster)].every(({ name }) => pool.has(name));
     const reserves =
+      !!last?.nodes.length ||
       members.filter(({ takesSlot }) => takesSlot).length > 1 ||
       (cluster.nodes.get(found.nodes[0] ?? '')?.slots ?? 0) > 1 ||
       found.awaitsOthers ||

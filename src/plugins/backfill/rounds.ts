@@ -28,15 +28,15 @@ export function renew(last: StoredReservation | undefined, found: Found, pod: Po
   const { now } = view;
   const { nodes, awaited } = found;
   if (!last?.nodes.length) return { nodes, due: found.due, awaited, since: now, round: last?.round ?? 0 };
-  const { round } = last;
+  const { round } = attemptOf(last, view);
   // On the same nodes a time that was promised is never put off, or one job after another could fill in before it.
   const stands = last.nodes.join() === nodes.join() && ((last.due ?? 0) > now || found.due !== undefined);
   const due = stands && last.due !== undefined ? Math.min(last.due, found.due ?? Infinity) : found.due;
-  if (awaited < last.awaited) return { nodes, due, awaited, since: now, round };
-  const same = { nodes, due, awaited: last.awaited, since: last.since, round };
-  if (now < endOfRound(same, view)) return same;
+  const isNewRound = round > last.round;
+  if (awaited < last.awaited || (isNewRound && (due ?? 0) > now)) return { nodes, due, awaited, since: now, round };
+  if (!isNewRound) return { nodes, due, awaited: last.awaited, since: last.since, round };
   const kept = found.awaitsOthers || holdsUpOthers(pod, last, view) ? { nodes: [] } : { nodes, due };
-  return { ...kept, awaited, since: now, round: round + 1 };
+  return { ...kept, awaited, since: now, round };
 }
 
 /** Whether another pod may be waiting only because of the reservation, so that it should pause between its rounds. */

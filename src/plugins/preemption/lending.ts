@@ -1,6 +1,7 @@
 // Guaranteed GPUs are lent only to jobs from which Berth can take them back.
 import { selects } from '../../api/selectors.js';
 import { budgetsByNamespace, mustStayUnder, type Budget } from '../../cache/budgets.js';
+import { groupBy } from '../../cache/indexes.js';
 import { byAge, isAlive, type Pod } from '../../cache/pod.js';
 import { slotHoldersIn } from '../../fit/slots.js';
 import type { Filter, View } from '../../framework/plugin.js';
@@ -42,7 +43,8 @@ function isFirm(pod: Pod, view: View): boolean {
 
 /** By namespace, the GPUs of the jobs that cannot be evicted. */
 function firmGpus(view: View): Map<string, number> {
-  return new Map([...slotHoldersIn(view)].map(([name, own]) => [name, firmAmong(own, guaranteeOf(name, view), view)]));
+  const byNamespace = groupBy(slotHoldersIn(view), ({ namespace }) => namespace);
+  return new Map([...byNamespace].map(([name, own]) => [name, firmAmong(own, guaranteeOf(name, view), view)]));
 }
 
 /** A gang stays if one member must. So does one job that is larger than the guarantee, unless other jobs fill that. */
