@@ -79,7 +79,7 @@ export async function play(c: Cluster, jobs: readonly Job[], placement: object, 
   const [limit, begun] = [pLimit(8), Date.now()];
   await Promise.all(
     jobs.map(async ({ submitted, team }, index) => {
-      await sleep(begun + submitted - Date.now());
+      await sleep(Math.max(0, begun + submitted - Date.now()));
       for (const manifest of manifests[index]) await limit(() => c.plane.admin.create(manifest, team));
     }),
   );
