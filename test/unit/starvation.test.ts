@@ -20,7 +20,7 @@ const on = (...values: string[]) => ({
 type Stream = [team: string, gpus: number, options?: Partial<LabJob>];
 
 /** Two jobs of each stream, of 1 to 30 hours, are always waiting. Returns the hours that the large job waits, up to 200. */
-function hoursWaited(lab: Lab, streams: Stream[], gpus = 8, each = (_hour: number) => undefined) {
+function hoursWaited(lab: Lab, streams: Stream[], gpus = 8, each?: (hour: number) => void) {
   const random = new Random(1, 'starvation');
   const waiting = streams.map((): LabJob[] => []);
   let large: LabJob | undefined;
@@ -31,7 +31,7 @@ function hoursWaited(lab: Lab, streams: Stream[], gpus = 8, each = (_hour: numbe
         waiting[index].push(lab.submit(team, size, { minutes: Math.round(random.between(60, 1800)), ...options }));
     }
     if (hour === 10) large = lab.submit('large', gpus, { minutes: 60 });
-    each(hour);
+    each?.(hour);
     lab.pass(60);
   }
   return ((large.started ?? lab.now) - large.queued) / HOUR;
