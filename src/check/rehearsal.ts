@@ -152,7 +152,7 @@ export class Rehearsal {
   countForBudgets(): void {
     const { cluster } = this.basis;
     for (const budget of [...budgets(cluster).values()]) {
-      // Unless its limit is a number of pods that must be available, the controller asks each pod's controller for its scale, which a Job does not have.
+      // Any other limit needs the number of replicas that the pods' workloads want, and a Job has none.
       const countsAll = typeof budget.minAvailable === 'number';
       const covered = [...cluster.byNamespace.get(budget.namespace)].filter(
         (pod) => isAlive(pod) && (countsAll || isService(pod)) && selects(budget.selector, pod.labels),

@@ -17,13 +17,15 @@ const requests = z.array(z.looseObject({ exactly: request.optional(), firstAvail
 const claim = z.looseObject({ devices: z.looseObject({ requests: requests.optional() }).optional() });
 const selectors = z.array(z.looseObject({ cel: z.looseObject({ expression: z.string() }).optional() }));
 
-const pods = z.union([z.int().min(0), z.string().regex(/^\d+%$/)]).optional();
+const pods = z
+  .union([z.int().min(0), z.string().regex(/^\d+%$/, 'expected a number of pods, or a share such as 25%')])
+  .optional();
 
 /** Each with as much of its spec as Berth reads. */
 const SPECS = new Map<string, z.ZodType>([
   ['/Node', z.unknown()],
   ['/Namespace', z.unknown()],
-  ['policy/PodDisruptionBudget', z.looseObject({ selector, minAvailable: pods, maxUnavailable: pods })],
+  ['policy/PodDisruptionBudget', z.looseObject({ selector, minAvailable: pods, maxUnavailable: pods }).optional()],
   ['resource.k8s.io/ResourceClaim', claim],
   ['resource.k8s.io/ResourceClaimTemplate', z.looseObject({ spec: claim })],
   ['resource.k8s.io/DeviceClass', z.looseObject({ selectors: selectors.optional() }).optional()],

@@ -1,7 +1,7 @@
 // One attempt at an eviction: limits, dry run, second look, record, and the eviction itself.
-import type { RawBudget } from '../api/manifest.js';
 import { formatDuration } from '../api/duration.js';
 import { ExpectedError } from '../api/failures.js';
+import type { RawBudget } from '../api/manifest.js';
 import { keyOf, pathOf } from '../api/refs.js';
 import { findOverdraft, slimBudget, type Budget, type Overdraft } from '../cache/budgets.js';
 import { LEDGER_LABEL, ledgerName, ledgerRecord } from '../cache/ledger.js';

@@ -107,9 +107,9 @@ function tooLarge(pod: Pod, view: View): Cause[] {
 function refusals(pod: Pod, { filters }: Filters, view: View): Cause[] {
   const misfit = misfitOf(pod, view);
   const unmet = (info: NodeInfo): { reason: string; fix?: string } | undefined => {
-    // What else is wrong with a node that the pod does not select is beside the point.
     const unsuited = whyUnsuited(pod, info.node, view);
     if (unsuited !== undefined) return { reason: unsuited };
+    // What else is wrong with a node that the pod does not select is beside the point.
     if (!matchesNode(pod.needs, info.node)) return MISFITS.selector;
     const filter = toleratesNode(pod.needs, info.node) ? filters.find(({ allows }) => !allows(info)) : undefined;
     return filter ? { reason: `it needs ${filter.reason}` } : misfit(info);

@@ -38,7 +38,6 @@ export function* findNodes(group: PodGroup, pool: Pool, attempt: Attempt, view: 
   const { now, cluster } = view;
   const { lead, unplaced } = group;
   const begun = new Set(attempt.nodes);
-
   const wanted = Math.max(...unplaced.map(({ gpus }) => gpus));
   // Room that a team frees while it is short of its share or guarantee goes back to that team, so other teams' jobs are
   // waited for first. Only in every other round, since those may run for months.
