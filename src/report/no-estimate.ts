@@ -4,7 +4,7 @@ import { some } from '../api/text.js';
 import { isService, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import type { Gaps } from '../framework/report.js';
-import { isBarred, suitableNodes } from '../planner/filter.js';
+import { suitableNodes } from '../planner/filter.js';
 import { isCapped } from '../queue/caps.js';
 import { RunTimes } from '../queue/run-times.js';
 import { placeOf, queueOf, type QueuePlace } from './places.js';
@@ -38,8 +38,6 @@ function whyNoEstimate(pod: Pod, position: number, view: View, gaps: Gaps): [mes
   const names = (pods: readonly Pod[]): string => some(pods.map(keyOf));
   // Only its own namespace's jobs leave room under a cap.
   const waitsForCap = isCapped(pod, view);
-  if (!waitsForCap && isBarred(pod, view))
-    return ['No end of another job is sure to let it start', 'remove its other causes'];
   const holders = waitsForCap
     ? [...view.cluster.slotHolders.get(pod.namespace)].map((holder) => holder.pod)
     : suitableNodes(pod, view).flatMap((info) => [...info.slotHolders()]);

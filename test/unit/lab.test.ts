@@ -183,7 +183,7 @@ describe('a guarantee', () => {
     expect([victimsWith(30), victimsWith(900)]).toEqual([1, 0]);
   });
 
-  test('tells a job that is larger than it what to ask for, and advises no priority or deadline', () => {
+  test('tells a job that is larger than it what to ask for, and advises no priority', () => {
     const lab = new Lab(2, { students: { 'gpu-guarantee': '4' }, vision: { 'gpu-guarantee': '12' } });
     lab.submit('vision', 16);
     const six = lab.pass(1).submit('students', 6);
