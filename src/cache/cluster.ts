@@ -1,6 +1,6 @@
 import { keyOf, type Identity } from '../api/refs.js';
 import { labelOf } from '../api/selectors.js';
-import { EventLog, Index, LabelIndex, SortedList } from './indexes.js';
+import { EventLog, Index, LabelIndex, MultiIndex, SortedList } from './indexes.js';
 import { NodeInfo } from './node-info.js';
 import type { Node } from './node.js';
 import { covers, type Claim, type Namespace, type PodTemplate, type ResourceClaim } from './objects.js';
@@ -69,9 +69,12 @@ export class Cluster {
   /** By the Lease's name, which no damage can change. See `Node.claimName`. */
   readonly claims = this.table<Claim>(byName, (claim, before, after) => {
     const kept = before?.holders?.every(({ uid }) => after?.holders?.some((holder) => holder.uid === uid));
-    if (before && !kept) for (const { name } of this.nodesByClaim.get(claim.name)) this.freed.push(name);
+    if (before && !kept) this.freeClaimed(claim);
     return { kind: 'claim', claim };
   });
+  private readonly claimsByHolder = this.claims.index(
+    () => new MultiIndex<Claim>(({ holders = [] }) => holders.map(({ uid }) => uid)),
+  );
 
   /** Berth's pods that need a node, in the order of the queue. */
   readonly waiting = this.waitingList(() => true);
@@ -203,8 +206,15 @@ export class Cluster {
     const nominated = before?.nominatedNode;
     if (nominated !== undefined && nominated !== (after?.nodeName ?? after?.nominatedNode)) this.freed.push(nominated);
     if (after?.nodeName !== undefined && !(before && isAsFirm(before, after))) this.loosened.push(after);
+    // A claim keeps a slot for a pod that never came to the node, until that pod ends or is bound elsewhere.
+    for (const claim of before?.nodeName === undefined ? this.claimsByHolder.get(pod.uid) : [])
+      if (this.hasLeft(pod.uid, claim.node)) this.freeClaimed(claim);
     this.reassign(pod.uid);
     this.announce({ kind: 'pod', pod, before });
+  }
+
+  private freeClaimed(claim: Claim): void {
+    for (const { name } of this.nodesByClaim.get(claim.name)) this.freed.push(name);
   }
 
   private reassign(uid: string): void {

@@ -46,6 +46,28 @@ export class Index<T> {
   }
 }
 
+/** The same for objects that have several keys. */
+export class MultiIndex<T> {
+  private readonly groups = new Map<string, Set<T>>();
+
+  constructor(private readonly keysOf: (object: T) => readonly string[]) {}
+
+  add(object: T): void {
+    for (const key of this.keysOf(object)) this.groups.set(key, (this.groups.get(key) ?? new Set<T>()).add(object));
+  }
+
+  delete(object: T): void {
+    for (const key of this.keysOf(object)) {
+      const group = this.groups.get(key);
+      if (group?.delete(object) && group.size === 0) this.groups.delete(key);
+    }
+  }
+
+  get(key: string): ReadonlySet<T> {
+    return this.groups.get(key) ?? NOTHING;
+  }
+}
+
 /** Users choose the keys, so their number needs a bound. The one that was asked for longest ago makes way. */
 const MOST_LABEL_KEYS = 64;
 

@@ -68,11 +68,10 @@ async function burst(whileRunning) {
     .sort();
   for (const name of blockers) await finish(name);
   await whileRunning(order);
-  await until(
-    'all Jobs complete',
-    async () => (await c.list('Job')).filter(({ status }) => status.succeeded === 1).length >= 51,
-    60_000,
-  );
+  // The CronJob may have run again by now, so a count of complete Jobs would not do.
+  const isDone = (each) => hasEnded(each) || !queue.includes(key(each));
+  await until('all have run', () => c.pods().every(isDone), 60_000);
+  await until('all Jobs complete', async () => (await c.list('Job')).every(({ status }) => status.succeeded === 1));
 
   const started = order.map(key).filter((name) => queue.includes(name));
   expect([...started].sort()).toEqual(queue);

@@ -1,6 +1,7 @@
 // A cluster in memory, for tests of the pure plugins.
 import type { RawNode, RawPod } from '../../src/api/manifest.js';
 import { Cluster } from '../../src/cache/cluster.js';
+import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
 import type { Pod } from '../../src/cache/pod.js';
 import { Slimmer } from '../../src/cache/slim.js';
 import { configSchema } from '../../src/config/schema.js';
@@ -12,6 +13,7 @@ import { takesSlots } from '../../src/queue/order.js';
 import { schedule } from '../../src/queue/schedule.js';
 import { nodeManifest, type NodeOptions } from '../../src/sandbox/nodes.js';
 import { pod, type PodOptions } from './manifests.js';
+import { record } from './records.js';
 
 /** Building it costs more than all else in a small world, and property tests make thousands. */
 const SCHEMA = configSchema(PLUGINS);
@@ -82,6 +84,13 @@ export class World {
     const slim = this.slimmer.pod(this.rawPod(name, state));
     this.cluster.pods.set(slim);
     return this.cluster.pods.get(slim.uid)!;
+  }
+
+  /** Replaces the node's claim. */
+  claim(node: string, ...names: string[]) {
+    const holders = names.map((name) => ({ uid: name, name, namespace: 'test' }));
+    const annotations = { [CLAIM_NODE]: node, ...record('claim', { nonce: '', holders }) };
+    this.cluster.claims.set(slimClaim({ metadata: { name: claimName(node), uid: node, annotations } }));
   }
 
   /** The nodes that filter would pass, or its reason for passing none. */

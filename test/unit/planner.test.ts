@@ -1,6 +1,7 @@
 // Work is counted in looks at nodes. Times are in the benchmarks.
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
+
 import { slimVolumeClaim } from '../../src/cache/storage.js';
 import { whyWaiting } from '../../src/queue/decision.js';
 import { blockerOf, plan, THOROUGH } from '../../src/planner/planner.js';
@@ -8,6 +9,7 @@ import { reasonOf, standingOf } from '../../src/planner/pod-group.js';
 import { finish } from '../../src/framework/work.js';
 import { berth, nodes, requiredTerm } from '../support/manifests.js';
 import { probed } from '../support/probe.js';
+
 import { World, type PodState } from '../support/world.js';
 
 const ZONED = { annotations: berth({ 'colocate-topology-key': 'zone' }) };
@@ -157,6 +159,43 @@ describe('a failed search', () => {
     const unfit = planned(world, [world.addPod('waiter', state)]);
     change(world);
     expect(unfit.holds(world.view, world.now)).toBe(holds);
+  });
+
+  test('never holds once a new search would find a place', () => {
+    const [node, job] = [fc.constantFrom('a', 'b'), fc.constantFrom('x', 'y', 'z')];
+    const event = fc.record({
+      kind: fc.constantFrom('create', 'assume', 'claim', 'claim', 'bind', 'finish', 'delete', 'release', 'slots'),
+      node,
+      job,
+    });
+    const happen = (world: World, { kind, node, job }) => {
+      const { cluster } = world;
+      const pod = cluster.pods.get(job);
+      const waits = pod?.phase === 'Pending';
+      if (kind === 'create' && !pod && !cluster.pods.lastSeen(job)) world.addPod(job, { gpus: 1 });
+      if (kind === 'assume' && waits) cluster.assume(pod, cluster.nodeOf(job) ? undefined : node);
+      if (kind === 'bind' && waits) world.addPod(job, { gpus: 1, node });
+      if (kind === 'finish' && pod) world.addPod(job, { gpus: 1, node: pod.nodeName, ...finished });
+      if (kind === 'delete' && pod) cluster.pods.remove(pod);
+      if (kind === 'claim') world.claim(node, job);
+      if (kind === 'release') world.claim(node);
+      if (kind === 'slots') world.addNodes({ name: node, gpus: 2, labels: berth({ 'gpu-slots': waits ? '2' : '1' }) });
+    };
+    let held = 0;
+    const property = fc.property(fc.array(event, { minLength: 20, maxLength: 30 }), (events) => {
+      const world = new World().addNodes({ name: 'a', gpus: 2 }, { name: 'b', gpus: 2 });
+      const waiter = world.addPod('waiter', { gpus: 1 });
+      let last;
+      for (const each of events) {
+        happen(world, each);
+        const fresh = planned(world, [waiter]);
+        if (last?.kind !== 'unfit' || !last.holds(world.view, world.now)) last = fresh;
+        else held++;
+        expect(last.kind).toBe(fresh.kind);
+      }
+    });
+    fc.assert(property, { seed: 1, numRuns: 300 });
+    expect(held).toBeGreaterThan(300);
   });
 });
 

@@ -1,6 +1,6 @@
 // What waiting pods cost the others, counted and not timed. The API server here is a stub.
 import { afterEach, expect, jest, test } from '@jest/globals';
-import { CLAIM_NODE, claimName, slimClaim } from '../../src/cache/objects.js';
+
 import { Evictor } from '../../src/controller/evictor.js';
 import {
   CATCH_UP_MS,
@@ -55,6 +55,20 @@ test.each([
   expect(await filter('young')).toBe('waiting for a free GPU slot');
   add('urgent', { ...GPU, spec: { priority: 9 } });
   expect(await filter('urgent')).toEqual(['gpu']);
+});
+
+test('a slot that was claimed for a job which then went elsewhere goes to the head of the queue', async () => {
+  const { world, add, filter } = start(nodes('gpu', 2, { gpus: 8 }));
+  // A process was killed between this claim and its Binding.
+  world.claim('gpu-1', 'first');
+  for (const [n, name] of ['first', 'second', 'third'].entries()) add(name, { ...GPU, age: 9 - n });
+  expect(await filter('first', ['gpu-2'])).toEqual(['gpu-2']);
+  for (const name of ['second', 'third']) expect(await filter(name)).toBe('waiting for a free GPU slot');
+  add('first', { ...GPU, age: 9, node: 'gpu-2' });
+  const answer = filter('third');
+  await jest.advanceTimersByTimeAsync(GIVE_WAY_MS);
+  expect(await answer).toBe('waiting for a free GPU slot');
+  expect(await filter('second')).toEqual(['gpu-1']);
 });
 
 test.each([
@@ -122,9 +136,7 @@ test('a group is checked whole before its first Binding, although it was checked
   await come('m-1');
   expect(create).toHaveBeenCalledTimes(2);
   // A claim of another replica is no change to a pod or a node, so only the check of the whole finds it.
-  const holders = [{ uid: 'rival', name: 'rival', namespace: 'test' }];
-  const annotations = { [CLAIM_NODE]: node, ...record('claim', { nonce: '', holders }) };
-  world.cluster.claims.set(slimClaim({ metadata: { name: claimName(node), uid: 'lease', annotations } }));
+  world.claim(node, 'rival');
   await come('m-2');
   expect(outcomes).toEqual(Array(3).fill(expect.stringContaining(`node ${node} is no longer usable for m-0`)));
   expect(create.mock.calls.filter(([path]) => !path.includes('dryRun'))).toEqual([]);
