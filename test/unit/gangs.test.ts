@@ -164,6 +164,8 @@ describe("a Job's gang", () => {
   test('names the pod in its way that never ends', () => {
     const world = withJob(new Api(3), gangJob('train', 3));
     world.addPod('notebook', { ...GPU, node: 'gpu-2', spec: { restartPolicy: 'Always' } });
+    // A command that starts after a job's deletion cannot tell that this claim is about to be released.
+    world.claim('gpu-3', 'deleted');
     expect(world.filter('train-0')).toContain('held by pods that never end');
     expect(world.explain('train-0')).toMatchObject([{ message: expect.stringContaining('test/notebook on gpu-2') }]);
   });

@@ -2,7 +2,7 @@ import { gauge, sample } from '../../api/metrics.js';
 import { keyOf } from '../../api/refs.js';
 import { count, some, timestamp } from '../../api/text.js';
 import { compareText, takesOwnSlot } from '../../cache/pod.js';
-import { slotsTaken } from '../../fit/slots.js';
+
 import type { PluginMetrics, PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Named } from '../../framework/report.js';
 import { suitableNodes } from '../../planner/filter.js';
@@ -46,7 +46,8 @@ function noteOn(gang: Gang, view: View): string | undefined {
 function inTheWay({ starters, name }: Gang, view: View): Cause[] {
   const takers = starters.filter(takesOwnSlot);
   const nodes = takers[0] ? suitableNodes(takers[0], view) : [];
-  const free = nodes.reduce((sum, info) => sum + Math.max(0, info.node.slots - slotsTaken(info, view)), 0);
+  // A claim without a pod on its node lasts for seconds only, and leaves nobody to name.
+  const free = nodes.reduce((sum, { node, slots }) => sum + Math.max(0, node.slots - slots.size), 0);
   // Those that will end are the likelier to make room.
   const holders = nodes
     .flatMap((info) => info.slotHolders())
