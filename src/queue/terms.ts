@@ -62,7 +62,7 @@ const SHORT_KINDS = new Map([
   ['rs', 'replicaset'],
 ]);
 
-function read({ name, labels, annotations }: Namespace): Terms {
+function read({ name, labels, annotations, deleting }: Namespace): Terms {
   const problems: string[] = [];
   const label = (key: string, parse: (text: string) => number | undefined, expected: string): number | undefined => {
     const text = labelOf(labels, PREFIX + key);
@@ -84,7 +84,8 @@ function read({ name, labels, annotations }: Namespace): Terms {
     weight: number('gpu-weight', /^(?=.*[1-9])\d{1,6}(\.\d{1,6})?$/, 'a number above 0, such as 3 or 0.5') ?? 1,
     maxGpus: number('gpu-max'),
     maxSlots: number('gpu-max-slots'),
-    guarantee: number('gpu-guarantee') ?? 0,
+    // A deleted namespace can linger for days, and can have no new pod.
+    guarantee: deleting ? 0 : (number('gpu-guarantee') ?? 0),
     maxRuntimeMs: label(
       'max-runtime',
       (text) => parseLongDuration(text) || undefined,

@@ -3,9 +3,9 @@ import { describe, expect, test } from '@jest/globals';
 import { stringify } from 'yaml';
 import { timestamp } from '../../src/api/text.js';
 import { budgets, slimBudget } from '../../src/cache/budgets.js';
+import { slimNamespace } from '../../src/cache/objects.js';
 import { checkManifests, manifestsOf } from '../../src/check/check.js';
 import { parseFile } from '../../src/check/documents.js';
-
 import { explainWorkload } from '../../src/report/explain-workload.js';
 import { statusJson, statusOf, statusText } from '../../src/report/status.js';
 import { Lab, MINUTE } from '../support/lab.js';
@@ -207,6 +207,13 @@ describe('a guarantee', () => {
     lab.pass(5).setNode('gpu-2', {}, { unschedulable: true });
     expect(guarantees()).toEqual([6, 2]);
     expect(status(lab).notes).toEqual([expect.stringContaining('add up to 24 GPUs, and the usable nodes have 8')]);
+  });
+
+  test('ends when its namespace is deleted, however long that takes', () => {
+    const lab = new Lab(1, { a: { 'gpu-guarantee': '8' }, b: { 'gpu-guarantee': '8' } });
+    const metadata = { name: 'b', uid: 'b', labels: berth({ 'gpu-guarantee': '8' }), deletionTimestamp: 'now' };
+    lab.cluster.namespaces.set(slimNamespace({ metadata }));
+    expect(status(lab).shares).toMatchObject([{ namespace: 'a', guarantee: 8 }]);
   });
 });
 
