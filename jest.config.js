@@ -20,6 +20,7 @@ export const DEPLOY_TESTS = [
   'failover',
   'image',
   'install',
+  'large-caps',
   'monitoring',
   'simulate',
   'tls',

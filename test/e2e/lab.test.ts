@@ -1,10 +1,10 @@
-// docs/lab.md from start to end, with its own manifests and commands.
+// Teams on shared nodes. The last test is docs/lab.md from start to end, with its own manifests and commands.
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { docsBlock, readRepo } from '../support/deploy.js';
-import { hasEnded, isServing, job, nodes, pod, until, useCluster } from '../support/harness.js';
+import { berth, hasEnded, isServing, job, nodes, pod, until, useCluster } from '../support/harness.js';
 import { MAIN, output } from '../support/tools.js';
 
 const { gpu } = parse(docsBlock('lab.md', 'values.yaml')).config;
@@ -17,6 +17,59 @@ const live = (team, app) =>
 const running = (team, app) => live(team, app).filter(isServing);
 const trials = () => running('students').filter(({ metadata }) => metadata.name.startsWith('sweep-'));
 const submit = (namespace, manifest) => c.create({ ...manifest, metadata: { ...manifest.metadata, namespace } });
+
+const sweep = (team, gpus, count) => submit(team, job('sweep', { gpus }, { parallelism: count, completions: count }));
+const status = async () => JSON.parse((await c.cli('status', '-A', '-o', 'json')).stdout);
+const cordon = (node, unschedulable) => c.patch('Node', node, { spec: { unschedulable } });
+
+test('a job does not take the last cores beside idle GPUs, although that node is the fuller', async () => {
+  const start = async (name, options) => {
+    await c.create(pod(name, options));
+    return until(`${name} is bound`, () => c.nodeOf(name));
+  };
+  await start('loader', { gpus: 4, cpu: 4, on: 'gpu-1' });
+  await start('trainer', { gpus: 2, cpu: '100m', on: 'gpu-2' });
+  expect(await start('light', { gpus: 1, cpu: '100m' })).toBe('gpu-1');
+  expect(await start('heavy', { gpus: 1, cpu: '3500m' })).toBe('gpu-2');
+});
+
+test('equal teams get equal GPUs whatever the size of their jobs, and status shows what each would get', async () => {
+  const [large, small] = [c.namespace, await c.addNamespace()];
+  const shares = async () => {
+    const rows = (await status()).shares;
+    return [large, small].map((team) => rows.find(({ namespace }) => namespace === team));
+  };
+  for (const node of ['gpu-1', 'gpu-2']) await cordon(node, true);
+  await Promise.all([sweep(large, 4, 4), sweep(small, 1, 14)]);
+  await until('all wait', () => live(large).length + live(small).length === 18);
+  for (const node of ['gpu-1', 'gpu-2']) await cordon(node, false);
+  await until('each has 8 GPUs', () => running(large).length === 2 && running(small).length === 8);
+  expect(await shares()).toMatchObject(Array(2).fill({ held: 8, share: 8 }));
+  await c.patch('Namespace', large, { metadata: { labels: berth({ 'gpu-max': '4' }) } });
+  expect(await shares()).toMatchObject([{ share: 4 }, { share: 12 }]);
+  await cordon('gpu-2', true);
+  expect(await shares()).toMatchObject([{ share: 4 }, { share: 4 }]);
+});
+
+test('guarantees that exceed the cluster shrink in proportion, with a warning', async () => {
+  const [rich, poor] = await Promise.all(['24', '8'].map((gpus) => c.addNamespace(berth({ 'gpu-guarantee': gpus }))));
+  await sweep(rich, 2, 8);
+  await until('one team has all GPUs', () => running(rich).length === 8);
+  const borrowers = running(rich).map(({ metadata }) => metadata.uid);
+  await sweep(poor, 2, 4);
+  await until('the other has taken 4 back', () => running(poor).length === 2);
+  await until('both teams are waiting for more', () => live(rich).length === 8 && live(poor).length === 4);
+  const { shares, notes } = await status();
+  expect([rich, poor].map((team) => shares.find(({ namespace }) => namespace === team))).toMatchObject([
+    { guarantee: 12, held: 12 },
+    { guarantee: 4, held: 4 },
+  ]);
+  expect(notes).toContainEqual(expect.stringContaining('add up to 32 GPUs, and the usable nodes have 16'));
+  expect(running(rich).filter(({ metadata }) => borrowers.includes(metadata.uid))).toHaveLength(6);
+  await until('the team is told', async () =>
+    (await c.events(poor, 'default')).some(({ message }) => message.endsWith('This namespace is guaranteed 4')),
+  );
+});
 
 test('an administrator sets up a lab and runs it for a day', async () => {
   const cwd = mkdtempSync(join(c.plane.workspace.root, 'lab-'));

@@ -1,5 +1,8 @@
 import { expect, test } from '@jest/globals';
-import { nodes, pod, until, useCluster } from '../support/harness.js';
+import { berth, nodes, pod, until, useCluster } from '../support/harness.js';
+import { readRecord, record } from '../support/records.js';
+
+const DAY_MS = 86_400_000;
 
 const c = useCluster({
   config: { gpu: { order: 'fair', usageHalfLife: '7d' } },
@@ -40,7 +43,34 @@ test('usage outlasts its pod and a crash, decides who is next, and is not shown 
   expect(counted).toBeGreaterThanOrEqual(8);
   expect(counted).toBeLessThanOrEqual(most);
 
+  // The end of a pod has the record written sooner than the clock would.
+  await c.delete('Pod', 'second');
   await until('both are listed', async () => (await c.cli('usage', '-A')).stdout.includes(modest));
   const refused = await c.cliAs('alice', 'usage', '-A');
   expect(refused).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('ask an administrator') });
+});
+
+test("a day's totals are kept for 400 days, and then make way for those of a new day", async () => {
+  const { namespace } = c.berth.config;
+  const today = Math.floor(Date.now() / DAY_MS);
+  const leaseOf = (day) => `berth-usage-${day % 400}`;
+  const store = (name, day, team, labels = {}) => {
+    const annotations = record('usage', { at: (day + 0.5) * DAY_MS, namespaces: [[team, 7_200_000, 0, 0]] });
+    const metadata = { name, namespace, labels: berth({ usage: 'berth', ...labels }), annotations };
+    return c.create({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata });
+  };
+  await c.berth.kill();
+  await c.plane.admin.delete({ kind: 'Lease', namespace });
+  await store(leaseOf(today - 401), today - 401, 'expired');
+  await store(leaseOf(today - 400), today - 400, 'oldest');
+  await store('berth-usage', today - 1, 'yesterday', { 'usage-latest': 'true' });
+  await c.berth.start();
+  await c.create(pod('job', { gpus: 1 }));
+  await until('a new day has begun', async () => {
+    const { metadata } = await c.get('Lease', 'berth-usage', namespace);
+    return readRecord('usage', metadata.annotations).at > today * DAY_MS;
+  });
+  const { namespaces } = JSON.parse((await c.cli('usage', '-A', '--since', '500d', '-o', 'json')).stdout);
+  const hours = Object.fromEntries(namespaces.map((each) => [each.name, each.gpuHours]));
+  expect([hours.expired, hours.oldest, hours.yesterday]).toEqual([undefined, 2, 2]);
 });
