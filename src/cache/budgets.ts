@@ -3,6 +3,7 @@
 import type { LabelSelector, RawBudget } from '../api/manifest.js';
 import { keyOf, type Identity } from '../api/refs.js';
 import { selects } from '../api/selectors.js';
+import type { Cluster } from './cluster.js';
 import { indexOf, watch } from './extensions.js';
 import { groupBy } from './indexes.js';
 import { identify } from './objects.js';
@@ -48,10 +49,18 @@ export function mustStayUnder({ expected, minAvailable, maxUnavailable }: Budget
 export const budgets = watch<Budget>({ kind: 'PodDisruptionBudget', scope: 'namespaced', keyOf, slim: slimBudget });
 export const budgetsByNamespace = indexOf(budgets, ({ namespace }) => namespace);
 
+export function livePodsUnder({ namespace, selector }: Budget, { byNamespace }: Cluster): Pod[] {
+  return [...byNamespace.get(namespace)].filter((pod) => isAlive(pod) && selects(selector, pod.labels));
+}
+
+export function budgetsSelecting({ labels }: Pod, inNamespace: Iterable<Budget>): Budget[] {
+  return [...inNamespace].filter(({ selector }) => selects(selector, labels));
+}
+
 /** The budgets that the pod's eviction would be charged to. The API server refuses a pod that has several. */
 export function budgetsOf(pod: Pod, inNamespace: Iterable<Budget>): Budget[] {
   if (pod.phase === 'Pending' || !isAlive(pod)) return [];
-  const matching = [...inNamespace].filter(({ selector }) => selects(selector, pod.labels));
+  const matching = budgetsSelecting(pod, inNamespace);
   return matching.length === 1 && !pod.ready && matching[0]?.letsUnreadyGo ? [] : matching;
 }
 

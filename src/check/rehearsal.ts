@@ -2,10 +2,10 @@
 // servers, matches and tasks come about here as they do in a cluster.
 import type { Manifest, RawPod, RawWorkload, Template } from '../api/manifest.js';
 import { keyOf, type Kind } from '../api/refs.js';
-import { hasLabels, selects } from '../api/selectors.js';
+import { hasLabels } from '../api/selectors.js';
 import { timestamp } from '../api/text.js';
-import { budgets } from '../cache/budgets.js';
-import { isAlive, isService, type Pod } from '../cache/pod.js';
+import { budgets, livePodsUnder } from '../cache/budgets.js';
+import { isService, type Pod } from '../cache/pod.js';
 import type { Slimmer } from '../cache/slim.js';
 import { matchesNode, toleratesNode } from '../fit/node-fit.js';
 import type { Action, Mark, Notice } from '../framework/actions.js';
@@ -154,9 +154,7 @@ export class Rehearsal {
     for (const budget of [...budgets(cluster).values()]) {
       // Any other limit needs the number of replicas that the pods' workloads want, and a Job has none.
       const countsAll = typeof budget.minAvailable === 'number';
-      const covered = [...cluster.byNamespace.get(budget.namespace)].filter(
-        (pod) => isAlive(pod) && (countsAll || isService(pod)) && selects(budget.selector, pod.labels),
-      );
+      const covered = livePodsUnder(budget, cluster).filter((pod) => countsAll || isService(pod));
       if (covered.length > budget.expected) budgets(cluster).set({ ...budget, expected: covered.length });
     }
   }

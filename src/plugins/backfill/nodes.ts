@@ -42,9 +42,9 @@ export function* findNodes(group: PodGroup, pool: Pool, attempt: Attempt, view: 
   // Room that a team frees while it is short of its share or guarantee goes back to that team, so other teams' jobs are
   // waited for first. Only in every other round, since those may run for months.
   const reached = isFair(view) ? shareOf(lead.namespace, view, gpusInSet(unplaced)) : undefined;
-  const isSurplus = (pod: Pod): boolean =>
+  const isSurplus = (pod: Pod, end: number): boolean =>
     attempt.round % 2 === 0 &&
-    expectedEnd(pod, view) <= now + UNKNOWN_RUN_MS &&
+    end <= now + UNKNOWN_RUN_MS &&
     (reached === undefined || (pod.takesSlot && shareOf(pod.namespace, view) > reached)) &&
     (!pod.takesSlot || isBeyondGuarantee(pod, view));
   const willEnd = (pod: Pod): boolean =>
@@ -61,13 +61,10 @@ export function* findNodes(group: PodGroup, pool: Pool, attempt: Attempt, view: 
       const cost = costOfEmptying(info, wanted, attempt.round, view);
       return [...pods.values()]
         .filter((pod) => willEnd(pod) && (pool.has(node) ? !endsTooLate(pod, info) : pod.namespace === lead.namespace))
-        .map((pod) => ({
-          pod,
-          node,
-          cost,
-          isSurplus: isSurplus(pod),
-          end: expectedEnd(pod, view),
-        }));
+        .map((pod) => {
+          const end = expectedEnd(pod, view);
+          return { pod, node, cost, end, isSurplus: isSurplus(pod, end) };
+        });
     })
     .sort(
       (a, b) =>

@@ -1,8 +1,14 @@
 // Guaranteed GPUs are lent only to jobs from which Berth can take them back.
-import { selects } from '../../api/selectors.js';
-import { budgetsByNamespace, mustStayUnder, type Budget } from '../../cache/budgets.js';
+
+import {
+  budgetsByNamespace,
+  budgetsSelecting,
+  livePodsUnder,
+  mustStayUnder,
+  type Budget,
+} from '../../cache/budgets.js';
 import { groupBy } from '../../cache/indexes.js';
-import { byAge, isAlive, type Pod } from '../../cache/pod.js';
+import { byAge, type Pod } from '../../cache/pod.js';
 import { slotHoldersIn } from '../../fit/slots.js';
 import type { Filter, View } from '../../framework/plugin.js';
 import { whyProtected } from '../../lifecycle/eviction.js';
@@ -12,7 +18,7 @@ import { gpusIn, takersWith } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, usableCapacity } from '../../queue/guarantees.js';
 
 function budgetsOver(pod: Pod, { cluster }: View): Budget[] {
-  return [...budgetsByNamespace(cluster).get(pod.namespace)].filter(({ selector }) => selects(selector, pod.labels));
+  return budgetsSelecting(pod, budgetsByNamespace(cluster).get(pod.namespace));
 }
 
 /**
@@ -24,9 +30,7 @@ function isKeptByBudget(pod: Pod, view: View): boolean {
   if (!budget || another) return !!another;
   const least = mustStayUnder(budget);
   const staying = view.memo(`staying ${budget.uid}`, () => {
-    const covered = [...view.cluster.byNamespace.get(pod.namespace)].filter(
-      (each) => isAlive(each) && view.nodeInfoOf(each) && selects(budget.selector, each.labels),
-    );
+    const covered = livePodsUnder(budget, view.cluster).filter((each) => view.nodeInfoOf(each));
     return new Set(
       covered
         .sort(byAge)
