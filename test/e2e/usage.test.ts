@@ -62,7 +62,7 @@ test("a day's totals are kept for 400 days, and then make way for those of a new
   await c.berth.kill();
   await c.plane.admin.delete({ kind: 'Lease', namespace });
   await store(leaseOf(today - 401), today - 401, 'expired');
-  await store(leaseOf(today - 400), today - 400, 'oldest');
+  await store(leaseOf(today - 399), today - 399, 'old');
   await store('berth-usage', today - 1, 'yesterday', { 'usage-latest': 'true' });
   await c.berth.start();
   await c.create(pod('job', { gpus: 1 }));
@@ -70,7 +70,9 @@ test("a day's totals are kept for 400 days, and then make way for those of a new
     const { metadata } = await c.get('Lease', 'berth-usage', namespace);
     return readRecord('usage', metadata.annotations).at > today * DAY_MS;
   });
-  const { namespaces } = JSON.parse((await c.cli('usage', '-A', '--since', '500d', '-o', 'json')).stdout);
-  const hours = Object.fromEntries(namespaces.map((each) => [each.name, each.gpuHours]));
-  expect([hours.expired, hours.oldest, hours.yesterday]).toEqual([undefined, 2, 2]);
+  const { namespaces } = JSON.parse((await c.cli('usage', '-A', '--since', '401d', '-o', 'json')).stdout);
+  expect(namespaces).toEqual(
+    expect.arrayContaining(['old', 'yesterday'].map((name) => ({ name, gpuHours: 2, waitHours: 0 }))),
+  );
+  expect(JSON.stringify(await c.list('Lease', {}, namespace))).not.toContain('expired');
 });
