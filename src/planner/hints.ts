@@ -5,7 +5,7 @@ import type { View } from '../framework/plugin.js';
 import type { Work } from '../framework/work.js';
 import { ask, keyOfQuestion } from './question.js';
 import { footprintOf } from './signature.js';
-import { Unfit } from './unfit.js';
+import { Unfit, type Victims } from './unfit.js';
 
 /** Differs once one of the pods has changed, has moved, or gets another answer from PreFilter. */
 export function* stampOf(pods: readonly Pod[], view: View, except?: string): Work<string> {
@@ -22,13 +22,13 @@ export function* stampOf(pods: readonly Pod[], view: View, except?: string): Wor
  * Stands for all the searches that one judgement makes for these pods, so make it before the first. It counts on their
  * own room, on that of terminating pods, and on that of any victim.
  */
-export function unfitFor(pods: readonly Pod[], view: View, isVictim?: (other: Pod) => boolean): Unfit {
+export function unfitFor(pods: readonly Pod[], view: View, victims?: Victims): Unfit {
   const own = new Set(pods.map(({ uid }) => uid));
-  const mayGo = (other: Pod): boolean => own.has(other.uid) || other.deletesAt !== undefined || !!isVictim?.(other);
+  const mayGo = (other: Pod): boolean => own.has(other.uid) || other.deletesAt !== undefined || !!victims?.mayGo(other);
 
   const samples = [...new Map(pods.map((pod) => [`${footprintOf(pod)} ${idOf(pod.labels)}`, pod])).values()];
   // A node's labels decide its domain, so a change of topology counts even for pods without affinity.
-  return Object.assign(new Unfit(samples, view.cluster, view.now, mayGo), { dependsOnPods: true });
+  return Object.assign(new Unfit(samples, view.cluster, view.now, { ...victims, mayGo }), { dependsOnPods: true });
 }
 
 /** Undefined where a search reached its limit. */

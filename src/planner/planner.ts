@@ -86,7 +86,7 @@ function* search({ members, view }: Question, options: PlanOptions): Work<Placem
   const packer = new Packer(view, options, effort, effort < THOROUGH ? 0 : QUICK);
   const runs = runsOf(members, view, options);
   const samples = runs.map((run) => run.members[0].pod);
-  const unfit = new Unfit(samples, view.cluster, view.now, options.mayGo);
+  const unfit = new Unfit(samples, view.cluster, view.now, options.mayGo && { mayGo: options.mayGo });
   const parts = new Map<string, Part>();
   const free: Run[] = [];
   for (const run of runs) {

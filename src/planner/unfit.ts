@@ -7,6 +7,14 @@ import { nodeMisfit } from '../fit/node-fit.js';
 import { hasFreeSlot } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
 
+/** For a search that counts on evictions. */
+export interface Victims {
+  /** Picks the pods whose room it counts on. */
+  readonly mayGo: (other: Pod) => boolean;
+  /** Picks the pods that bear on the answer from any node, even one that the search could not use. */
+  readonly countsAnywhere?: ((other: Pod) => boolean) | undefined;
+}
+
 /** A search that found no place. It holds until an event that could change that, as with kube-scheduler's queueing hints. */
 export class Unfit {
   readonly kind = 'unfit';
@@ -20,12 +28,12 @@ export class Unfit {
   premises: readonly ((view: View) => boolean)[] = [];
   private read: readonly [freed: number, moved: number, storage: number, loosened: number];
 
-  /** Make it before the search, so that it misses no event. `pods` has one of each shape, and `mayGo` picks the pods whose room the search counts on. */
+  /** Make it before the search, so that it misses no event. `pods` has one of each shape. */
   constructor(
     private readonly pods: readonly Pod[],
     cluster: Cluster,
     private readonly since: number,
-    private readonly mayGo?: (other: Pod) => boolean,
+    private readonly victims?: Victims,
   ) {
     this.read = positions(cluster);
   }
@@ -36,11 +44,13 @@ export class Unfit {
     const [freed, moved, storage, loosened] = this.read;
     if (now > this.since + UNFIT_LIFE_MS || !this.premises.every((isStillValid) => isStillValid(snapshot)))
       return false;
-    const { pods, mayGo } = this;
+    const { pods } = this;
+    const { mayGo, countsAnywhere } = this.victims ?? {};
+    const mayHelp = (pod: Pod): boolean => countsAnywhere?.(pod) || this.couldUse(pod.nodeName ?? '', snapshot);
     const changed =
       cluster.freed.some(freed, (node) => this.couldUse(node, snapshot)) ||
-      (!!mayGo &&
-        cluster.loosened.some(loosened, (pod) => mayGo(pod) && this.couldUse(pod.nodeName ?? '', snapshot))) ||
+      (!!mayGo && cluster.loosened.some(loosened, (pod) => mayGo(pod) && mayHelp(pod))) ||
+      (!!countsAnywhere && cluster.moved.some(moved, (other) => !!other && countsAnywhere(other))) ||
       (this.dependsOnPods &&
         cluster.moved.some(moved, (other) => !other || pods.some((pod) => bearsOn(other, pod, cluster)))) ||
       cluster.storageChanged.some(storage, (namespace) =>
@@ -51,8 +61,9 @@ export class Unfit {
   }
 
   private couldUse(node: string, base: Snapshot): boolean {
-    const snapshot = this.mayGo ? new Snapshot(base.cluster, base) : base;
-    if (this.mayGo) for (const other of base.cluster.podsOn(node)) if (this.mayGo(other)) snapshot.forget(other);
+    const { victims } = this;
+    const snapshot = victims ? new Snapshot(base.cluster, base) : base;
+    if (victims) for (const other of base.cluster.podsOn(node)) if (victims.mayGo(other)) snapshot.forget(other);
     const info = snapshot.nodeInfo(node);
     const fits = (pod: Pod): boolean =>
       !!info &&

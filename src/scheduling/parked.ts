@@ -2,6 +2,7 @@
 // minutes, and their messages as they were.
 import { PARKED_REST_MS, PARKED_SWEEP_MS } from '../api/timing.js';
 import type { Change } from '../cache/cluster.js';
+import { idOf } from '../cache/indexes.js';
 import { hasData, hasOtherGate, isParked, isQueueGated } from '../cache/pod.js';
 import type { Runtime } from '../controller/runtime.js';
 import { Pass } from '../controller/timers.js';
@@ -10,8 +11,9 @@ import type { Work } from '../framework/work.js';
 import { preFilter } from '../planner/filter.js';
 import { podGroupOf, reasonOf, tiesOf, type Blocker, type PodGroup } from '../planner/pod-group.js';
 import { ask } from '../planner/question.js';
+import { signature } from '../planner/signature.js';
 import { takesSlots } from '../queue/order.js';
-import type { Answer } from '../queue/searches.js';
+
 import { Messages } from './messages.js';
 import type { Queue } from './queue.js';
 import { asksTheSame, type Entry, type Store } from './store.js';
@@ -51,8 +53,9 @@ export class Parked {
     if (sweep) this.sweepAt = runtime.now() + PARKED_SWEEP_MS;
     const view = store.view();
     const done = new Set<string>();
-    /** The reason that goes with each answer of lone pods, which serves all that share it. */
-    const reasons = new Map<Answer | undefined, string | undefined>();
+    /** The reason of each lone pod that has been looked at. It serves its twins, which have its answer and its signature. */
+    const reasons = new Map<string, string | undefined>();
+    const kindOf = ({ answer, pod }: Entry): string => `${answer ? idOf(answer) : ''} ${signature(pod)}`;
 
     for (const pod of [...runtime.cluster.waiting.items]) {
       if (pod.takesSlot && !sweep) continue;
@@ -61,15 +64,14 @@ export class Parked {
       if (!entry || !(gated || isParked(pod) || entry.answer) || (!sweep && queue.isSettled(entry, view))) continue;
       yield;
 
+      const kind = kindOf(entry);
       const sameAsTwin =
-        entry.answer &&
-        reasons.has(entry.answer) &&
-        (!isParked(pod) || reasons.get(entry.answer) === entry.state.reason);
+        entry.answer && reasons.has(kind) && (!isParked(pod) || reasons.get(kind) === entry.state.reason);
       if (pod.takesSlot && (sameAsTwin || (gated && !entry.answer))) continue;
       const group = podGroupOf(entry.pod, view);
       for (const { uid } of group.unplaced) done.add(uid);
       yield* this.reviewGroup(entry, group, view);
-      if (group.members.length === 1) reasons.set(entry.answer, entry.state.reason);
+      if (group.members.length === 1) reasons.set(kindOf(entry), entry.state.reason);
     }
   }
 

@@ -1,4 +1,5 @@
 import { PREFIX } from '../../api/keys.js';
+import { digestOf } from '../../api/names.js';
 import { keyOf } from '../../api/refs.js';
 import { age, some, timestamp } from '../../api/text.js';
 import type { NodeInfo } from '../../cache/node-info.js';
@@ -84,7 +85,7 @@ export const maintenancePlugin: Plugin = {
     return {
       kind: 'nodes',
       reason: 'a node that stays open until it ends',
-      key: `${closed.length}`,
+      key: closed.length > 0 ? digestOf(closed.map(({ name }) => name).join()) : '',
       routine: !closed.some((node) => isSuitable(pod, node, view)),
       allows: ({ node }) => leavesInTime(pod, node, view.now),
       isSure: (info) => leavesInTime(pod, info.node, view.now + 1000 * secondsToStop(info, view)),

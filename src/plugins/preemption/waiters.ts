@@ -1,5 +1,6 @@
 // Which waiters have pods evicted for them, as findings for the evictor.
 import { PREFIX } from '../../api/keys.js';
+import { digestOf } from '../../api/names.js';
 import { keyOf } from '../../api/refs.js';
 import { Cluster } from '../../cache/cluster.js';
 import { podIndex } from '../../cache/extensions.js';
@@ -28,11 +29,12 @@ import type { Clearance } from '../../planner/make-room.js';
 import { podGroupOf, type PodGroup } from '../../planner/pod-group.js';
 import { signature } from '../../planner/signature.js';
 import { gpusInSet } from '../../planner/victim-sets.js';
+import { isCapped } from '../../queue/caps.js';
 import { guaranteedNamespaces, isOwed, surplusOf } from '../../queue/guarantees.js';
 import { groupsOutsideQueue, takesSlots } from '../../queue/order.js';
 import { isResting } from '../../queue/overruns.js';
 import { soonestReclaim } from '../../queue/reclaims.js';
-import { inStoredOrder, nodesToStore } from '../../queue/reservations.js';
+import { inStoredOrder, keyOfAssignments, nodesToStore } from '../../queue/reservations.js';
 import { maxRuntimeOf } from '../../queue/run-times.js';
 import { decider, planInTurn, schedule } from '../../queue/schedule.js';
 import { Searches, type Decision } from '../../queue/searches.js';
@@ -58,9 +60,12 @@ export function* findPreemptions(base: View): Work<Finding[]> {
   if (cluster.stalled.items.length === 0 || (!hasTerms && !(top && hasPossibleVictim(top, cluster)))) return [];
   const findings: Finding[] = [];
   const terms = termsStamp(base);
+  /** The entries ahead take their room only in this view, so no event tells when they leave it. */
+  let ahead = '';
   // Room that is being vacated already needs no eviction.
   for (const decision of decisionsWithVictims(afterPreemptions(base))) {
     yield;
+    if (decision?.kind === 'start') ahead = digestOf(ahead + keyOfAssignments(decision.assignments));
     const members = decision?.kind === 'wait' ? inStoredOrder(decision.group) : [];
     const pod = members.find(debtOf) ?? members[0];
     if (!pod || !mayEvictFor(pod, base)) continue;
@@ -73,7 +78,7 @@ export function* findPreemptions(base: View): Work<Finding[]> {
       reason: 'preemption',
       pod,
       message: `${keyOf(pod)} waits for ${holder}`,
-      stamp: `${owed} ${terms} ${yield* stampOf(members, base)}`,
+      stamp: `${owed} ${terms} ${ahead} ${yield* stampOf(members, base)}`,
       remedy: (now) => remedyFor(pod.uid, now),
     });
   }
@@ -177,7 +182,14 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
   const mayGo = (other: Pod): boolean =>
     other.priority < pod.priority ||
     (other.takesSlot && (isOwed(pod, base) || maxRuntimeOf(other, base.cluster) !== undefined));
-  const unfit = unfitFor(group.unplaced, base, (other) => mayGo(other) && whyProtected(other) === undefined);
+  const capped = isCapped(pod, base);
+  const unfit = unfitFor(group.unplaced, base, {
+    mayGo: (other) => mayGo(other) && whyProtected(other) === undefined,
+    // Room under a cap comes free on any node, and a member on any node can keep its whole gang from eviction.
+    countsAnywhere: (other) =>
+      (capped && other.takesSlot && other.namespace === pod.namespace) ||
+      (hasData(other) && other.nodeName !== undefined && mayGo(other)),
+  });
   if ((yield* planInTurn(group, view)).kind === 'placement') return {};
   const rights = new Rights(pod, group, afterTerminations(base), view);
   const isRefused = refusedUnseen(pod, base);
