@@ -4,14 +4,22 @@ import { some } from '../api/text.js';
 import { isService, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import type { Gaps } from '../framework/report.js';
-import { suitableNodes } from '../planner/filter.js';
+import { isBarred, suitableNodes } from '../planner/filter.js';
 import { isCapped } from '../queue/caps.js';
+import { guaranteedNamespaces } from '../queue/guarantees.js';
 import { RunTimes } from '../queue/run-times.js';
 import { placeOf, queueOf, type QueuePlace } from './places.js';
 import { seesAllNodesAndPods } from './sight.js';
 
+type Advice = readonly [message: string, fix: string];
+
 const DEADLINE =
   'set activeDeadlineSeconds on the Job or in the pod spec of GPU jobs; a Job or pod that exists accepts it too';
+
+const NO_ROOM: Advice = [
+  'No end that Berth foresees leaves room for it',
+  'remove its other causes or, if the queue is very long, ask again when it is nearer the head',
+];
 
 export interface Start extends QueuePlace {
   /** Present if it has a position and no estimated start. */
@@ -25,7 +33,7 @@ export function startOf(pod: Pod, view: View, gaps: Gaps): Start {
   return { ...place, noEstimate: { message, fix } };
 }
 
-function whyNoEstimate(pod: Pod, position: number, view: View, gaps: Gaps): [message: string, fix: string] {
+function whyNoEstimate(pod: Pod, position: number, view: View, gaps: Gaps): Advice {
   if (!seesAllNodesAndPods(gaps))
     return ['Berth has published none that still holds, as when jobs before it have no known end', DEADLINE];
   // `berth check` asks for each of thousands of waiters.
@@ -38,6 +46,8 @@ function whyNoEstimate(pod: Pod, position: number, view: View, gaps: Gaps): [mes
   const names = (pods: readonly Pod[]): string => some(pods.map(keyOf));
   // Only its own namespace's jobs leave room under a cap.
   const waitsForCap = isCapped(pod, view);
+  // Ends do not help one that may not borrow the GPUs which they leave.
+  if (!waitsForCap && guaranteedNamespaces(view.cluster).size > 0 && isBarred(pod, view)) return NO_ROOM;
   const holders = waitsForCap
     ? [...view.cluster.slotHolders.get(pod.namespace)].map((holder) => holder.pod)
     : suitableNodes(pod, view).flatMap((info) => [...info.slotHolders()]);
@@ -54,8 +64,5 @@ function whyNoEstimate(pod: Pod, position: number, view: View, gaps: Gaps): [mes
       `It waits behind pods that are not meant to end: ${names(unknown)}`,
       waitsForCap ? 'scale one down' : 'scale one down, or add a GPU node',
     ];
-  return [
-    'No end that Berth foresees leaves room for it',
-    'remove its other causes or, if the queue is very long, ask again when it is nearer the head',
-  ];
+  return NO_ROOM;
 }

@@ -154,7 +154,7 @@ export class Lab {
     const causes = Object.fromEntries(found.causes.map(({ code, message }) => [code, message]));
     const startsIn = found.estimatedStart && Math.round((Date.parse(found.estimatedStart) - this.now) / MINUTE);
     const fixes = Object.fromEntries(found.causes.map(({ code, fix }) => [code, fix]));
-    return { causes, fixes, startsIn, position: found.position };
+    return { causes, fixes, startsIn, position: found.position, noEstimate: found.noEstimate };
   }
 
   private enqueue(job: LabJob): void {

@@ -183,11 +183,12 @@ describe('a guarantee', () => {
     expect([victimsWith(30), victimsWith(900)]).toEqual([1, 0]);
   });
 
-  test('tells a job that is larger than it what to ask for, and advises no priority', () => {
+  test('tells a job that is larger than it what to ask for, and advises no priority or deadline', () => {
     const lab = new Lab(2, { students: { 'gpu-guarantee': '4' }, vision: { 'gpu-guarantee': '12' } });
     lab.submit('vision', 16);
     const six = lab.pass(1).submit('students', 6);
-    const { causes, fixes } = lab.pass().explain(six);
+    const { causes, fixes, noEstimate } = lab.pass().explain(six);
+    expect(noEstimate.fix).toMatch(/^remove its other causes/);
     expect(causes.guaranteed).toMatch(/asks for 6 GPUs.*guarantee of 4/);
     expect(fixes).toMatchObject({ queue: null, guaranteed: expect.stringMatching(/^ask for at most 4/) });
   });
