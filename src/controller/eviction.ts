@@ -79,7 +79,7 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
   const annotations = ledgerRecord.write(startCooldowns(charged, attempt.eviction, runtime.now()));
   await leases.swap(name, lease?.metadata, { labels: { [LEDGER_LABEL]: 'evictions' }, annotations });
   await executor.perform(untrack(victims, runtime.now()), allowed);
-  const notices: Action[] = [];
+  const notices: Promise<unknown>[] = [];
   try {
     for (const victim of victims) {
       if (!allowed()) return 'outdated';
@@ -90,12 +90,13 @@ export async function attemptEviction(attempt: Attempt, runtime: Runtime, execut
         { pod: keyOf(victim), node: victim.nodeName, reason: attempt.eviction.reason ?? attempt.finding.reason },
         'evicted a pod',
       );
-      notices.push(warn(victim, 'Evicted', `Evicted by Berth: ${attempt.eviction.whyEach?.get(victim.uid) ?? why}`));
+      // The Event is sent at once, since a crash may come before the last eviction, but holds up no other.
+      const words = `Evicted by Berth: ${attempt.eviction.whyEach?.get(victim.uid) ?? why}`;
+      notices.push(executor.perform([warn(victim, 'Evicted', words)]));
     }
     return 'evicted';
   } finally {
-    // Each evicted pod gets its Event, even if a later victim's eviction failed.
-    await executor.perform(notices);
+    await Promise.all(notices);
   }
 }
 

@@ -58,7 +58,7 @@ test.each<[string, Script, string]>([
   [
     'all are dry-run, and all is recorded, before any goes',
     {},
-    `${TRIED}, record, ledger, evict a, evict b, Evicted a, Evicted b, evicted`,
+    `${TRIED}, record, ledger, evict a, Evicted a, evict b, Evicted b, evicted`,
   ],
   [
     'a budget of one that would go later stops all',
@@ -76,7 +76,7 @@ test.each<[string, Script, string]>([
   [
     'a pod that was evicted is told so although the next has gone',
     { errors: { 'evict b': new ApiError(404, 'not found') } },
-    `${TRIED}, record, ledger, evict a, evict b, Evicted a, not found`,
+    `${TRIED}, record, ledger, evict a, Evicted a, evict b, not found`,
   ],
 ])('%s', async (_title, script, expected) => {
   expect(await steps(script)).toBe(expected);
