@@ -6,7 +6,7 @@ import { fitsNoEmptyNode } from '../fit/oversize.js';
 import type { View } from '../framework/plugin.js';
 import { isSuitable } from '../planner/filter.js';
 import { poolKeyOf } from '../planner/pools.js';
-import { isCapped } from './caps.js';
+import { capTooLow, isCapped, takersWith } from './caps.js';
 import { leavesInTime } from './closing.js';
 import { isBeyondGuarantee } from './guarantees.js';
 import { termsOf } from './terms.js';
@@ -42,9 +42,9 @@ export function overrunEvictedAt(job: Pod, limit: number, view: View): number {
   const [own, isBeyond] = [workloadOf(job), isBeyondGuarantee(job, view)];
   const node = view.nodeInfoOf(job)?.node;
   const wantsItsRoom = (pod: Pod, from: number): boolean =>
-    !node ||
-    (isSuitable(pod, node, view) && leavesInTime(pod, node, Math.max(view.now, limit, from))) ||
-    (pod.namespace === job.namespace && isCapped(pod, view));
+    isCapped(pod, view)
+      ? pod.namespace === job.namespace && !capTooLow(pod.namespace, takersWith(pod, view), view.cluster)
+      : !node || (isSuitable(pod, node, view) && leavesInTime(pod, node, Math.max(view.now, limit, from)));
   const first = waiters.find(
     ({ workload, pod, from }) =>
       workload !== own && (isBeyond || pod.namespace === job.namespace) && wantsItsRoom(pod, from),

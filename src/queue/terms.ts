@@ -15,8 +15,9 @@ export const KEYS: Keys = {
   /** The namespace's share of the GPUs under `gpu.order: fair`: a number above 0. The default is 1. */
   'gpu-weight': { place: 'namespace label' },
   /**
-   * The most GPUs that the namespace holds at once. Lowering it ends no job. Other schedulers' jobs count, and a pod
-   * that is stuck terminating on a lost node does not.
+   * The most GPUs that the namespace holds at once. Lowering it ends no job by itself, but a waiter that may evict, by
+   * priority or `max-runtime`, takes as many as it must to get under it. Other schedulers' jobs count, and a pod that is
+   * stuck terminating on a lost node does not.
    */
   'gpu-max': { place: 'namespace label' },
   /** Like `gpu-max`, but it counts slots, whatever their GPUs. */

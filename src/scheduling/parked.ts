@@ -13,7 +13,6 @@ import { podGroupOf, reasonOf, tiesOf, type Blocker, type PodGroup } from '../pl
 import { ask } from '../planner/question.js';
 import { signature } from '../planner/signature.js';
 import { takesSlots } from '../queue/order.js';
-
 import { Messages } from './messages.js';
 import type { Queue } from './queue.js';
 import { asksTheSame, type Entry, type Store } from './store.js';

@@ -71,6 +71,21 @@ test('guarantees that exceed the cluster shrink in proportion, with a warning', 
   );
 });
 
+test('a guarantee is taken back on another node if the first is cordoned while its victim stops', async () => {
+  const owner = await c.addNamespace(berth({ 'gpu-guarantee': '8' }));
+  const slowToStop = { gpus: 8, stopAfter: 600, spec: { terminationGracePeriodSeconds: 601 } };
+  await c.create(job('guest', slowToStop, { parallelism: 2, completions: 2 }));
+  await until('all GPUs are lent', () => running(c.namespace).length === 2);
+  await submit(owner, job('train', { gpus: 8 }));
+  const leaving = () => c.pods().filter(({ metadata }) => metadata.deletionTimestamp);
+  const first = await until('one guest is evicted', () => leaving()[0]);
+  await cordon(first.spec.nodeName, true);
+  await until('the other is evicted too', () => leaving().length === 2);
+  for (const { metadata } of leaving()) await c.delete('Pod', metadata.name, { gracePeriodSeconds: 0 });
+  const { spec } = await until('the owner runs', () => running(owner)[0]);
+  expect(spec.nodeName).not.toBe(first.spec.nodeName);
+});
+
 test('an administrator sets up a lab and runs it for a day', async () => {
   const cwd = mkdtempSync(join(c.plane.workspace.root, 'lab-'));
   for (const file of ['teams.yaml', 'notebook.yaml', 'sweep.yaml'])

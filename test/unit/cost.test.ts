@@ -8,7 +8,10 @@ import { spreadCheck } from '../../src/fit/spread.js';
 import { plan, planQuickly, QUICK } from '../../src/planner/planner.js';
 import { finish } from '../../src/framework/work.js';
 import { findViolations } from '../../src/plugins/affinity/violations.js';
+import { isKeptAhead } from '../../src/plugins/preemption/record.js';
+import { roomPlugin } from '../../src/plugins/room/plugin.js';
 import { startOf } from '../../src/report/no-estimate.js';
+import { Lab } from '../support/lab.js';
 import { berth, nodes } from '../support/manifests.js';
 import { probed } from '../support/probe.js';
 import { World } from '../support/world.js';
@@ -208,4 +211,16 @@ test('the queue is played forward once, however many waiters ask why they have n
   expect(take().asks).toBeGreaterThan(0);
   for (const pod of waiters.slice(2)) expect(why(pod)).toContain('test/waiter-1');
   expect(take().asks).toBe(0);
+});
+
+test('keeping lent room for one more job costs no new search for those that have theirs', () => {
+  const lab = new Lab(4, { owner: { 'gpu-guarantee': '32' } });
+  for (let count = 0; count < 32; count++) lab.submit('guest', 1);
+  lab.pass(1);
+  for (let count = 0; count < 14; count++) lab.submit('owner', 2);
+  const asks = jest.spyOn(roomPlugin, 'preFilter');
+  lab.pass(1);
+
+  expect(lab.cluster.waiting.items.filter(isKeptAhead)).toHaveLength(14);
+  expect(asks.mock.calls.length).toBeLessThan(1500);
 });

@@ -6,6 +6,7 @@ import { budgets, slimBudget } from '../../src/cache/budgets.js';
 import { slimNamespace } from '../../src/cache/objects.js';
 import { checkManifests, manifestsOf } from '../../src/check/check.js';
 import { parseFile } from '../../src/check/documents.js';
+import { debtOf } from '../../src/plugins/preemption/record.js';
 import { explainWorkload } from '../../src/report/explain-workload.js';
 import { statusJson, statusOf, statusText } from '../../src/report/status.js';
 import { Lab, MINUTE } from '../support/lab.js';
@@ -81,6 +82,37 @@ describe('a guarantee', () => {
     lab.onEvicted = undefined;
     lab.setTeam('owner', { 'gpu-guarantee': '4' });
     expect(lab.pass(11).nodeOf(waiter)).toBe('gpu-1');
+  });
+
+  test.each([
+    ['cordoned', (lab, node) => lab.setNode(node, {}, { unschedulable: true })],
+    ['closed', (lab, node) => close(lab, node, 60)],
+  ])('is taken back on another node if the first is %s while its victim stops', (_, spoil) => {
+    const lab = new Lab(2, { owner: { 'gpu-guarantee': '4' } });
+    for (let count = 0; count < 4; count++) lab.submit('guest', 4);
+    lab.onEvicted = ({ victims }) => lab.evictions.length === 1 && spoil(lab, victims[0].nodeName);
+    const waiter = lab.pass(11).submit('owner', 4);
+    lab.pass();
+    expect([waiter.started, lab.victims.length]).toEqual([lab.now, 2]);
+  });
+
+  test('has its room kept on another node if the first is cordoned before the time has come', () => {
+    const lab = new Lab(2, { owner: { 'gpu-guarantee': '4' } });
+    fill(lab, 'guest', 16);
+    const { pods } = lab.pass(1).submit('owner', 4);
+    const kept = () => debtOf(lab.pass().cluster.pods.get(pods[0].uid)).nodes;
+    const first = kept();
+    lab.setNode(first[0], {}, { unschedulable: true });
+    expect(kept()).not.toEqual(first);
+  });
+
+  test('is met although an expedited workload takes each GPU that comes free, for a short job', () => {
+    const lab = new Lab(1, { owner: { 'gpu-guarantee': '8' } });
+    const names = Array.from({ length: 64 }, (_, index) => `trial-${index}`);
+    lab.setTeam('guest', {}, { expedite: names.map((name) => `job/${name}`).join() });
+    for (const name of names) lab.submit('guest', 1, { name, minutes: 6 });
+    const waiter = lab.pass(1).submit('owner', 1);
+    expect(lab.pass(20).nodeOf(waiter)).toBe('gpu-1');
   });
 
   test('counts for a small job behind a large one of the same team', () => {
@@ -288,6 +320,33 @@ describe('max-runtime', () => {
       expect(status(lab.pass(120)).queue[0].workload).toBe(`job/${head}`);
     },
   );
+
+  test('takes a borrower, and not a job of the same team that would evict that borrower in turn', () => {
+    const lab = limited({ 'gpu-guarantee': '8' });
+    lab.submit('a', 1);
+    fill(lab.pass(), 'guest', 7);
+    lab.pass(61).submit('a', 1);
+    expect(lab.pass().evictions).toMatchObject([{ reason: 'reclaim' }]);
+  });
+
+  test('takes a small job for a small waiter, although a gang has run for longer', () => {
+    const lab = new Lab(3, { a: { 'max-runtime': '1h' } });
+    lab.submit('a', 16);
+    const [small] = fill(lab.pass(1), 'a', 8);
+    lab.pass(61).submit('b', 1);
+    expect(lab.pass().evictions).toMatchObject([{ victims: [{ gpus: small.gpus }] }]);
+  });
+
+  test.each([
+    ["another team's cap", 'b'],
+    ['its own paused team', 'a'],
+  ])('is no expected end for a job that waits only for %s', (_, team) => {
+    const lab = limited();
+    lab.submit('a', 1);
+    lab.pass(90).setTeam(team, { 'max-runtime': '1h', 'gpu-max': team === 'a' ? '0' : '1' });
+    fill(lab, team, 2);
+    expect(status(lab.pass()).holders[0]).toMatchObject({ namespace: 'a', expectedEnd: null });
+  });
 
   test('spares a job that has opted out', () => {
     const lab = limited();

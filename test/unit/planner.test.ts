@@ -1,7 +1,6 @@
 // Work is counted in looks at nodes. Times are in the benchmarks.
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-
 import { slimVolumeClaim } from '../../src/cache/storage.js';
 import { whyWaiting } from '../../src/queue/decision.js';
 import { blockerOf, plan, THOROUGH } from '../../src/planner/planner.js';
@@ -9,7 +8,6 @@ import { reasonOf, standingOf } from '../../src/planner/pod-group.js';
 import { finish } from '../../src/framework/work.js';
 import { berth, nodes, requiredTerm } from '../support/manifests.js';
 import { probed } from '../support/probe.js';
-
 import { World, type PodState } from '../support/world.js';
 
 const ZONED = { annotations: berth({ 'colocate-topology-key': 'zone' }) };

@@ -1,6 +1,5 @@
 // What waiting pods cost the others, counted and not timed. The API server here is a stub.
 import { afterEach, expect, jest, test } from '@jest/globals';
-
 import { Evictor } from '../../src/controller/evictor.js';
 import {
   CATCH_UP_MS,

@@ -2,7 +2,6 @@ import { gauge, sample } from '../../api/metrics.js';
 import { keyOf } from '../../api/refs.js';
 import { count, some, timestamp } from '../../api/text.js';
 import { compareText, takesOwnSlot } from '../../cache/pod.js';
-
 import type { PluginMetrics, PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Named } from '../../framework/report.js';
 import { suitableNodes } from '../../planner/filter.js';

@@ -1,5 +1,4 @@
 // Guaranteed GPUs are lent only to jobs from which Berth can take them back.
-
 import {
   budgetsByNamespace,
   budgetsSelecting,

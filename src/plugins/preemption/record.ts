@@ -3,11 +3,14 @@ import { condition, conditionsOf } from '../../api/conditions.js';
 import { PREFIX } from '../../api/keys.js';
 import { RecordFormat } from '../../api/records.js';
 import { PREEMPTOR_MS } from '../../api/timing.js';
+import type { Assignment } from '../../cache/cluster.js';
 import { podData, podIndex } from '../../cache/extensions.js';
 import { isAlive, isWaiting, type Pod } from '../../cache/pod.js';
 import type { Mark } from '../../framework/actions.js';
 import type { Reservation, View } from '../../framework/plugin.js';
-import { isLeaving } from '../../lifecycle/eviction.js';
+import { finish } from '../../framework/work.js';
+import { afterTerminations, isLeaving } from '../../lifecycle/eviction.js';
+import { faultOf, isSuitable } from '../../planner/filter.js';
 import { podGroupOf } from '../../planner/pod-group.js';
 import { isOwed } from '../../queue/guarantees.js';
 import { isResting } from '../../queue/overruns.js';
@@ -70,16 +73,28 @@ export function isKeptAhead(waiter: Pod): boolean {
 }
 
 /**
+ * Nodes that are kept ahead stand until their time has come, unless one no longer suits. Each new reservation would
+ * otherwise cost a search for every other such waiter.
+ */
+export function mayKeepAhead(waiter: Pod, view: View): boolean {
+  const debt = debtOf(waiter);
+  if (!debt || debt.round > 0) return !debt;
+  const suits = ({ pod, node }: Assignment): boolean => {
+    const info = view.nodeInfo(node);
+    return !!info && isSuitable(pod, info.node, view);
+  };
+  return view.now >= debt.until - PREEMPTOR_MS || !storedAssignments(podGroupOf(waiter, view), debt.nodes).every(suits);
+}
+
+/**
  * Keeps the nodes on which lent GPUs can be taken back at that time. Each new job there would put the time off, since it
  * too must be left to run for `gpu.reclaimAfter`.
  */
-export function keepAhead(waiter: Pod, nodes: string[], at: number, now: number): Mark[] {
-  const debt = debtOf(waiter);
-  if (debt && (debt.round > 0 || (at < debt.until && debt.nodes.join() === nodes.join()))) return [];
+export function keepAhead(waiter: Pod, nodes: string[], at: number, now: number): Mark {
   const record = { node: nodes[0] ?? '', victim: '', kept: { nodes, until: at + PREEMPTOR_MS }, round: 0 };
   const message = 'Room is kept for this pod until GPUs that its namespace has lent can be taken back';
   const conditions = [condition(PREEMPTOR, true, 'SlotOwed', message, now)];
-  return [{ kind: 'mark', target: waiter, annotations: preemptedRecord.write(record), conditions }];
+  return { kind: 'mark', target: waiter, annotations: preemptedRecord.write(record), conditions };
 }
 
 /**
@@ -106,22 +121,25 @@ export function* forPreemptors(view: View): Iterable<Reservation> {
 
 /**
  * A waiter gets one round of evictions. If that did not help for a cause that Berth cannot see, a second would not
- * either. It gets another only if a victim is stuck on its node, or a pod that Berth could not keep out has the room.
+ * either. It gets another only for a cause in plain sight, such as a stuck victim, a cordon, or a pod that Berth could
+ * not keep out of the room.
  */
 export function mayEvictFor(pod: Pod, view: View): boolean {
   const debt = debtOf(pod);
   const last = view.cluster.pods.get(debt?.victim ?? '');
   // If the last victim is alive, the round was cut short.
   if (!debt?.round || (last && isAlive(last))) return true;
+  if (debt.round >= MOST_ROUNDS) return false;
   // Kept room can lapse while kube-scheduler is away, and a guarantee or a turn must not be lost for good by that.
   const mustYield = (other: Pod): boolean =>
     other.takesSlot &&
     (maxRuntimeOf(other, view.cluster) !== undefined || (other.namespace !== pod.namespace && isOwed(pod, view)));
-  const isIntruder = (other: Pod): boolean =>
-    (other.boundAt ?? 0) >= debt.since && (!other.ours || other.priority > pod.priority || mustYield(other));
-  const isThwarted = (node: string): boolean =>
-    hasGotStuck(node, debt.since, view) || [...view.cluster.podsOn(node)].some(isIntruder);
-  return debt.round < MOST_ROUNDS && debt.nodes.some(isThwarted);
+  const isIntruder = (other: Pod): boolean => !other.ours || other.priority > pod.priority || mustYield(other);
+  // Any other newcomer has the room only because the waiter did not take it.
+  const later = afterTerminations(view).fork([]);
+  for (const other of [...new Set(debt.nodes)].flatMap((node) => [...view.cluster.podsOn(node)]))
+    if (isAlive(other) && (other.boundAt ?? Infinity) >= debt.since && !isIntruder(other)) later.forget(other);
+  return finish(faultOf(storedAssignments(podGroupOf(pod, view), debt.nodes), later)) !== undefined;
 }
 
 /** Whether a pod on the node is stuck terminating that was still expected to go at that time. */

@@ -47,7 +47,6 @@ function cheapestFirst<T>(items: readonly T[], cost: (item: T) => Cost): T[] {
 const ORDERS: Record<Grounds, (sets: readonly VictimSet[], view: View, waiter: Pod) => VictimSet[]> = {
   'max-runtime': (sets, { now }) => cheapestFirst(sets, ([pod]) => [pod?.boundAt ?? now]),
   // Each is taken from the namespace that is furthest above its guarantee by then, and first where the fewest GPUs must go.
-  // A gang that holds more than the waiter wants comes last.
   reclaim(sets, view, waiter) {
     const taken = new Map<string, number>();
     const surpluses = new Map<VictimSet, number>();
@@ -59,12 +58,29 @@ const ORDERS: Record<Grounds, (sets: readonly VictimSet[], view: View, waiter: P
       surpluses.set(set, surplusOf(namespace, view) - (taken.get(namespace) ?? 0));
       taken.set(namespace, (taken.get(namespace) ?? 0) + gpusInSet(set));
     }
-    const wanted = gpusIn(takersWith(waiter, view));
-    const isTooMuch = (set: VictimSet): boolean => set.length > 1 && gpusInSet(set) > wanted;
-    return cheapestFirst(smallestFirst, (set) => [Number(isTooMuch(set)), -(surpluses.get(set) ?? 0)]);
+    return cheapestFirst(smallestFirst, (set) => [-(surpluses.get(set) ?? 0)]);
   },
   preemption: (sets, { now }) => cheapestFirst(sets, (set) => costOf(set, now)),
 };
+
+/**
+ * In the order of `GROUNDS`. But among overdue jobs and borrowers together, gangs that hold more than the waiter wants
+ * come late, and jobs that would come straight back come last.
+ */
+function inOrder(found: Record<Grounds, VictimSet[]>, { waiter, view, isOwed }: Rights): Candidates {
+  const wanted = gpusIn(takersWith(waiter, view));
+  const isTooMuch = (set: VictimSet): boolean => set.length > 1 && gpusInSet(set) > wanted;
+  // Such a job would be within the guarantee too, and have a borrower evicted in turn.
+  const comesBack = ([pod]: VictimSet): boolean => isOwed && pod?.namespace === waiter.namespace;
+  const all = GROUNDS.flatMap((grounds) =>
+    ORDERS[grounds](found[grounds], view, waiter).map((set) => [set, grounds] as const),
+  );
+  return new Map(
+    cheapestFirst(all, ([set, grounds]) =>
+      grounds === 'preemption' ? [2] : [Number(comesBack(set)), Number(isTooMuch(set))],
+    ),
+  );
+}
 
 /**
  * The sets whose leaving could help the group. A set with one pod that may not be evicted is left alone, and so is one
@@ -99,9 +115,7 @@ export function* candidatesFor(rights: Rights, { unplaced }: PodGroup, view: Vie
     if (grounds) found[grounds].push(set);
     yield;
   }
-  return new Map(
-    GROUNDS.flatMap((grounds) => ORDERS[grounds](found[grounds], rights.view, waiter).map((set) => [set, grounds])),
-  );
+  return inOrder(found, rights);
 }
 
 /**

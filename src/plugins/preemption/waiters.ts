@@ -2,6 +2,7 @@
 import { PREFIX } from '../../api/keys.js';
 import { digestOf } from '../../api/names.js';
 import { keyOf } from '../../api/refs.js';
+import { WHOLE_SECOND_MS } from '../../api/timing.js';
 import { Cluster } from '../../cache/cluster.js';
 import { podIndex } from '../../cache/extensions.js';
 import {
@@ -16,10 +17,10 @@ import {
 } from '../../cache/pod.js';
 import { hasPossibleVictim } from '../../cache/priorities.js';
 import { NOWHERE } from '../../cache/snapshot.js';
+import { gpuConfig } from '../../config/gpu.js';
 import { misfitOf } from '../../fit/fit.js';
 import { shortage } from '../../fit/node-fit.js';
 import { fitsNoEmptyNode } from '../../fit/oversize.js';
-import type { Action } from '../../framework/actions.js';
 import type { Eviction, Finding, Remedy, View } from '../../framework/plugin.js';
 import type { Work } from '../../framework/work.js';
 import { afterTerminations, isClearingFor, whyProtected } from '../../lifecycle/eviction.js';
@@ -40,7 +41,7 @@ import { decider, planInTurn, schedule } from '../../queue/schedule.js';
 import { Searches, type Decision } from '../../queue/searches.js';
 import { isExpedited, termsOf } from '../../queue/terms.js';
 import { Rights, timeLimitedNamespaces, type Grounds } from './grounds.js';
-import { debtOf, keepAhead, mayEvictFor, recordDebt } from './record.js';
+import { debtOf, keepAhead, mayEvictFor, mayKeepAhead, recordDebt } from './record.js';
 import { candidatesFor, choicesFor, type Candidates } from './victims.js';
 
 /** It only spares searches. A remedy plans afresh. */
@@ -198,22 +199,27 @@ function* remedyFor(uid: string, base: View): Work<Remedy> {
   // For any other pod kube-scheduler goes first. Berth steps in if that has nominated no node, and a gang or pair may be why.
   const mayStepIn = pod.nominatedNode === undefined && [...candidates.keys()].some(({ length }) => length > 1);
   const choices = isLeftToBerth(group) || mayStepIn ? yield* choicesFor(rights, group, candidates, view) : [];
-  if (choices.length === 0) {
-    const recheckAt = rights.ripensAt < Infinity ? rights.ripensAt : undefined;
-    return { unfit, recheckAt, actions: recheckAt === undefined ? [] : yield* keepLentRoom(rights, group, view) };
-  }
+  if (choices.length === 0)
+    return { unfit, ...(rights.ripensAt < Infinity && (yield* untilRipe(rights, group, view))) };
   // kube-scheduler must have tried the pod, since it may know of an obstacle that Berth does not.
   if (isQueueGated(pod)) return { actions: [{ kind: 'ungate', target: pod }] };
   if (!isUnschedulable(pod) || isClearingFor(pod, base.nodeInfo(pod.nominatedNode ?? NOWHERE), base.now)) return {};
   return { evictions: choices.map((choice) => evictionFor(pod, group, choice, candidates, base)) };
 }
 
-/** A job of one GPU needs no room kept, since it is first in line for any that comes free. */
-function* keepLentRoom({ waiter, isOwed, view: held }: Rights, group: PodGroup, view: View): Work<Action[]> {
-  if (!isOwed || gpusInSet(group.unplaced) <= 1 || view.config.evictor.dryRun) return [];
+/** The waiter may have victims later. If it is within its guarantee, their room is kept for it meanwhile. */
+function* untilRipe({ waiter, isOwed, ripensAt, view: held }: Rights, group: PodGroup, view: View): Work<Remedy> {
+  const { config, now } = view;
+  if (!isOwed || config.evictor.dryRun || !mayKeepAhead(waiter, view)) return { recheckAt: ripensAt };
+  // A job of one GPU mostly gets the next that comes free. It needs room kept only once others have passed it for too long.
+  const from = gpusInSet(group.unplaced) > 1 ? 0 : waiter.created + gpuConfig(config).reclaimAfter + WHOLE_SECOND_MS;
+  if (now < from) return { recheckAt: Math.min(ripensAt, from) };
   const reclaim = yield* soonestReclaim(group, view, held);
-  if (!reclaim || reclaim.at <= view.now) return [];
-  return keepAhead(waiter, nodesToStore(group, reclaim.assignments), reclaim.at, view.now);
+  if (!reclaim || reclaim.at <= now) return { recheckAt: ripensAt };
+  return {
+    recheckAt: ripensAt,
+    actions: [keepAhead(waiter, nodesToStore(group, reclaim.assignments), reclaim.at, now)],
+  };
 }
 
 function evictionFor(
