@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { docsBlock, readRepo } from '../support/deploy.js';
-import { berth, hasEnded, isServing, job, nodes, pod, until, useCluster } from '../support/harness.js';
+import { berth, conditionOf, hasEnded, isServing, job, nodes, pod, until, useCluster } from '../support/harness.js';
 import { MAIN, output } from '../support/tools.js';
 
 const { gpu } = parse(docsBlock('lab.md', 'values.yaml')).config;
@@ -41,7 +41,8 @@ test('equal teams get equal GPUs whatever the size of their jobs, and status sho
   };
   for (const node of ['gpu-1', 'gpu-2']) await cordon(node, true);
   await Promise.all([sweep(large, 4, 4), sweep(small, 1, 14)]);
-  await until('all wait', () => live(large).length + live(small).length === 18);
+  const tried = (team) => live(team).filter((each) => conditionOf(each, 'PodScheduled')).length;
+  await until('all wait', () => tried(large) + tried(small) === 18);
   for (const node of ['gpu-1', 'gpu-2']) await cordon(node, false);
   await until('each has 8 GPUs', () => running(large).length === 2 && running(small).length === 8);
   expect(await shares()).toMatchObject(Array(2).fill({ held: 8, share: 8 }));
@@ -52,10 +53,11 @@ test('equal teams get equal GPUs whatever the size of their jobs, and status sho
 });
 
 test('guarantees that exceed the cluster shrink in proportion, with a warning', async () => {
-  const [rich, poor] = await Promise.all(['24', '8'].map((gpus) => c.addNamespace(berth({ 'gpu-guarantee': gpus }))));
+  const rich = await c.addNamespace(berth({ 'gpu-guarantee': '24' }));
   await sweep(rich, 2, 8);
   await until('one team has all GPUs', () => running(rich).length === 8);
   const borrowers = running(rich).map(({ metadata }) => metadata.uid);
+  const poor = await c.addNamespace(berth({ 'gpu-guarantee': '8' }));
   await sweep(poor, 2, 4);
   await until('the other has taken 4 back', () => running(poor).length === 2);
   await until('both teams are waiting for more', () => live(rich).length === 8 && live(poor).length === 4);
@@ -66,9 +68,13 @@ test('guarantees that exceed the cluster shrink in proportion, with a warning', 
   ]);
   expect(notes).toContainEqual(expect.stringContaining('add up to 32 GPUs, and the usable nodes have 16'));
   expect(running(rich).filter(({ metadata }) => borrowers.includes(metadata.uid))).toHaveLength(6);
-  await until('the team is told', async () =>
-    (await c.events(poor, 'default')).some(({ message }) => message.endsWith('This namespace is guaranteed 4')),
-  );
+  for (const [team, gpus] of [
+    [rich, 12],
+    [poor, 4],
+  ])
+    await until(`${team} is told`, async () =>
+      (await c.events(team, 'default')).some(({ message }) => message.endsWith(`This namespace is guaranteed ${gpus}`)),
+    );
 });
 
 test('a guarantee is taken back on another node if the first is cordoned while its victim stops', async () => {

@@ -1,7 +1,7 @@
 import { gauge, sample } from '../../api/metrics.js';
 import { act, NOTHING, warn } from '../../framework/actions.js';
 import type { Plugin, Reconciler } from '../../framework/plugin.js';
-import { guaranteeOf } from '../../queue/guarantees.js';
+import { guaranteedNamespaces, guaranteeOf } from '../../queue/guarantees.js';
 import { KEYS, termsOf } from '../../queue/terms.js';
 import { storeTurns, turnLeases } from '../../queue/turns.js';
 import { underCap } from './caps.js';
@@ -9,7 +9,11 @@ import { overbooking, sharesOf, sharesReport } from './report.js';
 
 const overbooked: Reconciler = {
   name: 'overbooked-guarantees',
-  keys: (change) => (change.kind === 'namespace' ? [change.namespace.name] : []),
+  // One guarantee can shrink all the others. Nodes change too often to follow, so those are left to the next sweep.
+  keys: (change, cluster) =>
+    change.kind === 'namespace' && termsOf(change.namespace.name, cluster).guarantee > 0
+      ? [...guaranteedNamespaces(cluster)].map(({ name }) => name)
+      : [],
   reconcile(name, view) {
     const namespace = view.cluster.namespaces.get(name);
     if (!namespace || termsOf(name, view.cluster).guarantee === 0) return NOTHING;
