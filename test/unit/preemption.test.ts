@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { CLAIM_NODE, claimName, slimClaim, slimNamespace } from '../../src/cache/objects.js';
+import { slimNamespace } from '../../src/cache/objects.js';
 import { plan } from '../../src/planner/planner.js';
 import { viewOf } from '../../src/planner/view.js';
 import { allowsPreemption } from '../../src/queue/decision.js';
@@ -146,9 +146,7 @@ describe('a waiter of priority 5, with holders of priority 1 and 2', () => {
 
   test('evicts nobody while another replica of Berth has claimed a slot for it', () => {
     const world = cluster({ middle: standard.middle, waiter: standard.waiter });
-    const holders = [{ namespace: 'test', name: 'waiter', uid: 'waiter' }];
-    const annotations = { [CLAIM_NODE]: 'gpu-1', ...record('claim', { nonce: '', holders }) };
-    world.cluster.claims.set(slimClaim({ metadata: { name: claimName('gpu-1'), uid: 'claim', annotations } }));
+    world.claim('gpu-1', 'waiter');
     expect(victims(world)).toEqual([]);
   });
 
