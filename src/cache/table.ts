@@ -8,7 +8,8 @@ interface Indexer<T> {
 /** The current objects of one kind. */
 export class Table<T extends { readonly uid: string }> {
   private readonly objects = new Map<string, T>();
-  private readonly deleted = new LRUCache<string, T>({ max: 4000 });
+  /** With `max` in place of a size, each table would allocate all of this at once. */
+  private readonly deleted = new LRUCache<string, T>({ maxSize: 4000, sizeCalculation: () => 1 });
   private readonly indexes = new Map<unknown, Indexer<T>>();
   /** False for a kind that the cluster does not serve, or that may not be read. An absent object then proves nothing. */
   available = true;

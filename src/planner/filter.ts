@@ -59,14 +59,14 @@ export function isSureOf(pod: Pod, { filters }: Filters, info: NodeInfo, view: V
   return hasStorageFor(pod, info, view) && filters.every(({ isSure }) => isSure?.(info) ?? true);
 }
 
-/** Undefined if no plugin prefers one node to another. */
+/** At most 10, and below 0 for a last resort. Undefined if no plugin prefers one node to another. */
 export function scorerOf(pod: Pod, view: View): ((info: NodeInfo) => number) | undefined {
   const scorers = view.plugins.flatMap((plugin) => plugin.score?.(pod, view) ?? []);
   if (scorers.length === 0) return undefined;
   return (info) => {
     let sum = 0;
     for (const score of scorers) sum += score(info);
-    return Math.max(0, Math.min(10, sum));
+    return Math.min(10, sum);
   };
 }
 

@@ -42,8 +42,7 @@ export class Unfit {
     if (now < this.restUntil) return true;
     const { cluster } = snapshot;
     const [freed, moved, storage, loosened] = this.read;
-    if (now > this.since + UNFIT_LIFE_MS || !this.premises.every((isStillValid) => isStillValid(snapshot)))
-      return false;
+    if (now > this.since + UNFIT_LIFE_MS || !this.hasItsPremises(snapshot)) return false;
     const { pods } = this;
     const { mayGo, countsAnywhere } = this.victims ?? {};
     const mayHelp = (pod: Pod): boolean => countsAnywhere?.(pod) || this.couldUse(pod.nodeName ?? '', snapshot);
@@ -58,6 +57,10 @@ export class Unfit {
       );
     if (!changed) this.read = positions(cluster);
     return !changed;
+  }
+
+  hasItsPremises(view: View): boolean {
+    return this.premises.every((isStillValid) => isStillValid(view));
   }
 
   private couldUse(node: string, base: Snapshot): boolean {

@@ -9,16 +9,21 @@ import { first, type Work } from '../framework/work.js';
 import { plan, SHORTLIST, type Outcome, type PlanOptions } from '../planner/planner.js';
 import type { PodGroup } from '../planner/pod-group.js';
 import { signature } from '../planner/signature.js';
+import type { Unfit } from '../planner/unfit.js';
 import { queueEntries, takesSlots } from './order.js';
-import { Searches, type Decision } from './searches.js';
+
+import { Searches, type Answer, type Decision } from './searches.js';
+
+/** The pod alone is passed over, or the rest of its line too. An answer that still holds says which. */
+export type Passing = 'pod' | 'line' | Answer;
 
 export interface Scope extends PlanOptions {
   /** Only the entries ahead of this group. */
   readonly until?: PodGroup;
   /** Goes on when no slot is free, to learn who waits. */
   readonly evenIfFull?: boolean;
-  /** Whether to pass over the pod alone, or the rest of its line too. The default skips lines that fit no empty node. */
-  readonly skip?: (pod: Pod) => 'pod' | 'line' | undefined;
+  /** Picks the pods that need no plan. The default skips lines that fit no empty node. */
+  readonly skip?: (pod: Pod) => Passing | undefined;
   /** Plans one entry, for a caller that remembers failed searches between passes. A result of undefined skips the entry. */
   readonly decide?: (group: PodGroup) => Work<Decision | undefined>;
 }
@@ -26,18 +31,31 @@ export interface Scope extends PlanOptions {
 /**
  * A decision for each entry, in the queue's order, with `undefined` wherever the pass may be paused. A caller may place
  * the pods of a "start" itself before it takes the next decision. Otherwise the pass assumes them on their
- * nodes, which changes `view`.
+ * nodes, which changes `view`. An entry that waits may come up again, and its last decision counts.
  */
 export function* schedule(view: View, scope: Scope = {}): Generator<Decision | undefined, void, void> {
-  const { until, evenIfFull, skip = (pod: Pod) => (fitsNoEmptyNode(pod, view) ? 'line' : undefined) } = scope;
-  const isOver = (): boolean => !evenIfFull && !first(openNodes(view));
-  if (isOver()) return;
   const decide = scope.decide ?? decider(new Searches('pass'), view, scope);
+  while (yield* fromHead(view, { ...scope, decide }));
+}
+
+/** Returns true if the pass must begin again. */
+function* fromHead(
+  view: View,
+  scope: Scope & Required<Pick<Scope, 'decide'>>,
+): Generator<Decision | undefined, boolean, void> {
+  const { until, evenIfFull, decide, skip = (pod: Pod) => (fitsNoEmptyNode(pod, view) ? 'line' : undefined) } = scope;
+  const isOver = (): boolean => !evenIfFull && !first(openNodes(view));
+  if (isOver()) return false;
   const dropped = new Set<string>();
+  const refusals = new Set<Unfit>();
+  const pass = (pod: Pod, why: Passing): void => {
+    if (typeof why === 'string' ? why === 'line' : why.isForLine) dropped.add(signature(pod));
+    if (typeof why !== 'string' && why.unfit?.premises.length) refusals.add(why.unfit);
+  };
   const isSkipped = (pod: Pod): boolean => {
-    const extent = skip(pod);
-    if (extent === 'line') dropped.add(signature(pod));
-    return extent !== undefined;
+    const why = skip(pod);
+    if (why) pass(pod, why);
+    return why !== undefined;
   };
   // 1. Take the next entry. Who that is depends on who has started so far.
   for (const group of queueEntries(view, { until, dropped }, isSkipped)) {
@@ -45,12 +63,15 @@ export function* schedule(view: View, scope: Scope = {}): Generator<Decision | u
     const decision = group && (yield* decide(group));
     yield decision;
     // 3. If the entry waits for a cause that its whole line shares, skip the rest of the line.
-    if (decision?.kind === 'wait' && decision.answer.isForLine) dropped.add(signature(decision.group.lead));
+    if (decision?.kind === 'wait') pass(decision.group.lead, decision.answer);
     if (decision?.kind !== 'start') continue;
     // 4. If it starts, its room is gone for those behind it.
     for (const { pod, node } of decision.assignments) if (view.nodeOf(pod) === undefined) view.assume(pod, node);
-    if (isOver()) return;
+    if (isOver()) break;
+    // 5. A start can also lift what held back an entry ahead, such as a reservation. That entry goes first.
+    for (const unfit of refusals) if (!unfit.hasItsPremises(view)) return true;
   }
+  return false;
 }
 
 export function decider(searches: Searches, view: View, options: PlanOptions): (group: PodGroup) => Work<Decision> {

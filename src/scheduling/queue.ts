@@ -15,7 +15,7 @@ import { ask } from '../planner/question.js';
 import { signature } from '../planner/signature.js';
 import { nextToUngate } from '../queue/gated.js';
 import { takesSlots } from '../queue/order.js';
-import { schedule } from '../queue/schedule.js';
+import { schedule, type Passing } from '../queue/schedule.js';
 import { keyOfAsked, LARGE_GROUP, Searches, type Answer, type Asked, type Decision } from '../queue/searches.js';
 import { isSample } from './compat/sampling.js';
 import { needsWaking } from './nomination.js';
@@ -188,13 +188,13 @@ export class Queue {
           return false;
       return true;
     };
-    const skip = (pod: Pod): 'pod' | 'line' | undefined => {
+    const skip = (pod: Pod): Passing | undefined => {
       const entry = isSure(pod) ? undefined : this.open(pod);
       passed.add(pod.uid);
       if (entry && !this.isSettled(entry, view)) return undefined;
-      if (!entry?.answer?.isForLine || !entry.answer.unfit || this.slow.has(pod.uid)) return 'pod';
-      passed.add(signature(pod));
-      return 'line';
+      if (!entry?.answer?.unfit || this.slow.has(pod.uid)) return 'pod';
+      if (entry.answer.isForLine) passed.add(signature(pod));
+      return entry.answer;
     };
     let deadline: number | undefined;
     for (const decision of schedule(view, { until, skip, decide: (group) => this.decideQuickly(group, view) })) {

@@ -121,8 +121,8 @@ export class Scheduler implements Hooks {
       return info ? score(info) : 0;
     });
     // kube-scheduler chooses for a GPU job only if it has preferences. It takes whole numbers, too coarse for packing.
-    const best = scores.reduce((a, b) => Math.max(a, b), 0);
-    return scores.map((each) => (pod.takesSlot ? WEAK_POINTS * Number(each === best) : Math.round(each)));
+    const best = scores.reduce((a, b) => Math.max(a, b), -Infinity);
+    return scores.map((each) => (pod.takesSlot ? WEAK_POINTS * Number(each === best) : Math.round(Math.max(0, each))));
   }
 
   async bind(request: BindRequest, closed: AbortSignal): Promise<void> {

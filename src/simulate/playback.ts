@@ -113,11 +113,11 @@ export class Playback implements Basis {
     const { view } = this;
     const last = this.waitingLines;
     const waiting = (this.waitingLines = new Map<string, Answer>());
-    const skip = (pod: Pod): 'line' | undefined => {
+    const skip = (pod: Pod): Answer | undefined => {
       const answer = last.get(signature(pod));
       if (!answer?.unfit?.holds(view, view.now) || isExpedited(pod, this.cluster)) return undefined;
       waiting.set(signature(pod), answer);
-      return 'line';
+      return answer;
     };
     for (const decision of schedule(view, { skip, decide: decider(this.searches, view, { shortlist: SHORTLIST }) })) {
       if (decision?.kind === 'start') for (const { pod, node } of decision.assignments) this.bind(pod, node);

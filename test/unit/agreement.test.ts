@@ -1,6 +1,7 @@
 // Everything that asks the queue must get the same answer from it, on random clusters with every feature on.
-import { expect, test } from '@jest/globals';
+import { afterEach, expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { WALK_MS } from '../../src/api/timing.js';
 import { slimNamespace } from '../../src/cache/objects.js';
 import { place } from '../../src/check/forecast.js';
 import { finish } from '../../src/framework/work.js';
@@ -79,16 +80,24 @@ class Story extends QueueSimulation {
 
 const namesOf = (pods) => [...pods].map(({ name }) => name).sort();
 
-/** With no lines and no memory: each entry in turn is planned from scratch. */
+/** With no lines and no memory: the first entry that can start does, again and again. `atOnce` leaves out those that had to wait for another's start. */
 function naively(view) {
-  const started = [];
-  for (const { unplaced } of queueEntries(view)) {
-    const { assignments = [] } = finish(plan(unplaced, view, { shortlist: SHORTLIST }));
+  const [started, passed] = [[], new Set()];
+  const next = () => {
+    for (const { unplaced } of queueEntries(view)) {
+      const { assignments } = finish(plan(unplaced, view, { shortlist: SHORTLIST }));
+      if (assignments) return assignments;
+      for (const pod of unplaced) passed.add(pod);
+    }
+  };
+  for (let assignments = next(); assignments; assignments = next()) {
     for (const { pod, node } of assignments) view.assume(pod, node);
     started.push(...assignments.map(({ pod }) => pod));
   }
-  return namesOf(started);
+  return { expected: namesOf(started), atOnce: namesOf(started.filter((pod) => !passed.has(pod))) };
 }
+
+afterEach(() => delete performance.now);
 
 test('placement, explain, check, the estimates and a new process agree on who starts', () => {
   const seen = { starts: 0, waits: 0, reservations: 0 };
@@ -97,8 +106,12 @@ test('placement, explain, check, the estimates and a new process agree on who st
     fc.array(node, { minLength: 2, maxLength: 4 }),
     fc.array(terms, { minLength: 3, maxLength: 3 }),
     fc.array(step, { minLength: 5, maxLength: 8 }),
+    // Placement makes its pass in one go, or its time runs out after each entry.
+    fc.constantFrom(0, 2 * WALK_MS),
   ];
-  const property = fc.property(...scenario, (order, nodes, allTerms, steps) => {
+  const property = fc.property(...scenario, (order, nodes, allTerms, steps, msPerLook) => {
+    let clock = 0;
+    performance.now = () => (clock += msPerLook);
     const story = new Story({ gpu: { order, reserveAfter: '10s' } });
     const { cluster } = story;
     const closing = { 'closes-at': new Date(story.now + 100_000).toISOString() };
@@ -144,7 +157,7 @@ test('placement, explain, check, the estimates and a new process agree on who st
       if (urgent) story.setTerms(urgent.namespace, allTerms[TEAMS.indexOf(urgent.namespace)], `pod/${urgent.name}`);
 
       const waiting = [...cluster.waiting.items];
-      const expected = naively(story.view);
+      const { expected, atOnce } = naively(story.view);
       const started = (view) =>
         namesOf(
           [...schedule(view, { shortlist: SHORTLIST })].flatMap(
@@ -160,7 +173,9 @@ test('placement, explain, check, the estimates and a new process agree on who st
         estimates: namesOf(waiting.filter(({ uid }) => estimates.get(uid) === story.now)),
       };
       const preemptors = place(waiting, checked.view);
-      while (!story.queue.serve(story.store.view()));
+      // Each slice settles an entry, and a start can have the others judged again.
+      for (let slices = 0; !story.queue.serve(story.store.view()); slices++)
+        expect(slices).toBeLessThan(waiting.length ** 2);
       const nominated = waiting.filter(({ uid }) => cluster.nodeOf(uid) !== undefined);
       const mayEvict = allTerms.some((each) => each['gpu-guarantee'] ?? each['max-runtime']);
       const hasOverdue =
@@ -169,16 +184,15 @@ test('placement, explain, check, the estimates and a new process agree on who st
       expect({ ...answers, live: namesOf(nominated) }).toEqual({
         schedule: expected,
         restarted: expected,
-        explain: expected,
+        explain: atOnce,
         // A job whose time is up is expected to end at once.
         estimates: hasOverdue ? expect.arrayContaining(expected) : expected,
         live: expected,
       });
-      // `check` goes on to the passes that follow, in which a start can have ended a reservation.
+
       const bound = namesOf(waiting.filter(({ uid }) => checked.cluster.nodeOf(uid) !== undefined));
-      const reserves = waiting.some(({ data }) => data.reservation);
-      if (preemptors.size === 0)
-        expect(bound).toEqual(reserves || mayEvict ? expect.arrayContaining(expected) : expected);
+
+      if (preemptors.size === 0) expect(bound).toEqual(mayEvict ? expect.arrayContaining(expected) : expected);
 
       const conditions = [{ type: 'PodScheduled', status: 'True', lastTransitionTime: time }];
       for (const { name, uid } of nominated)

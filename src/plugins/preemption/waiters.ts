@@ -59,13 +59,14 @@ export function* findPreemptions(base: View): Work<Finding[]> {
   const top = cluster.stalled.items.find(({ mayPreempt }) => mayPreempt);
   const hasTerms = guaranteedNamespaces(cluster).size + timeLimitedNamespaces(cluster).size > 0;
   if (cluster.stalled.items.length === 0 || (!hasTerms && !(top && hasPossibleVictim(top, cluster)))) return [];
-  const findings: Finding[] = [];
+  const findings = new Map<string, Finding>();
   const terms = termsStamp(base);
   /** The entries ahead take their room only in this view, so no event tells when they leave it. */
   let ahead = '';
   // Room that is being vacated already needs no eviction.
   for (const decision of decisionsWithVictims(afterPreemptions(base))) {
     yield;
+    for (const { uid } of decision?.group.unplaced ?? []) findings.delete(uid);
     if (decision?.kind === 'start') ahead = digestOf(ahead + keyOfAssignments(decision.assignments));
     const members = decision?.kind === 'wait' ? inStoredOrder(decision.group) : [];
     const pod = members.find(debtOf) ?? members[0];
@@ -74,7 +75,7 @@ export function* findPreemptions(base: View): Work<Finding[]> {
     const holder = owed
       ? 'GPUs that its namespace is guaranteed'
       : `${pod.takesSlot ? 'a GPU slot' : 'room'} that a job ${hasPossibleVictim(pod, cluster) ? 'of lower priority' : 'past its max-runtime'} holds`;
-    findings.push({
+    findings.set(pod.uid, {
       key: `preempt/${pod.uid}`,
       reason: 'preemption',
       pod,
@@ -83,7 +84,7 @@ export function* findPreemptions(base: View): Work<Finding[]> {
       remedy: (now) => remedyFor(pod.uid, now),
     });
   }
-  return findings;
+  return [...findings.values()];
 }
 
 /** What may be taken from each namespace. That can change with no event on a node that a waiter could use. */
@@ -111,18 +112,19 @@ function* decisionsWithVictims(view: View): Iterable<Decision | undefined> {
       [...cluster.slotHolders.get(name)].map(({ pod }) => workloadOf(pod)),
     ),
   );
-  const passed = new Set<string>();
+  /** The pod that stands for each workload's share of a line. */
+  const passed = new Map<string, Pod>();
   const kindOf = (pod: Pod): string => `${workloadOf(pod)} ${signature(pod)}`;
   function* decideByWorkload(group: PodGroup): Work<Decision> {
     const [decision, { lead }] = [yield* decide(group), group];
     if (decision.kind === 'start' || !decision.answer.isForLine) return decision;
     if (!overrunners.has(workloadOf(lead)) && !isResting(lead, view)) return decision;
-    passed.add(kindOf(lead));
+    passed.set(kindOf(lead), lead);
     return { ...decision, answer: { ...decision.answer, isForLine: false } };
   }
   const hasGrounds = (pod: Pod): boolean => overrunners.size > 0 || outranksAny(pod) || isOwed(pod, view);
   const skip = (pod: Pod): 'pod' | 'line' | undefined => {
-    if (passed.size > 0 && passed.has(kindOf(pod))) return 'pod';
+    if (passed.size > 0 && (passed.get(kindOf(pod)) ?? pod) !== pod) return 'pod';
     return (hasGrounds(pod) || isExpedited(pod, cluster)) && !fitsNoEmptyNode(pod, view) ? undefined : 'line';
   };
   yield* schedule(view, { evenIfFull: true, skip, decide: decideByWorkload });
