@@ -1,6 +1,6 @@
 import { keyOf, type Identity } from '../api/refs.js';
 import { labelOf } from '../api/selectors.js';
-import { EventLog, Index, LabelIndex, MultiIndex, SortedList } from './indexes.js';
+import { EventLog, Index, LabelIndex, SortedList } from './indexes.js';
 import { NodeInfo } from './node-info.js';
 import type { Node } from './node.js';
 import { covers, type Claim, type Namespace, type PodTemplate, type ResourceClaim } from './objects.js';
@@ -73,7 +73,7 @@ export class Cluster {
     return { kind: 'claim', claim };
   });
   private readonly claimsByHolder = this.claims.index(
-    () => new MultiIndex<Claim>(({ holders = [] }) => holders.map(({ uid }) => uid)),
+    () => new Index<Claim>(({ holders = [] }) => holders.map(({ uid }) => uid)),
   );
 
   /** Berth's pods that need a node, in the order of the queue. */

@@ -1,31 +1,26 @@
 const NOTHING: ReadonlySet<never> = new Set();
+const NO_KEYS: readonly string[] = [];
 
-/** Objects grouped by a key that is computed from each. An undefined key leaves the object out. */
+/** Objects grouped by the key or keys that are computed from each. An object without one is left out. */
 export class Index<T> {
   private readonly groups = new Map<string, Set<T>>();
   private readonly derived = new Map<string, Map<unknown, unknown>>();
 
-  constructor(private readonly keyOf: (object: T) => string | undefined) {}
+  constructor(private readonly keysOf: (object: T) => string | readonly string[] | undefined) {}
 
   get size(): number {
     return this.groups.size;
   }
 
   add(object: T): void {
-    const key = this.keyOf(object);
-    if (key === undefined) return;
-    this.derived.delete(key);
-    const group = this.groups.get(key);
-    if (group) group.add(object);
-    else this.groups.set(key, new Set([object]));
+    for (const key of this.touch(object)) this.groups.set(key, (this.groups.get(key) ?? new Set<T>()).add(object));
   }
 
   delete(object: T): void {
-    const key = this.keyOf(object);
-    if (key === undefined) return;
-    this.derived.delete(key);
-    const group = this.groups.get(key);
-    if (group?.delete(object) && group.size === 0) this.groups.delete(key);
+    for (const key of this.touch(object)) {
+      const group = this.groups.get(key);
+      if (group?.delete(object) && group.size === 0) this.groups.delete(key);
+    }
   }
 
   get(key: string): ReadonlySet<T> {
@@ -44,27 +39,13 @@ export class Index<T> {
   entries(): Iterable<[string, ReadonlySet<T>]> {
     return this.groups.entries();
   }
-}
 
-/** The same for objects that have several keys. */
-export class MultiIndex<T> {
-  private readonly groups = new Map<string, Set<T>>();
-
-  constructor(private readonly keysOf: (object: T) => readonly string[]) {}
-
-  add(object: T): void {
-    for (const key of this.keysOf(object)) this.groups.set(key, (this.groups.get(key) ?? new Set<T>()).add(object));
-  }
-
-  delete(object: T): void {
-    for (const key of this.keysOf(object)) {
-      const group = this.groups.get(key);
-      if (group?.delete(object) && group.size === 0) this.groups.delete(key);
-    }
-  }
-
-  get(key: string): ReadonlySet<T> {
-    return this.groups.get(key) ?? NOTHING;
+  /** The object's keys. What was derived for them is dropped. */
+  private touch(object: T): readonly string[] {
+    const found = this.keysOf(object) ?? NO_KEYS;
+    const keys = typeof found === 'string' ? [found] : found;
+    for (const key of keys) this.derived.delete(key);
+    return keys;
   }
 }
 
