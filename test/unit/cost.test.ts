@@ -222,5 +222,5 @@ test('keeping lent room for one more job costs no new search for those that have
   lab.pass(1);
 
   expect(lab.cluster.waiting.items.filter(isKeptAhead)).toHaveLength(14);
-  expect(asks.mock.calls.length).toBeLessThan(1500);
+  expect(asks.mock.calls.length).toBeLessThan(750);
 });

@@ -41,7 +41,7 @@ import { decider, planInTurn, schedule } from '../../queue/schedule.js';
 import { Searches, type Decision } from '../../queue/searches.js';
 import { isExpedited, termsOf } from '../../queue/terms.js';
 import { Rights, timeLimitedNamespaces, type Grounds } from './grounds.js';
-import { debtOf, keepAhead, mayEvictFor, mayKeepAhead, recordDebt } from './record.js';
+import { debtOf, isKeptAhead, keepAhead, mayEvictFor, mayKeepAhead, recordDebt } from './record.js';
 import { candidatesFor, choicesFor, type Candidates } from './victims.js';
 
 /** It only spares searches. A remedy plans afresh. */
@@ -61,6 +61,7 @@ export function* findPreemptions(base: View): Work<Finding[]> {
   if (cluster.stalled.items.length === 0 || (!hasTerms && !(top && hasPossibleVictim(top, cluster)))) return [];
   const findings = new Map<string, Finding>();
   const terms = termsStamp(base);
+  const unreserved = base.fork([]);
   /** The entries ahead take their room only in this view, so no event tells when they leave it. */
   let ahead = '';
   // Room that is being vacated already needs no eviction.
@@ -75,12 +76,14 @@ export function* findPreemptions(base: View): Work<Finding[]> {
     const holder = owed
       ? 'GPUs that its namespace is guaranteed'
       : `${pod.takesSlot ? 'a GPU slot' : 'room'} that a job ${hasPossibleVictim(pod, cluster) ? 'of lower priority' : 'past its max-runtime'} holds`;
+    // While its own room is kept, what is kept for others has no bearing on it.
+    const isProvidedFor = isKeptAhead(pod) && !mayKeepAhead(pod, base);
     findings.set(pod.uid, {
       key: `preempt/${pod.uid}`,
       reason: 'preemption',
       pod,
       message: `${keyOf(pod)} waits for ${holder}`,
-      stamp: `${owed} ${terms} ${ahead} ${yield* stampOf(members, base)}`,
+      stamp: `${owed} ${terms} ${ahead} ${yield* stampOf(members, isProvidedFor ? unreserved : base)}`,
       remedy: (now) => remedyFor(pod.uid, now),
     });
   }
