@@ -101,6 +101,7 @@ afterEach(() => delete performance.now);
 
 test('placement, explain, check, the estimates and a new process agree on who starts', () => {
   const seen = { starts: 0, waits: 0, reservations: 0 };
+  let lateStarts = 0;
   const scenario = [
     fc.constantFrom('fifo', 'fair'),
     fc.array(node, { minLength: 2, maxLength: 4 }),
@@ -208,10 +209,12 @@ test('placement, explain, check, the estimates and a new process agree on who st
         seen.reservations++;
       }
       seen.starts += expected.length;
+      lateStarts += expected.length - atOnce.length;
       seen.waits += waiting.length - expected.length;
     });
     story.stop.abort();
   });
   fc.assert(property, { seed: 22, numRuns: 60, endOnFailure: true });
   for (const count of Object.values(seen)) expect(count).toBeGreaterThan(100);
+  expect(lateStarts).toBeGreaterThan(0);
 });
