@@ -527,6 +527,19 @@ test('expedite keeps room for a large job at once', () => {
   expect(lab.pass(4).nodeOf(large)).toBe('gpu-1');
 });
 
+test.each(['gang-1-0', 'gang-1-1'])('expedite of the member %s counts for its whole gang', (member) => {
+  const lab = new Lab(2, {});
+  const holder = lab.submit('a', 4, { minutes: 20 });
+  lab.submit('a', 8, { minutes: 20 });
+  lab.pass().submit('a', 16, { name: 'older' });
+  const gang = lab.pass(11).submit('b', 16, { name: 'gang' });
+  lab.setTeam('b', {}, { expedite: `pod/${member}` });
+
+  const reserving = () => status(lab).reservations.map(({ namespace }) => namespace);
+  expect([lab.pass().nodeOf(holder), reserving()]).toEqual([expect.any(String), ['b']]);
+  expect(lab.pass(9).nodeOf(gang)).toBeDefined();
+});
+
 test('expedite with a mistyped name gets a note', () => {
   const lab = new Lab(1, {});
   lab.submit('a', 1, { name: 'train' });

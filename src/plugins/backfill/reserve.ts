@@ -10,8 +10,9 @@ import type { Work } from '../../framework/work.js';
 import { Pools, type Pool } from '../../planner/pools.js';
 import { ask } from '../../planner/question.js';
 import { hasCap, isCapped } from '../../queue/caps.js';
+import { hasExpeditedMember } from '../../queue/order.js';
 import { inStoredOrder } from '../../queue/reservations.js';
-import { isExpedited, isFair, shareOf } from '../../queue/terms.js';
+import { isFair, shareOf } from '../../queue/terms.js';
 import { contenders, mayBePassed } from './contenders.js';
 import { findNodes } from './nodes.js';
 import { carriersIn, imaginedIn, reservationIn, writeReservation } from './record.js';
@@ -50,7 +51,7 @@ export function* reserve(view: View): Work<Plan> {
     if (!pod || members.length > MOST_PODS || fitsNoEmptyNode(pod, view)) continue;
     const last = reservationIn(pod, view);
     const notBefore = Math.max(
-      isExpedited(pod, cluster) ? 0 : (members[0]?.created ?? 0) + gpuConfig(config).reserveAfter,
+      hasExpeditedMember(pod, view) ? 0 : (members[0]?.created ?? 0) + gpuConfig(config).reserveAfter,
       last?.nodes.length === 0 ? endOfRound(last, view) : 0,
       hopelessUntil.get(pod) ?? 0,
     );

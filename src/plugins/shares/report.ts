@@ -12,6 +12,7 @@ import { whyProtected } from '../../lifecycle/eviction.js';
 import { gpusInSet } from '../../planner/victim-sets.js';
 import { amountOf, cappedBy, capsOf, takersWith, type Cap } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, promisedInAll, usableCapacity } from '../../queue/guarantees.js';
+import { hasExpeditedMember } from '../../queue/order.js';
 import { badKeysOf, isExpedited, isFair, termsOf } from '../../queue/terms.js';
 import { halfLifeOf, pastUseOf } from '../../queue/usage.js';
 import { divide } from './division.js';
@@ -130,8 +131,8 @@ function publishedCauses(pod: Pod, view: View, gaps: Gaps): Cause[] {
   return causesOf(own, capsOf(pod.namespace, view.cluster).find(isReached));
 }
 
-function expedition(pod: Pod, { cluster }: View): Cause[] {
-  if (!pod.ours || !pod.takesSlot || !isWaiting(pod) || !isExpedited(pod, cluster)) return [];
+function expedition(pod: Pod, view: View): Cause[] {
+  if (!pod.ours || !pod.takesSlot || !isWaiting(pod) || !hasExpeditedMember(pod, view)) return [];
   return [cause('queue', 'It is expedited: it gets the next room that comes free, and no job is evicted for that')];
 }
 
