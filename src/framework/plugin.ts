@@ -75,7 +75,7 @@ export interface Finder {
 export interface Future {
   /** The real time, at which it began. */
   readonly since: number;
-  /** The pods that it has given a slot so far, in that order. */
+  /** The pods that it has given a slot in its earlier passes, in that order. */
   readonly starts: readonly Pod[];
 }
 

@@ -90,14 +90,18 @@ class Forecast {
       const choice = this.open.length <= SHORTLIST ? { shortlist: SHORTLIST } : {};
       const among = ({ takesSlot }: Pod): NodeRef[] | undefined => (takesSlot ? this.open : undefined);
       this.steps += waitingForSlot.items.length * STEPS_PER_SKIP;
+      const holders: Pod[] = [];
       for (const decision of this.open.length > 0
         ? schedule(view, { among, ...choice, effort: QUICK, budget: this.looks })
         : []) {
         if (decision) this.steps += STEPS_PER_ENTRY * decision.group.unplaced.length;
-        if (decision?.kind === 'start') waiting -= this.start(decision.assignments);
+        if (decision?.kind === 'start') holders.push(...this.start(decision.assignments));
         if (this.open.length === 0 || this.isSpent()) break;
         yield;
       }
+      // As in placement, a start counts as its namespace's turn only once the pass is over.
+      for (const pod of holders) this.started.push(pod);
+      waiting -= holders.length;
       yield;
     } while (waiting > 0 && !this.isSpent() && (yield* this.advance()));
     return this.starts;
@@ -140,8 +144,8 @@ class Forecast {
     this.foreseeAt = spent > CHEAP_FORESIGHT ? this.steps + spent * FORESIGHT_REST : 0;
   }
 
-  /** Gives an entry its nodes. Returns how many slots it took. */
-  private start(assignments: readonly Assignment[]): number {
+  /** Gives an entry its nodes. Returns the pods that took a slot. */
+  private start(assignments: readonly Assignment[]): Pod[] {
     const { view } = this;
     const at = assignments.reduce((latest, { node }) => Math.max(latest, this.freedAt.get(node) ?? 0), view.now);
     const holders = assignments.flatMap(({ pod }) => (pod.takesSlot ? pod : []));
@@ -152,8 +156,7 @@ class Forecast {
       this.expect(pod, node, isKnown ? at : undefined);
       this.reopen(node);
     }
-    this.started.push(...holders);
-    return holders.length;
+    return holders;
   }
 
   private expect(pod: Pod, node: string, start: number | undefined): void {

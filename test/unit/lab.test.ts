@@ -8,6 +8,7 @@ import { checkManifests, manifestsOf } from '../../src/check/check.js';
 import { parseFile } from '../../src/check/documents.js';
 import { debtOf } from '../../src/plugins/preemption/record.js';
 import { explainWorkload } from '../../src/report/explain-workload.js';
+import { obstaclesOf } from '../../src/report/obstacles.js';
 import { statusJson, statusOf, statusText } from '../../src/report/status.js';
 import { Lab, MINUTE } from '../support/lab.js';
 import { berth, job } from '../support/manifests.js';
@@ -538,6 +539,18 @@ test.each(['gang-1-0', 'gang-1-1'])('expedite of the member %s counts for its wh
   const reserving = () => status(lab).reservations.map(({ namespace }) => namespace);
   expect([lab.pass().nodeOf(holder), reserving()]).toEqual([expect.any(String), ['b']]);
   expect(lab.pass(9).nodeOf(gang)).toBeDefined();
+});
+
+test('of two level teams, the estimates name the one that placement picks after an expedited start', () => {
+  const lab = new Lab(1, {}, { order: 'fair' });
+  lab.submit('b', 2).pods.forEach((pod) => lab.cluster.pods.update(pod, { nodeName: 'gpu-1' }));
+  lab.submit('a', 2, { name: 'urgent' });
+  const rivals = [lab.submit('a', 4), lab.submit('b', 4)];
+  lab.setTeam('a', {}, { expedite: 'job/urgent' });
+
+  const placed = rivals.map(({ pods }) => obstaclesOf(pods[0], lab.playback.view).length === 0);
+  expect(placed).toEqual([true, false]);
+  expect(rivals.map((job) => lab.explain(job).startsIn === 0)).toEqual(placed);
 });
 
 test('expedite with a mistyped name gets a note', () => {
