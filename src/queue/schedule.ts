@@ -11,7 +11,6 @@ import type { PodGroup } from '../planner/pod-group.js';
 import { signature } from '../planner/signature.js';
 import type { Unfit } from '../planner/unfit.js';
 import { queueEntries, takesSlots } from './order.js';
-
 import { Searches, type Answer, type Decision } from './searches.js';
 
 /** The pod alone is passed over, or the rest of its line too. An answer that still holds says which. */

@@ -34,7 +34,8 @@ export const KEYS: Keys = {
   'max-runtime': { place: 'namespace label' },
   /**
    * Workloads, as `job/train,pod/x`, that go to the front of the queue until you remove them. The kind is `pod`, the
-   * pod's controller, `deployment`, `jobset` or `leaderworkerset`. For a CronJob, name its Job. One member takes its whole gang or pair along.
+   * pod's controller, `deployment`, `jobset` or `leaderworkerset`. For a CronJob, name its Job.
+   * One member takes its whole gang or pair along.
    */
   expedite: { place: 'namespace annotation' },
 };

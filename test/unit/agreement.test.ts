@@ -80,7 +80,10 @@ class Story extends QueueSimulation {
 
 const namesOf = (pods) => [...pods].map(({ name }) => name).sort();
 
-/** With no lines and no memory: the first entry that can start does, again and again. `atOnce` leaves out those that had to wait for another's start. */
+/**
+ * With no lines and no memory: the first entry that can start does, again and again. `atOnce` leaves out those that
+ * had to wait for another's start.
+ */
 function naively(view) {
   const [started, passed] = [[], new Set()];
   const next = () => {
@@ -192,7 +195,6 @@ test('placement, explain, check, the estimates and a new process agree on who st
       });
 
       const bound = namesOf(waiting.filter(({ uid }) => checked.cluster.nodeOf(uid) !== undefined));
-
       if (preemptors.size === 0) expect(bound).toEqual(mayEvict ? expect.arrayContaining(expected) : expected);
 
       const conditions = [{ type: 'PodScheduled', status: 'True', lastTransitionTime: time }];

@@ -39,6 +39,17 @@ function check(lab: Lab, namespace: string, ...objects: object[]) {
 }
 
 describe('packing', () => {
+  test('holds among reserved nodes too, for a job that may use them', () => {
+    const lab = new Lab(2, {});
+    lab.submit('a', 6, { on: 'gpu-1' });
+    fill(lab, 'a', 2, { on: 'gpu-2' });
+    lab.pass().submit('a', 16);
+    expect(status(lab.pass(11)).reservations).toHaveLength(1);
+
+    const urgent = lab.submit('a', 2, { spec: { priority: 9 } });
+    expect(lab.pass().nodeOf(urgent)).toBe('gpu-1');
+  });
+
   test('a job goes where it leaves the fewest GPUs over, so a whole node stays free', () => {
     const lab = new Lab(3, {});
     const [six, three] = [lab.submit('a', 6), lab.submit('a', 3)];

@@ -115,7 +115,7 @@ function* decisionsWithVictims(view: View): Iterable<Decision | undefined> {
       [...cluster.slotHolders.get(name)].map(({ pod }) => workloadOf(pod)),
     ),
   );
-  /** The pod that stands for each workload's share of a line. */
+  /** The first pod of each workload in a line. It stands for the rest. */
   const passed = new Map<string, Pod>();
   const kindOf = (pod: Pod): string => `${workloadOf(pod)} ${signature(pod)}`;
   function* decideByWorkload(group: PodGroup): Work<Decision> {
