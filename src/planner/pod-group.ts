@@ -41,6 +41,19 @@ export function podGroupOf(lead: Pod, view: View): PodGroup {
   };
 }
 
+/** Works a value out once for all the pods that must start with this one. It is kept under `name` until the view changes. */
+export function onceForGroup<T>(name: string, pod: Pod, view: View, compute: (unplaced: readonly Pod[]) => T): T {
+  if (!hasData(pod)) return compute([pod]);
+  const known = view.memo(name, () => new Map<string, T>());
+  let value = known.get(pod.uid);
+  if (value === undefined) {
+    const { unplaced } = podGroupOf(pod, view);
+    value = compute(unplaced);
+    for (const { uid } of unplaced) known.set(uid, value);
+  }
+  return value;
+}
+
 export function tiesOf(pod: Pod, view: View): Companions[] {
   return view.plugins
     .flatMap((plugin) => plugin.podGroup?.(pod, view) ?? [])

@@ -3,11 +3,11 @@ import { Cluster } from '../cache/cluster.js';
 import { podIndex } from '../cache/extensions.js';
 import { groupBy } from '../cache/indexes.js';
 import { claimName, subjectFor } from '../cache/objects.js';
-import { hasData, isFinished, slotKeyOf, takesOwnSlot, type Pod } from '../cache/pod.js';
+import { isFinished, slotKeyOf, takesOwnSlot, type Pod } from '../cache/pod.js';
 import { joinsSlot } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
 import { isStranded } from '../lifecycle/eviction.js';
-import { podGroupOf } from '../planner/pod-group.js';
+import { onceForGroup } from '../planner/pod-group.js';
 import { termsOf } from './terms.js';
 
 /** The slots that some pods would add to what their namespace holds: for each, the UID of one pod in it and its GPUs. */
@@ -63,17 +63,9 @@ export function takersOf(pods: readonly Pod[], view: View): Takers {
   );
 }
 
-/** The takers of the pod's whole group. They are worked out once for all its members. */
+/** The takers of the pod's whole group. */
 export function takersWith(pod: Pod, view: View): Takers {
-  if (!hasData(pod)) return takersOf([pod], view);
-  const known = view.memo('slot takers', () => new Map<string, Takers>());
-  let takers = known.get(pod.uid);
-  if (!takers) {
-    const { unplaced } = podGroupOf(pod, view);
-    takers = takersOf(unplaced, view);
-    for (const { uid } of unplaced) known.set(uid, takers);
-  }
-  return takers;
+  return onceForGroup('slot takers', pod, view, (pods) => takersOf(pods, view));
 }
 
 const terminatingHolders = podIndex((pod) =>

@@ -1,9 +1,9 @@
 // The order of the queue: expedited jobs, then those within their namespace's guarantee, then by priority, then under
 // `gpu.order: fair` by the namespace's share and turn, and last by age.
 import { SortedList } from '../cache/indexes.js';
-import { byAge, byQueueOrder, hasData, hasOtherGate, isWaiting, type Pod } from '../cache/pod.js';
+import { byAge, byQueueOrder, hasOtherGate, isWaiting, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
-import { podGroupOf, type PodGroup } from '../planner/pod-group.js';
+import { onceForGroup, podGroupOf, type PodGroup } from '../planner/pod-group.js';
 import { isUnique, signature } from '../planner/signature.js';
 import { guaranteedNamespaces, isOwed, surplusOf } from './guarantees.js';
 import { Lines, linesIn } from './lines.js';
@@ -27,18 +27,11 @@ export function tierOf(pod: Pod, view: View): number {
   return hasExpeditedMember(pod, view) ? 2 : Number(isOwed(pod, view));
 }
 
-/** Whether the pod, or one that must start with it, is expedited. That is worked out once for all of them. */
+/** Whether the pod, or one that must start with it, is expedited. */
 export function hasExpeditedMember(pod: Pod, view: View): boolean {
   const { cluster } = view;
-  if (!hasData(pod) || !isWaiting(pod) || termsOf(pod.namespace, cluster).expedited.size === 0)
-    return isExpedited(pod, cluster);
-  const known = view.memo('expedited groups', () => new Map<string, boolean>());
-  if (!known.has(pod.uid)) {
-    const { unplaced } = podGroupOf(pod, view);
-    const isAny = unplaced.some((member) => isExpedited(member, cluster));
-    for (const { uid } of unplaced) known.set(uid, isAny);
-  }
-  return known.get(pod.uid) === true;
+  if (!isWaiting(pod) || termsOf(pod.namespace, cluster).expedited.size === 0) return isExpedited(pod, cluster);
+  return onceForGroup('expedited groups', pod, view, (pods) => pods.some((each) => isExpedited(each, cluster)));
 }
 
 /** The GPUs that each namespace is taken to have got, in a projection. */
