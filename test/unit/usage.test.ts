@@ -194,6 +194,15 @@ describe('the record of usage', () => {
     expect(store.total('a', 1)).toBe(90_000);
   });
 
+  test('does not charge a pod that is stuck terminating beyond its grace period', () => {
+    const [store, world] = [new Store(), new World()];
+    const pod = put(world, 'a', { bound: world.now });
+    store.lead(world, world.now + 60_000);
+    world.cluster.pods.set({ ...pod, deletesAt: world.now + 30_000 });
+    store.lead(world, world.now + HOUR);
+    expect(store.total('a', 1)).toBe(90_000);
+  });
+
   test('is not written while there is no GPU job', () => {
     const [store, world] = [new Store(), new World()];
     world.addPod('web', { node: 'gpu-1' });

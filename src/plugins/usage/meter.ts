@@ -10,6 +10,8 @@ export interface Stay {
   readonly since: number;
   readonly boundAt: number;
   end: number;
+  /** The end of a terminating pod's grace period. One that is stuck beyond it, as on a lost node, is charged no further. */
+  readonly deletesAt?: number | undefined;
 }
 
 /** A replica that has stopped leading no longer empties its meter. */
@@ -22,10 +24,10 @@ export class Meter {
   private lookedAt = -Infinity;
 
   add(pod: Pod): void {
-    const { uid, namespace, gpus, ours, created, boundAt = Infinity, startedAt, ranMs } = pod;
+    const { uid, namespace, gpus, ours, created, boundAt = Infinity, deletesAt, startedAt, ranMs } = pod;
     const since = ours ? Math.min(created, boundAt) : boundAt;
     if (!pod.takesSlot || since === Infinity) return;
-    const stay = { namespace, gpus, since, boundAt, end: Infinity };
+    const stay = { namespace, gpus, since, boundAt, end: Infinity, deletesAt };
     if (!isFinished(pod)) {
       this.ended.delete(uid);
       this.live.set(uid, stay);

@@ -20,8 +20,8 @@ export function advance(last: Usage, stays: readonly Stay[], from: number, at: n
   const rows = new Map<string, Row>();
   for (const [name, gpuMs, waitMs, past] of last.namespaces)
     rows.set(name, [name, gpuMs * kept, waitMs * kept, past * left(last.at)]);
-  for (const { namespace, gpus, since, boundAt, end } of stays) {
-    const within = (time: number): number => Math.max(from, Math.min(time, end, at));
+  for (const { namespace, gpus, since, boundAt, end, deletesAt = Infinity } of stays) {
+    const within = (time: number): number => Math.max(from, Math.min(time, end, deletesAt, at));
     const [queued, bound, ended] = [within(since), within(boundAt), within(end)];
     const [, gpuMs = 0, waitMs = 0, past = 0] = rows.get(namespace) ?? [];
     const gain = gpus * (left(ended) - left(bound));
