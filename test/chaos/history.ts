@@ -66,7 +66,8 @@ export function names(pods: readonly LivePod[]): string {
 
 export function slotsOf(name: string | undefined): number {
   const node = NODES.find((each) => each.name === name);
-  return Number(node?.labels?.['berth.scheduler/gpu-slots'] ?? (node?.gpus || name === DRA_NODE ? 1 : 0));
+  const slots = node?.labels?.['berth.scheduler/gpu-slots'] ?? (node?.gpus || name === DRA_NODE ? 1 : 0);
+  return Number(slots === 'auto' ? node?.gpus : slots);
 }
 
 /** The nodes that gangs can use. */

@@ -1,4 +1,5 @@
 // What an administrator's keys must keep to at every change to a pod. `labWaiters` has what they must bring about.
+import type { Usage } from '../../src/queue/usage.js';
 import { conditionOf, type LivePod } from '../../src/sandbox/pod-watch.js';
 import { isBinding, isEvicted, names, type Check, type History } from './history.js';
 import { CLAIMANTS, CLOSING_NODE, GUEST, MAX_RUNTIME, RECLAIM_AFTER } from './lab-work.js';
@@ -71,4 +72,13 @@ export const LAB_PROMISES: Readonly<Record<string, Check>> = {
 /** The claimants that have had no node yet. */
 export function labWaiters(history: History): string[] {
   return CLAIMANTS.filter((app) => !podsOf(app, history.all()).some(({ spec }) => spec.nodeName));
+}
+
+/** For a team with one pod that waits throughout, the time on record must grow exactly as the record's clock does. */
+export function miscounted(team: string, before: readonly Usage[], after: readonly Usage[]): string[] {
+  const timeOf = (days: readonly Usage[]): number => days.at(-1)?.at ?? NaN;
+  const waitIn = (days: readonly Usage[]): number =>
+    days.flatMap(({ namespaces }) => namespaces).reduce((sum, [name, , ms]) => sum + (name === team ? ms : 0), 0);
+  const [passed, counted] = [timeOf(after) - timeOf(before), waitIn(after) - waitIn(before)];
+  return passed > 0 && counted === passed ? [] : [`${counted} ms of waiting are on record for ${passed} ms`];
 }

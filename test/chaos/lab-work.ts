@@ -13,7 +13,7 @@ const BRIEF_JOBS = 6;
 
 const taints = [{ key: 'lab', effect: 'NoSchedule' }];
 export const LAB_NODES: readonly NodeOptions[] = [
-  ...['lab-1', 'lab-2'].map((name) => ({ name, gpus: 8, taints, labels: berth({ 'gpu-slots': '8' }) })),
+  ...['lab-1', 'lab-2'].map((name) => ({ name, gpus: 8, taints, labels: berth({ 'gpu-slots': 'auto' }) })),
   { name: CLOSING_NODE, gpus: 8, taints, annotations: berth({ 'closes-at': '2100-01-01T00:00:00Z' }) },
 ];
 
@@ -23,6 +23,8 @@ export const LAB_TEAMS = {
   guest: berth({ 'gpu-guarantee': `${GUEST.guarantee}`, 'gpu-max': `${GUEST.max}` }),
   students: berth({ 'max-runtime': `${MAX_RUNTIME}s` }),
   visitors: {},
+  /** Its one pod waits throughout, so its usage is known exactly. */
+  patient: {},
 } satisfies Record<string, Labels>;
 export const EXPEDITE = berth({ expedite: 'job/rush' });
 
@@ -43,11 +45,11 @@ function inNamespace(namespace: string, manifest: KubeObject): KubeObject {
 }
 
 /** These come before the faults, so that there is room to take back. The guests ask for more than their maximum. */
-export function labHolders({ guest, students, visitors }: Teams): KubeObject[] {
+export function labHolders({ guest, students, patient }: Teams): KubeObject[] {
   return [
     inNamespace(guest, job('borrower', onNode('lab-1', 2, { stopAfter: 1 }), { ...NO_RETRY, parallelism: 4 })),
     inNamespace(students, deployment('notebook', onNode('lab-2', 8))),
-    inNamespace(visitors, pod('unbounded', onNode(CLOSING_NODE, 1, { labels: { hopeless: 'true' } }))),
+    inNamespace(patient, pod('unbounded', onNode(CLOSING_NODE, 1, { labels: { hopeless: 'true' } }))),
   ];
 }
 

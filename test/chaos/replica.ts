@@ -22,11 +22,11 @@ const SCHEDULER_ELECTION = { leaseDuration: '3s', renewDeadline: '2s', retryPeri
 export class Replica {
   private readonly busy = new Set<Component>();
 
-  static async create(cluster: Cluster, name: string, order: string): Promise<Replica> {
+  static async create(cluster: Cluster, name: string, sharing: object): Promise<Replica> {
     const { sandbox } = cluster;
     const proxy = await FaultProxy.start(cluster.plane);
     const kubeconfig = proxy.kubeconfig(name, sandbox.berthToken);
-    const config = { ...CONFIG, gpu: { order, reserveAfter: '3s', reclaimAfter: `${RECLAIM_AFTER}s` } };
+    const config = { ...CONFIG, gpu: { ...sharing, reserveAfter: '3s', reclaimAfter: `${RECLAIM_AFTER}s` } };
     const berth = await sandbox.berth({ main: MAIN, config, kubeconfig, webhook: true });
     const scheduler = await sandbox.scheduler(berth, {
       edit: ({ leaderElection }) => Object.assign(leaderElection, SCHEDULER_ELECTION),

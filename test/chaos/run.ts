@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pause } from '../../src/kube/reflector.js';
 import { messageOf } from '../../src/api/errors.js';
+import { daysOn, type Usage } from '../../src/queue/usage.js';
 import { BERTH_NAMESPACE } from '../../src/sandbox/berth.js';
 import type { Component } from '../../src/sandbox/component.js';
 import { waitFor } from '../../src/sandbox/wait.js';
@@ -11,7 +12,7 @@ import type { ClusterOptions } from '../support/rig.js';
 import { leftovers, podLeftovers, reasonOf } from './end-state.js';
 import { injectFaults } from './faults.js';
 import { isEvicted, type History } from './history.js';
-import { labWaiters } from './lab-promises.js';
+import { labWaiters, miscounted } from './lab-promises.js';
 import { EXPEDITE, LAB_TEAMS, labHolders, type Teams } from './lab-work.js';
 import { Observer, type Violation } from './observer.js';
 import { persist } from './persist.js';
@@ -50,10 +51,10 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
   // An earlier seed's elections and eviction counts must not reach into this one.
   await cluster.plane.admin.delete({ kind: 'Lease', namespace: BERTH_NAMESPACE });
   const site = await furnish(cluster);
-  const order = seed % 2 ? 'fair' : 'fifo';
+  const sharing = { order: seed % 2 ? 'fair' : 'fifo', usageHalfLife: seed % 4 === 1 ? '1h' : 'off' };
   const replicas = [
-    await Replica.create(cluster, 'replica-1', order),
-    await Replica.create(cluster, 'replica-2', order),
+    await Replica.create(cluster, 'replica-1', sharing),
+    await Replica.create(cluster, 'replica-2', sharing),
   ] as const;
   const { observer, timeline, note } = await observe(cluster);
   const { history, violations } = observer;
@@ -72,6 +73,8 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
       violations.push({ promise: 'Berth keeps running', detail: messageOf(error) });
     });
     await waitFor('the lab is full', () => history.holders().length >= 4);
+    await waitFor('usage is on record', async () => (await usageIn(cluster)).length > 0);
+    const usage = await usageIn(cluster);
     note('work and faults begin');
     const [faults] = await Promise.all([
       injectFaults(seed, { cluster, replicas, history, signal: faulty.signal, note }),
@@ -80,7 +83,7 @@ export async function runChaos(cluster: Cluster, { seed, seconds }: Run): Promis
     ]);
     note('faults are over');
     const boundUnderFaults = countBound(history);
-    await settle(cluster, observer, replicas, site, seed % WAITERS_STAY_EVERY === 0);
+    await settle(cluster, observer, replicas, site, usage, seed % WAITERS_STAY_EVERY === 0);
     note('the run is over');
     const processes = replicas.flatMap(({ berth, scheduler, usurper }) => [berth, scheduler, usurper]);
     return { violations, faults, counts: { ...countsOf(history), boundUnderFaults }, timeline, processes };
@@ -166,6 +169,7 @@ async function settle(
   { history, violations }: Observer,
   replicas: readonly Replica[],
   { lab }: Site,
+  usageBefore: readonly Usage[],
   waitersStay: boolean,
 ): Promise<void> {
   const deadline = performance.now() + SETTLE_MS;
@@ -189,12 +193,18 @@ async function settle(
   await cluster.plane.admin.delete({ kind: 'Job', namespace: lab.guest });
   await cluster.plane.admin.delete({ kind: 'Deployment', namespace: lab.students });
   await eventually(() => [...podLeftovers(history)]);
+  for (const detail of await eventually(async () => miscounted(lab.patient, usageBefore, await usageIn(cluster))))
+    violations.push({ promise: 'usage counts each moment once', detail });
   for (const kind of waitersStay ? [] : ['Job', 'Pod'])
     for (const {
       metadata: { name, namespace },
     } of await cluster.plane.admin.list({ kind }, { hopeless: 'true' }))
       await persist(`${name} is withdrawn`, () => cluster.plane.admin.delete({ kind, name, namespace }), 404);
   violations.push(...(await eventually(() => leftovers(cluster, history, replicas))).map(unsettled));
+}
+
+async function usageIn(cluster: Cluster): Promise<Usage[]> {
+  return daysOn(await cluster.list('Lease', {}, BERTH_NAMESPACE));
 }
 
 function unsettled(detail: string): Violation {

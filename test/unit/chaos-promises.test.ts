@@ -3,7 +3,7 @@ import { expect, test } from '@jest/globals';
 import type { LivePod } from '../../src/sandbox/pod-watch.js';
 import { JOB_FINALIZER } from '../../src/lifecycle/job-tracking.js';
 import { History } from '../chaos/history.js';
-import { MOST_OVERTAKERS } from '../chaos/lab-promises.js';
+import { miscounted, MOST_OVERTAKERS } from '../chaos/lab-promises.js';
 import { PROMISES } from '../chaos/promises.js';
 import { MOST_PASSES } from '../chaos/queue-promises.js';
 import { berth, pod, type PodOptions } from '../support/manifests.js';
@@ -157,4 +157,14 @@ test('the observer accepts a hand-over of a slot, and a client that is failed af
     seen('c', 'cpu-1', member('client', 's'), FAILED_BY_BERTH),
   ];
   expect(complaints(changes as LivePod[])).toEqual([]);
+});
+
+test.each([
+  ['accepts usage that is counted once', 9000, 9000, 0],
+  ['notices usage that is counted twice', 9000, 14_000, 1],
+  ['notices usage that is lost', 9000, 4000, 1],
+  ['notices a record of usage that stands still', 1000, 1000, 1],
+])('the observer %s', (_, at, waitMs, count) => {
+  const days = (time, ms) => [{ at: time, namespaces: [['team', 0, ms, 0]] }];
+  expect(miscounted('team', days(1000, 1000), days(at, waitMs))).toHaveLength(count);
 });
