@@ -91,7 +91,7 @@ async function onBothSides<T>(
     if (webhook && !isRegistered) await c.sandbox.registerWebhook(ours.extender);
     isRegistered = true;
     const figure = await measure(name, side);
-    await side.stop();
+    await side.setAside();
     await removePods(c);
     return figure;
   };
