@@ -1,7 +1,8 @@
 import { OVERRUN_MS } from '../api/timing.js';
+import { budgetsByNamespace, budgetsSelecting, livePodsUnder, mustStayUnder, type Budget } from '../cache/budgets.js';
 import { Cluster } from '../cache/cluster.js';
 import type { NodeInfo } from '../cache/node-info.js';
-import type { Pod } from '../cache/pod.js';
+import { byAge, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 
 /** Whether the pod is terminating and can be expected to go. */
@@ -12,6 +13,30 @@ export function isLeaving({ deletesAt }: Pod, now: number): boolean {
 /** Why the pod may not be evicted for any cause, if so. */
 export function whyProtected(pod: Pod): string | undefined {
   return pod.immunity ?? (pod.problems.length > 0 ? 'it has a bad Berth key' : undefined);
+}
+
+export function budgetsOver(pod: Pod, { cluster }: View): Budget[] {
+  return budgetsSelecting(pod, budgetsByNamespace(cluster).get(pod.namespace));
+}
+
+/**
+ * The first pods that a budget covers are those that must stay, since a replacement for an evicted one may find no room.
+ * The API server also refuses to evict a pod that has two budgets.
+ */
+export function isKeptByBudget(pod: Pod, view: View): boolean {
+  const [budget, another] = budgetsOver(pod, view);
+  if (!budget || another) return !!another;
+  const least = mustStayUnder(budget);
+  const staying = view.memo(`staying ${budget.uid}`, () => {
+    const covered = livePodsUnder(budget, view.cluster).filter((each) => view.nodeInfoOf(each));
+    return new Set(
+      covered
+        .sort(byAge)
+        .slice(0, least)
+        .map(({ uid }) => uid),
+    );
+  });
+  return staying.size < least || staying.has(pod.uid);
 }
 
 /** Why the pod may not be evicted to move it, if so. */

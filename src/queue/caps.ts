@@ -1,13 +1,12 @@
 // `gpu-max` and `gpu-max-slots`. This keeps plans within a cap, and the namespace's claim keeps Bindings within it.
 import { Cluster } from '../cache/cluster.js';
-import { podIndex } from '../cache/extensions.js';
 import { groupBy } from '../cache/indexes.js';
 import { claimName, subjectFor } from '../cache/objects.js';
-import { isFinished, slotKeyOf, takesOwnSlot, type Pod } from '../cache/pod.js';
+import { slotKeyOf, type Pod } from '../cache/pod.js';
 import { joinsSlot } from '../fit/slots.js';
 import type { View } from '../framework/plugin.js';
-import { isStranded } from '../lifecycle/eviction.js';
 import { onceForGroup } from '../planner/pod-group.js';
+import { heldGpus, heldSlots } from './held.js';
 import { termsOf } from './terms.js';
 
 /** The slots that some pods would add to what their namespace holds: for each, the UID of one pod in it and its GPUs. */
@@ -68,37 +67,25 @@ export function takersWith(pod: Pod, view: View): Takers {
   return onceForGroup('slot takers', pod, view, (pods) => takersOf(pods, view));
 }
 
-const terminatingHolders = podIndex((pod) =>
-  takesOwnSlot(pod) && pod.deletesAt !== undefined && !isFinished(pod) ? pod.namespace : undefined,
-);
-
 /** The first cap of the namespace that has no room for these takers, if there is one. */
 export function capInTheWay(namespace: string, takers: Takers, view: View): Cap | undefined {
   const caps = capsOf(namespace, view.cluster);
   if (caps.length === 0) return undefined;
-  const { claimed, stranded } = view.memo(`uncounted ${namespace}`, () => uncountedIn(namespace, view));
+  const claimed = view.memo(`claimed ${namespace}`, () => claimedIn(namespace, view.cluster));
   // A claim that cannot be read may hold anything.
   if (!claimed) return caps[0];
   const added = claimed.size > 0 ? new Map([...claimed, ...takers]) : takers;
-  return caps.find((cap) => {
-    const held = cap.unit === 'GPU' ? view.gpusHeldBy(namespace) : view.slotsHeldBy(namespace);
-    return held - amountOf(stranded, cap) + amountOf(added, cap) > cap.most;
-  });
+  return caps.find(
+    (cap) => (cap.unit === 'GPU' ? heldGpus : heldSlots)(namespace, view) + amountOf(added, cap) > cap.most,
+  );
 }
 
-/** Another replica's pods show only in the namespace's claim at first. A pod that is stuck on a lost node does no work. */
-function uncountedIn(namespace: string, view: View): { claimed: Takers | undefined; stranded: Takers } {
-  const { cluster } = view;
+/** Another replica's pods show only in the namespace's claim at first. */
+function claimedIn(namespace: string, cluster: Cluster): Takers | undefined {
   const subject = subjectFor(namespace);
   const { holders } = cluster.claims.get(claimName(subject)) ?? { holders: [] };
   const unseen = holders?.filter(({ uid }) => cluster.nodeOf(uid) === undefined && !cluster.hasLeft(uid, subject));
-  const stranded = [...terminatingHolders(cluster).get(namespace)].filter(
-    (pod) => view.nodeOf(pod) === pod.nodeName && isStranded(pod, cluster, view.now),
-  );
-  return {
-    claimed: unseen && new Map(unseen.map(({ uid, gpus }) => [uid, gpus ?? 1])),
-    stranded: takersOf(stranded, view),
-  };
+  return unseen && new Map(unseen.map(({ uid, gpus }) => [uid, gpus ?? 1]));
 }
 
 /** The cap that keeps the pod's group waiting, if one does. */

@@ -7,6 +7,7 @@ import type { Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
 import { gpusIn, takersWith } from './caps.js';
 import { closingNodes, isClosed } from './closing.js';
+import { heldGpus } from './held.js';
 import { namespacesWith, termsOf } from './terms.js';
 
 interface Capacity {
@@ -59,7 +60,7 @@ export function guaranteeOf(namespace: string, view: View): number {
 
 /** The GPUs that the namespace holds beyond its guarantee. */
 export function surplusOf(namespace: string, view: View): number {
-  return view.gpusHeldBy(namespace) - guaranteeOf(namespace, view);
+  return heldGpus(namespace, view) - guaranteeOf(namespace, view);
 }
 
 /** Whether its namespace would have its guarantee without this job, so that other namespaces may have the job evicted. */
@@ -70,7 +71,7 @@ export function isBeyondGuarantee(job: Pod, view: View): boolean {
 /** Whether the pod's group would be within its namespace's guarantee, if the namespace held so many more GPUs. */
 export function isOwed(pod: Pod, view: View, more = 0): boolean {
   const guarantee = guaranteeOf(pod.namespace, view);
-  const left = guarantee > 0 ? guarantee - view.gpusHeldBy(pod.namespace) - more : 0;
+  const left = guarantee > 0 ? guarantee - heldGpus(pod.namespace, view) - more : 0;
   const wanted = left > 0 ? gpusIn(takersWith(pod, view)) : 0;
   return wanted > 0 && wanted <= left;
 }

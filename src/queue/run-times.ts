@@ -4,7 +4,7 @@ import { Cluster } from '../cache/cluster.js';
 import { podIndex } from '../cache/extensions.js';
 import { endsBy, workloadOf, type Pod } from '../cache/pod.js';
 import type { View } from '../framework/plugin.js';
-import { whyProtected } from '../lifecycle/eviction.js';
+import { isKeptByBudget, whyProtected } from '../lifecycle/eviction.js';
 import { isBeyondGuarantee } from './guarantees.js';
 import { overrunEvictedAt } from './overruns.js';
 import { termsOf } from './terms.js';
@@ -26,12 +26,20 @@ export function maxRuntimeOf(pod: Pod, cluster: Cluster): number | undefined {
   return pod.takesSlot && pod.ours && !whyProtected(pod) ? termsOf(pod.namespace, cluster).maxRuntimeMs : undefined;
 }
 
+/** The same, as far as others can count on it. Infinity if there is no limit, or a budget may refuse the eviction. */
+function sureRuntimeOf(pod: Pod, view: View): number {
+  const most = maxRuntimeOf(pod, view.cluster);
+  return most === undefined || isKeptByBudget(pod, view) ? Infinity : most;
+}
+
 /** As `endsBy`, for a pod whose room another job waits for, so that `max-runtime` counts too. */
 export function yieldsBy(pod: Pod, view: View): number | undefined {
-  const { cluster, now } = view;
-  const most = maxRuntimeOf(pod, cluster);
+  const { now } = view;
+  const most = sureRuntimeOf(pod, view);
   const limit =
-    (pod.startedAt ?? now) + (most && isBeyondGuarantee(pod, view) ? most : Infinity) + pod.stopSeconds * 1000;
+    (pod.startedAt ?? now) +
+    (most < Infinity && isBeyondGuarantee(pod, view) ? most : Infinity) +
+    pod.stopSeconds * 1000;
   const end = Math.min(endsBy(pod, now) ?? Infinity, limit);
   return end < Infinity ? end : undefined;
 }
@@ -55,7 +63,7 @@ export class RunTimes {
       (pod.deadlineSeconds ?? Infinity) * 1000,
       Math.max(0, (pod.jobEndsAt ?? Infinity) - start),
     );
-    const limit = overrunEvictedAt(pod, start + (maxRuntimeOf(pod, this.view.cluster) ?? Infinity), this.view);
+    const limit = overrunEvictedAt(pod, start + sureRuntimeOf(pod, this.view), this.view);
     const end = Math.min(limit, isAhead(ms) ? Math.max(now, start + ms) : Infinity);
     return end < Infinity ? end : undefined;
   }

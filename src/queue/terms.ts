@@ -9,6 +9,7 @@ import { deploymentOf, type Pod } from '../cache/pod.js';
 import { namespaceProblems } from '../cache/stray-keys.js';
 import { gpuConfig } from '../config/gpu.js';
 import type { View } from '../framework/plugin.js';
+import { heldGpus } from './held.js';
 import { pastUseOf } from './usage.js';
 
 export const KEYS: Keys = {
@@ -16,8 +17,8 @@ export const KEYS: Keys = {
   'gpu-weight': { place: 'namespace label' },
   /**
    * The most GPUs that the namespace holds at once. Lowering it ends no job by itself, but a waiter that may evict, by
-   * priority or `max-runtime`, takes as many as it must to get under it. Other schedulers' jobs count, and a pod that is
-   * stuck terminating on a lost node does not.
+   * priority or `max-runtime`, takes as many as it must to get under it. Other schedulers' jobs count. A pod that is
+   * stuck terminating on a lost node does not, nor towards a guarantee or share.
    */
   'gpu-max': { place: 'namespace label' },
   /** Like `gpu-max`, but it counts slots, whatever their GPUs. */
@@ -150,6 +151,6 @@ export function isFair({ config }: View): boolean {
 /** The GPUs that the namespace holds and its past use, for each unit of its weight, if it had so many more. */
 export function shareOf(namespace: string, view: View, more = 0): number {
   return (
-    (view.gpusHeldBy(namespace) + more + (pastUseOf(namespace, view) ?? 0)) / termsOf(namespace, view.cluster).weight
+    (heldGpus(namespace, view) + more + (pastUseOf(namespace, view) ?? 0)) / termsOf(namespace, view.cluster).weight
   );
 }

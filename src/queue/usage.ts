@@ -11,6 +11,7 @@ import { identify, type Versioned } from '../cache/objects.js';
 import { gpuConfig } from '../config/gpu.js';
 import type { Config } from '../config/schema.js';
 import type { Future, View } from '../framework/plugin.js';
+import { heldGpus } from './held.js';
 import { linesIn } from './lines.js';
 
 /** On the Lease of every day. Its value is the scheduler's name. */
@@ -113,6 +114,6 @@ export function imaginePastUse(view: View, since: number): void {
   const gain = 1 - leftAfter(now - (last?.at ?? since), halfLife);
   const holders = Array.from(cluster.slotHolders.entries(), ([name]) => name);
   const names = new Set([...(last?.gpus.keys() ?? []), ...holders, ...linesIn(cluster).keys()]);
-  const gpus = new Map([...names].map((name) => [name, (pastUseOf(name, view) ?? 0) + view.gpusHeldBy(name) * gain]));
+  const gpus = new Map([...names].map((name) => [name, (pastUseOf(name, view) ?? 0) + heldGpus(name, view) * gain]));
   imagined.set(future ?? cluster, { at: now, gpus });
 }

@@ -4,7 +4,19 @@ import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { docsBlock, readRepo } from '../support/deploy.js';
-import { berth, conditionOf, hasEnded, isServing, job, nodes, pod, until, useCluster } from '../support/harness.js';
+import {
+  berth,
+  conditionOf,
+  deployment,
+  disruptionBudget,
+  hasEnded,
+  isServing,
+  job,
+  nodes,
+  pod,
+  until,
+  useCluster,
+} from '../support/harness.js';
 import { MAIN, output } from '../support/tools.js';
 
 const { gpu } = parse(docsBlock('lab.md', 'values.yaml')).config;
@@ -90,6 +102,37 @@ test('a guarantee is taken back on another node if the first is cordoned while i
   for (const { metadata } of leaving()) await c.delete('Pod', metadata.name, { gracePeriodSeconds: 0 });
   const { spec } = await until('the owner runs', () => running(owner)[0]);
   expect(spec.nodeName).not.toBe(first.spec.nodeName);
+});
+
+test('a guarantee is lent neither to an opt-out nor to what a budget keeps', async () => {
+  const owner = await c.addNamespace(berth({ 'gpu-guarantee': '8' }));
+  const optedOut = { gpus: 8, annotations: berth({ 'no-evict': 'true' }) };
+  const keptOff = (app) =>
+    until(`${app} may not borrow`, () =>
+      live(c.namespace, app).some(({ metadata }) => c.whyPending(metadata.name).includes('could not evict it')),
+    );
+  await c.create(disruptionBudget('serve', { app: 'serve' }, { minAvailable: 1 }));
+  await c.create(job('firm', optedOut, { parallelism: 2, completions: 2 }));
+  await until('one has the GPUs that nobody is guaranteed', () => running(c.namespace).length === 1);
+  await c.create(deployment('serve', { gpus: 1 }));
+  await Promise.all(['firm', 'serve'].map(keptOff));
+  await submit(owner, job('train', { gpus: 8 }));
+  await until('the owner runs', () => running(owner)[0]);
+  expect(running(c.namespace)).toHaveLength(1);
+});
+
+test('a pod that is stuck on a lost node does not use up its guarantee', async () => {
+  const owner = await c.addNamespace(berth({ 'gpu-guarantee': '8' }));
+  await submit(owner, pod('stuck', { gpus: 8, on: 'gpu-1' }));
+  await c.create(job('guest', { gpus: 8, on: 'gpu-2' }));
+  await until('both run', () => running(owner)[0] && running(c.namespace)[0]);
+  await c.kubelet.setNodeReady('gpu-1', false);
+  await c.plane.admin.delete({ kind: 'Pod', namespace: owner, name: 'stuck' }, { gracePeriodSeconds: 1 });
+  const held = async () => (await status()).shares.find(({ namespace }) => namespace === owner).held;
+  await until('it no longer counts', async () => (await held()) === 0);
+  await submit(owner, job('train', { gpus: 8 }));
+  await until("the owner has the guest's node", () => running(owner, 'train')[0]);
+  await c.kubelet.setNodeReady('gpu-1', true);
 });
 
 test('an administrator sets up a lab and runs it for a day', async () => {

@@ -248,6 +248,12 @@ describe('a reservation', () => {
     await finish('short');
     expect(await start('filler', timed(60))).toBe(c.nodeOf('short'));
     await finish('filler');
+    await c.create(job('brief', GPU, { activeDeadlineSeconds: 60 }));
+    await placed('brief', 1);
+    const [{ metadata }] = running('brief');
+    const { expectedEnd } = (await status()).holders.find(({ name }) => name === metadata.name);
+    expect(Date.parse(expectedEnd) - Date.parse((await c.get('Job', 'brief')).status.startTime)).toBe(60_000);
+    await finish(metadata.name);
     await until('the slot is kept', async () => (await c.berth.metric('berth_gpu_reserved_slots')) === 1);
     expect((await status()).reservations).toMatchObject([{ slots: 2, keptSlots: 1, due: expect.any(String) }]);
     expect((await c.cli('explain', 'too-long')).stdout).toContain('reserved for a job that has waited longer');

@@ -185,6 +185,39 @@ describe('a guarantee', () => {
     expect(lab.explain(waiter).causes.reclaim).toContain('no jobs that Berth may evict would leave room');
   });
 
+  test('does not count a job that is stuck on a lost node, neither as met nor as exceeded', () => {
+    const lab = new Lab(4, { a: { 'gpu-guarantee': '8' }, b: { 'gpu-guarantee': '8' } });
+    const [{ uid }] = lab.submit('a', 8, { on: 'gpu-1' }).pods;
+    const guests = Array.from({ length: 3 }, () => lab.pass().submit('guest', 8));
+    const { nodes, pods } = lab.pass().pass(20).cluster;
+    nodes.set({ ...nodes.get('gpu-1'), notReadySince: lab.now - 6 * MINUTE });
+    pods.set({ ...pods.get(uid), deletesAt: lab.now - MINUTE });
+    const replacement = lab.submit('a', 8);
+    lab.pass();
+    expect(replacement.started).toBe(lab.now);
+    expect(status(lab).shares[0]).toMatchObject({ namespace: 'a', held: 8, heldSlots: 1 });
+    lab.pass(20).submit('b', 8);
+    expect(guests.map(({ name }) => name)).toEqual(expect.arrayContaining(lab.pass().victims));
+    expect(lab.victims).toHaveLength(2);
+  });
+
+  test.each([
+    [20, 0],
+    [40, 1],
+  ])('for a Job that has %i s left, with a grace period of 30 s, evicts %i', (activeDeadlineSeconds, count) => {
+    const lab = lent().pass(20);
+    lab.addJob(lab.submit('owner', 1), { activeDeadlineSeconds });
+    expect(lab.pass().victims).toHaveLength(count);
+  });
+
+  test('is not lent to a small job that cannot be evicted and would take the only slot of a node', () => {
+    const lab = new Lab(2, { owner: { 'gpu-guarantee': '8' } }, { defaultSlots: 1 });
+    fill(lab, 'guest', 2, NO_EVICT);
+    expect(lab.pass().held('guest')).toBe(1);
+    lab.submit('owner', 8);
+    expect(lab.pass().held('owner')).toBe(8);
+  });
+
   test('is not lent to jobs that cannot be evicted', () => {
     const lab = lent();
     for (const each of lab.jobs.values()) lab.end(each);
@@ -358,6 +391,21 @@ describe('max-runtime', () => {
     lab.pass(90).setTeam(team, { 'max-runtime': '1h', 'gpu-max': team === 'a' ? '0' : '1' });
     fill(lab, team, 2);
     expect(status(lab.pass()).holders[0]).toMatchObject({ namespace: 'a', expectedEnd: null });
+  });
+
+  test.each([
+    [0, 'gpu-1'],
+    [1, undefined],
+  ])('lets a job into reserved room only if its budget, of minAvailable %i, lets it go', (minAvailable, node) => {
+    const lab = limited();
+    const metadata = { namespace: 'a', name: 'all', uid: 'all' };
+    budgets(lab.cluster).set(
+      slimBudget({ metadata, spec: { selector: {}, minAvailable }, status: { expectedPods: 1 } }),
+    );
+    lab.submit('b', 4, lasting(600));
+    lab.pass().submit('b', 8);
+    const notebook = lab.pass(11).submit('a', 1);
+    expect(lab.pass().nodeOf(notebook)).toBe(node);
   });
 
   test('spares a job that has opted out', () => {
@@ -594,6 +642,13 @@ describe('a share', () => {
     lab.end(huge);
     lab.setNode('gpu-1', {}, { unschedulable: true });
     expect(shares(lab)).toEqual({ capped: 2, heavy: 12.7, light: 6.3, modest: 3 });
+  });
+
+  test("is nothing for a job that is larger than its team's maximum", () => {
+    const lab = fair({ capped: { 'gpu-max': '4' } });
+    lab.submit('capped', 8);
+    fill(lab, 'other', 32);
+    expect(shares(lab.pass())).toEqual({ capped: 0, other: 32 });
   });
 });
 

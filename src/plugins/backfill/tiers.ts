@@ -9,6 +9,7 @@ import { podGroupOf } from '../../planner/pod-group.js';
 import { isUnique } from '../../planner/signature.js';
 import { gpusInSet } from '../../planner/victim-sets.js';
 import { guaranteedNamespaces, isOwed } from '../../queue/guarantees.js';
+import { heldGpus } from '../../queue/held.js';
 import { linesIn } from '../../queue/lines.js';
 import { tierOf } from '../../queue/order.js';
 
@@ -29,7 +30,7 @@ export function passedByOwn(view: View): ReadonlySet<Pod> {
   const { cluster } = view;
   const isPassed = (pod: Pod): boolean =>
     !isOwed(pod, view) &&
-    isOwed(pod, view, -view.gpusHeldBy(pod.namespace)) &&
+    isOwed(pod, view, -heldGpus(pod.namespace, view)) &&
     isOwed(pod, view, -gpusOfLaterJobs(pod, view)) &&
     !fitsNoEmptyNode(pod, view);
   // Of pods that are alike, only the first without a node need be asked.

@@ -62,6 +62,9 @@ export class Rights {
     const { waiter, view } = this;
     const { cluster, config } = view;
     if (set.some((pod) => whyProtected(pod) !== undefined || (pod.takesSlot && !pod.ours))) return undefined;
+    // The victims' work would be lost for nothing if the waiter's Job ran out while they stop.
+    if (set.some(({ stopSeconds }) => view.now + stopSeconds * 1000 >= (waiter.jobEndsAt ?? Infinity)))
+      return undefined;
     const job = takesSlots(this.group) ? set.find(({ takesSlot }) => takesSlot) : undefined;
     if (job) {
       const limit = workloadOf(job) === workloadOf(waiter) ? undefined : maxRuntimeOf(job, cluster);

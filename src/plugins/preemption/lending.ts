@@ -1,50 +1,36 @@
 // Guaranteed GPUs are lent only to jobs from which Berth can take them back.
-import {
-  budgetsByNamespace,
-  budgetsSelecting,
-  livePodsUnder,
-  mustStayUnder,
-  type Budget,
-} from '../../cache/budgets.js';
+import type { Cluster } from '../../cache/cluster.js';
+import { untilNodesChange } from '../../cache/extensions.js';
+import { capacityOf, gpuNodes } from '../../cache/gpus.js';
 import { groupBy } from '../../cache/indexes.js';
-import { byAge, type Pod } from '../../cache/pod.js';
+import type { Node } from '../../cache/node.js';
+import type { Pod } from '../../cache/pod.js';
 import { slotHoldersIn } from '../../fit/slots.js';
 import type { Filter, View } from '../../framework/plugin.js';
-import { whyProtected } from '../../lifecycle/eviction.js';
+import { budgetsOver, isKeptByBudget, whyProtected } from '../../lifecycle/eviction.js';
 import { podGroupOf } from '../../planner/pod-group.js';
 import { gpusInSet, setOf } from '../../planner/victim-sets.js';
 import { gpusIn, takersWith } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, usableCapacity } from '../../queue/guarantees.js';
+import { heldGpus } from '../../queue/held.js';
 
-function budgetsOver(pod: Pod, { cluster }: View): Budget[] {
-  return budgetsSelecting(pod, budgetsByNamespace(cluster).get(pod.namespace));
+/** On a node with fewer slots than GPUs, a job keeps its slot's part of them from others, however few it asks for. */
+function gpusPerSlot(node: Node | undefined): number {
+  return node?.slots ? Math.floor(capacityOf(node) / node.slots) : 0;
 }
 
-/**
- * The first pods that a budget covers are those that must stay, since a replacement for an evicted one may find no room.
- * The API server also refuses to evict a pod that has two budgets.
- */
-function isKeptByBudget(pod: Pod, view: View): boolean {
-  const [budget, another] = budgetsOver(pod, view);
-  if (!budget || another) return !!another;
-  const least = mustStayUnder(budget);
-  const staying = view.memo(`staying ${budget.uid}`, () => {
-    const covered = livePodsUnder(budget, view.cluster).filter((each) => view.nodeInfoOf(each));
-    return new Set(
-      covered
-        .sort(byAge)
-        .slice(0, least)
-        .map(({ uid }) => uid),
-    );
-  });
-  return staying.size < least || staying.has(pod.uid);
-}
+const leastPerSlot = untilNodesChange((cluster: Cluster) =>
+  [...gpuNodes(cluster)].reduce(
+    (least, node) => (node.slots > 0 ? Math.min(least, gpusPerSlot(node)) : least),
+    Infinity,
+  ),
+);
 
 function isFirm(pod: Pod, view: View): boolean {
   return !pod.ours || whyProtected(pod) !== undefined || isKeptByBudget(pod, view);
 }
 
-/** By namespace, the GPUs of the jobs that cannot be evicted. */
+/** By namespace, the GPUs that are kept by jobs which cannot be evicted. */
 function firmGpus(view: View): Map<string, number> {
   const byNamespace = groupBy(slotHoldersIn(view), ({ namespace }) => namespace);
   return new Map([...byNamespace].map(([name, own]) => [name, firmAmong(own, guaranteeOf(name, view), view)]));
@@ -58,10 +44,12 @@ function firmAmong(holders: readonly Pod[], guarantee: number, view: View): numb
     if (seen.has(pod.uid)) continue;
     // The members of a gang that is being bound are no set of victims yet.
     const set = pod.nodeName === undefined ? podGroupOf(pod, view).members : setOf(pod, view);
-    const gpus = gpusInSet(set.filter(({ uid }) => seen.size < seen.add(uid).size));
-    if (set.some((each) => isFirm(each, view))) firm += gpus;
+    const jobs = set.filter(({ uid, gpus }) => seen.size < seen.add(uid).size && gpus > 0);
+    const gpus = gpusInSet(jobs);
+    const kept = jobs.reduce((sum, each) => sum + Math.max(each.gpus, gpusPerSlot(view.nodeInfoOf(each)?.node)), 0);
+    if (set.some((each) => isFirm(each, view))) firm += kept;
     else if (gpus <= guarantee) small += gpus;
-    else largest = Math.max(largest, gpus);
+    else largest = Math.max(largest, kept);
   }
   return firm + small < guarantee ? firm + largest : firm;
 }
@@ -70,17 +58,19 @@ function firmAmong(holders: readonly Pod[], guarantee: number, view: View): numb
 function wouldSquat(pod: Pod, view: View): boolean {
   const { cluster } = view;
   const { namespace } = pod;
-  const [gpus, guarantee] = [gpusIn(takersWith(pod, view)), guaranteeOf(namespace, view)];
+  const takers = takersWith(pod, view);
+  const [gpus, guarantee] = [gpusIn(takers), guaranteeOf(namespace, view)];
   // To evict a job that is larger than its own namespace's guarantee would leave that below it, unless other jobs fill it.
-  const isTooLarge = gpus > guarantee && view.gpusHeldBy(namespace) < guarantee;
+  const isTooLarge = gpus > guarantee && heldGpus(namespace, view) < guarantee;
   if (!isTooLarge && !isFirm(pod, view)) return false;
   const firm = view.memo('firm GPUs', () => firmGpus(view));
-  const own = gpus + (firm.get(namespace) ?? 0);
+  const own = firm.get(namespace) ?? 0;
   const names = new Set([...firm.keys(), ...[...guaranteedNamespaces(cluster)].map(({ name }) => name)]);
   const others = [...names].filter((name) => name !== namespace);
-  if (own <= guarantee || others.every((name) => guaranteeOf(name, view) <= (firm.get(name) ?? 0))) return false;
+  if (own + gpus <= guarantee || others.every((name) => guaranteeOf(name, view) <= (firm.get(name) ?? 0))) return false;
   const spokenFor = others.reduce((sum, name) => sum + Math.max(guaranteeOf(name, view), firm.get(name) ?? 0), 0);
-  return own + spokenFor > usableCapacity(view).gpus;
+  const kept = Math.max(gpus, takers.size * leastPerSlot(cluster, cluster));
+  return own + kept + spokenFor > usableCapacity(view).gpus;
 }
 
 function isKeptOff(pod: Pod, view: View): boolean {

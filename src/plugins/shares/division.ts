@@ -1,6 +1,7 @@
 // What each namespace would hold if the cluster's GPUs were dealt out afresh under the fair order.
 import type { View } from '../../framework/plugin.js';
 import { guaranteeOf, usableCapacity } from '../../queue/guarantees.js';
+import { heldGpus } from '../../queue/held.js';
 import { shareOf, termsOf } from '../../queue/terms.js';
 
 /** A namespace that holds or wants GPUs. */
@@ -29,7 +30,7 @@ export function divide(demands: readonly Demand[], view: View): number[] {
       perSlot,
       most,
       least: guaranteeOf(namespace, view),
-      past: shareOf(namespace, view) * weight - view.gpusHeldBy(namespace),
+      past: shareOf(namespace, view) * weight - heldGpus(namespace, view),
     };
   });
   const sharesAt = (level: number): number[] =>

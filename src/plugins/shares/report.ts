@@ -10,8 +10,9 @@ import type { PluginReport, View } from '../../framework/plugin.js';
 import { cause, section, type Cause, type Gaps } from '../../framework/report.js';
 import { whyProtected } from '../../lifecycle/eviction.js';
 import { gpusInSet } from '../../planner/victim-sets.js';
-import { amountOf, cappedBy, capsOf, takersWith, type Cap } from '../../queue/caps.js';
+import { amountOf, cappedBy, capsOf, capTooLow, takersWith, type Cap } from '../../queue/caps.js';
 import { guaranteedNamespaces, guaranteeOf, promisedInAll, usableCapacity } from '../../queue/guarantees.js';
+import { heldGpus, heldSlots } from '../../queue/held.js';
 import { hasExpeditedMember } from '../../queue/order.js';
 import { badKeysOf, isExpedited, isFair, termsOf } from '../../queue/terms.js';
 import { halfLifeOf, pastUseOf } from '../../queue/usage.js';
@@ -47,8 +48,8 @@ function rowOf(namespace: string, waiters: readonly Pod[], view: View): ShareSta
     maxGpus,
     maxRuntimeSeconds: maxRuntimeMs === undefined ? null : maxRuntimeMs / 1000,
     guarantee: guaranteeOf(namespace, view),
-    held: view.gpusHeldBy(namespace),
-    heldSlots: view.slotsHeldBy(namespace),
+    held: heldGpus(namespace, view),
+    heldSlots: heldSlots(namespace, view),
     waiting: waiters.length,
     waitingGpus: gpusInSet(waiters),
     share: null,
@@ -70,7 +71,10 @@ export function sharesOf(view: View): ShareStatus[] {
     const rows = [...names].sort(compareText).map((name) => rowOf(name, waiting.get(name) ?? [], view));
     if (!isFair(view)) return rows;
     const demands = rows.map(({ namespace, held, heldSlots }) => {
-      const wanted = (waiting.get(namespace) ?? []).filter((pod) => !hasOtherGate(pod) && !fitsNoEmptyNode(pod, view));
+      const wanted = (waiting.get(namespace) ?? []).filter(
+        (pod) =>
+          !hasOtherGate(pod) && !fitsNoEmptyNode(pod, view) && !capTooLow(namespace, takersWith(pod, view), cluster),
+      );
       return { namespace, gpus: held + gpusInSet(wanted), slots: heldSlots + wanted.length };
     });
     const shares = divide(demands, view);

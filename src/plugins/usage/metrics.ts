@@ -1,6 +1,7 @@
 import { gauge, sample } from '../../api/metrics.js';
 import { groupBy } from '../../cache/indexes.js';
 import type { PluginMetrics } from '../../framework/plugin.js';
+import { heldGpus } from '../../queue/held.js';
 import { pastUseOf } from '../../queue/usage.js';
 
 const GPUS = gauge(
@@ -25,7 +26,7 @@ export const usageMetrics: PluginMetrics = {
     for (const namespace of new Set([...waiting.keys(), ...Array.from(slotHolders.entries(), ([name]) => name)])) {
       const waiters = waiting.get(namespace) ?? [];
       const states = {
-        held: view.gpusHeldBy(namespace),
+        held: heldGpus(namespace, view),
         waiting: waiters.reduce((sum, { gpus }) => sum + gpus, 0),
         past: pastUseOf(namespace, view),
       };
